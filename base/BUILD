@@ -1,0 +1,70 @@
+package(default_visibility = ["//visibility:public"])
+
+cc_library(
+    name = "status",
+    srcs = ["status.cc"],
+    hdrs = ["status.h"],
+    deps = ["@toolchain//:absl"],
+)
+
+cc_library(
+    name = "tensor",
+    srcs = [
+        "dtype.cc",
+        "tensor.cc",
+    ],
+    hdrs = [
+        "dtype.h",
+        "tensor.h",
+    ],
+    deps = [":status"],
+)
+
+cc_library(
+    name = "file",
+    srcs = ["file.cc"],
+    hdrs = ["file.h"],
+    deps = [":status"],
+)
+
+cc_library(
+    name = "blob",
+    srcs = [
+        "blob_folder.cc",
+        "digest.cc",
+    ],
+    hdrs = [
+        "blob_folder.h",
+        "digest.h",
+    ],
+    deps = [
+        ":file",
+        "@toolchain//:crypto",
+    ],
+)
+
+cc_library(
+    name = "tensor_proto",
+    srcs = ["tensor_proto.cc"],
+    hdrs = ["tensor_proto.h"],
+    deps = [
+        ":blob",
+        ":tensor",
+        "//proto:artifact",
+    ],
+)
+
+cc_library(
+    name = "kernel_abi",
+    hdrs = [
+        "cpu_features.h",
+        "kernel_abi.h",
+    ],
+)
+
+cc_library(
+    name = "build_id",
+    srcs = ["build_id.cc"],
+    hdrs = ["build_id.h"],
+    deps = [":status"],
+)

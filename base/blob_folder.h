@@ -1,0 +1,44 @@
+// Content-addressed bytes on a local disk.
+
+#ifndef TENON_BASE_BLOB_FOLDER_H_
+#define TENON_BASE_BLOB_FOLDER_H_
+
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include "absl/status/statusor.h"
+#include "base/digest.h"
+#include "base/file.h"
+
+namespace tenon {
+
+// A folder of files, each named by its digest. Files arrive by rename and never change, so any
+// number of threads and processes may share one. Cheap to copy.
+class BlobFolder {
+ public:
+  // Makes the folder if it is missing.
+  static absl::StatusOr<BlobFolder> Open(std::string path);
+
+  const std::string& path() const { return path_; }
+
+  // Whether a blob of this digest and size is there.
+  bool Contains(const BlobId& id) const;
+
+  // kNotFound if the blob is not there; kDataLoss if its size is wrong.
+  absl::StatusOr<MappedFile> Read(const BlobId& id) const;
+
+  absl::StatusOr<BlobId> Write(std::string_view bytes) const;
+
+  // Where the blob with this digest belongs. The digest must pass IsDigest.
+  std::string PathOf(std::string_view digest) const;
+
+ private:
+  explicit BlobFolder(std::string path) : path_(std::move(path)) {}
+
+  std::string path_;
+};
+
+}  // namespace tenon
+
+#endif  // TENON_BASE_BLOB_FOLDER_H_

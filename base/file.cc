@@ -1,0 +1,91 @@
+#include "base/file.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <filesystem>
+#include <utility>
+
+#include "absl/cleanup/cleanup.h"
+#include "absl/random/random.h"
+#include "base/status.h"
+
+namespace tenon {
+namespace {
+
+absl::Status SystemError(std::string_view action, std::string_view path) {
+  const int error = errno;
+  return absl::ErrnoToStatus(error, absl::StrCat("cannot ", action, " ", path));
+}
+
+}  // namespace
+
+absl::StatusOr<MappedFile> MappedFile::Open(const std::string& path) {
+  const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+  if (descriptor < 0) return SystemError("open", path);
+  const absl::Cleanup closer = [descriptor] { close(descriptor); };
+
+  struct stat info{};
+  if (fstat(descriptor, &info) != 0) return SystemError("read", path);
+  if (!S_ISREG(info.st_mode)) return InputError(path, " is not a regular file");
+
+  MappedFile file;
+  if (info.st_size == 0) return file;
+  const size_t size = info.st_size;
+  void* data = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, descriptor, 0);
+  if (data == MAP_FAILED) return SystemError("map", path);
+  file.data_.reset(static_cast<char*>(data), [size](char* start) { munmap(start, size); });
+  file.size_ = size;
+  return file;
+}
+
+PendingFile::PendingFile(int descriptor, std::string path)
+    : descriptor_(descriptor), path_(std::move(path)) {}
+
+absl::StatusOr<std::unique_ptr<PendingFile>> PendingFile::Create(const std::string& folder) {
+  // Not mkstemp, whose files ignore the umask.
+  absl::BitGen random;
+  std::string path = absl::StrCat(folder, "/.pending-", absl::Hex(absl::Uniform<uint64_t>(random)));
+  const int descriptor = open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+  if (descriptor < 0) return SystemError("create a file in", folder);
+  return std::unique_ptr<PendingFile>(new PendingFile(descriptor, std::move(path)));
+}
+
+PendingFile::~PendingFile() {
+  close(descriptor_);
+  if (!path_.empty()) unlink(path_.c_str());
+}
+
+absl::Status PendingFile::Append(std::string_view bytes) {
+  while (!bytes.empty()) {
+    const ssize_t written = write(descriptor_, bytes.data(), bytes.size());
+    if (written < 0 && errno == EINTR) continue;
+    if (written < 0) return SystemError("write", path_);
+    bytes.remove_prefix(written);
+  }
+  return absl::OkStatus();
+}
+
+absl::Status PendingFile::Commit(const std::string& path) {
+  if (rename(path_.c_str(), path.c_str()) != 0) return SystemError("write", path);
+  path_.clear();
+  return absl::OkStatus();
+}
+
+absl::Status WriteFile(const std::string& path, std::string_view bytes) {
+  const std::string folder = std::filesystem::path(path).parent_path();
+  TENON_ASSIGN_OR_RETURN(const auto file, PendingFile::Create(folder.empty() ? "." : folder));
+  TENON_RETURN_IF_ERROR(file->Append(bytes));
+  return file->Commit(path);
+}
+
+absl::Status MakeFolders(const std::string& path) {
+  std::error_code error;
+  std::filesystem::create_directories(path, error);
+  return absl::ErrnoToStatus(error.value(), absl::StrCat("cannot create the folder ", path));
+}
+
+}  // namespace tenon

@@ -1,0 +1,58 @@
+// Whole files: mapped for reading, and written so that nobody sees part of one.
+
+#ifndef TENON_BASE_FILE_H_
+#define TENON_BASE_FILE_H_
+
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+
+namespace tenon {
+
+// A regular file, mapped read-only at a page boundary. Copies share the mapping, which ends with
+// the last of them.
+class MappedFile {
+ public:
+  // Errors name the path, and have the code that errno suggests: kNotFound for a missing file.
+  static absl::StatusOr<MappedFile> Open(const std::string& path);
+
+  std::string_view bytes() const { return {data_.get(), size_}; }
+
+ private:
+  std::shared_ptr<const char> data_;
+  size_t size_ = 0;
+};
+
+// A file that takes its name once it is whole. One that is never committed leaves nothing behind.
+class PendingFile {
+ public:
+  // `folder` must be on the file system of the final path.
+  static absl::StatusOr<std::unique_ptr<PendingFile>> Create(const std::string& folder);
+
+  PendingFile(const PendingFile&) = delete;
+  PendingFile& operator=(const PendingFile&) = delete;
+  ~PendingFile();
+
+  absl::Status Append(std::string_view bytes);
+  // Renames the file to `path`, replacing any that is there. It does not sync.
+  absl::Status Commit(const std::string& path);
+
+ private:
+  PendingFile(int descriptor, std::string path);
+
+  int descriptor_;
+  std::string path_;  // Empty once committed.
+};
+
+// Replaces the file at `path` in one step.
+absl::Status WriteFile(const std::string& path, std::string_view bytes);
+
+// Makes a folder and those above it, if they are missing.
+absl::Status MakeFolders(const std::string& path);
+
+}  // namespace tenon
+
+#endif  // TENON_BASE_FILE_H_

@@ -1,0 +1,41 @@
+// The compiler: a model and a target map in, an artifact out.
+
+#ifndef TENON_COMPILER_COMPILE_H_
+#define TENON_COMPILER_COMPILE_H_
+
+#include <functional>
+#include <string>
+#include <string_view>
+
+#include "absl/status/statusor.h"
+#include "base/blob_folder.h"
+
+namespace tenon {
+
+namespace v1 {
+class CompileResult;
+class CompileSpec;
+}  // namespace v1
+
+// What a compile may use besides its spec. None of it affects the artifact's bytes.
+struct CompileEnvironment {
+  // Holds the source's blobs, and receives the artifact's.
+  BlobFolder blobs;
+  // A folder of compiled kernels that compiles share. Empty for none.
+  std::string kernel_cache;
+  // The most kernels to compile at once.
+  int threads = 1;
+  // Told of each stage as it starts, and of steps within it; `total` is 0 for a stage with no
+  // steps. Calls come from any thread, one at a time. May be empty.
+  std::function<void(std::string_view stage, int done, int total)> progress;
+};
+
+// Compiles the model of `spec`. A bare target resolves as it does with no runner; a caller that
+// knows the device calls ResolveTargetMap first. Equal specs give equal bytes from one build of
+// the compiler.
+absl::StatusOr<v1::CompileResult> Compile(const v1::CompileSpec& spec,
+                                          const CompileEnvironment& environment);
+
+}  // namespace tenon
+
+#endif  // TENON_COMPILER_COMPILE_H_

@@ -1,0 +1,24 @@
+# What builds and lints the C++. toolchain.lock pins the exact builds.
+channels: [conda-forge]
+dependencies:
+  - bazel=7.7.1 # The newest Bazel that reads WORKSPACE. It decides the next three versions.
+  - libgrpc=1.78.1
+  - libprotobuf=6.33.5
+  - libabseil=20260107.1
+  - llvmdev=21.1.8
+  - lld=21.1.8
+  - clang-tools=21.1.8
+  - clangxx=21.1.8
+  - compiler-rt=21.1.8
+  - gxx_linux-64=14.3.0
+  - buildifier
+  - cli11
+  - gmock
+  - gtest
+  - libsqlite
+  - libzip
+  - nlohmann_json
+  - onnx=1.21 # For its schema, onnx-ml.proto.
+  - openssl
+  - patchelf
+  - zlib
