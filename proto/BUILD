@@ -14,6 +14,15 @@ COMPILE_PROTOS = [
     "tenon/v1/module.proto",
 ]
 
+JOB_PROTOS = ["tenon/v1/job.proto"]
+
+# Each service, and the library of the messages that it builds on.
+SERVICES = {
+    "blob_service": ":artifact",
+    "job_service": ":job",
+    "runner_service": ":job",
+}
+
 cc_protos(
     name = "artifact",
     srcs = ARTIFACT_PROTOS,
@@ -24,4 +33,29 @@ cc_protos(
     srcs = COMPILE_PROTOS,
     imports = ARTIFACT_PROTOS,
     deps = [":artifact"],
+)
+
+cc_protos(
+    name = "job",
+    srcs = JOB_PROTOS,
+    imports = ARTIFACT_PROTOS + COMPILE_PROTOS,
+    deps = [":compile"],
+)
+
+# For each service: NAME holds its messages, and NAME_grpc its stubs.
+[
+    cc_protos(
+        name = service + suffix,
+        srcs = ["tenon/v1/{}.proto".format(service)],
+        grpc = bool(suffix),
+        imports = ARTIFACT_PROTOS + COMPILE_PROTOS + JOB_PROTOS,
+        deps = [":" + service if suffix else messages],
+    )
+    for service, messages in SERVICES.items()
+    for suffix in ("", "_grpc")
+]
+
+filegroup(
+    name = "sources",
+    srcs = glob(["tenon/v1/*.proto"]),
 )
