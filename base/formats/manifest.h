@@ -1,0 +1,31 @@
+// An artifact's manifest, as those who store, move or run artifacts need it.
+
+#ifndef TENON_BASE_FORMATS_MANIFEST_H_
+#define TENON_BASE_FORMATS_MANIFEST_H_
+
+#include <cstdint>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "base/digest.h"
+
+namespace tenon {
+
+namespace v1 {
+class Manifest;
+}  // namespace v1
+
+// The Manifest.format_version that this build writes, and the newest that it reads.
+inline constexpr uint32_t kManifestVersion = 1;
+
+// An input error unless the bytes are a manifest of a known version whose blobs have well-formed
+// digests. Its bytecode is not checked.
+absl::StatusOr<v1::Manifest> ParseManifest(std::string_view bytes);
+
+// The code and the weights that the manifest names: each blob once, in the order of the digests.
+std::vector<BlobId> BlobsOf(const v1::Manifest& manifest);
+
+}  // namespace tenon
+
+#endif  // TENON_BASE_FORMATS_MANIFEST_H_

@@ -1,0 +1,173 @@
+#include "base/formats/onnx_tensor.h"
+
+#include <climits>
+#include <cstring>
+#include <filesystem>
+#include <utility>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/strip.h"
+#include "base/status.h"
+#include "google/protobuf/io/coded_stream.h"
+#include "onnx/onnx-ml.pb.h"
+
+namespace tenon {
+namespace {
+
+using onnx::TensorProto;
+
+constexpr std::pair<TensorProto::DataType, DType> kDTypes[] = {
+    {TensorProto::BOOL, kBool},      {TensorProto::INT8, kInt8},
+    {TensorProto::INT16, kInt16},    {TensorProto::INT32, kInt32},
+    {TensorProto::INT64, kInt64},    {TensorProto::UINT8, kUInt8},
+    {TensorProto::UINT16, kUInt16},  {TensorProto::UINT32, kUInt32},
+    {TensorProto::UINT64, kUInt64},  {TensorProto::FLOAT16, kFloat16},
+    {TensorProto::FLOAT, kFloat32},  {TensorProto::BFLOAT16, kBFloat16},
+    {TensorProto::DOUBLE, kFloat64},
+};
+
+bool IsHtml(std::string_view bytes) {
+  bytes = absl::StripLeadingAsciiWhitespace(absl::StripPrefix(bytes, "\xEF\xBB\xBF"));
+  return absl::StartsWithIgnoreCase(bytes, "<!doctype html") ||
+         absl::StartsWithIgnoreCase(bytes, "<html");
+}
+
+// Whether the bytes are well-formed fields of a model, up to one that runs past their end.
+bool IsCutOffModel(std::string_view bytes) {
+  constexpr uint32_t kVarint = 0, kLengthDelimited = 2;
+  google::protobuf::io::CodedInputStream stream(reinterpret_cast<const uint8_t*>(bytes.data()),
+                                                static_cast<int>(bytes.size()));
+  if (!stream.ExpectTag(onnx::ModelProto::kIrVersionFieldNumber << 3 | kVarint)) return false;
+  for (uint32_t wire_type = kVarint;;) {
+    uint64_t value = 0;
+    if (!stream.ReadVarint64(&value)) return true;
+    if (wire_type == kLengthDelimited) {
+      if (value > bytes.size() - stream.CurrentPosition()) return true;
+      stream.Skip(static_cast<int>(value));
+    }
+    const uint32_t tag = stream.ReadTag();
+    wire_type = tag & 7;
+    if (onnx::ModelProto::descriptor()->FindFieldByNumber(static_cast<int>(tag >> 3)) == nullptr ||
+        (wire_type != kVarint && wire_type != kLengthDelimited)) {
+      return false;
+    }
+  }
+}
+
+std::string Describe(const TensorProto& proto) {
+  return proto.name().empty() ? "an unnamed tensor" : absl::StrCat("tensor \"", proto.name(), "\"");
+}
+
+// A typed field holds each element in the low bytes of a number that is at least as wide.
+template <typename Number>
+absl::StatusOr<Tensor> FromField(const google::protobuf::RepeatedField<Number>& values,
+                                 const TensorType& type) {
+  if (values.size() != type.element_count()) {
+    return InputError(type, " needs ", type.element_count(), " values, and has ", values.size());
+  }
+  Tensor tensor(type);
+  const int64_t width = type.dtype.bytes();
+  for (int i = 0; i < values.size(); ++i) {
+    std::memcpy(tensor.mutable_data() + i * width, &values[i], width);
+  }
+  return tensor;
+}
+
+absl::StatusOr<Tensor> ReadElements(const TensorProto& proto, const TensorType& type) {
+  if (proto.data_location() == TensorProto::EXTERNAL) {
+    return Unsupported("its data is in an external file, which cannot be used here");
+  }
+  if (proto.has_segment()) return Unsupported("tensors in segments are not supported");
+  if (proto.has_raw_data()) {
+    if (std::ssize(proto.raw_data()) != type.bytes()) {
+      return InputError(type, " needs ", type.bytes(), " bytes, and has ", proto.raw_data().size());
+    }
+    return Tensor(type, proto.raw_data());
+  }
+  if (type.dtype == kFloat32) return FromField(proto.float_data(), type);
+  if (type.dtype == kFloat64) return FromField(proto.double_data(), type);
+  if (type.dtype == kInt64) return FromField(proto.int64_data(), type);
+  if (type.dtype == kUInt32 || type.dtype == kUInt64) return FromField(proto.uint64_data(), type);
+  return FromField(proto.int32_data(), type);
+}
+
+bool StaysInFolder(const std::string& location) {
+  const std::filesystem::path path = std::filesystem::path(location).lexically_normal();
+  return path.is_relative() && *path.begin() != ".." && !absl::StrContains(location, '\0');
+}
+
+}  // namespace
+
+absl::Status ParseOnnxModel(std::string_view bytes, onnx::ModelProto& model) {
+  if (bytes.empty()) return InputError("the file is empty, so it is not an ONNX model");
+  if (bytes.size() > INT_MAX) {
+    return InputError("the file is over 2 GiB, the limit of an ONNX model; save its weights as ",
+                      "external data");
+  }
+  if (bytes.starts_with("version https://git-lfs")) {
+    return InputError("the file is a Git LFS pointer, not an ONNX model; run git lfs pull");
+  }
+  if (IsHtml(bytes)) {
+    return InputError("the file is an HTML page, not an ONNX model; download the raw file");
+  }
+  const bool parsed = model.ParseFromString(bytes);
+  if (parsed && model.has_graph()) return absl::OkStatus();
+  if (IsCutOffModel(bytes)) {
+    return InputError("the file starts as an ONNX model and is cut off after ", bytes.size(),
+                      " bytes; download or export it again");
+  }
+  return InputError("the file is not an ONNX model: ",
+                    parsed ? "it has no graph" : "it is corrupt, or of another format");
+}
+
+absl::StatusOr<DType> DTypeFromOnnx(int32_t data_type) {
+  for (const auto& [code, dtype] : kDTypes) {
+    if (code == data_type) return dtype;
+  }
+  if (data_type == TensorProto::UNDEFINED) return InputError("the element type is not set");
+  return Unsupported("the ONNX element type ",
+                     TensorProto::DataType_IsValid(data_type)
+                         ? TensorProto::DataType_Name(data_type)
+                         : absl::StrCat(data_type),
+                     " is not supported");
+}
+
+absl::StatusOr<TensorType> TypeOfOnnxTensor(const TensorProto& proto) {
+  const absl::StatusOr<DType> dtype = DTypeFromOnnx(proto.data_type());
+  if (!dtype.ok()) return Annotate(dtype.status(), Describe(proto));
+  TensorType type{*dtype, {proto.dims().begin(), proto.dims().end()}};
+  TENON_RETURN_IF_ERROR(Annotate(Validate(type), Describe(proto)));
+  return type;
+}
+
+absl::StatusOr<Tensor> FromOnnxTensor(const TensorProto& proto) {
+  TENON_ASSIGN_OR_RETURN(const TensorType type, TypeOfOnnxTensor(proto));
+  absl::StatusOr<Tensor> tensor = ReadElements(proto, type);
+  if (!tensor.ok()) return Annotate(tensor.status(), Describe(proto));
+  return tensor;
+}
+
+absl::StatusOr<ExternalData> ExternalDataOf(const TensorProto& proto) {
+  ExternalData data;
+  for (const onnx::StringStringEntryProto& entry : proto.external_data()) {
+    if (entry.key() == "location") data.location = entry.value();
+    if (entry.key() != "offset" && entry.key() != "length") continue;
+    int64_t& number = entry.key() == "offset" ? data.offset : data.length.emplace();
+    if (!absl::SimpleAtoi(entry.value(), &number) || number < 0) {
+      return InputError(Describe(proto), ": the ", entry.key(), " of its external data is \"",
+                        entry.value(), "\", which is not a number of bytes");
+    }
+  }
+  if (data.location.empty()) {
+    return InputError(Describe(proto), ": its external data has no location");
+  }
+  if (!StaysInFolder(data.location)) {
+    return InputError(Describe(proto), ": its external data is in \"", data.location,
+                      "\", which is outside the model's folder");
+  }
+  return data;
+}
+
+}  // namespace tenon

@@ -1,0 +1,50 @@
+// ONNX's files and tensors, which the importer and the client both read. Nothing here is trusted.
+
+#ifndef TENON_BASE_FORMATS_ONNX_TENSOR_H_
+#define TENON_BASE_FORMATS_ONNX_TENSOR_H_
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "base/tensor.h"
+
+namespace onnx {
+class ModelProto;
+class TensorProto;
+}  // namespace onnx
+
+namespace tenon {
+
+// Parses the bytes of an .onnx file. The error says what they are instead: nothing, a Git LFS
+// pointer, an HTML page, the start of a model, or something else. The caller adds the file's name.
+absl::Status ParseOnnxModel(std::string_view bytes, onnx::ModelProto& model);
+
+// The dtype for a TensorProto.DataType. Strings, complex numbers and the types of under a byte or
+// with 8-bit floats are unsupported, by name.
+absl::StatusOr<DType> DTypeFromOnnx(int32_t data_type);
+
+// The tensor's type, which passes Validate. Errors, here and below, name the tensor.
+absl::StatusOr<TensorType> TypeOfOnnxTensor(const onnx::TensorProto& proto);
+
+// The tensor, from raw_data or from the field of its type. External data is an error.
+absl::StatusOr<Tensor> FromOnnxTensor(const onnx::TensorProto& proto);
+
+// Where a tensor keeps its bytes, when they are not in the model's file.
+struct ExternalData {
+  // A path relative to the model's folder, as the model spells it. It does not leave that folder.
+  std::string location;
+  // Never negative. Neither is checked against the file, nor the length against the type.
+  int64_t offset = 0;
+  std::optional<int64_t> length;
+};
+
+// For a tensor whose data_location is EXTERNAL.
+absl::StatusOr<ExternalData> ExternalDataOf(const onnx::TensorProto& proto);
+
+}  // namespace tenon
+
+#endif  // TENON_BASE_FORMATS_ONNX_TENSOR_H_
