@@ -1,0 +1,31 @@
+package(default_visibility = ["//visibility:public"])
+
+cc_library(
+    name = "process",
+    srcs = [
+        "child_process.cc",
+        "descriptor.cc",
+        "message_socket.cc",
+        "stop_signals.cc",
+    ],
+    hdrs = [
+        "child_process.h",
+        "descriptor.h",
+        "message_socket.h",
+        "stop_signals.h",
+    ],
+    deps = [
+        "//base:status",
+        "@toolchain//:protobuf",
+    ],
+)
+
+cc_test(
+    name = "process_test",
+    size = "small",
+    srcs = ["child_process_test.cc"],
+    deps = [
+        ":process",
+        "@toolchain//:gtest_main",
+    ],
+)

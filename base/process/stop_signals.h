@@ -1,0 +1,16 @@
+// SIGINT and SIGTERM as requests to stop, handled by an ordinary thread.
+
+#ifndef TENON_BASE_PROCESS_STOP_SIGNALS_H_
+#define TENON_BASE_PROCESS_STOP_SIGNALS_H_
+
+namespace tenon {
+
+// Keeps the signals for AwaitStopSignal. Call it before any other thread starts.
+void BlockStopSignals();
+
+// Waits for one of the signals, and returns it.
+int AwaitStopSignal();
+
+}  // namespace tenon
+
+#endif  // TENON_BASE_PROCESS_STOP_SIGNALS_H_

@@ -1,0 +1,30 @@
+package(default_visibility = ["//visibility:public"])
+
+cc_library(
+    name = "error_proto",
+    srcs = ["error_proto.cc"],
+    hdrs = ["error_proto.h"],
+    deps = [
+        "//base:status",
+        "//proto:job",
+    ],
+)
+
+cc_library(
+    name = "channel",
+    srcs = ["channel.cc"],
+    hdrs = ["channel.h"],
+    deps = ["@toolchain//:grpc"],
+)
+
+cc_library(
+    name = "blob_client",
+    srcs = ["blob_client.cc"],
+    hdrs = ["blob_client.h"],
+    deps = [
+        ":channel",
+        "//base:blob",
+        "//base:tensor_proto",
+        "//proto:blob_service_grpc",
+    ],
+)

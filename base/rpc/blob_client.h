@@ -1,0 +1,52 @@
+#ifndef TENON_BASE_RPC_BLOB_CLIENT_H_
+#define TENON_BASE_RPC_BLOB_CLIENT_H_
+
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "absl/functional/function_ref.h"
+#include "absl/status/statusor.h"
+#include "base/blob_folder.h"
+#include "base/digest.h"
+
+namespace grpc {
+class Channel;
+}  // namespace grpc
+
+namespace tenon {
+
+// Moves blobs to and from a server's Blobs service. Thread-safe, and cheap to copy.
+class BlobClient {
+ public:
+  explicit BlobClient(std::shared_ptr<grpc::Channel> channel) : channel_(std::move(channel)) {}
+
+  // Those of `ids` that the server lacks.
+  absl::StatusOr<std::vector<BlobId>> FindMissing(std::span<const BlobId> ids) const;
+
+  // Sends `bytes`, whose id is `id`, whether or not the server has them.
+  absl::Status Upload(const BlobId& id, std::string_view bytes) const;
+  // Sends `bytes`, such as a MappedFile's, unless the server has them.
+  absl::StatusOr<BlobId> Put(std::string_view bytes) const;
+  // Sends those of `ids` that the server lacks.
+  absl::Status Push(std::span<const BlobId> ids, const BlobFolder& folder) const;
+
+  // Gives `sink` each chunk in turn. The digest can be checked only after the last, so the bytes
+  // must not be trusted unless the result is OK.
+  absl::Status Download(const BlobId& id,
+                        absl::FunctionRef<absl::Status(std::string_view)> sink) const;
+  // The whole blob, in memory.
+  absl::StatusOr<std::string> Get(const BlobId& id) const;
+  // Downloads those of `ids` that `folder` lacks.
+  absl::Status Pull(std::span<const BlobId> ids, const BlobFolder& folder) const;
+
+ private:
+  std::shared_ptr<grpc::Channel> channel_;
+};
+
+}  // namespace tenon
+
+#endif  // TENON_BASE_RPC_BLOB_CLIENT_H_

@@ -1,0 +1,43 @@
+// What both ends of a gRPC connection agree on.
+
+#ifndef TENON_BASE_RPC_CHANNEL_H_
+#define TENON_BASE_RPC_CHANNEL_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "absl/status/status.h"
+
+namespace grpc {
+class Channel;
+class ServerBuilder;
+class Status;
+}  // namespace grpc
+
+namespace tenon {
+
+// Hello.protocol_version and Welcome.protocol_version.
+inline constexpr uint32_t kRunnerProtocolVersion = 1;
+
+// The size of the chunks in which blobs travel.
+inline constexpr size_t kBlobChunkBytes = size_t{1} << 20;
+
+// A channel to the server at HOST:PORT. It connects on first use and again after a break, and pings
+// while a call is open, so that a silent stream stays up and a dead server is noticed.
+std::shared_ptr<grpc::Channel> Dial(const std::string& address);
+
+// Makes a server accept those pings, and send its own.
+void ConfigureKeepalive(grpc::ServerBuilder& builder);
+
+// Whether HOST:PORT can be reached from this machine alone.
+bool IsLoopback(std::string_view address);
+
+absl::Status FromGrpc(const grpc::Status& status);
+grpc::Status ToGrpc(const absl::Status& status);
+
+}  // namespace tenon
+
+#endif  // TENON_BASE_RPC_CHANNEL_H_
