@@ -6,6 +6,7 @@
 #include "base/rpc/channel.h"
 #include "base/status.h"
 #include "base/tensor_proto.h"
+#include "grpcpp/channel.h"
 #include "tenon/v1/blob_service.grpc.pb.h"
 
 namespace tenon {
