@@ -1,0 +1,35 @@
+package(default_visibility = ["//runner:runtime_users"])
+
+cc_library(
+    name = "cpu",
+    srcs = [
+        "cpu_description.cc",
+        "cpu_device.cc",
+        "host_memory.cc",
+        "shared_object.cc",
+        "thread_pool.cc",
+    ],
+    hdrs = [
+        "cpu_description.h",
+        "cpu_device.h",
+        "host_memory.h",
+        "shared_object.h",
+        "thread_pool.h",
+    ],
+    deps = [
+        "//base:kernel_abi",
+        "//base:status",
+        "//proto:artifact",
+        "//runner/devices:device",
+    ],
+)
+
+cc_test(
+    name = "cpu_test",
+    size = "small",
+    srcs = ["cpu_test.cc"],
+    deps = [
+        ":cpu",
+        "@toolchain//:gtest_main",
+    ],
+)

@@ -1,0 +1,70 @@
+// The threads behind kernels' parallel loops.
+
+#ifndef TENON_RUNNER_DEVICES_CPU_THREAD_POOL_H_
+#define TENON_RUNNER_DEVICES_CPU_THREAD_POOL_H_
+
+#include <atomic>
+#include <cstdint>
+#include <thread>
+#include <vector>
+
+#include "absl/functional/function_ref.h"
+
+namespace tenon::runner {
+
+// Each thread starts on its own contiguous share of a loop's indices, so that successive loops over
+// the same data find it in the same core's cache, and then steals from the far ends of the other
+// shares. The caller is thread 0. It never waits for a thread that has taken no work, so a sleeping
+// or preempted worker costs only its help. Workers spin briefly after a loop, and then sleep.
+class ThreadPool {
+ public:
+  // Runs the indices in [begin, end) on the thread with this number.
+  using Body = absl::FunctionRef<void(int64_t begin, int64_t end, int thread)>;
+
+  // `threads` counts the caller, and is at least 1.
+  explicit ThreadPool(int threads);
+  ThreadPool(const ThreadPool&) = delete;
+  ThreadPool& operator=(const ThreadPool&) = delete;
+  ~ThreadPool();
+
+  int threads() const { return static_cast<int>(shares_.size()); }
+
+  // Covers each index in [0, count) once, and returns when all are done. One call at a time, and
+  // none from `body`. Allocates nothing.
+  void ParallelFor(int64_t count, Body body);
+
+ private:
+  // Two cache lines, since processors fetch them in pairs.
+  static constexpr size_t kSeparation = 128;
+
+  struct alignas(8) Range {
+    uint32_t begin = 0;
+    uint32_t end = 0;
+  };
+  struct alignas(kSeparation) Share {
+    std::atomic<Range> unclaimed;
+  };
+
+  void RunRound(int64_t first, int64_t count, const Body& body);
+  // Claims and runs indices until no share has any left.
+  void Drain(int thread);
+  void Work(int thread);
+  // Returns the number of a round later than `seen`.
+  uint32_t AwaitRound(uint32_t seen);
+
+  std::vector<Share> shares_;
+  std::vector<std::thread> workers_;
+
+  // A thread reads `body_` and `first_` only while it holds a claim, which keeps the round open.
+  alignas(kSeparation) std::atomic<uint32_t> round_ = 0;
+  const Body* body_ = nullptr;
+  int64_t first_ = 0;
+  std::atomic<bool> any_asleep_ = false;
+  std::atomic<bool> stopping_ = false;
+
+  alignas(kSeparation) std::atomic<int64_t> unfinished_ = 0;
+};
+
+}  // namespace tenon::runner
+
+#endif  // TENON_RUNNER_DEVICES_CPU_THREAD_POOL_H_

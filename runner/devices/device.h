@@ -1,0 +1,88 @@
+// What the virtual machine needs of a processor: allocate, copy, load, launch, synchronise, time.
+
+#ifndef TENON_RUNNER_DEVICES_DEVICE_H_
+#define TENON_RUNNER_DEVICES_DEVICE_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "absl/functional/function_ref.h"
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "base/file.h"
+
+namespace tenon::v1 {
+class Device;
+}  // namespace tenon::v1
+
+namespace tenon::runner {
+
+// An address in one device's memory, and a share in the allocation around it. The host may add
+// offsets to the address; only the device may follow it.
+using DeviceMemory = std::shared_ptr<std::byte>;
+
+// An index, taken from data, that a kernel found to be outside an axis.
+struct BadIndex {
+  int64_t launch = 0;  // As given to Kernel::Launch.
+  int64_t check = 0;   // Which of the kernel's checks failed.
+  int64_t index = 0;
+  int64_t extent = 0;
+};
+
+// A generated function, loaded on a device.
+class Kernel {
+ public:
+  virtual ~Kernel() = default;
+
+  // Queues one run on these addresses, which must suit the kernel and stay allocated until it
+  // ends. `launch` is the caller's number for this run. Allocates nothing.
+  virtual absl::Status Launch(std::span<void* const> buffers, int64_t launch) = 0;
+};
+
+// An artifact's code for one device, loaded. It must outlive its kernels.
+class Library {
+ public:
+  virtual ~Library() = default;
+
+  // The kernel with this symbol, each of whose threads needs this much scratch memory.
+  virtual absl::StatusOr<std::unique_ptr<Kernel>> Find(const std::string& symbol,
+                                                       int64_t scratch_bytes) = 0;
+};
+
+// One memory space and one queue of work. Copies and launches take effect in the order given. A
+// device serves one thread at a time, and must outlive its memory and its libraries.
+class Device {
+ public:
+  virtual ~Device() = default;
+
+  virtual const v1::Device& description() const = 0;
+
+  // Uninitialised memory, aligned to kBufferAlignment. Never null, even for no bytes.
+  virtual absl::StatusOr<DeviceMemory> Allocate(int64_t bytes) = 0;
+
+  // Read-only memory that holds the file's bytes: a copy, or the mapping itself where the device
+  // can read the host's memory.
+  virtual absl::StatusOr<DeviceMemory> Import(const MappedFile& file);
+
+  // Copies are done with the host's bytes when they return.
+  virtual absl::Status CopyToDevice(std::string_view from, std::byte* to) = 0;
+  virtual absl::Status CopyToHost(const std::byte* from, std::span<char> to) = 0;
+
+  // Loads the contents of DeviceCode.library.
+  virtual absl::StatusOr<std::unique_ptr<Library>> Load(std::string_view code) = 0;
+
+  // Waits for all queued work. Gives the first bad index found since the last call, if any.
+  virtual absl::StatusOr<std::optional<BadIndex>> Synchronize() = 0;
+
+  // The seconds that the device takes over whatever `work` queues, once that has ended.
+  virtual absl::StatusOr<double> Time(absl::FunctionRef<absl::Status()> work) = 0;
+};
+
+}  // namespace tenon::runner
+
+#endif  // TENON_RUNNER_DEVICES_DEVICE_H_

@@ -1,0 +1,42 @@
+// Hand-written artifacts around the kernels of kernels.cc.
+
+#ifndef TENON_RUNNER_TESTING_ARTIFACTS_H_
+#define TENON_RUNNER_TESTING_ARTIFACTS_H_
+
+#include <string>
+#include <string_view>
+
+#include "base/blob_folder.h"
+#include "base/tensor.h"
+#include "tenon/v1/artifact.pb.h"
+
+namespace tenon::runner {
+
+// The bytes of the kernels' library.
+std::string TestLibrary();
+
+// float32[16]: start, start + step, ...
+Tensor Ramp(double start, double step);
+
+// A manifest with the given signature and a `main` of eight registers, both as text protos. Its
+// library is written to `blobs`, and its `prepare` does nothing. In the texts, VECTOR stands for
+// the type float32[16]. Its kernels are, by index:
+//   0 add(float32[16], float32[16]) -> float32[16]    3 edition() -> uint8[8]
+//   1 power_of_two(float32[16]) -> float32[16]        4 crash()
+//   2 take(float32[16], int64[2]) -> float32[2]       5 hang()
+v1::Manifest TestManifest(const BlobFolder& blobs, std::string_view signature,
+                          std::string_view main);
+
+// y = x + 2^Ramp(0, 1) + Ramp(bias, 0), through an arena. `prepare` computes the power from
+// constant 0, and puts constant 1, the bias, straight into a slot. Both are blobs.
+v1::Manifest OffsetManifest(const BlobFolder& blobs, double bias);
+
+// A model with no inputs or outputs, which launches one kernel that has no parameters.
+v1::Manifest LaunchManifest(const BlobFolder& blobs, int kernel);
+
+// Writes the manifest as a blob.
+v1::BlobRef Store(const v1::Manifest& manifest, const BlobFolder& blobs);
+
+}  // namespace tenon::runner
+
+#endif  // TENON_RUNNER_TESTING_ARTIFACTS_H_

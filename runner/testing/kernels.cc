@@ -1,0 +1,73 @@
+// Kernels for the runner's tests, written by hand to base/kernel_abi.h.
+
+#include <unistd.h>
+
+#include <cmath>
+#include <csignal>
+#include <cstdint>
+#include <cstring>
+
+#include "base/kernel_abi.h"
+
+namespace tenon::runner {
+namespace {
+
+constexpr int64_t kLength = 16;
+
+float* Floats(const KernelCall* call, int index) {
+  return static_cast<float*>(call->buffers[index]);
+}
+
+bool IsAligned(const void* address) {
+  return reinterpret_cast<uintptr_t>(address) % kBufferAlignment == 0;
+}
+
+void AddOne(const void* closure, int64_t index, void* scratch) {
+  const auto* call = static_cast<const KernelCall*>(closure);
+  if (!IsAligned(scratch)) __builtin_trap();
+  volatile float* const sum = static_cast<float*>(scratch);
+  *sum = Floats(call, 0)[index] + Floats(call, 1)[index];
+  Floats(call, 2)[index] = *sum;
+}
+
+}  // namespace
+
+// NOLINTBEGIN(readability-identifier-naming): these are symbols of an artifact.
+extern "C" {
+
+void add(KernelCall* call) {
+  for (int buffer = 0; buffer < 3; ++buffer) {
+    if (!IsAligned(call->buffers[buffer])) __builtin_trap();
+  }
+  call->parallel_for(call, AddOne, call, kLength);
+}
+
+void power_of_two(KernelCall* call) {
+  for (int64_t i = 0; i < kLength; ++i) Floats(call, 1)[i] = std::exp2(Floats(call, 0)[i]);
+}
+
+void take(KernelCall* call) {
+  for (int64_t i = 0; i < 2; ++i) {
+    const int64_t index = static_cast<const int64_t*>(call->buffers[1])[i];
+    if (index < 0 || index >= kLength) {
+      call->report_bad_index(call, i, index, kLength);
+    } else {
+      Floats(call, 2)[i] = Floats(call, 0)[index];
+    }
+  }
+}
+
+// Tests edit the text in the library's bytes, to tell two libraries apart.
+void edition(KernelCall* call) {
+  static const volatile char kText[] = "edition1";
+  for (int i = 0; i < 8; ++i) static_cast<char*>(call->buffers[0])[i] = kText[i];
+}
+
+void crash(KernelCall*) { std::raise(SIGSEGV); }
+
+void hang(KernelCall*) { pause(); }
+
+}  // extern "C"
+// NOLINTEND(readability-identifier-naming)
+
+}  // namespace tenon::runner

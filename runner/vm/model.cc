@@ -1,0 +1,126 @@
+#include "runner/vm/model.h"
+
+#include <string>
+
+#include "absl/algorithm/container.h"
+#include "absl/strings/str_join.h"
+#include "base/status.h"
+#include "runner/vm/decode.h"
+#include "runner/vm/pack_weights.h"
+#include "tenon/v1/artifact.pb.h"
+
+namespace tenon::runner {
+namespace {
+
+// How the device falls short of the requirement; empty if it does not.
+std::string Shortfall(const v1::Device& device, const v1::DeviceRequirement& requirement) {
+  if (device.kind() != requirement.kind()) return absl::StrCat("is a ", device.kind(), " device");
+  if (!requirement.architecture().empty() && device.architecture() != requirement.architecture()) {
+    return absl::StrCat("is ", device.architecture());
+  }
+  std::vector<std::string_view> missing;
+  for (const std::string& feature : requirement.features()) {
+    if (!absl::c_contains(device.features(), feature)) missing.push_back(feature);
+  }
+  return missing.empty() ? "" : absl::StrCat("lacks ", absl::StrJoin(missing, ", "));
+}
+
+absl::StatusOr<Device*> ChooseDevice(const v1::DeviceRequirement& requirement,
+                                     std::span<Device* const> devices) {
+  std::string message = absl::StrCat("the artifact needs a ", requirement.kind(), " device");
+  if (!requirement.architecture().empty()) {
+    absl::StrAppend(&message, " that is ", requirement.architecture());
+  }
+  if (!requirement.features().empty()) {
+    absl::StrAppend(&message, " with ", absl::StrJoin(requirement.features(), ", "));
+  }
+  for (Device* device : devices) {
+    const v1::Device& description = device->description();
+    const std::string shortfall = Shortfall(description, requirement);
+    if (shortfall.empty()) return device;
+    absl::StrAppend(&message, "; ", description.name(), " (", description.model(), ") ", shortfall);
+  }
+  return absl::FailedPreconditionError(message);
+}
+
+}  // namespace
+
+absl::StatusOr<Model> Model::Load(const v1::Manifest& manifest, const BlobFolder& blobs,
+                                  std::span<Device* const> devices) {
+  TENON_ASSIGN_OR_RETURN(Executable executable, Decode(manifest, blobs));
+  std::vector<Device*> chosen;
+  for (const v1::DeviceCode& code : manifest.devices()) {
+    TENON_ASSIGN_OR_RETURN(chosen.emplace_back(), ChooseDevice(code.requirement(), devices));
+  }
+  PackWeights(executable.prepare);
+  TENON_ASSIGN_OR_RETURN(std::unique_ptr<Interpreter> interpreter,
+                         Interpreter::Create(std::move(executable), blobs, std::move(chosen)));
+  return Model(std::move(interpreter));
+}
+
+absl::StatusOr<Model> Model::Load(const v1::Manifest& manifest, const BlobFolder& blobs,
+                                  Device& device) {
+  Device* const devices[] = {&device};
+  return Load(manifest, blobs, devices);
+}
+
+int64_t Model::held_bytes() const {
+  int64_t bytes = interpreter_->held_bytes();
+  for (size_t i = 0; i < arguments_.size(); ++i) bytes += signature().inputs[i].type.bytes();
+  return bytes;
+}
+
+absl::Status Model::Bind(const std::vector<Tensor>& inputs) {
+  const std::vector<Port>& ports = signature().inputs;
+  if (inputs.size() != ports.size()) {
+    return InputError("the model takes ", ports.size(), " inputs, but ", inputs.size(),
+                      " were given");
+  }
+  for (size_t i = 0; i < ports.size(); ++i) TENON_RETURN_IF_ERROR(CheckInput(ports[i], inputs[i]));
+
+  Device& host = interpreter_->host();
+  for (size_t i = 0; i < ports.size(); ++i) {
+    if (i == arguments_.size()) {
+      TENON_ASSIGN_OR_RETURN(DeviceMemory memory, host.Allocate(ports[i].type.bytes()));
+      arguments_.emplace_back(DeviceTensor{std::move(memory)});
+    }
+    const DeviceMemory& memory = std::get<DeviceTensor>(arguments_[i]).memory;
+    TENON_RETURN_IF_ERROR(host.CopyToDevice(inputs[i].bytes(), memory.get()));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Model::Call(std::vector<LaunchTime>* profile) {
+  if (arguments_.size() != signature().inputs.size()) {
+    return absl::FailedPreconditionError("the model's inputs are not bound");
+  }
+  return interpreter_->Call(arguments_, profile);
+}
+
+absl::StatusOr<std::vector<Tensor>> Model::Run(const std::vector<Tensor>& inputs) {
+  TENON_RETURN_IF_ERROR(Bind(inputs));
+  TENON_RETURN_IF_ERROR(Call());
+  std::vector<Tensor> outputs;
+  for (size_t i = 0; i < signature().outputs.size(); ++i) {
+    const DeviceMemory& memory = std::get<DeviceTensor>(interpreter_->results()[i]).memory;
+    Tensor& output = outputs.emplace_back(signature().outputs[i].type);
+    TENON_RETURN_IF_ERROR(interpreter_->host().CopyToHost(
+        memory.get(), {output.mutable_data(), output.bytes().size()}));
+  }
+  return outputs;
+}
+
+absl::StatusOr<double> Model::Time(int64_t calls) {
+  return interpreter_->host().Time([&] {
+    for (int64_t call = 0; call < calls; ++call) TENON_RETURN_IF_ERROR(Call());
+    return absl::OkStatus();
+  });
+}
+
+absl::StatusOr<std::vector<LaunchTime>> Model::Profile() {
+  std::vector<LaunchTime> profile;
+  TENON_RETURN_IF_ERROR(Call(&profile));
+  return profile;
+}
+
+}  // namespace tenon::runner

@@ -1,0 +1,69 @@
+// The virtual machine's front door: load an artifact, and run it.
+
+#ifndef TENON_RUNNER_VM_MODEL_H_
+#define TENON_RUNNER_VM_MODEL_H_
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <utility>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "base/blob_folder.h"
+#include "base/tensor.h"
+#include "runner/devices/device.h"
+#include "runner/vm/interpreter.h"
+#include "runner/vm/signature.h"
+
+namespace tenon::v1 {
+class Manifest;
+}  // namespace tenon::v1
+
+namespace tenon::runner {
+
+// A loaded artifact. It serves one thread at a time, and its devices must outlive it.
+//
+//   const auto cpu = CpuDevice::Create();
+//   TENON_ASSIGN_OR_RETURN(Model model, Model::Load(manifest, blobs, *cpu));
+//   TENON_ASSIGN_OR_RETURN(const std::vector<Tensor> outputs, model.Run({x, y}));
+class Model {
+ public:
+  // Validates the manifest, loads its code and prepares its weights. Each device that it needs is
+  // the first of `devices` that suits; with none, the error is kFailedPrecondition and names both
+  // sides. Nothing is read from `blobs` afterwards.
+  static absl::StatusOr<Model> Load(const v1::Manifest& manifest, const BlobFolder& blobs,
+                                    std::span<Device* const> devices);
+  static absl::StatusOr<Model> Load(const v1::Manifest& manifest, const BlobFolder& blobs,
+                                    Device& device);
+
+  const Signature& signature() const { return interpreter_->signature(); }
+
+  // About how much memory the model holds now.
+  int64_t held_bytes() const;
+
+  // Binds the inputs, calls the model once, and copies its outputs to the host. An index in the
+  // data that is out of range is kOutOfRange, and names its node.
+  absl::StatusOr<std::vector<Tensor>> Run(const std::vector<Tensor>& inputs);
+
+  // Checks the inputs against the signature and copies them to the device, for Time and Profile.
+  absl::Status Bind(const std::vector<Tensor>& inputs);
+
+  // The seconds that this many calls take, one after another. Only a model's first call allocates.
+  absl::StatusOr<double> Time(int64_t calls);
+
+  // Calls the model once, and times each launch. The entries last as long as the model.
+  absl::StatusOr<std::vector<LaunchTime>> Profile();
+
+ private:
+  explicit Model(std::unique_ptr<Interpreter> interpreter) : interpreter_(std::move(interpreter)) {}
+
+  absl::Status Call(std::vector<LaunchTime>* profile = nullptr);
+
+  std::unique_ptr<Interpreter> interpreter_;
+  std::vector<Value> arguments_;
+};
+
+}  // namespace tenon::runner
+
+#endif  // TENON_RUNNER_VM_MODEL_H_
