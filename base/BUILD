@@ -68,3 +68,25 @@ cc_library(
     hdrs = ["build_id.h"],
     deps = [":status"],
 )
+
+cc_library(
+    name = "testing",
+    testonly = True,
+    hdrs = ["testing.h"],
+    deps = [
+        ":file",
+        "@toolchain//:gtest",
+    ],
+)
+
+cc_test(
+    name = "base_test",
+    size = "small",
+    srcs = ["base_test.cc"],
+    deps = [
+        ":build_id",
+        ":tensor_proto",
+        ":testing",
+        "@toolchain//:gtest_main",
+    ],
+)

@@ -16,3 +16,64 @@ cc_library(
     hdrs = ["manifest.h"],
     deps = ["//base:tensor_proto"],
 )
+
+cc_library(
+    name = "user_file",
+    srcs = ["user_file.cc"],
+    hdrs = ["user_file.h"],
+    deps = ["//base:file"],
+)
+
+cc_library(
+    name = "zip_archive",
+    srcs = ["zip_archive.cc"],
+    hdrs = ["zip_archive.h"],
+    deps = [
+        "//base:status",
+        "@toolchain//:zip",
+    ],
+)
+
+cc_library(
+    name = "tensor_file",
+    srcs = [
+        "npy.cc",
+        "safetensors.cc",
+        "tensor_file.cc",
+    ],
+    hdrs = [
+        "npy.h",
+        "safetensors.h",
+        "tensor_file.h",
+    ],
+    deps = [
+        ":onnx",
+        ":user_file",
+        ":zip_archive",
+        "@toolchain//:json",
+    ],
+)
+
+cc_library(
+    name = "artifact_file",
+    srcs = ["artifact_file.cc"],
+    hdrs = ["artifact_file.h"],
+    deps = [
+        ":manifest",
+        ":user_file",
+        ":zip_archive",
+    ],
+)
+
+cc_test(
+    name = "formats_test",
+    size = "small",
+    srcs = ["formats_test.cc"],
+    data = glob(["testdata/*.np*"]),
+    deps = [
+        ":artifact_file",
+        ":tensor_file",
+        "//base:testing",
+        "@toolchain//:gtest_main",
+    ],
+)

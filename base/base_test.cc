@@ -1,0 +1,163 @@
+#include <cmath>
+#include <filesystem>
+#include <limits>
+
+#include "base/blob_folder.h"
+#include "base/build_id.h"
+#include "base/digest.h"
+#include "base/dtype.h"
+#include "base/file.h"
+#include "base/status.h"
+#include "base/tensor.h"
+#include "base/tensor_proto.h"
+#include "base/testing.h"
+#include "tenon/v1/tensor.pb.h"
+
+namespace tenon {
+namespace {
+
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
+
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+
+TEST(Status, BlamesTheInputForThreeCodesAlone) {
+  EXPECT_TRUE(IsInputFault(InputError("bad")));
+  EXPECT_TRUE(IsInputFault(Unsupported("missing")));
+  EXPECT_TRUE(IsInputFault(absl::OutOfRangeError("index")));
+  EXPECT_FALSE(IsInputFault(absl::NotFoundError("blob")));
+  EXPECT_FALSE(IsInputFault(absl::OkStatus()));
+}
+
+TEST(Status, AnnotateKeepsTheCode) {
+  EXPECT_EQ(Annotate(Unsupported("axis ", 3), "node"), absl::UnimplementedError("node: axis 3"));
+  EXPECT_EQ(Annotate(InputError("bad"), ""), InputError("bad"));
+  EXPECT_THAT(Annotate(absl::OkStatus(), "node"), IsOk());
+}
+
+TEST(DType, ParsesItsOwnName) {
+  for (const DType dtype : {kBool, kInt8, kUInt64, kFloat16, kBFloat16, kFloat64}) {
+    EXPECT_EQ(ParseDType(dtype.name()).value(), dtype);
+  }
+  EXPECT_EQ(kFloat32.WithLanes(8).name(), "float32x8");
+  EXPECT_THAT(ParseDType("float"), IsInputFaultWith("the dtypes are bool, int8"));
+}
+
+TEST(DType, RoundsTiesToEven) {
+  EXPECT_EQ(RoundTo(kFloat16, 2049), 2048);
+  EXPECT_EQ(RoundTo(kFloat16, 2051), 2052);
+  EXPECT_EQ(RoundTo(kBFloat16, 257), 256);
+  EXPECT_EQ(RoundTo(kFloat16, 2049 + 1e-9), 2050);  // A float32 on the way would make this a tie.
+}
+
+TEST(DType, RoundsAtTheEndsOfItsRange) {
+  EXPECT_EQ(RoundTo(kFloat16, 65519), 65504);
+  EXPECT_EQ(RoundTo(kFloat16, -65520), -kInfinity);
+  EXPECT_EQ(RoundTo(kFloat16, 0x1.1p-25), 0x1p-24);
+  EXPECT_EQ(RoundTo(kFloat16, 0x1p-25), 0);
+  EXPECT_TRUE(std::isnan(RoundTo(kBFloat16, std::nan(""))));
+}
+
+TEST(DType, WrapsIntegers) {
+  EXPECT_EQ(WrapTo(kInt8, 200), -56);
+  EXPECT_EQ(WrapTo(kUInt8, -1), 255);
+  EXPECT_EQ(WrapTo(kBool, 256), 1);
+}
+
+TEST(TensorType, PrintsOpenExtents) {
+  EXPECT_EQ((TensorType{kInt64, {kOpenExtent, 3}}).ToString(), "int64[?, 3]");
+}
+
+TEST(TensorType, ValidateBoundsSizes) {
+  EXPECT_THAT(Validate({kFloat32, {0, 3}}), IsOk());
+  EXPECT_THAT(Validate({kFloat32, {kOpenExtent}}), IsInputFaultWith("open or negative"));
+  EXPECT_THAT(Validate({kFloat32, Shape(33, 1)}), IsInputFaultWith("33 axes"));
+  EXPECT_THAT(Validate({kInt8, {0, int64_t{1} << 40, int64_t{1} << 40}}),
+              IsInputFaultWith("too large"));
+}
+
+TEST(Tensor, StoresHalfPrecisionBits) {
+  EXPECT_EQ(Tensor::FromDoubles({kFloat16, {}}, {1.001}).bytes(), "\x01\x3c");
+  EXPECT_EQ(Tensor::FromDoubles({kBFloat16, {}}, {-1.5}).bytes(), "\xc0\xbf");
+}
+
+TEST(Tensor, ConvertsElementsToItsDType) {
+  EXPECT_THAT(Tensor::FromInts({kInt8, {2}}, {-3, 130}).ToInts(), ElementsAre(-3, -126));
+  EXPECT_THAT(Tensor::FromDoubles({kBool, {2}}, {0, 0.5}).ToInts(), ElementsAre(0, 1));
+  EXPECT_THAT(Tensor::FromInts({kUInt64, {}}, {-1}).ToDoubles(), ElementsAre(0x1p64));
+}
+
+TEST(Digest, IsSha256HoweverTheBytesArrive) {
+  EXPECT_EQ(Digest("abc"), "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad");
+  Hasher hasher;
+  hasher.Update("a");
+  hasher.Update("bc");
+  EXPECT_EQ(hasher.Finish(), Digest("abc"));
+}
+
+TEST(Digest, HasOneForm) {
+  EXPECT_TRUE(IsDigest(Digest("")));
+  EXPECT_FALSE(IsDigest(std::string(64, 'A')));
+  EXPECT_FALSE(IsDigest(std::string(63, 'a')));
+}
+
+TEST(BuildId, IsHexadecimal) { EXPECT_THAT(BuildId(), testing::MatchesRegex("[0-9a-f]{40}")); }
+
+TEST(MappedFile, OutlivesItsReplacement) {
+  const ScratchFolder folder;
+  const MappedFile old = MappedFile::Open(folder.Write("file", "old")).value();
+  folder.Write("file", "");
+  EXPECT_EQ(old.bytes(), "old");
+  EXPECT_EQ(folder.Read("file"), "");
+}
+
+TEST(MappedFile, NamesWhatItCannotOpen) {
+  const ScratchFolder folder;
+  const absl::Status missing = MappedFile::Open(folder.PathOf("absent")).status();
+  EXPECT_TRUE(absl::IsNotFound(missing));
+  EXPECT_THAT(missing.message(), HasSubstr("absent"));
+  EXPECT_THAT(MappedFile::Open(folder.path()), IsInputFaultWith("not a regular file"));
+}
+
+TEST(PendingFile, LeavesNothingUnlessCommitted) {
+  const ScratchFolder folder;
+  EXPECT_THAT(PendingFile::Create(folder.path()).value()->Append("part"), IsOk());
+  EXPECT_TRUE(std::filesystem::is_empty(folder.path()));
+}
+
+TEST(BlobFolder, ReadsWhatItWrote) {
+  const ScratchFolder folder;
+  const BlobFolder blobs = BlobFolder::Open(folder.PathOf("a/b")).value();
+  const BlobId id = blobs.Write("abc").value();
+  EXPECT_EQ(id, (BlobId{Digest("abc"), 3}));
+  EXPECT_TRUE(blobs.Contains(id));
+  EXPECT_EQ(blobs.Read(id).value().bytes(), "abc");
+}
+
+TEST(BlobFolder, TellsItsFaultsApart) {
+  const ScratchFolder folder;
+  const BlobFolder blobs = BlobFolder::Open(folder.path()).value();
+  const BlobId id = blobs.Write("abc").value();
+  EXPECT_TRUE(absl::IsNotFound(blobs.Read({Digest("other"), 5}).status()));
+  EXPECT_TRUE(absl::IsDataLoss(blobs.Read({id.digest, 4}).status()));
+  EXPECT_THAT(blobs.Read({"../x", 1}), IsInputFaultWith("not a SHA-256 digest"));
+}
+
+TEST(TensorProto, HoldsBytesInPlaceOrInABlob) {
+  const ScratchFolder folder;
+  const BlobFolder blobs = BlobFolder::Open(folder.path()).value();
+  const Tensor tensor = Tensor::FromInts({kInt16, {1, 2}}, {-1, 7});
+  v1::Tensor proto = ToProto(tensor);
+  EXPECT_EQ(FromProto(proto, blobs).value(), tensor);
+  *proto.mutable_blob() = ToProto(blobs.Write(tensor.bytes()).value());
+  EXPECT_EQ(FromProto(proto, blobs).value(), tensor);
+}
+
+TEST(TensorProto, ChecksTheSizeAgainstTheType) {
+  v1::Tensor proto = ToProto(Tensor({kFloat32, {2}}));
+  proto.set_data("abc");
+  EXPECT_THAT(CheckedType(proto), IsInputFaultWith("needs 8 bytes, and has 3"));
+}
+
+}  // namespace
+}  // namespace tenon
