@@ -1,0 +1,20 @@
+package(default_visibility = ["//compiler:users"])
+
+cc_library(
+    name = "target",
+    srcs = [
+        "cpu_model.cc",
+        "target.cc",
+        "target_map.cc",
+    ],
+    hdrs = [
+        "cpu_model.h",
+        "target.h",
+        "target_map.h",
+    ],
+    deps = [
+        "//base:kernel_abi",
+        "//base:tensor",
+        "//proto:artifact",
+    ],
+)
