@@ -8,3 +8,32 @@ package_group(
         "//tests/...",
     ],
 )
+
+cc_binary(
+    name = "tenon-runner",
+    srcs = ["main.cc"],
+    visibility = ["//visibility:public"],
+    deps = [
+        "//base/home",
+        "//base/process",
+        "//runner/daemon",
+        "//runner/executor",
+        "@toolchain//:cli11",
+    ],
+)
+
+cc_test(
+    name = "runner_test",
+    size = "small",
+    srcs = ["runner_test.cc"],
+    data = [":tenon-runner"],
+    deps = [
+        "//base:testing",
+        "//base/process",
+        "//base/rpc:error_proto",
+        "//proto:blob_service_grpc",
+        "//proto:runner_service_grpc",
+        "//runner/testing:artifacts",
+        "@toolchain//:gtest_main",
+    ],
+)

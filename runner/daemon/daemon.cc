@@ -1,0 +1,83 @@
+#include "runner/daemon/daemon.h"
+
+#include <algorithm>
+#include <chrono>
+
+#include "absl/algorithm/container.h"
+#include "absl/log/log.h"
+#include "absl/strings/str_join.h"
+#include "base/rpc/channel.h"
+#include "base/status.h"
+#include "runner/daemon/pause.h"
+#include "runner/daemon/session.h"
+#include "runner/devices/cpu/cpu_description.h"
+#include "tenon/v1/runner_service.pb.h"
+
+namespace tenon::runner {
+namespace {
+
+constexpr std::chrono::milliseconds kFirstRetry{50};
+constexpr std::chrono::milliseconds kLongestRetry{2'000};
+
+absl::StatusOr<v1::Hello> MakeHello(const DaemonOptions& options) {
+  v1::Hello hello;
+  hello.set_protocol_version(kRunnerProtocolVersion);
+  hello.set_name(options.name);
+  hello.mutable_labels()->insert(options.labels.begin(), options.labels.end());
+
+  std::vector<std::string> found;
+  for (const v1::Device& device : {DescribeCpu()}) {
+    found.push_back(device.name());
+    if (options.devices.empty() || absl::c_contains(options.devices, device.name())) {
+      *hello.add_devices() = device;
+    }
+  }
+  for (const std::string& wanted : options.devices) {
+    if (!absl::c_contains(found, wanted)) {
+      return InputError("there is no device \"", wanted, "\"; this runner can offer ",
+                        absl::StrJoin(found, ", "));
+    }
+  }
+  return hello;
+}
+
+bool IsRefusal(const absl::Status& status) {
+  return absl::IsInvalidArgument(status) || absl::IsFailedPrecondition(status);
+}
+
+}  // namespace
+
+absl::Status RunDaemon(const DaemonOptions& options, const std::stop_token& stop) {
+  TENON_ASSIGN_OR_RETURN(const v1::Hello hello, MakeHello(options));
+  TENON_ASSIGN_OR_RETURN(const BlobFolder blobs, BlobFolder::Open(options.data_folder + "/blobs"));
+  const std::shared_ptr<grpc::Channel> channel = Dial(options.server);
+  TaskRunners runners;
+  for (const v1::Device& device : hello.devices()) {
+    TaskRunner& runner =
+        runners.try_emplace(device.name(), blobs, BlobClient(channel)).first->second;
+    TENON_RETURN_IF_ERROR(runner.StartExecutor());
+  }
+
+  std::chrono::milliseconds delay = kFirstRetry;
+  absl::Status last_end;
+  while (true) {
+    const absl::Status end = RunSession(channel, hello, runners, stop, [&] {
+      LOG(INFO) << options.name << " is attached to " << options.server;
+      delay = kFirstRetry;
+      last_end = absl::OkStatus();
+    });
+    if (stop.stop_requested()) return absl::OkStatus();
+    if (IsRefusal(end)) {
+      return Annotate(end, absl::StrCat("the server at ", options.server, " refused this runner"));
+    }
+    if (end != last_end) {
+      LOG(WARNING) << "no connection to the server at " << options.server << ": " << end.message()
+                   << "; trying again";
+      last_end = end;
+    }
+    if (!Pause(delay, stop)) return absl::OkStatus();
+    delay = std::min(2 * delay, kLongestRetry);
+  }
+}
+
+}  // namespace tenon::runner

@@ -1,0 +1,31 @@
+// The runner's daemon: it talks to the server, and runs no generated code itself.
+
+#ifndef TENON_RUNNER_DAEMON_DAEMON_H_
+#define TENON_RUNNER_DAEMON_DAEMON_H_
+
+#include <map>
+#include <stop_token>
+#include <string>
+#include <vector>
+
+#include "absl/status/status.h"
+
+namespace tenon::runner {
+
+struct DaemonOptions {
+  std::string server;  // HOST:PORT.
+  std::string name;
+  // The names of the devices to offer. None means all that there are.
+  std::vector<std::string> devices;
+  std::map<std::string, std::string> labels;
+  // Blobs are kept in its subfolder "blobs", as a server's are, so the two may share one.
+  std::string data_folder;
+};
+
+// Attaches to the server and does its tasks, dialling again whenever the connection is lost.
+// Returns OK once `stop` is requested, or an error if the server refuses this runner for good.
+absl::Status RunDaemon(const DaemonOptions& options, const std::stop_token& stop);
+
+}  // namespace tenon::runner
+
+#endif  // TENON_RUNNER_DAEMON_DAEMON_H_

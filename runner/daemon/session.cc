@@ -1,0 +1,154 @@
+#include "runner/daemon/session.h"
+
+#include <algorithm>
+#include <chrono>
+#include <mutex>
+#include <set>
+#include <thread>
+#include <utility>
+
+#include "absl/log/log.h"
+#include "base/rpc/channel.h"
+#include "base/rpc/error_proto.h"
+#include "grpcpp/channel.h"
+#include "runner/daemon/pause.h"
+#include "tenon/v1/runner_service.grpc.pb.h"
+
+namespace tenon::runner {
+namespace {
+
+constexpr std::chrono::milliseconds kShortestHeartbeat{10};
+
+using Stream = grpc::ClientReaderWriter<v1::RunnerMessage, v1::ServerMessage>;
+
+// The caller's thread reads the stream. Heartbeats and each task have a thread of their own, which
+// destruction stops and joins.
+class Session {
+ public:
+  Session(Stream& stream, TaskRunners& runners) : stream_(stream), runners_(runners) {}
+
+  void Serve(const v1::Hello& hello, absl::FunctionRef<void()> on_welcome) {
+    v1::RunnerMessage first;
+    *first.mutable_hello() = hello;
+    Send(first);
+    for (v1::ServerMessage message; stream_.Read(&message);) {
+      switch (message.kind_case()) {
+        case v1::ServerMessage::kWelcome:
+          on_welcome();
+          StartHeartbeats(std::chrono::milliseconds(message.welcome().heartbeat_ms()));
+          break;
+        case v1::ServerMessage::kAssignment:
+          Start(std::move(*message.mutable_assignment()));
+          break;
+        case v1::ServerMessage::kRevocation:
+          Revoke(message.revocation().lease());
+          break;
+        case v1::ServerMessage::KIND_NOT_SET:
+          break;
+      }
+    }
+  }
+
+ private:
+  struct Attempt {
+    uint64_t lease = 0;
+    std::jthread thread;
+  };
+
+  // A failure needs no handling here, since the reader sees it too.
+  void Send(const v1::RunnerMessage& message) {
+    const std::lock_guard lock(writing_);
+    stream_.Write(message);
+  }
+
+  void StartHeartbeats(std::chrono::milliseconds interval) {
+    heartbeats_ = std::jthread([this, interval](const std::stop_token& stop) {
+      while (Pause(std::max(interval, kShortestHeartbeat), stop)) Send(Heartbeat());
+    });
+  }
+
+  v1::RunnerMessage Heartbeat() {
+    v1::RunnerMessage message;
+    const std::lock_guard lock(leases_mutex_);
+    message.mutable_heartbeat()->mutable_leases()->Assign(leases_.begin(), leases_.end());
+    return message;
+  }
+
+  void Start(v1::Assignment assignment) {
+    const auto runner = runners_.find(assignment.device());
+    if (runner == runners_.end()) {
+      Report(assignment, absl::NotFoundError("the runner has no device " + assignment.device()));
+      return;
+    }
+    {
+      const std::lock_guard lock(leases_mutex_);
+      leases_.insert(assignment.lease());
+    }
+    Attempt& attempt = attempt_of_device_[assignment.device()];
+    attempt = {};  // The device's last thread must end before its next starts.
+    attempt.lease = assignment.lease();
+    attempt.thread = std::jthread(
+        [this, runner, assignment = std::move(assignment)](const std::stop_token& stop) {
+          Perform(assignment, runner->second, stop);
+        });
+  }
+
+  void Revoke(uint64_t lease) {
+    for (auto& [device, attempt] : attempt_of_device_) {
+      if (attempt.lease == lease) attempt.thread.request_stop();
+    }
+  }
+
+  void Perform(const v1::Assignment& assignment, TaskRunner& runner, const std::stop_token& stop) {
+    const auto on_progress = [&](const v1::Progress& progress) {
+      v1::RunnerMessage message;
+      message.mutable_progress()->set_lease(assignment.lease());
+      *message.mutable_progress()->mutable_progress() = progress;
+      Send(message);
+    };
+    Report(assignment, runner.Run(assignment.task(), stop, on_progress));
+    const std::lock_guard lock(leases_mutex_);
+    leases_.erase(assignment.lease());
+  }
+
+  void Report(const v1::Assignment& assignment, absl::StatusOr<v1::Execution> execution) {
+    LOG(INFO) << "job " << assignment.job() << ": "
+              << (execution.ok() ? "done" : execution.status().message());
+    v1::RunnerMessage message;
+    v1::TaskOutcome& outcome = *message.mutable_outcome();
+    outcome.set_lease(assignment.lease());
+    if (execution.ok()) {
+      *outcome.mutable_execution() = *std::move(execution);
+    } else {
+      *outcome.mutable_error() = ToProto(execution.status());
+    }
+    Send(message);
+  }
+
+  Stream& stream_;
+  TaskRunners& runners_;
+  std::mutex writing_;
+
+  std::mutex leases_mutex_;
+  std::set<uint64_t> leases_;  // Those whose outcome is yet to be sent.
+
+  // Last, so that the threads end before what they use.
+  std::map<std::string, Attempt> attempt_of_device_;
+  std::jthread heartbeats_;
+};
+
+}  // namespace
+
+absl::Status RunSession(const std::shared_ptr<grpc::Channel>& channel, const v1::Hello& hello,
+                        TaskRunners& runners, const std::stop_token& stop,
+                        absl::FunctionRef<void()> on_welcome) {
+  v1::Runners::Stub stub(channel);
+  grpc::ClientContext context;
+  const std::stop_callback canceller(stop, [&] { context.TryCancel(); });
+  const std::unique_ptr<Stream> stream = stub.Attach(&context);
+  Session(*stream, runners).Serve(hello, on_welcome);
+  const absl::Status status = FromGrpc(stream->Finish());
+  return status.ok() ? absl::UnavailableError("the server ended the session") : status;
+}
+
+}  // namespace tenon::runner

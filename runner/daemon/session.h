@@ -1,0 +1,33 @@
+// One stream of the runner protocol, from Hello to its end.
+
+#ifndef TENON_RUNNER_DAEMON_SESSION_H_
+#define TENON_RUNNER_DAEMON_SESSION_H_
+
+#include <map>
+#include <memory>
+#include <stop_token>
+#include <string>
+
+#include "absl/functional/function_ref.h"
+#include "absl/status/status.h"
+#include "runner/daemon/task_runner.h"
+
+namespace tenon::v1 {
+class Hello;
+}  // namespace tenon::v1
+
+namespace tenon::runner {
+
+// By the name of their device.
+using TaskRunners = std::map<std::string, TaskRunner>;
+
+// Introduces the runner, calls `on_welcome` if the server accepts it, and then does assignments and
+// renews their leases until the stream breaks or `stop` is requested. Returns the reason, which is
+// never OK, once every task has stopped.
+absl::Status RunSession(const std::shared_ptr<grpc::Channel>& channel, const v1::Hello& hello,
+                        TaskRunners& runners, const std::stop_token& stop,
+                        absl::FunctionRef<void()> on_welcome);
+
+}  // namespace tenon::runner
+
+#endif  // TENON_RUNNER_DAEMON_SESSION_H_

@@ -1,0 +1,42 @@
+package(default_visibility = ["//runner:__subpackages__"])
+
+cc_library(
+    name = "executor",
+    srcs = [
+        "benchmark.cc",
+        "binding.cc",
+        "compare.cc",
+        "executor.cc",
+        "generate.cc",
+        "model_cache.cc",
+    ],
+    hdrs = [
+        "benchmark.h",
+        "binding.h",
+        "compare.h",
+        "executor.h",
+        "generate.h",
+        "model_cache.h",
+    ],
+    deps = [
+        "//base:tensor_proto",
+        "//base/formats:manifest",
+        "//base/process",
+        "//base/rpc:error_proto",
+        "//proto:runner_service",
+        "//runner/devices/cpu",
+        "//runner/vm",
+    ],
+)
+
+cc_test(
+    name = "executor_test",
+    size = "small",
+    srcs = ["executor_test.cc"],
+    deps = [
+        ":executor",
+        "//base:testing",
+        "//runner/testing:artifacts",
+        "@toolchain//:gtest_main",
+    ],
+)

@@ -1,0 +1,102 @@
+#include "runner/executor/binding.h"
+
+#include <algorithm>
+#include <numeric>
+#include <string>
+#include <utility>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_join.h"
+#include "base/status.h"
+#include "runner/executor/generate.h"
+
+namespace tenon::runner {
+namespace {
+
+// Levenshtein's, ignoring case.
+size_t EditDistance(std::string_view from, std::string_view to) {
+  std::vector<size_t> row(to.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const char letter : from) {
+    size_t diagonal = row[0]++;
+    for (size_t i = 1; i < row.size(); ++i) {
+      const size_t change = absl::ascii_tolower(letter) == absl::ascii_tolower(to[i - 1]) ? 0 : 1;
+      diagonal = std::exchange(row[i], std::min({row[i] + 1, row[i - 1] + 1, diagonal + change}));
+    }
+  }
+  return row.back();
+}
+
+std::string ListPorts(std::span<const Port> ports, std::string_view noun) {
+  if (ports.empty()) return absl::StrCat("it has no ", noun, "s");
+  const auto format = [](std::string* out, const Port& port) {
+    absl::StrAppend(out, "\"", port.name, "\" (", port.type, ")");
+  };
+  return absl::StrCat("its ", noun, ports.size() == 1 ? " is " : "s are ",
+                      absl::StrJoin(ports, ", ", format));
+}
+
+absl::Status UnknownName(std::string_view name, std::span<const Port> ports,
+                         std::string_view noun) {
+  std::string message =
+      absl::StrCat("the model has no ", noun, " \"", name, "\"; ", ListPorts(ports, noun));
+  const auto distance = [&](const Port& port) { return EditDistance(name, port.name); };
+  const auto nearest = std::ranges::min_element(ports, {}, distance);
+  if (nearest != ports.end() && distance(*nearest) <= (name.size() + 1) / 3 + 1) {
+    absl::StrAppend(&message, "; did you mean \"", nearest->name, "\"?");
+  }
+  return InputError(message);
+}
+
+}  // namespace
+
+absl::StatusOr<std::vector<std::optional<Tensor>>> MatchToPorts(std::span<const Port> ports,
+                                                                std::vector<NamedTensor> tensors,
+                                                                std::string_view noun) {
+  std::vector<std::optional<Tensor>> matched(ports.size());
+  for (auto& [name, tensor] : tensors) {
+    if (name.empty()) continue;
+    const auto port = std::ranges::find(ports, name, &Port::name);
+    if (port == ports.end()) return UnknownName(name, ports, noun);
+    std::optional<Tensor>& place = matched[port - ports.begin()];
+    if (place.has_value()) return InputError(noun, " \"", name, "\" was given twice");
+    place = std::move(tensor);
+  }
+  size_t next = 0;
+  for (auto& [name, tensor] : tensors) {
+    if (!name.empty()) continue;
+    while (next < matched.size() && matched[next].has_value()) ++next;
+    if (next == matched.size()) {
+      return InputError("too many ", noun, "s (", tensors.size(), ") were given for the model; ",
+                        ListPorts(ports, noun));
+    }
+    matched[next] = std::move(tensor);
+  }
+  return matched;
+}
+
+absl::StatusOr<std::vector<Tensor>> BindInputs(std::span<const Port> inputs,
+                                               std::vector<NamedTensor> given,
+                                               std::optional<uint64_t> seed) {
+  TENON_ASSIGN_OR_RETURN(std::vector<std::optional<Tensor>> matched,
+                         MatchToPorts(inputs, std::move(given), "input"));
+  std::vector<Tensor> values;
+  std::vector<std::string> missing;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const Port& input = inputs[i];
+    if (std::optional<Tensor>& value = matched[i]) {
+      values.push_back(*std::move(value));
+    } else if (input.bound_value.has_value()) {
+      values.push_back(*input.bound_value);
+    } else if (seed.has_value()) {
+      values.push_back(GenerateInput(input, *seed));
+    } else {
+      missing.push_back(absl::StrCat("\"", input.name, "\" (", input.type, ")"));
+    }
+  }
+  if (missing.empty()) return values;
+  return InputError("no value was given for input ", absl::StrJoin(missing, " or "),
+                    "; a run needs every input, as with --input NAME=FILE");
+}
+
+}  // namespace tenon::runner

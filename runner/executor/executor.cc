@@ -1,0 +1,193 @@
+#include "runner/executor/executor.h"
+
+#include <cmath>
+#include <fstream>
+#include <optional>
+#include <string>
+#include <utility>
+
+#include "absl/time/clock.h"
+#include "base/formats/manifest.h"
+#include "base/rpc/error_proto.h"
+#include "base/status.h"
+#include "base/tensor_proto.h"
+#include "runner/executor/benchmark.h"
+#include "runner/executor/binding.h"
+#include "runner/executor/compare.h"
+#include "tenon/v1/artifact.pb.h"
+#include "tenon/v1/runner_service.pb.h"
+
+namespace tenon::runner {
+namespace {
+
+// What models other than the running one may hold. It comes out of the 100 MB that a runner needs
+// beyond the running model's own memory.
+constexpr int64_t kSpareModelBytes = int64_t{24} << 20;
+
+// See Execution.outputs.
+constexpr int64_t kInlineOutputBytes = int64_t{1} << 20;
+
+// Not getrusage, whose peak starts at that of the parent.
+uint64_t PeakResidentBytes() {
+  std::ifstream status("/proc/self/status");
+  for (std::string word; status >> word && word != "VmHWM:";) {
+  }
+  uint64_t kibibytes = 0;
+  status >> kibibytes;
+  return kibibytes * 1024;
+}
+
+absl::StatusOr<std::vector<NamedTensor>> ReadTensors(
+    const google::protobuf::RepeatedPtrField<v1::NamedTensor>& protos, const BlobFolder& blobs) {
+  std::vector<NamedTensor> tensors;
+  for (const v1::NamedTensor& proto : protos) {
+    absl::StatusOr<Tensor> tensor = FromProto(proto.tensor(), blobs);
+    if (!tensor.ok()) return Annotate(tensor.status(), proto.name());
+    tensors.push_back({proto.name(), *std::move(tensor)});
+  }
+  return tensors;
+}
+
+absl::StatusOr<Tolerances> ReadTolerances(const v1::CheckSettings& settings) {
+  for (const double tolerance : {settings.rtol(), settings.atol()}) {
+    if (!std::isfinite(tolerance) || tolerance < 0) {
+      return InputError("a tolerance must be finite and not negative, and one is ", tolerance);
+    }
+  }
+  Tolerances tolerances;
+  if (settings.has_rtol()) tolerances.rtol = settings.rtol();
+  if (settings.has_atol()) tolerances.atol = settings.atol();
+  return tolerances;
+}
+
+}  // namespace
+
+Executor::Executor(BlobFolder blobs, StageListener on_stage)
+    : blobs_(std::move(blobs)), on_stage_(std::move(on_stage)), models_(kSpareModelBytes) {}
+
+absl::StatusOr<v1::Execution> Executor::Execute(const v1::Task& task) {
+  v1::Execution execution;
+  TENON_RETURN_IF_ERROR(cpu_->SetThreads(task.threads()));
+  execution.set_threads(cpu_->threads());
+
+  TENON_ASSIGN_OR_RETURN(Model* const model, Load(task.artifact(), execution));
+  TENON_ASSIGN_OR_RETURN(std::vector<NamedTensor> given, ReadTensors(task.inputs(), blobs_));
+  std::optional<uint64_t> seed;
+  if (task.kind() != v1::JOB_KIND_RUN) seed = task.seed();
+  TENON_ASSIGN_OR_RETURN(const std::vector<Tensor> inputs,
+                         BindInputs(model->signature().inputs, std::move(given), seed));
+  switch (task.kind()) {
+    case v1::JOB_KIND_RUN:
+      TENON_RETURN_IF_ERROR(Run(*model, inputs, execution));
+      break;
+    case v1::JOB_KIND_CHECK:
+      TENON_RETURN_IF_ERROR(Check(*model, inputs, task, execution));
+      break;
+    case v1::JOB_KIND_BENCH:
+      TENON_RETURN_IF_ERROR(Bench(*model, inputs, task, execution));
+      break;
+    default:
+      return Unsupported("this runner cannot do a job of kind ", task.kind());
+  }
+  execution.set_peak_resident_bytes(PeakResidentBytes());
+  return execution;
+}
+
+absl::StatusOr<Model*> Executor::Load(const v1::BlobRef& artifact, v1::Execution& execution) {
+  const BlobId id = FromProto(artifact);
+  return models_.Get(id, [&]() -> absl::StatusOr<Model> {
+    on_stage_("load");
+    const absl::Time start = absl::Now();
+    TENON_ASSIGN_OR_RETURN(const MappedFile file, blobs_.Read(id));
+    TENON_ASSIGN_OR_RETURN(const v1::Manifest manifest, ParseManifest(file.bytes()));
+    absl::StatusOr<Model> model = Model::Load(manifest, blobs_, *cpu_);
+    execution.set_load_ms(execution.load_ms() + absl::ToDoubleMilliseconds(absl::Now() - start));
+    return model;
+  });
+}
+
+absl::Status Executor::Run(Model& model, const std::vector<Tensor>& inputs,
+                           v1::Execution& execution) {
+  TENON_ASSIGN_OR_RETURN(const std::vector<Tensor> outputs, model.Run(inputs));
+  int64_t room = kInlineOutputBytes;
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    v1::NamedTensor& named = *execution.add_outputs();
+    named.set_name(model.signature().outputs[i].name);
+    v1::Tensor& tensor = *named.mutable_tensor();
+    *tensor.mutable_type() = ToProto(outputs[i].type());
+    const std::string_view bytes = outputs[i].bytes();
+    if (std::ssize(bytes) <= room) {
+      room -= std::ssize(bytes);
+      tensor.set_data(bytes);
+    } else {
+      TENON_ASSIGN_OR_RETURN(const BlobId blob, blobs_.Write(bytes));
+      *tensor.mutable_blob() = ToProto(blob);
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Executor::Check(Model& model, const std::vector<Tensor>& inputs, const v1::Task& task,
+                             v1::Execution& execution) {
+  TENON_ASSIGN_OR_RETURN(const Tolerances tolerances, ReadTolerances(task.check()));
+  TENON_ASSIGN_OR_RETURN(std::vector<NamedTensor> given,
+                         ReadTensors(task.check().expected(), blobs_));
+  const bool against_reference = given.empty();
+  if (against_reference && !task.has_reference()) {
+    return InputError("a check needs expected outputs, or a model to compile a reference from");
+  }
+  // A copy, since loading the reference may unload the model.
+  const std::vector<Port> ports = model.signature().outputs;
+  TENON_ASSIGN_OR_RETURN(const std::vector<Tensor> found, model.Run(inputs));
+
+  if (against_reference) {
+    TENON_ASSIGN_OR_RETURN(Model* const reference, Load(task.reference(), execution));
+    on_stage_("reference");
+    absl::StatusOr<std::vector<Tensor>> outputs = reference->Run(inputs);
+    if (!outputs.ok()) return Annotate(outputs.status(), "the float64 reference");
+    for (Tensor& output : *outputs) given.push_back({"", std::move(output)});
+  }
+  TENON_ASSIGN_OR_RETURN(const std::vector<std::optional<Tensor>> expected,
+                         MatchToPorts(ports, std::move(given), "output"));
+
+  v1::CheckResult& result = *execution.mutable_check();
+  result.set_against_reference(against_reference);
+  result.set_passed(true);
+  for (size_t i = 0; i < ports.size(); ++i) {
+    const std::optional<Tensor>& wanted = expected[i];
+    if (!wanted.has_value()) continue;
+    v1::OutputCheck& output = *result.add_outputs() = Compare(found[i], *wanted, tolerances);
+    output.set_name(ports[i].name);
+    if (!output.passed()) result.set_passed(false);
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Executor::Bench(Model& model, const std::vector<Tensor>& inputs, const v1::Task& task,
+                             v1::Execution& execution) {
+  TENON_RETURN_IF_ERROR(model.Bind(inputs));
+  on_stage_("bench");
+  TENON_ASSIGN_OR_RETURN(*execution.mutable_bench(), Benchmark(model, task.bench()));
+  return absl::OkStatus();
+}
+
+absl::Status ServeTasks(MessageSocket& parent, const BlobFolder& blobs) {
+  Executor executor(blobs, [&](std::string_view stage) {
+    v1::RunnerMessage message;
+    message.mutable_progress()->mutable_progress()->set_stage(stage);
+    parent.Send(message).IgnoreError();  // Sending the outcome then fails too.
+  });
+  while (true) {
+    v1::Task task;
+    TENON_RETURN_IF_ERROR(parent.Receive(task));
+    v1::RunnerMessage message;
+    if (absl::StatusOr<v1::Execution> execution = executor.Execute(task); execution.ok()) {
+      *message.mutable_outcome()->mutable_execution() = *std::move(execution);
+    } else {
+      *message.mutable_outcome()->mutable_error() = ToProto(execution.status());
+    }
+    TENON_RETURN_IF_ERROR(parent.Send(message));
+  }
+}
+
+}  // namespace tenon::runner

@@ -1,0 +1,59 @@
+// The executor: the part of a runner that touches generated code, in a process of its own.
+
+#ifndef TENON_RUNNER_EXECUTOR_EXECUTOR_H_
+#define TENON_RUNNER_EXECUTOR_EXECUTOR_H_
+
+#include <functional>
+#include <memory>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "base/blob_folder.h"
+#include "base/process/message_socket.h"
+#include "base/tensor.h"
+#include "runner/devices/cpu/cpu_device.h"
+#include "runner/executor/model_cache.h"
+
+namespace tenon::v1 {
+class BlobRef;
+class Execution;
+class Task;
+}  // namespace tenon::v1
+
+namespace tenon::runner {
+
+// Runs, checks and times models, one task at a time.
+class Executor {
+ public:
+  using StageListener = std::function<void(std::string_view stage)>;
+
+  // `blobs` holds all that tasks name, and receives large outputs. `on_stage` is told as each slow
+  // step starts.
+  Executor(BlobFolder blobs, StageListener on_stage);
+
+  absl::StatusOr<v1::Execution> Execute(const v1::Task& task);
+
+ private:
+  // Valid until the next call. Adds the time of any load to `execution`.
+  absl::StatusOr<Model*> Load(const v1::BlobRef& artifact, v1::Execution& execution);
+
+  absl::Status Run(Model& model, const std::vector<Tensor>& inputs, v1::Execution& execution);
+  absl::Status Check(Model& model, const std::vector<Tensor>& inputs, const v1::Task& task,
+                     v1::Execution& execution);
+  absl::Status Bench(Model& model, const std::vector<Tensor>& inputs, const v1::Task& task,
+                     v1::Execution& execution);
+
+  const BlobFolder blobs_;
+  const StageListener on_stage_;
+  const std::unique_ptr<CpuDevice> cpu_ = CpuDevice::Create();
+  ModelCache models_;
+};
+
+// The executor process's life. It answers each v1::Task from `parent` with v1::RunnerMessages: any
+// number of progress, then one outcome. It returns why it could not go on.
+absl::Status ServeTasks(MessageSocket& parent, const BlobFolder& blobs);
+
+}  // namespace tenon::runner
+
+#endif  // TENON_RUNNER_EXECUTOR_EXECUTOR_H_
