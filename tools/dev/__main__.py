@@ -1,0 +1,94 @@
+"""Builds, tests, lints and measures Tenon. Each command installs what it needs, without root."""
+
+import argparse
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+from tools.dev import bazel
+from tools.dev.demo import demo
+from tools.dev.install import install
+from tools.dev.lint import format_files, lint
+from tools.dev.lock import lock_environment
+from tools.dev.models import fetch_models
+from tools.dev.testing import run_all_tests, run_pytest
+from tools.dev.workspace import ENVIRONMENTS, ROOT, DevError, python
+
+_SUITES = ("models", "matmul", "compile", "memory")
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="./dev",
+        description=__doc__,
+        epilog="Environments and caches live in $TENON_DEV_CACHE (default: ~/.cache/tenon-dev).",
+    )
+    add = parser.add_subparsers(dest="command", required=True, metavar="COMMAND").add_parser
+
+    add("demo", help="compile, check and time a bundled network through a server and a runner")
+    for command in (
+        add("test", help="run every test"),
+        add("pytest", help="run the end-to-end tests alone; other arguments go to pytest"),
+    ):
+        command.add_argument("--models", action="store_true", help="also fetch and run real models")
+    for command in (
+        add("lint", help="run the formatters' checks, clang-tidy, buildifier, ruff and mypy"),
+        add("format", help="rewrite files as the formatters want them"),
+    ):
+        command.add_argument("paths", nargs="*", type=Path, metavar="PATH", help="default: all")
+    add("install", help="make a relocatable install").add_argument("prefix", type=Path)
+    add("bench", help="measure beside ONNX Runtime").add_argument(
+        "suite", nargs="?", choices=_SUITES, help="default: all"
+    )
+    add("bazel", help="run Bazel inside the toolchain; all arguments go to it")
+    add("lock", help="solve an environment afresh and pin it").add_argument(
+        "name", choices=sorted(path.stem for path in ENVIRONMENTS.glob("*.yml"))
+    )
+    return parser
+
+
+def _bench(suite: str | None) -> int:
+    variables = os.environ | {"TENON_BIN": str(bazel.build_programs())}
+    if suite in (None, "matmul"):
+        bazel.output("build", "//bench:fma_peak")
+    if suite != "matmul":
+        variables["TENON_MODELS"] = str(fetch_models())
+    suites = [suite] if suite else _SUITES
+    return subprocess.call([python("test"), "-m", "bench", *suites], cwd=ROOT, env=variables)
+
+
+def _dispatch(arguments: list[str]) -> int:
+    if arguments[:1] == ["bazel"]:
+        os.chdir(ROOT)
+        command = bazel.command(*arguments[1:])
+        os.execve(command[0], command, bazel.variables())
+    if arguments[:1] == ["pytest"]:
+        options, rest = _parser().parse_known_args(arguments)
+        return run_pytest(rest, models=options.models)
+    options = _parser().parse_args(arguments)
+    match options.command:
+        case "test":
+            return run_all_tests(models=options.models)
+        case "bench":
+            return _bench(options.suite)
+        case "demo":
+            demo()
+        case "lint":
+            lint(options.paths)
+        case "format":
+            format_files(options.paths)
+        case "install":
+            install(options.prefix)
+        case "lock":
+            lock_environment(options.name)
+    return 0
+
+
+if __name__ == "__main__":
+    try:
+        sys.exit(_dispatch(sys.argv[1:]))
+    except (DevError, OSError, RuntimeError, subprocess.CalledProcessError) as error:
+        sys.exit(f"dev: {error}")
+    except KeyboardInterrupt:
+        sys.exit(130)

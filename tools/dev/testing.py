@@ -1,0 +1,72 @@
+"""`./dev test`: runs the C++ and the Python tests, and counts their cases."""
+
+import json
+import os
+import subprocess
+import tempfile
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from urllib.parse import unquote, urlparse
+from xml.etree import ElementTree
+
+from tools.dev import bazel
+from tools.dev.models import fetch_models
+from tools.dev.workspace import ROOT, DevError, environment, python
+
+
+def run_all_tests(*, models: bool) -> int:
+    """Runs every test, prints the totals as the last line, and returns an exit status."""
+    environment("test")  # The AArch64 test needs its emulator.
+    with tempfile.TemporaryDirectory() as scratch:
+        tally = _bazel_tests(Path(scratch, "events.json"))
+        report = Path(scratch, "pytest.xml")
+        try:
+            status = run_pytest([f"--junitxml={report}"], models=models)
+        except (DevError, subprocess.CalledProcessError) as error:
+            print(f"dev: the Python tests could not start: {error}")
+            status = 1
+        tally += _count_cases(report, succeeded=status == 0)
+    print(f"{tally['passed']} passed, {tally['failed']} failed, {tally['skipped']} skipped")
+    return 1 if tally["failed"] else 0
+
+
+def run_pytest(arguments: Sequence[str], *, models: bool) -> int:
+    """Builds the programs, runs the end-to-end tests on them, and returns pytest's status."""
+    variables = os.environ | {"TENON_BIN": str(bazel.build_programs())}
+    if models:
+        variables["TENON_MODELS"] = str(fetch_models())
+    return subprocess.call([python("test"), "-m", "pytest", *arguments], cwd=ROOT, env=variables)
+
+
+def _bazel_tests(events_file: Path) -> Counter[str]:
+    status = bazel.run("test", "--keep_going", f"--build_event_json_file={events_file}", "//...")
+    lines = events_file.read_text().splitlines() if events_file.exists() else []
+    tally: Counter[str] = Counter()
+    for event in map(json.loads, lines):
+        if result := event.get("testResult"):
+            files = {file["name"]: file["uri"] for file in result.get("testActionOutput", [])}
+            report = Path(unquote(urlparse(files.get("test.xml", "")).path))
+            tally += _count_cases(report, succeeded=result["status"] == "PASSED")
+    if status != 0 and not tally["failed"]:
+        tally["failed"] = 1  # Something did not build.
+    return tally
+
+
+def _count_cases(report: Path, *, succeeded: bool) -> Counter[str]:
+    """Counts a JUnit report's cases. A run that failed without saying so there counts once."""
+    try:
+        cases = ElementTree.parse(report).iter("testcase")
+    except (OSError, ElementTree.ParseError):
+        return Counter(failed=1)
+    tally = Counter(map(_outcome, cases))
+    if not succeeded and not tally["failed"]:
+        tally["failed"] = 1
+    return tally
+
+
+def _outcome(case: ElementTree.Element) -> str:
+    children = {child.tag for child in case}
+    if children & {"failure", "error"}:
+        return "failed"
+    return "skipped" if "skipped" in children or case.get("status") == "notrun" else "passed"

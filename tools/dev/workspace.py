@@ -1,0 +1,31 @@
+"""Where things are: the checkout, the dev cache and the environments inside it."""
+
+import functools
+import os
+import subprocess
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+ENVIRONMENTS = ROOT / "tools/environments"
+
+# ./dev chooses these two. Every checkout of one user shares them.
+CACHE = Path(os.environ["TENON_DEV_CACHE"])
+TOOLCHAIN = Path(os.environ["TENON_TOOLCHAIN"])
+
+
+class DevError(Exception):
+    """A failure that is reported by its message alone."""
+
+
+@functools.cache
+def environment(name: str, *, install: bool = True) -> Path:
+    """Returns the prefix of a locked environment, installing it first unless told not to."""
+    flags = [] if install else ["--path-only"]
+    return Path(
+        subprocess.check_output([ENVIRONMENTS / "install", *flags, name], text=True).strip()
+    )
+
+
+def python(name: str) -> Path:
+    """Returns the interpreter of a locked environment."""
+    return environment(name) / "bin/python"

@@ -1,0 +1,14 @@
+# What the tests, the benchmark and the Python linters need.
+channels: [conda-forge]
+dependencies:
+  - python=3.11
+  - mypy
+  - numpy
+  - onnx=1.22
+  - pip
+  - pytest
+  - qemu-execve-aarch64
+  - ruff
+  - sysroot_linux-aarch64
+  - pip:
+      - onnxruntime # Its makers' build, which is the one to be measured against.

@@ -1,0 +1,22 @@
+"""The real models that the tests and the benchmark run."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+
+@dataclass(frozen=True)
+class Model:
+    repository: str  # On Hugging Face.
+    takes: Literal["image", "tokens"]
+    exporter: Literal["torchscript", "dynamo"] | None  # None: the repository has an ONNX file.
+
+
+MODELS = {
+    "resnet18-torchscript": Model("timm/resnet18.a1_in1k", "image", "torchscript"),
+    "resnet18-dynamo": Model("timm/resnet18.a1_in1k", "image", "dynamo"),
+    "resnet50-torchscript": Model("timm/resnet50.a1_in1k", "image", "torchscript"),
+    "resnet50-dynamo": Model("timm/resnet50.a1_in1k", "image", "dynamo"),
+    "minilm-xenova": Model("Xenova/all-MiniLM-L6-v2", "tokens", None),
+    "minilm-torchscript": Model("sentence-transformers/all-MiniLM-L6-v2", "tokens", "torchscript"),
+    "minilm-dynamo": Model("sentence-transformers/all-MiniLM-L6-v2", "tokens", "dynamo"),
+}
