@@ -23,7 +23,8 @@ class Device;
 namespace tenon::runner {
 
 // An address in one device's memory, and a share in the allocation around it. The host may add
-// offsets to the address; only the device may follow it.
+// offsets to the address; only the device may follow it. Work that is already queued may go on
+// using memory whose last share is dropped.
 using DeviceMemory = std::shared_ptr<std::byte>;
 
 // An index, taken from data, that a kernel found to be outside an axis.
@@ -39,8 +40,8 @@ class Kernel {
  public:
   virtual ~Kernel() = default;
 
-  // Queues one run on these addresses, which must suit the kernel and stay allocated until it
-  // ends. `launch` is the caller's number for this run. Allocates nothing.
+  // Queues one run on these addresses, which must suit the kernel. `launch` is the caller's number
+  // for this run. Allocates nothing.
   virtual absl::Status Launch(std::span<void* const> buffers, int64_t launch) = 0;
 };
 

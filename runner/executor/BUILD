@@ -1,4 +1,7 @@
-package(default_visibility = ["//runner:__subpackages__"])
+package(default_visibility = [
+    "//runner:__subpackages__",
+    "//tests:__subpackages__",
+])
 
 cc_library(
     name = "executor",

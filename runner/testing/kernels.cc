@@ -32,7 +32,6 @@ void AddOne(const void* closure, int64_t index, void* scratch) {
 
 }  // namespace
 
-// NOLINTBEGIN(readability-identifier-naming): these are symbols of an artifact.
 extern "C" {
 
 void add(KernelCall* call) {
@@ -68,6 +67,5 @@ void crash(KernelCall*) { std::raise(SIGSEGV); }
 void hang(KernelCall*) { pause(); }
 
 }  // extern "C"
-// NOLINTEND(readability-identifier-naming)
 
 }  // namespace tenon::runner

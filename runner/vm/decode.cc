@@ -96,7 +96,8 @@ absl::StatusOr<Routine> DecodeRoutine(const v1::Program& program, std::string_vi
 
 absl::StatusOr<Executable> DecodeCurrentFormat(const v1::Manifest& manifest,
                                                const BlobFolder& blobs) {
-  Executable executable{.slot_count = manifest.program().slot_count()};
+  Executable executable{.slot_count = manifest.program().slot_count(),
+                        .prepared_bytes = static_cast<int64_t>(manifest.prepared_bytes())};
   for (const v1::DeviceCode& device : manifest.devices()) {
     std::optional<BlobId>& library = executable.libraries.emplace_back();
     if (device.has_library()) library = FromProto(device.library());

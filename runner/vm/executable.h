@@ -93,6 +93,7 @@ struct Executable {
   std::vector<KernelDeclaration> kernels;
   std::vector<Constant> constants;
   uint32_t slot_count = 0;
+  int64_t prepared_bytes = 0;
   Routine prepare;
   Routine main;
 };

@@ -17,24 +17,6 @@ absl::Status BadIndexError(const Launch& launch, const BadIndex& bad) {
                   named ? launch.check_origins[bad.check] : "");
 }
 
-// The size of what `prepare` leaves in slots.
-int64_t SlotBytes(const Executable& executable) {
-  int64_t total = 0;
-  std::vector<int64_t> bytes_in(executable.prepare.register_count);
-  for (const Instruction& instruction : executable.prepare.instructions) {
-    if (const auto* allocate = std::get_if<Allocate>(&instruction)) {
-      bytes_in[allocate->result] = allocate->type.bytes();
-    } else if (const auto* view = std::get_if<View>(&instruction)) {
-      bytes_in[view->result] = view->type.bytes();
-    } else if (const auto* load = std::get_if<LoadConstant>(&instruction)) {
-      bytes_in[load->result] = executable.constants[load->constant].type.bytes();
-    } else if (const auto* store = std::get_if<StoreSlot>(&instruction)) {
-      total += bytes_in[store->source];
-    }
-  }
-  return total;
-}
-
 }  // namespace
 
 Interpreter::Interpreter(Executable executable, BlobFolder blobs, std::vector<Device*> devices)
@@ -73,7 +55,7 @@ absl::Status Interpreter::LoadKernels() {
 
 absl::Status Interpreter::Prepare() {
   TENON_RETURN_IF_ERROR(Run(executable_.prepare, {}));
-  held_bytes_ += SlotBytes(executable_);
+  held_bytes_ += executable_.prepared_bytes;
   for (const Instruction& instruction : executable_.main.instructions) {
     const auto* load = std::get_if<LoadConstant>(&instruction);
     if (load == nullptr || std::holds_alternative<DeviceTensor>(constants_[load->constant]))

@@ -205,6 +205,8 @@ absl::Status Verify(const Executable& executable) {
   if (executable.slot_count > kMaxRegisters) {
     return InputError("it cannot have ", executable.slot_count, " slots");
   }
+  TENON_RETURN_IF_ERROR(
+      Annotate(Validate({kUInt8, {executable.prepared_bytes}}), "the prepared weights"));
   for (const Port& input : executable.signature.inputs) {
     if (input.bound_value.has_value() && input.bound_value->type() != input.type) {
       return InputError("input \"", input.name, "\" is ", input.type, ", and its bound value is ",
