@@ -11,10 +11,18 @@ cc_library(
 )
 
 cc_library(
+    name = "protocol",
+    hdrs = ["protocol.h"],
+)
+
+cc_library(
     name = "channel",
     srcs = ["channel.cc"],
     hdrs = ["channel.h"],
-    deps = ["@toolchain//:grpc"],
+    deps = [
+        ":protocol",
+        "@toolchain//:grpc",
+    ],
 )
 
 cc_library(

@@ -3,13 +3,12 @@
 #ifndef TENON_BASE_RPC_CHANNEL_H_
 #define TENON_BASE_RPC_CHANNEL_H_
 
-#include <cstddef>
-#include <cstdint>
 #include <memory>
 #include <string>
 #include <string_view>
 
 #include "absl/status/status.h"
+#include "base/rpc/protocol.h"
 
 namespace grpc {
 class Channel;
@@ -18,12 +17,6 @@ class Status;
 }  // namespace grpc
 
 namespace tenon {
-
-// Hello.protocol_version and Welcome.protocol_version.
-inline constexpr uint32_t kRunnerProtocolVersion = 1;
-
-// The size of the chunks in which blobs travel.
-inline constexpr size_t kBlobChunkBytes = size_t{1} << 20;
 
 // A channel to the server at HOST:PORT. It connects on first use and again after a break, and pings
 // while a call is open, so that a silent stream stays up and a dead server is noticed.

@@ -1,0 +1,41 @@
+package(default_visibility = ["//server:__subpackages__"])
+
+cc_library(
+    name = "artifact_cache",
+    srcs = ["artifact_cache.cc"],
+    hdrs = ["artifact_cache.h"],
+    deps = [
+        "//base:build_id",
+        "//proto:compile",
+        "//server:fingerprint",
+        "//server:held_blobs",
+    ],
+)
+
+cc_library(
+    name = "compile_queue",
+    hdrs = ["compile_queue.h"],
+    deps = ["//proto:job"],
+)
+
+cc_library(
+    name = "worker_pool",
+    srcs = ["worker_pool.cc"],
+    hdrs = ["worker_pool.h"],
+    deps = [
+        ":compile_queue",
+        "//base/process",
+        "//base/rpc:error_proto",
+    ],
+)
+
+cc_library(
+    name = "worker",
+    srcs = ["worker.cc"],
+    hdrs = ["worker.h"],
+    deps = [
+        "//base/process",
+        "//base/rpc:error_proto",
+        "//compiler:compile",
+    ],
+)

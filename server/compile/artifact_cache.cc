@@ -1,0 +1,45 @@
+#include "server/compile/artifact_cache.h"
+
+#include "absl/log/log.h"
+#include "absl/time/clock.h"
+#include "base/build_id.h"
+#include "base/file.h"
+#include "base/status.h"
+#include "base/tensor_proto.h"
+#include "server/fingerprint.h"
+#include "server/held_blobs.h"
+#include "tenon/v1/artifact.pb.h"
+#include "tenon/v1/compile.pb.h"
+
+namespace tenon {
+
+absl::StatusOr<ArtifactCache> ArtifactCache::Open(std::string folder, BlobFolder blobs) {
+  TENON_RETURN_IF_ERROR(MakeFolders(folder));
+  return ArtifactCache(std::move(folder), std::move(blobs));
+}
+
+std::optional<v1::CompileResult> ArtifactCache::Find(const v1::CompileSpec& spec) const {
+  if (spec.no_cache()) return std::nullopt;
+  const absl::Time start = absl::Now();
+  const absl::StatusOr<MappedFile> entry = MappedFile::Open(PathOf(spec));
+  v1::CompileResult result;
+  const bool usable = entry.ok() && result.ParseFromString(entry->bytes()) &&
+                      ReadArtifact(result.artifact(), blobs_).ok() &&
+                      (!result.has_emitted() || blobs_.Contains(FromProto(result.emitted())));
+  if (!usable) return std::nullopt;
+  result.set_kernels_compiled(0);
+  result.set_compile_ms(absl::ToDoubleMilliseconds(absl::Now() - start));
+  return result;
+}
+
+void ArtifactCache::Keep(const v1::CompileSpec& spec, const v1::CompileResult& result) const {
+  if (spec.no_cache()) return;
+  const absl::Status status = WriteFile(PathOf(spec), result.SerializeAsString());
+  LOG_IF(WARNING, !status.ok()) << "cannot cache an artifact: " << status.message();
+}
+
+std::string ArtifactCache::PathOf(const v1::CompileSpec& spec) const {
+  return absl::StrCat(folder_, "/", Digest(BuildId() + Fingerprint(spec)));
+}
+
+}  // namespace tenon

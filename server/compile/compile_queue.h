@@ -1,0 +1,39 @@
+#ifndef TENON_SERVER_COMPILE_COMPILE_QUEUE_H_
+#define TENON_SERVER_COMPILE_COMPILE_QUEUE_H_
+
+#include <functional>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "tenon/v1/compile.pb.h"
+#include "tenon/v1/job.pb.h"
+
+namespace tenon {
+
+// One compile, and whom to tell about it.
+struct CompileOrder {
+  // The id of the job, which has at most one order at a time.
+  std::string job;
+  v1::CompileSpec spec;
+
+  std::function<void()> started;
+  std::function<void(const v1::Progress&)> progressed;
+  // The error is kAborted if the compiler died, so that another attempt may succeed.
+  std::function<void(absl::StatusOr<v1::CompileResult>)> finished;
+};
+
+// Runs compiles in the background, oldest first. Thread-safe. An order's callbacks come one at a
+// time, from the queue's own threads, and may call the queue; none comes after its destruction.
+class CompileQueue {
+ public:
+  virtual ~CompileQueue() = default;
+
+  virtual void Add(CompileOrder order) = 0;
+
+  // Drops or stops the job's order, if it has one. Its callbacks may still come.
+  virtual void Cancel(const std::string& job) = 0;
+};
+
+}  // namespace tenon
+
+#endif  // TENON_SERVER_COMPILE_COMPILE_QUEUE_H_

@@ -1,0 +1,68 @@
+#include "server/compile/worker.h"
+
+#include <sched.h>
+
+#include <string_view>
+#include <utility>
+
+#include "absl/time/clock.h"
+#include "base/file.h"
+#include "base/process/message_socket.h"
+#include "base/rpc/error_proto.h"
+#include "base/status.h"
+#include "compiler/compile.h"
+#include "tenon/v1/compile.pb.h"
+#include "tenon/v1/job.pb.h"
+
+namespace tenon {
+namespace {
+
+// Each report becomes a stored event, and a model may have thousands of kernels.
+constexpr absl::Duration kStepReportInterval = absl::Milliseconds(100);
+
+int UsableCores() {
+  cpu_set_t cores;
+  return sched_getaffinity(0, sizeof(cores), &cores) == 0 ? CPU_COUNT(&cores) : 1;
+}
+
+v1::JobEvent CompileAndReport(const v1::CompileSpec& spec, CompileEnvironment environment,
+                              MessageSocket& parent) {
+  v1::JobEvent event;
+  absl::Time next_step_report;
+  environment.progress = [&](std::string_view stage, int done, int total) {
+    v1::Progress& progress = *event.mutable_progress();
+    if (stage == progress.stage() && done < total && absl::Now() < next_step_report) return;
+    next_step_report = absl::Now() + kStepReportInterval;
+    progress.set_stage(stage);
+    progress.set_done(done);
+    progress.set_total(total);
+    parent.Send(event).IgnoreError();  // Sending the outcome will fail too.
+  };
+
+  absl::StatusOr<v1::CompileResult> result = Compile(spec, environment);
+  if (result.ok()) {
+    *event.mutable_compiled() = *std::move(result);
+  } else {
+    *event.mutable_error() = ToProto(result.status());
+  }
+  return event;
+}
+
+}  // namespace
+
+absl::Status ServeCompiles(const std::string& blob_folder, const std::string& kernel_cache) {
+  TENON_ASSIGN_OR_RETURN(const BlobFolder blobs, BlobFolder::Open(blob_folder));
+  TENON_RETURN_IF_ERROR(MakeFolders(kernel_cache));
+  const CompileEnvironment environment{
+      .blobs = blobs, .kernel_cache = kernel_cache, .threads = UsableCores()};
+
+  MessageSocket parent = MessageSocket::ToParent();
+  while (true) {
+    v1::CompileSpec spec;
+    const absl::Status received = parent.Receive(spec);
+    if (!received.ok()) return absl::IsUnavailable(received) ? absl::OkStatus() : received;
+    TENON_RETURN_IF_ERROR(parent.Send(CompileAndReport(spec, environment, parent)));
+  }
+}
+
+}  // namespace tenon

@@ -1,0 +1,18 @@
+// The compile worker: the only process of the server that runs the compiler.
+
+#ifndef TENON_SERVER_COMPILE_WORKER_H_
+#define TENON_SERVER_COMPILE_WORKER_H_
+
+#include <string>
+
+#include "absl/status/status.h"
+
+namespace tenon {
+
+// Serves the parent process until it closes the socket. The parent sends a CompileSpec, and gets
+// JobEvents back: any number with `progress`, then one with `compiled` or `error`.
+absl::Status ServeCompiles(const std::string& blob_folder, const std::string& kernel_cache);
+
+}  // namespace tenon
+
+#endif  // TENON_SERVER_COMPILE_WORKER_H_

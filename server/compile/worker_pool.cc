@@ -1,0 +1,126 @@
+#include "server/compile/worker_pool.h"
+
+#include <condition_variable>
+#include <csignal>
+#include <deque>
+#include <mutex>
+#include <thread>
+#include <utility>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/time/clock.h"
+#include "base/process/child_process.h"
+#include "base/rpc/error_proto.h"
+#include "base/status.h"
+
+namespace tenon {
+namespace {
+
+absl::StatusOr<v1::CompileResult> CompileOn(ChildProcess& worker, const CompileOrder& order,
+                                            absl::Duration time_limit) {
+  const absl::Time deadline = absl::Now() + time_limit;
+  std::string stage = "start";
+  absl::Status status = worker.Send(order.spec, deadline);
+  for (v1::JobEvent event; status.ok();) {
+    status = worker.Receive(event, deadline);
+    if (!status.ok()) break;
+    if (event.has_compiled()) return event.compiled();
+    if (event.has_error()) return FromProto(event.error());
+    stage = event.progress().stage();
+    order.progressed(event.progress());
+  }
+  if (!absl::IsDeadlineExceeded(status)) return status;
+  return absl::DeadlineExceededError(
+      absl::StrCat("the compile passed the server's limit of ", absl::FormatDuration(time_limit),
+                   " (--compile-timeout) in the stage \"", stage, "\""));
+}
+
+class WorkerPool final : public CompileQueue {
+ public:
+  explicit WorkerPool(WorkerPoolOptions options) : options_(std::move(options)) {
+    for (int i = 0; i < options_.workers; ++i) {
+      threads_.emplace_back([this] {
+        while (ServeOneOrder()) {
+        }
+      });
+    }
+  }
+
+  ~WorkerPool() override {
+    const std::lock_guard lock(mutex_);
+    stopping_ = true;
+    for (const auto& [job, worker] : busy_) worker->Signal(SIGKILL);
+    changed_.notify_all();
+  }
+
+  void Add(CompileOrder order) override {
+    const std::lock_guard lock(mutex_);
+    orders_.push_back(std::move(order));
+    changed_.notify_one();
+  }
+
+  void Cancel(const std::string& job) override {
+    const std::lock_guard lock(mutex_);
+    std::erase_if(orders_, [&](const CompileOrder& order) { return order.job == job; });
+    if (const auto busy = busy_.extract(job)) busy.mapped()->Signal(SIGKILL);
+  }
+
+ private:
+  // Waits for an order and carries it out. False once the pool is stopping.
+  bool ServeOneOrder() {
+    std::unique_lock lock(mutex_);
+    changed_.wait(lock, [&] { return stopping_ || !orders_.empty(); });
+    if (stopping_) return false;
+    const CompileOrder order = std::move(orders_.front());
+    orders_.pop_front();
+    absl::StatusOr<std::unique_ptr<ChildProcess>> worker = TakeWorker();
+    if (!worker.ok()) {
+      lock.unlock();
+      order.finished(worker.status());
+      return true;
+    }
+    busy_[order.job] = worker->get();
+    lock.unlock();
+
+    order.started();
+    absl::StatusOr<v1::CompileResult> result = CompileOn(**worker, order, options_.time_limit);
+
+    lock.lock();
+    // The worker of a cancelled order may have answered just before it was killed.
+    const bool cancelled = busy_.erase(order.job) == 0;
+    if (!cancelled) idle_.push_back(*std::move(worker));
+    lock.unlock();
+    order.finished(std::move(result));
+    return true;
+  }
+
+  absl::StatusOr<std::unique_ptr<ChildProcess>> TakeWorker() {
+    while (!idle_.empty()) {
+      std::unique_ptr<ChildProcess> worker = std::move(idle_.back());
+      idle_.pop_back();
+      if (worker->running()) return worker;
+    }
+    return ChildProcess::Start({.name = "the compile worker",
+                                .program = kThisProgram,
+                                .arguments = options_.worker_arguments});
+  }
+
+  const WorkerPoolOptions options_;
+
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  bool stopping_ = false;
+  std::deque<CompileOrder> orders_;
+  std::vector<std::unique_ptr<ChildProcess>> idle_;
+  absl::flat_hash_map<std::string, ChildProcess*> busy_;  // By job.
+
+  std::vector<std::jthread> threads_;  // Last, so that they end first.
+};
+
+}  // namespace
+
+std::unique_ptr<CompileQueue> StartWorkerPool(WorkerPoolOptions options) {
+  return std::make_unique<WorkerPool>(std::move(options));
+}
+
+}  // namespace tenon

@@ -1,0 +1,163 @@
+#include "server/scheduler/admission.h"
+
+#include <algorithm>
+#include <cmath>
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include "absl/container/flat_hash_set.h"
+#include "absl/strings/str_join.h"
+#include "base/status.h"
+#include "base/tensor_proto.h"
+#include "compiler/target/target_map.h"
+#include "server/held_blobs.h"
+#include "tenon/v1/artifact.pb.h"
+
+namespace tenon {
+namespace {
+
+using NamedTensors = google::protobuf::RepeatedPtrField<v1::NamedTensor>;
+
+// A page of 1,000 records must fit in one message.
+constexpr size_t kMaxTags = 32;
+constexpr size_t kMaxTagBytes = 2048;
+
+// Enough for two numbers for each axis of any tensor. The values of a bound input enter the
+// artifact cache's key, so a larger one, such as a sentence of tokens, would miss it every time.
+constexpr int64_t kMaxBoundElements = 64;
+
+// `role` is "input" or "expected output".
+absl::Status CheckTensors(const NamedTensors& tensors, std::string_view role,
+                          const BlobFolder& blobs) {
+  absl::flat_hash_set<std::string_view> names;
+  int position = 0;
+  for (const v1::NamedTensor& named : tensors) {
+    ++position;
+    const std::string label = named.name().empty() ? absl::StrCat(role, " number ", position)
+                                                   : absl::StrCat(role, " \"", named.name(), "\"");
+    if (!named.name().empty() && !names.insert(named.name()).second) {
+      return InputError(label, " is given twice");
+    }
+    TENON_RETURN_IF_ERROR(Annotate(CheckedType(named.tensor()).status(), label));
+    if (named.tensor().has_blob()) {
+      TENON_RETURN_IF_ERROR(RequireBlob(named.tensor().blob(), label, blobs));
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CheckSource(const v1::Source& source, const BlobFolder& blobs) {
+  switch (source.kind_case()) {
+    case v1::Source::kModule:
+      return absl::OkStatus();
+    case v1::Source::kModuleBlob:
+      return RequireBlob(source.module_blob(), "the module", blobs);
+    case v1::Source::kOnnx:
+      for (const auto& [location, file] : source.onnx().external_files()) {
+        TENON_RETURN_IF_ERROR(RequireBlob(file, absl::StrCat("the side file ", location), blobs));
+      }
+      return RequireBlob(source.onnx().model(), "the ONNX model", blobs);
+    case v1::Source::KIND_NOT_SET:
+      break;
+  }
+  return InputError("the job's CompileSpec has no source of a kind that this server knows");
+}
+
+absl::Status CheckComparison(const v1::JobSpec& spec, const BlobFolder& blobs) {
+  for (const double tolerance : {spec.check().rtol(), spec.check().atol()}) {
+    if (!std::isfinite(tolerance) || tolerance < 0) {
+      return InputError("a tolerance must be finite and not negative, and one is ", tolerance);
+    }
+  }
+  if (spec.has_artifact() && spec.check().expected().empty()) {
+    return InputError(
+        "a compiled artifact has no float64 reference; give the expected outputs, or check the "
+        "model that it was compiled from");
+  }
+  return CheckTensors(spec.check().expected(), "expected output", blobs);
+}
+
+absl::StatusOr<v1::InputBinding> BindingOf(const v1::NamedTensor& input) {
+  TENON_ASSIGN_OR_RETURN(const TensorType type, CheckedType(input.tensor()));
+  v1::InputBinding binding;
+  binding.set_name(input.name());
+  *binding.mutable_type() = input.tensor().type();
+  if (type.dtype.is_integer() && type.element_count() <= kMaxBoundElements &&
+      !input.tensor().has_blob()) {
+    binding.set_data(input.tensor().data());
+  }
+  return binding;
+}
+
+// The inputs' bindings come first, so that those with no name bind as the runner will bind them.
+absl::StatusOr<v1::CompileSpec> BindInputs(const v1::CompileSpec& stated,
+                                           const NamedTensors& inputs) {
+  v1::CompileSpec spec = stated;
+  spec.clear_inputs();
+  for (const v1::NamedTensor& input : inputs) {
+    TENON_ASSIGN_OR_RETURN(*spec.add_inputs(), BindingOf(input));
+  }
+  for (const v1::InputBinding& binding : stated.inputs()) {
+    const auto given = std::ranges::find(inputs, binding.name(), &v1::NamedTensor::name);
+    if (binding.name().empty() || given == inputs.end()) {
+      *spec.add_inputs() = binding;
+      continue;
+    }
+    const auto& shape = given->tensor().type().shape();
+    if (!std::ranges::equal(shape, binding.type().shape())) {
+      return InputError("input \"", binding.name(), "\" has the shape [",
+                        absl::StrJoin(shape, ", "), "], but its shape is also stated as [",
+                        absl::StrJoin(binding.type().shape(), ", "), "]");
+    }
+  }
+  return spec;
+}
+
+}  // namespace
+
+absl::Status CheckTags(const google::protobuf::Map<std::string, std::string>& tags) {
+  size_t bytes = 0;
+  for (const auto& [key, value] : tags) bytes += key.size() + value.size();
+  if (tags.size() <= kMaxTags && bytes <= kMaxTagBytes) return absl::OkStatus();
+  return InputError("there are ", tags.size(), " tags of ", bytes,
+                    " bytes in all, and the limit is ", kMaxTags, " tags of ", kMaxTagBytes,
+                    " bytes");
+}
+
+absl::StatusOr<JobPlan> Admit(const v1::JobSpec& spec, const BlobFolder& blobs) {
+  if (spec.kind() == v1::JOB_KIND_UNSPECIFIED || !v1::JobKind_IsValid(spec.kind())) {
+    return InputError("the job's kind must be compile, run, check or bench");
+  }
+  TENON_RETURN_IF_ERROR(CheckTags(spec.tags()));
+  TENON_RETURN_IF_ERROR(CheckTensors(spec.inputs(), "input", blobs));
+  if (spec.kind() == v1::JOB_KIND_CHECK) TENON_RETURN_IF_ERROR(CheckComparison(spec, blobs));
+
+  JobPlan plan;
+  if (spec.has_artifact()) {
+    if (spec.kind() == v1::JOB_KIND_COMPILE) return InputError("the model is already compiled");
+    TENON_ASSIGN_OR_RETURN(plan.requirement, RequirementOfArtifact(spec.artifact(), blobs));
+    return plan;
+  }
+  if (!spec.has_compile()) return InputError("the job has no model to compile, and no artifact");
+  TENON_RETURN_IF_ERROR(CheckSource(spec.compile().source(), blobs));
+  TENON_ASSIGN_OR_RETURN(plan.compile, BindInputs(spec.compile(), spec.inputs()));
+  TENON_ASSIGN_OR_RETURN(plan.bare_target, NeedsResolving(spec.compile().targets()));
+  TENON_ASSIGN_OR_RETURN(plan.requirement, RequirementOf(spec.compile().targets()));
+  return plan;
+}
+
+absl::StatusOr<v1::DeviceRequirement> RequirementOfArtifact(const v1::BlobRef& artifact,
+                                                            const BlobFolder& blobs) {
+  TENON_ASSIGN_OR_RETURN(const v1::Manifest manifest, ReadArtifact(artifact, blobs));
+  if (manifest.devices().empty() || manifest.devices(0).requirement().kind().empty()) {
+    return InputError("the artifact's manifest names no device to run on");
+  }
+  if (manifest.devices_size() > 1) {
+    return Unsupported("the artifact needs ", manifest.devices_size(),
+                       " devices, and this server gives a job one");
+  }
+  return manifest.devices(0).requirement();
+}
+
+}  // namespace tenon

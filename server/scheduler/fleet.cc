@@ -1,0 +1,151 @@
+#include "server/scheduler/fleet.h"
+
+#include <algorithm>
+#include <map>
+#include <ranges>
+#include <string_view>
+
+#include "absl/container/flat_hash_set.h"
+#include "absl/strings/str_join.h"
+#include "base/rpc/protocol.h"
+#include "base/status.h"
+
+namespace tenon {
+namespace {
+
+// A large farm would otherwise fill the screen.
+constexpr int kMaxRunnersExplained = 4;
+
+std::string DescribeLabels(const google::protobuf::Map<std::string, std::string>& labels) {
+  if (labels.empty()) return "none";
+  return absl::StrJoin(std::map<std::string, std::string>(labels.begin(), labels.end()), ", ",
+                       absl::PairFormatter("="));
+}
+
+// This and the next give the reason for a mismatch, or nothing.
+std::optional<std::string> Mismatch(const v1::RunnerSelector& selector, const v1::Hello& runner) {
+  if (!selector.name().empty() && selector.name() != runner.name()) {
+    return absl::StrCat("the job asks for the runner \"", selector.name(), "\"");
+  }
+  for (const auto& [key, value] : selector.labels()) {
+    const auto label = runner.labels().find(key);
+    if (label == runner.labels().end() || label->second != value) {
+      return absl::StrCat("the job asks for the labels ", DescribeLabels(selector.labels()),
+                          ", and it has ", DescribeLabels(runner.labels()));
+    }
+  }
+  return std::nullopt;
+}
+
+std::optional<std::string> Mismatch(const v1::DeviceRequirement& needed, const v1::Device& device) {
+  if (needed.kind() != device.kind()) {
+    return absl::StrCat("the job needs a ", needed.kind(), " device, and it has ", device.name());
+  }
+  if (!needed.architecture().empty() && needed.architecture() != device.architecture()) {
+    return absl::StrCat("the job needs ", needed.architecture(), ", and its ", device.name(),
+                        " is ", device.architecture());
+  }
+  std::vector<std::string_view> missing;
+  for (const std::string& feature : needed.features()) {
+    if (std::ranges::count(device.features(), feature) == 0) missing.push_back(feature);
+  }
+  if (missing.empty()) return std::nullopt;
+  return absl::StrCat(
+      "the job needs ", absl::StrJoin(missing, ", "), ", which its ", device.name(),
+      " lacks; that has ",
+      device.features().empty() ? "no extension" : absl::StrJoin(device.features(), ", "));
+}
+
+absl::Status Check(const v1::Hello& hello) {
+  if (hello.protocol_version() != kRunnerProtocolVersion) {
+    return absl::FailedPreconditionError(
+        absl::StrCat("the runner speaks protocol version ", hello.protocol_version(),
+                     ", and the server version ", kRunnerProtocolVersion, "; upgrade the older"));
+  }
+  if (hello.name().empty()) return InputError("the runner has no name");
+  if (hello.devices().empty()) return InputError("the runner has no device");
+  absl::flat_hash_set<std::string_view> names;
+  for (const v1::Device& device : hello.devices()) {
+    if (!names.insert(device.name()).second) {
+      return InputError("the runner has two devices named \"", device.name(), "\"");
+    }
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+bool Slot::Suits(const v1::RunnerSelector& selector,
+                 const v1::DeviceRequirement& requirement) const {
+  return !Mismatch(selector, runner->hello) && !Mismatch(requirement, *device);
+}
+
+Slot* Runner::SlotOf(uint64_t lease) {
+  for (Slot& slot : slots) {
+    if (slot.lease && slot.lease->id == lease) return &slot;
+  }
+  return nullptr;
+}
+
+absl::Status Fleet::Add(const v1::Hello& hello, RunnerLink& link) {
+  TENON_RETURN_IF_ERROR(Check(hello));
+  Runner& runner = runners_.emplace_back(Runner{.hello = hello, .link = &link});
+  for (const v1::Device& device : runner.hello.devices()) {
+    runner.slots.push_back({.runner = &runner, .device = &device});
+  }
+  return absl::OkStatus();
+}
+
+void Fleet::Remove(const Runner& runner) {
+  runners_.erase(std::ranges::find(runners_, runner.link, &Runner::link));
+}
+
+Runner* Fleet::Find(const RunnerLink& link) {
+  const auto runner = std::ranges::find(runners_, &link, &Runner::link);
+  return runner == runners_.end() ? nullptr : &*runner;
+}
+
+Slot* Fleet::Match(const v1::RunnerSelector& selector, const v1::DeviceRequirement& requirement) {
+  Slot* busy = nullptr;
+  for (Runner& runner : runners_) {
+    for (Slot& slot : runner.slots) {
+      if (slot.lease && busy != nullptr) continue;
+      if (!slot.Suits(selector, requirement)) continue;
+      if (!slot.lease) return &slot;
+      busy = &slot;
+    }
+  }
+  return busy;
+}
+
+std::string Fleet::ExplainNoMatch(const v1::RunnerSelector& selector,
+                                  const v1::DeviceRequirement& requirement) const {
+  if (runners_.empty()) return "no runner is attached; start one with `tenon runner`";
+
+  // Those that the job selects come first: what they lack is the news.
+  std::vector<std::string> selected;
+  std::vector<std::string> others;
+  for (const Runner& runner : runners_) {
+    const std::string prefix = absl::StrCat("\n  ", runner.hello.name(), ": ");
+    if (const std::optional<std::string> reason = Mismatch(selector, runner.hello)) {
+      others.push_back(prefix + *reason);
+      continue;
+    }
+    // Of several devices, one of the right kind comes closest.
+    const auto& devices = runner.hello.devices();
+    const auto closest = std::ranges::find(devices, requirement.kind(), &v1::Device::kind);
+    selected.push_back(
+        prefix +
+        Mismatch(requirement, closest == devices.end() ? devices[0] : *closest).value_or(""));
+  }
+  selected.insert(selected.end(), others.begin(), others.end());
+
+  std::string text = "no runner matches the job:";
+  for (const std::string& line : selected | std::views::take(kMaxRunnersExplained)) text += line;
+  if (selected.size() > kMaxRunnersExplained) {
+    absl::StrAppend(&text, "\n  and ", selected.size() - kMaxRunnersExplained, " more");
+  }
+  return text;
+}
+
+}  // namespace tenon

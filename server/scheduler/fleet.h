@@ -1,0 +1,81 @@
+// The attached runners, and which of their devices suit a job.
+
+#ifndef TENON_SERVER_SCHEDULER_FLEET_H_
+#define TENON_SERVER_SCHEDULER_FLEET_H_
+
+#include <cstdint>
+#include <list>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/time/time.h"
+#include "tenon/v1/runner_service.pb.h"
+
+namespace tenon {
+
+// The server's end of a runner's stream. Its methods neither block nor call the scheduler.
+class RunnerLink {
+ public:
+  virtual ~RunnerLink() = default;
+
+  virtual void Send(v1::ServerMessage message) = 0;
+  // Ends the stream. Later calls do nothing.
+  virtual void Close(const absl::Status& status) = 0;
+};
+
+// One attempt at a job. It holds its device until the runner answers, even if the job has ended.
+struct Lease {
+  uint64_t id = 0;
+  std::string job;
+  absl::Time expiry;
+};
+
+struct Runner;
+
+// A device of a runner, which takes one job at a time.
+struct Slot {
+  const Runner* runner;
+  const v1::Device* device;
+  std::optional<Lease> lease;
+
+  bool Suits(const v1::RunnerSelector& selector, const v1::DeviceRequirement& requirement) const;
+};
+
+struct Runner {
+  v1::Hello hello;
+  RunnerLink* link;
+  std::vector<Slot> slots;
+
+  // The slot that holds this lease, or null.
+  Slot* SlotOf(uint64_t lease);
+};
+
+// Runners and their slots keep their addresses until they are removed. Not thread-safe.
+class Fleet {
+ public:
+  // Refuses a Hello as Runners.Attach says.
+  absl::Status Add(const v1::Hello& hello, RunnerLink& link);
+  void Remove(const Runner& runner);
+
+  // The runner with this link, or null.
+  Runner* Find(const RunnerLink& link);
+
+  // In the order in which they attached.
+  std::list<Runner>& runners() { return runners_; }
+
+  // A slot that suits a job, and a free one if there is any. Null if none suits it.
+  Slot* Match(const v1::RunnerSelector& selector, const v1::DeviceRequirement& requirement);
+
+  // Why Match gives null: what the job needs, and what each runner has instead.
+  std::string ExplainNoMatch(const v1::RunnerSelector& selector,
+                             const v1::DeviceRequirement& requirement) const;
+
+ private:
+  std::list<Runner> runners_;
+};
+
+}  // namespace tenon
+
+#endif  // TENON_SERVER_SCHEDULER_FLEET_H_

@@ -1,0 +1,386 @@
+#include "server/scheduler/scheduler.h"
+
+#include <deque>
+#include <filesystem>
+#include <memory>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "base/rpc/error_proto.h"
+#include "base/tensor_proto.h"
+#include "base/testing.h"
+#include "gmock/gmock.h"
+#include "google/protobuf/text_format.h"
+#include "gtest/gtest.h"
+#include "server/store/sqlite_job_store.h"
+#include "tenon/v1/artifact.pb.h"
+
+namespace tenon {
+namespace {
+
+using ::testing::AllOf;
+using ::testing::HasSubstr;
+using ::testing::IsEmpty;
+using ::testing::SizeIs;
+
+constexpr absl::Duration kLease = absl::Hours(15);
+constexpr absl::Duration kNoRunnerTimeout = absl::Hours(30);
+
+template <typename Message>
+Message Parse(const std::string& text) {
+  Message message;
+  CHECK(google::protobuf::TextFormat::ParseFromString(text, &message)) << text;
+  return message;
+}
+
+// Holds orders for the test to answer.
+struct FakeCompileQueue : CompileQueue {
+  explicit FakeCompileQueue(std::deque<CompileOrder>& orders) : orders(orders) {}
+  void Add(CompileOrder order) override { orders.push_back(std::move(order)); }
+  void Cancel(const std::string& job) override {
+    std::erase_if(orders, [&](const CompileOrder& order) { return order.job == job; });
+  }
+
+  std::deque<CompileOrder>& orders;
+};
+
+struct FakeRunner : RunnerLink {
+  void Send(v1::ServerMessage message) override {
+    if (message.has_assignment()) assignments.push_back(message.assignment());
+    if (message.has_revocation()) revoked = message.revocation().lease();
+  }
+  void Close(const absl::Status& status) override { closed = status; }
+
+  uint64_t lease() const { return assignments.at(assignments.size() - 1).lease(); }
+
+  std::vector<v1::Assignment> assignments;
+  uint64_t revoked = 0;
+  absl::Status closed;
+};
+
+class SchedulerTest : public testing::Test {
+ protected:
+  SchedulerTest() { Restart(); }
+
+  void Restart() {
+    scheduler_.reset();
+    orders_.clear();
+    journal_.reset();
+    journal_ = std::make_unique<Journal>(OpenSqliteJobStore(folder_.PathOf("jobs.db")).value());
+    scheduler_ = std::make_unique<Scheduler>(
+        Scheduler::Options{.lease = kLease,
+                           .no_runner_timeout = kNoRunnerTimeout,
+                           .now = [this] { return absl::Now() + skipped_; }},
+        *journal_, blobs_, ArtifactCache::Open(folder_.PathOf("artifacts"), blobs_).value(),
+        std::make_unique<FakeCompileQueue>(orders_));
+    CHECK_OK(scheduler_->Recover());
+  }
+
+  void Skip(absl::Duration time) {
+    skipped_ += time;
+    scheduler_->Tick();
+  }
+
+  FakeRunner& Attach(const std::string& hello = "name: 'a'", const std::string& cpu = "") {
+    FakeRunner& runner = runners_.emplace_back();
+    CHECK_OK(scheduler_->Attach(
+        Parse<v1::Hello>(absl::StrCat("protocol_version: 1 ", hello,
+                                      " devices { name: 'cpu' kind: 'cpu' architecture: 'x86_64' ",
+                                      cpu, "}")),
+        runner));
+    return runner;
+  }
+
+  v1::BlobRef Artifact(const std::string& requirement = "", const std::string& rest = "") {
+    const auto manifest = Parse<v1::Manifest>(absl::StrCat(
+        "format_version: 1 devices { requirement { kind: 'cpu' ", requirement, "} } ", rest));
+    return ToProto(blobs_.Write(manifest.SerializeAsString()).value());
+  }
+
+  absl::StatusOr<std::string> Submit(const std::string& spec, const std::string& key = "") {
+    v1::SubmitRequest request;
+    *request.mutable_spec() = Parse<v1::JobSpec>(spec);
+    request.set_idempotency_key(key);
+    return scheduler_->Submit(request);
+  }
+
+  static std::string RunSpec(const v1::BlobRef& artifact) {
+    return absl::StrCat("kind: JOB_KIND_RUN artifact { digest: '", artifact.digest(),
+                        "' size: ", artifact.size(), " } ");
+  }
+
+  static std::string SourceSpec(const std::string& kind, const std::string& compile = "") {
+    return absl::StrCat("kind: JOB_KIND_", kind, " compile { source { module {} } ", compile, "} ");
+  }
+
+  std::string Run(const std::string& rest = "") {
+    return Submit(RunSpec(Artifact()) + rest).value();
+  }
+
+  CompileOrder TakeOrder() {
+    CompileOrder order = std::move(orders_.at(0));
+    orders_.pop_front();
+    order.started();
+    return order;
+  }
+
+  // Answers the next order, and returns its spec.
+  v1::CompileSpec FinishCompile(const v1::BlobRef& artifact) {
+    const CompileOrder order = TakeOrder();
+    v1::CompileResult result;
+    *result.mutable_artifact() = artifact;
+    *result.mutable_targets() = order.spec.targets();
+    result.set_kernels(2);
+    result.set_kernels_compiled(2);
+    order.finished(result);
+    return order.spec;
+  }
+
+  // Ends the runner's latest task.
+  void Answer(const FakeRunner& runner, const absl::Status& status = absl::OkStatus()) {
+    v1::RunnerMessage message;
+    message.mutable_outcome()->set_lease(runner.lease());
+    message.mutable_outcome()->mutable_execution();
+    if (!status.ok()) *message.mutable_outcome()->mutable_error() = ToProto(status);
+    scheduler_->Receive(runner, message);
+  }
+
+  v1::Job Get(const std::string& id) { return journal_->store().Get(id).value(); }
+
+  std::string NotesOf(const std::string& id) {
+    const EventPage page = journal_->store().Events(id, 0, 100).value();
+    std::string notes;
+    for (const v1::JobEvent& event : page.events) notes += event.note();
+    return notes;
+  }
+
+  ScratchFolder folder_;
+  const BlobFolder blobs_ = BlobFolder::Open(folder_.PathOf("blobs")).value();
+  absl::Duration skipped_;
+  std::deque<CompileOrder> orders_;
+  std::deque<FakeRunner> runners_;
+  std::unique_ptr<Journal> journal_;
+  std::unique_ptr<Scheduler> scheduler_;
+};
+
+TEST_F(SchedulerTest, ResolvesABareTargetFromTheRunnerThatMatches) {
+  Attach("name: 'other'");
+  const std::string job = Submit(SourceSpec("RUN") + "runner { name: 'a' }").value();
+  EXPECT_THAT(orders_, IsEmpty());
+
+  const FakeRunner& runner = Attach("name: 'a'", "l1_cache_bytes: 12345");
+  EXPECT_THAT(FinishCompile(Artifact()).targets().targets(0), HasSubstr("12345"));
+  EXPECT_EQ(Get(job).state(), v1::JOB_STATE_RUNNING);
+  Answer(runner);
+  EXPECT_EQ(Get(job).result().execution().runner(), "a");
+  EXPECT_EQ(Get(job).result().compile().kernels(), 2);
+}
+
+TEST_F(SchedulerTest, CompilesWithNoRunnerAndSaysForWhat) {
+  const std::string job = Submit(SourceSpec("COMPILE")).value();
+  EXPECT_THAT(FinishCompile(Artifact()).targets().targets(0), HasSubstr("x86-64-v3"));
+  EXPECT_EQ(Get(job).state(), v1::JOB_STATE_DONE);
+  EXPECT_THAT(NotesOf(job), HasSubstr("means x86-64-v3"));
+}
+
+TEST_F(SchedulerTest, CachesAnArtifactWhileItsBlobsLast) {
+  const BlobId weights = blobs_.Write("weights").value();
+  const v1::BlobRef artifact = Artifact("", absl::StrCat("program { constants { blob { digest: '",
+                                                         weights.digest, "' size: 7 } } }"));
+  ASSERT_THAT(Submit(SourceSpec("COMPILE")), IsOk());
+  FinishCompile(artifact);
+
+  const v1::CompileResult hit = Get(Submit(SourceSpec("COMPILE")).value()).result().compile();
+  EXPECT_EQ(hit.artifact().digest(), artifact.digest());
+  EXPECT_EQ(hit.kernels_compiled(), 0);
+  EXPECT_THAT(orders_, IsEmpty());
+
+  ASSERT_THAT(Submit(SourceSpec("COMPILE", "no_cache: true")), IsOk());
+  EXPECT_THAT(orders_, SizeIs(1));
+  std::filesystem::remove(blobs_.PathOf(weights.digest));
+  ASSERT_THAT(Submit(SourceSpec("COMPILE")), IsOk());
+  EXPECT_THAT(orders_, SizeIs(2));
+}
+
+TEST_F(SchedulerTest, BindsTheTypesOfInputsAndTheValuesOfSmallIntegers) {
+  const std::string inputs = absl::StrCat(
+      "inputs { name: 'x' tensor { type { dtype: 'float16' shape: 1 } data: 'ab' } }",
+      "inputs { tensor { type { dtype: 'int8' shape: 2 } data: 'cd' } }",
+      "inputs { tensor { type { dtype: 'int8' shape: 65 } data: '", std::string(65, 'e'), "' } }");
+  ASSERT_THAT(Submit(SourceSpec("COMPILE", "inputs { name: 'x' type { shape: 1 } }") + inputs),
+              IsOk());
+  const v1::CompileSpec spec = TakeOrder().spec;
+  ASSERT_EQ(spec.inputs_size(), 3);
+  EXPECT_EQ(spec.inputs(0).type().dtype(), "float16");
+  EXPECT_FALSE(spec.inputs(0).has_data());
+  EXPECT_EQ(spec.inputs(1).data(), "cd");
+  EXPECT_FALSE(spec.inputs(2).has_data());
+
+  EXPECT_THAT(Submit(SourceSpec("COMPILE", "inputs { name: 'x' type { shape: 5 } }") + inputs),
+              IsInputFaultWith("has the shape [1], but its shape is also stated as [5]"));
+}
+
+TEST_F(SchedulerTest, CompilesTheReferenceForACheckWithNothingExpected) {
+  const FakeRunner& runner = Attach();
+  ASSERT_THAT(Submit(SourceSpec("CHECK")), IsOk());
+  const v1::BlobRef reference = Artifact("", "reference: true");
+  EXPECT_FALSE(FinishCompile(Artifact()).reference());
+  EXPECT_TRUE(FinishCompile(reference).reference());
+  ASSERT_THAT(runner.assignments, SizeIs(1));
+  EXPECT_EQ(runner.assignments[0].task().artifact().digest(), Artifact().digest());
+  EXPECT_EQ(runner.assignments[0].task().reference().digest(), reference.digest());
+}
+
+TEST_F(SchedulerTest, GivesADeviceOneJobAtATimeOldestFirst) {
+  const FakeRunner& runner = Attach();
+  const std::vector<std::string> jobs = {Run(), Run(), Run()};
+  EXPECT_THAT(Get(jobs[2]).waiting(), HasSubstr("busy"));
+  for (size_t i = 0; i < jobs.size(); ++i) {
+    ASSERT_THAT(runner.assignments, SizeIs(i + 1));
+    EXPECT_EQ(runner.assignments[i].job(), jobs[i]);
+    Answer(runner);
+  }
+  EXPECT_EQ(Get(jobs[2]).state(), v1::JOB_STATE_DONE);
+}
+
+TEST_F(SchedulerTest, NamesBothSidesOfEachMismatch) {
+  Attach("name: 'a' labels { key: 'pool' value: 'day' }", "features: 'avx2'");
+  const auto reason = [&](const std::string& requirement, const std::string& rest = "") {
+    return Get(Submit(RunSpec(Artifact(requirement)) + rest).value()).waiting();
+  };
+  EXPECT_THAT(reason("features: ['avx2', 'avx512f']"),
+              HasSubstr("a: the job needs avx512f, which its cpu lacks; that has avx2"));
+  EXPECT_THAT(reason("architecture: 'aarch64'"), HasSubstr("needs aarch64, and its cpu is x86_64"));
+  EXPECT_THAT(reason("", "runner { name: 'b' }"),
+              HasSubstr("a: the job asks for the runner \"b\""));
+  EXPECT_THAT(reason("", "runner { labels { key: 'pool' value: 'night' } }"),
+              HasSubstr("pool=night, and it has pool=day"));
+}
+
+TEST_F(SchedulerTest, GivesUpOnAnUnmatchedJobUnlessItIsDetachedOrHasATimeout) {
+  const std::string plain = Run();
+  const std::string detached = Run("detached: true");
+  const std::string timed = Run("timeout_ms: 18446744073709551615");
+  Skip(kNoRunnerTimeout / 2);
+  EXPECT_EQ(Get(plain).state(), v1::JOB_STATE_QUEUED);
+  Skip(kNoRunnerTimeout);
+  EXPECT_THAT(Get(plain).error().message(), HasSubstr("after 30h, no runner is attached"));
+  EXPECT_EQ(Get(detached).state(), v1::JOB_STATE_QUEUED);
+  EXPECT_EQ(Get(timed).state(), v1::JOB_STATE_QUEUED);
+}
+
+TEST_F(SchedulerTest, KeepsAJobForAsLongAsHeartbeatsRenewItsLease) {
+  const FakeRunner& first = Attach();
+  const std::string job = Run();
+  const std::string behind = Run("runner { name: 'a' }");
+  const FakeRunner& second = Attach("name: 'b'");
+  for (int beat = 0; beat < 10; ++beat) {
+    Skip(kLease / 2);
+    scheduler_->Receive(
+        first, Parse<v1::RunnerMessage>(absl::StrCat("heartbeat { leases: ", first.lease(), "}")));
+  }
+  EXPECT_THAT(second.assignments, IsEmpty());
+  EXPECT_THAT(Get(behind).waiting(), HasSubstr("busy"));
+
+  Skip(kLease);
+  EXPECT_THAT(first.closed.message(), HasSubstr("did not renew a lease"));
+  EXPECT_THAT(Get(behind).waiting(), HasSubstr("no runner matches"));
+  Answer(first);
+  EXPECT_EQ(Get(job).state(), v1::JOB_STATE_RUNNING);
+  Answer(second);
+  EXPECT_EQ(Get(job).result().execution().runner(), "b");
+}
+
+TEST_F(SchedulerTest, RetriesFarmFaultsABoundedNumberOfTimes) {
+  const std::string lost = Run();
+  for (int attempt = 0; attempt < 3; ++attempt) scheduler_->Detach(Attach());
+  EXPECT_EQ(Get(lost).error().message(), "gave up after 3 attempts: runner a disconnected");
+
+  const std::string killer = Submit(SourceSpec("COMPILE")).value();
+  for (int attempt = 0; attempt < 3; ++attempt)
+    TakeOrder().finished(absl::AbortedError("signal 11"));
+  EXPECT_THAT(orders_, IsEmpty());
+  EXPECT_THAT(Get(killer).error().message(), HasSubstr("signal 11"));
+}
+
+TEST_F(SchedulerTest, NeverRetriesAnInputFault) {
+  const FakeRunner& runner = Attach();
+  const std::string job = Run();
+  Answer(runner, absl::UnavailableError("hiccup"));
+  Answer(runner, absl::OutOfRangeError("index 9"));
+  EXPECT_THAT(runner.assignments, SizeIs(2));
+  EXPECT_EQ(FromProto(Get(job).error()), absl::OutOfRangeError("index 9"));
+}
+
+TEST_F(SchedulerTest, FreesACancelledJobsDeviceOnlyWhenTheRunnerAnswers) {
+  const FakeRunner& runner = Attach();
+  const std::string cancelled = Run();
+  const std::string next = Run();
+  scheduler_->Cancel(cancelled);
+  EXPECT_EQ(runner.revoked, runner.lease());
+  EXPECT_EQ(Get(next).state(), v1::JOB_STATE_QUEUED);
+  Answer(runner);
+  EXPECT_EQ(Get(cancelled).state(), v1::JOB_STATE_CANCELLED);
+  EXPECT_EQ(Get(next).state(), v1::JOB_STATE_RUNNING);
+}
+
+TEST_F(SchedulerTest, NamesTheStageAndTheLimitOfATimeout) {
+  const std::string job = Submit(SourceSpec("COMPILE") + "timeout_ms: 3600000").value();
+  const CompileOrder order = TakeOrder();
+  order.progressed(Parse<v1::Progress>("stage: 'fuse'"));
+  Skip(absl::Hours(2));
+  order.finished(absl::AbortedError("killed"));
+  EXPECT_EQ(FromProto(Get(job).error()),
+            absl::DeadlineExceededError("the job passed its timeout of 1h while compiling (fuse)"));
+  EXPECT_THAT(orders_, IsEmpty());
+}
+
+TEST_F(SchedulerTest, TakesUpUnfinishedJobsWithTheTargetsThatTheyHad) {
+  Attach("name: 'a'", "l1_cache_bytes: 12345");
+  const std::string job = Submit(SourceSpec("RUN")).value();
+  FinishCompile(Artifact());
+  Restart();
+  EXPECT_EQ(Get(job).state(), v1::JOB_STATE_QUEUED);
+  Answer(Attach("name: 'b'"));
+  EXPECT_THAT(Get(job).result().compile().targets().host(), HasSubstr("12345"));
+}
+
+TEST_F(SchedulerTest, MakesOneJobForOneIdempotencyKey) {
+  const std::string job = Submit(SourceSpec("COMPILE"), "key").value();
+  EXPECT_EQ(Submit(SourceSpec("COMPILE"), "key").value(), job);
+  EXPECT_THAT(orders_, SizeIs(1));
+  EXPECT_THAT(Submit(SourceSpec("RUN"), "key"), IsInputFaultWith("spec is different"));
+}
+
+TEST_F(SchedulerTest, RefusesMalformedJobs) {
+  const std::pair<std::string, std::string> cases[] = {
+      {"", "kind must be"},
+      {"kind: JOB_KIND_RUN", "no model"},
+      {"kind: JOB_KIND_RUN compile {}", "no source"},
+      {"kind: JOB_KIND_RUN artifact { digest: '../x' }", "not a SHA-256 digest"},
+      {RunSpec(ToProto(blobs_.Write("<html>").value())), "not a tenon.v1.Manifest"},
+      {RunSpec(Artifact("", "devices {}")), "needs 2 devices"},
+      {SourceSpec("RUN", "targets { targets: 'abacus' }"), "abacus"},
+      {SourceSpec("RUN") + "inputs { name: 'x' tensor { type { dtype: 'int32' } data: 'a' } }",
+       "input \"x\": a tensor of type int32[] needs 4 bytes"},
+      {SourceSpec("CHECK") + "check { rtol: nan }", "tolerance"},
+      {SourceSpec("RUN") + "tags { key: '" + std::string(3000, 'k') + "' }", "the limit is"},
+  };
+  for (const auto& [spec, message] : cases) EXPECT_THAT(Submit(spec), IsInputFaultWith(message));
+
+  const std::string absent = Digest("absent");
+  const std::string constant = "program { constants { blob { digest: '" + absent + "' } } }";
+  EXPECT_THAT(Submit(RunSpec(Artifact("", constant))).status().message(),
+              AllOf(HasSubstr(absent), HasSubstr("upload it first")));
+  EXPECT_THAT(journal_->store().Unfinished().value(), IsEmpty());
+}
+
+TEST_F(SchedulerTest, RefusesARunnerOfAnotherProtocolVersion) {
+  FakeRunner runner;
+  EXPECT_THAT(scheduler_->Attach(Parse<v1::Hello>("protocol_version: 7"), runner).message(),
+              HasSubstr("version 7, and the server version 1"));
+}
+
+}  // namespace
+}  // namespace tenon

@@ -1,0 +1,19 @@
+package(default_visibility = ["//server:__subpackages__"])
+
+cc_library(
+    name = "services",
+    srcs = [
+        "blob_service.cc",
+        "job_service.cc",
+        "runner_service.cc",
+    ],
+    hdrs = ["services.h"],
+    deps = [
+        "//base/rpc:channel",
+        "//proto:blob_service_grpc",
+        "//proto:job_service_grpc",
+        "//proto:runner_service_grpc",
+        "//server:held_blobs",
+        "//server/scheduler",
+    ],
+)

@@ -1,0 +1,27 @@
+// The gRPC services of proto/tenon/v1. What they are given must outlast them.
+//
+// Calls that end by themselves are synchronous. Streams that stay open for as long as a job or a
+// runner does use the callback API, and so hold no thread.
+
+#ifndef TENON_SERVER_SERVICES_SERVICES_H_
+#define TENON_SERVER_SERVICES_SERVICES_H_
+
+#include <memory>
+
+namespace grpc {
+class Service;
+}  // namespace grpc
+
+namespace tenon {
+
+class BlobFolder;
+class Journal;
+class Scheduler;
+
+std::unique_ptr<grpc::Service> MakeBlobService(const BlobFolder& blobs);
+std::unique_ptr<grpc::Service> MakeJobService(Scheduler& scheduler, Journal& journal);
+std::unique_ptr<grpc::Service> MakeRunnerService(Scheduler& scheduler);
+
+}  // namespace tenon
+
+#endif  // TENON_SERVER_SERVICES_SERVICES_H_
