@@ -51,7 +51,7 @@ def _parser() -> argparse.ArgumentParser:
 def _bench(suite: str | None) -> int:
     variables = os.environ | {"TENON_BIN": str(bazel.build_programs())}
     if suite in (None, "matmul"):
-        bazel.output("build", "//bench:fma_peak")
+        bazel.output("build", "//bench:beside_fma_peak")
     if suite != "matmul":
         variables["TENON_MODELS"] = str(fetch_models())
     suites = [suite] if suite else _SUITES

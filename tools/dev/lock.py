@@ -18,7 +18,7 @@ def lock_environment(name: str) -> None:
         # The solver writes beside the file that it is given.
         wishes = shutil.copy(ENVIRONMENTS / f"{name}.yml", scratch)
         prefix = Path(scratch, name)
-        create = [solver, "create", "--yes", "--quiet", "--override-channels"]
+        create = [solver, "create", "--yes", "--override-channels"]
         subprocess.run([*create, "-c", "conda-forge", "-p", prefix, "-f", wishes], check=True)
         conda_pins, pip_pins = _installed_packages(prefix)
     _write_pins(ENVIRONMENTS / f"{name}.lock", conda_pins)

@@ -26,7 +26,7 @@ def run_all_tests(*, models: bool) -> int:
         except (DevError, subprocess.CalledProcessError) as error:
             print(f"dev: the Python tests could not start: {error}")
             status = 1
-        tally += _count_cases(report, succeeded=status == 0)
+        tally += count_cases(report, succeeded=status == 0)
     print(f"{tally['passed']} passed, {tally['failed']} failed, {tally['skipped']} skipped")
     return 1 if tally["failed"] else 0
 
@@ -47,13 +47,13 @@ def _bazel_tests(events_file: Path) -> Counter[str]:
         if result := event.get("testResult"):
             files = {file["name"]: file["uri"] for file in result.get("testActionOutput", [])}
             report = Path(unquote(urlparse(files.get("test.xml", "")).path))
-            tally += _count_cases(report, succeeded=result["status"] == "PASSED")
+            tally += count_cases(report, succeeded=result["status"] == "PASSED")
     if status != 0 and not tally["failed"]:
         tally["failed"] = 1  # Something did not build.
     return tally
 
 
-def _count_cases(report: Path, *, succeeded: bool) -> Counter[str]:
+def count_cases(report: Path, *, succeeded: bool) -> Counter[str]:
     """Counts a JUnit report's cases. A run that failed without saying so there counts once."""
     try:
         cases = ElementTree.parse(report).iter("testcase")

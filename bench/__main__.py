@@ -1,0 +1,35 @@
+"""Runs the named suites and prints their tables. ./dev bench starts it; see docs/benchmark.md."""
+
+import os
+import re
+import sys
+import tempfile
+from pathlib import Path
+
+import onnxruntime
+
+from bench.compile_time import measure_compile_time
+from bench.matmul import measure_matmul
+from bench.memory import measure_memory
+from bench.models import measure_models
+from bench.suite import Setting
+
+_SUITES = {
+    "models": measure_models,
+    "matmul": measure_matmul,
+    "compile": measure_compile_time,
+    "memory": measure_memory,
+}
+
+
+def main() -> None:
+    cpu = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())[0]
+    print(f"{cpu}, {len(os.sched_getaffinity(0))} cores; ONNX Runtime {onnxruntime.__version__}")
+    for name in sys.argv[1:]:
+        print(f"\n### {name.capitalize()}\n", flush=True)
+        with tempfile.TemporaryDirectory() as scratch:
+            print(_SUITES[name](Setting(Path(scratch))), flush=True)
+
+
+if __name__ == "__main__":
+    main()

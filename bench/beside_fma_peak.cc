@@ -1,0 +1,120 @@
+// Times an artifact on one thread, in turns with a loop of nothing but fused multiply-adds. A
+// core's speed drifts, so only neighbouring measurements can be compared.
+//
+//   beside_fma_peak MODEL.tenon SCRATCH_FOLDER PAIRS
+//
+// Each pair prints a line: the core's peak in FLOP/s, then the seconds of one call of the model.
+
+#include <chrono>
+#include <cstdint>
+#include <cstdio>
+#include <random>
+#include <string>
+#include <vector>
+
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_format.h"
+#include "base/blob_folder.h"
+#include "base/formats/artifact_file.h"
+#include "base/formats/manifest.h"
+#include "base/status.h"
+#include "base/tensor.h"
+#include "runner/devices/cpu/cpu_device.h"
+#include "runner/vm/model.h"
+#include "tenon/v1/artifact.pb.h"
+
+namespace tenon {
+namespace {
+
+// More independent chains than latency times ports (4 x 2), and few enough for 16 registers.
+constexpr int kChains = 12;
+// About 20 ms, so that both halves of a pair meet as many interruptions.
+constexpr int64_t kSteps = 10'000'000;
+
+// The compiler can neither know these values nor drop what is stored to them.
+volatile float factor = 0.5f;
+volatile float sink = 1.0f;
+
+// Returns the number of floating-point operations that it did.
+template <int kLanes>
+[[gnu::always_inline]] inline double RunChains() {
+  using Vector = float __attribute__((ext_vector_type(kLanes)));
+  const Vector scale = factor;
+  const Vector offset = factor;
+  Vector chains[kChains];
+  for (Vector& chain : chains) chain = factor;
+  for (int64_t step = 0; step < kSteps; ++step) {
+#pragma clang loop unroll(full)
+    for (Vector& chain : chains) chain = __builtin_elementwise_fma(chain, scale, offset);
+  }
+  for (const Vector& chain : chains) {
+    for (int lane = 0; lane < kLanes; ++lane) sink = chain[lane];
+  }
+  return 2.0 * kSteps * kChains * kLanes;
+}
+
+[[gnu::target("avx512f"), clang::min_vector_width(512)]] double RunChainsAvx512() {
+  return RunChains<16>();
+}
+
+[[gnu::target("avx2,fma")]] double RunChainsAvx2() { return RunChains<8>(); }
+
+double MeasurePeakFlops() {
+  const auto start = std::chrono::steady_clock::now();
+  const double operations = __builtin_cpu_supports("avx512f") ? RunChainsAvx512() : RunChainsAvx2();
+  const std::chrono::duration<double> spent = std::chrono::steady_clock::now() - start;
+  return operations / spent.count();
+}
+
+absl::StatusOr<runner::Model> Load(const std::string& path, const std::string& scratch,
+                                   runner::CpuDevice& cpu) {
+  TENON_ASSIGN_OR_RETURN(const ArtifactFile file, ArtifactFile::Open(path));
+  TENON_ASSIGN_OR_RETURN(const BlobFolder blobs, BlobFolder::Open(scratch));
+  for (const BlobId& blob : file.blobs()) {
+    TENON_ASSIGN_OR_RETURN(const std::string bytes, file.Read(blob));
+    TENON_RETURN_IF_ERROR(blobs.Write(bytes).status());
+  }
+  TENON_ASSIGN_OR_RETURN(const v1::Manifest manifest, ParseManifest(file.manifest()));
+  return runner::Model::Load(manifest, blobs, cpu);
+}
+
+// Zeros would draw less power, and so flatter the model.
+std::vector<Tensor> RandomInputs(const runner::Model& model) {
+  std::mt19937 engine(0);
+  std::normal_distribution<double> normal;
+  std::vector<Tensor> inputs;
+  for (const auto& port : model.signature().inputs) {
+    Tensor& input = inputs.emplace_back(port.type);
+    for (int64_t i = 0; i < input.element_count(); ++i) input.SetDouble(i, normal(engine));
+  }
+  return inputs;
+}
+
+absl::Status Run(const std::vector<std::string>& arguments) {
+  int pairs = 0;
+  if (arguments.size() != 3 || !absl::SimpleAtoi(arguments[2], &pairs)) {
+    return InputError("usage: beside_fma_peak MODEL.tenon SCRATCH_FOLDER PAIRS");
+  }
+  if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) {
+    return Unsupported("measuring the peak needs AVX2 and FMA, which this processor lacks");
+  }
+  const auto cpu = runner::CpuDevice::Create();
+  TENON_ASSIGN_OR_RETURN(runner::Model model, Load(arguments[0], arguments[1], *cpu));
+  TENON_RETURN_IF_ERROR(model.Bind(RandomInputs(model)));
+  TENON_RETURN_IF_ERROR(model.Time(/*calls=*/3).status());  // Warms it up.
+  for (int pair = 0; pair < pairs; ++pair) {
+    const double peak = MeasurePeakFlops();
+    TENON_ASSIGN_OR_RETURN(const double seconds, model.Time(/*calls=*/1));
+    absl::PrintF("%.6e %.6e\n", peak, seconds);
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+}  // namespace tenon
+
+int main(int argc, char** argv) {
+  const absl::Status status = tenon::Run({argv + 1, argv + argc});
+  if (!status.ok()) absl::FPrintF(stderr, "%s\n", status.message());
+  return status.ok() ? 0 : 1;
+}

@@ -1,0 +1,44 @@
+"""The real models, which ./dev test --models downloads."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+from bench.memory import footprint
+from bench.suite import Setting
+from tools.models.agreement import REAL_MODEL_TOLERANCE
+from tools.models.catalog import MODELS
+from tools.models.inputs import inputs_for
+from tools.models.retrained import write_with_other_weights
+
+pytestmark = pytest.mark.skipif("TENON_MODELS" not in os.environ, reason="needs --models")
+
+
+def path_of(name):
+    return Path(os.environ["TENON_MODELS"], name, "model.onnx")
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_agrees_with_onnxruntime(assert_agrees, name):
+    assert_agrees(path_of(name), inputs_for(MODELS[name]), tolerance=REAL_MODEL_TOLERANCE)
+
+
+def test_resnet50_compiles_each_kernel_once(farm, tmp_path):
+    model = path_of("resnet50-torchscript")
+    retrained = write_with_other_weights(model, tmp_path / "retrained.onnx")
+    first, again, other, afresh = (
+        farm.json("compile", *arguments, "--dim", "batch=1")
+        for arguments in ([model], [model], [retrained], [model, "--no-cache"])
+    )
+    assert again["kernels_compiled"] == other["kernels_compiled"] == 0
+    assert afresh["kernels_compiled"] == afresh["kernels"]
+    assert first["artifact"] == again["artifact"] == afresh["artifact"] != other["artifact"]
+
+
+def test_the_runner_stays_within_its_memory(tmp_path):
+    setting = Setting(tmp_path)
+    for workload in setting.workloads():
+        with setting.cold_farm(workload.title) as farm:
+            use = footprint(farm, workload)
+        assert use.peak < use.limit, workload.title
