@@ -44,6 +44,7 @@ absl::Status BeDaemon(ServerOptions options) {
 
 int Main(int argc, char** argv) {
   CLI::App app("Compiles models, and gives them to the runners that attach.", "tenon serve");
+  app.usage("Usage: tenon serve [OPTIONS]");
   ServerOptions options;
   app.add_option("--listen", options.listen, "The address to serve; port 0 picks a free one")
       ->type_name("HOST:PORT")
@@ -58,7 +59,7 @@ int Main(int argc, char** argv) {
       "--private", options.temporary_queue,
       "Keep jobs in memory alone, so that servers can share a data folder; log only problems");
   app.add_option("--workers", options.workers, "The most compiles at once")
-      ->check(CLI::Range(1, 256))
+      ->check(CLI::Range(1, 256).description(""))
       ->type_name("N")
       ->capture_default_str();
   AddDuration(app, "--compile-timeout", options.compile_timeout,

@@ -1,0 +1,18 @@
+cc_test(
+    name = "farm_test",
+    size = "medium",
+    srcs = ["farm_test.cc"],
+    data = [
+        "//runner:tenon-runner",
+        "//server:tenon-server",
+    ],
+    deps = [
+        "//base:blob",
+        "//base:testing",
+        "//base/process",
+        "//proto:blob_service_grpc",
+        "//proto:job_service_grpc",
+        "//proto:runner_service_grpc",
+        "@toolchain//:gtest_main",
+    ],
+)
