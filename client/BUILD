@@ -1,0 +1,63 @@
+package(default_visibility = ["//visibility:public"])
+
+cc_library(
+    name = "model",
+    srcs = [
+        "model.cc",
+        "module_file.cc",
+        "module_file.h",
+        "onnx_model.cc",
+        "onnx_model.h",
+    ],
+    hdrs = [
+        "local_blob.h",
+        "model.h",
+    ],
+    deps = [
+        "//base:tensor_proto",
+        "//base/formats:artifact_file",
+        "//base/formats:onnx",
+        "//proto:compile",
+    ],
+)
+
+cc_library(
+    name = "job_request",
+    srcs = ["job_request.cc"],
+    hdrs = ["job_request.h"],
+    deps = [
+        ":model",
+        "//proto:job",
+    ],
+)
+
+cc_library(
+    name = "client",
+    srcs = [
+        "client.cc",
+        "private_farm.cc",
+    ],
+    hdrs = [
+        "client.h",
+        "private_farm.h",
+    ],
+    deps = [
+        ":job_request",
+        "//base/home",
+        "//base/process",
+        "//base/rpc:blob_client",
+        "//base/rpc:error_proto",
+        "//proto:job_service_grpc",
+    ],
+)
+
+cc_test(
+    name = "client_test",
+    size = "small",
+    srcs = ["client_test.cc"],
+    deps = [
+        ":client",
+        "//base:testing",
+        "@toolchain//:gtest_main",
+    ],
+)

@@ -1,0 +1,79 @@
+cc_library(
+    name = "arguments",
+    srcs = [
+        "arguments.cc",
+        "check_cases.cc",
+        "flag_values.cc",
+        "tensor_arguments.cc",
+    ],
+    hdrs = [
+        "arguments.h",
+        "check_cases.h",
+        "flag_values.h",
+        "tensor_arguments.h",
+    ],
+    deps = [
+        ":exit_status",
+        "//base/formats:tensor_file",
+        "//client:job_request",
+        "@toolchain//:cli11",
+    ],
+)
+
+cc_library(
+    name = "exit_status",
+    hdrs = ["exit_status.h"],
+    deps = ["//base:status"],
+)
+
+cc_library(
+    name = "reports",
+    srcs = [
+        "progress_display.cc",
+        "reports.cc",
+        "text_layout.cc",
+    ],
+    hdrs = [
+        "progress_display.h",
+        "reports.h",
+        "text_layout.h",
+    ],
+    deps = [
+        ":exit_status",
+        "//base:tensor",
+        "//proto:job_service",
+        "@toolchain//:json",
+    ],
+)
+
+cc_binary(
+    name = "tenon",
+    srcs = [
+        "check_command.cc",
+        "check_command.h",
+        "commands.cc",
+        "commands.h",
+        "farm.cc",
+        "farm.h",
+        "main.cc",
+    ],
+    visibility = ["//visibility:public"],
+    deps = [
+        ":arguments",
+        ":reports",
+        "//base/process",
+        "//client",
+    ],
+)
+
+cc_test(
+    name = "cli_test",
+    size = "small",
+    srcs = ["cli_test.cc"],
+    deps = [
+        ":arguments",
+        ":reports",
+        "//base:testing",
+        "@toolchain//:gtest_main",
+    ],
+)

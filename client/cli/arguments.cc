@@ -1,0 +1,213 @@
+#include "client/cli/arguments.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "CLI/CLI.hpp"
+#include "base/status.h"
+#include "client/cli/flag_values.h"
+
+namespace tenon::cli {
+namespace {
+
+// CLI11 reports what is wrong with a command line by exceptions, which ParseArguments catches.
+template <typename T>
+T ValueOrThrow(const std::string& flag, absl::StatusOr<T> value) {
+  if (!value.ok()) throw CLI::ValidationError(flag, std::string(value.status().message()));
+  return *std::move(value);
+}
+
+template <typename Target, typename Parse>
+CLI::Option* AddParsed(CLI::App& app, const std::string& flag, Target& target, Parse parse,
+                       const std::string& help) {
+  return app.add_option_function<std::string>(
+      flag,
+      [flag, &target, parse](const std::string& text) { target = ValueOrThrow(flag, parse(text)); },
+      help);
+}
+
+// Each use of the flag takes one value, so that a MODEL may follow it.
+CLI::Option* AddRepeated(CLI::App& app, const std::string& flag, std::vector<std::string>& values,
+                         const std::string& help) {
+  return app.add_option(flag, values, help)->allow_extra_args(false);
+}
+
+template <typename Map, typename Parse>
+CLI::Option* AddMap(CLI::App& app, const std::string& flag, Map& map, Parse parse,
+                    const std::string& help) {
+  const auto fill = [flag, &map, parse](const std::vector<std::string>& texts) {
+    for (const std::string& text : texts) {
+      const auto [key, value] = ValueOrThrow(flag, parse(text));
+      if (map.emplace(key, value).first->second != value) {
+        throw CLI::ValidationError(flag, absl::StrCat("\"", key, "\" is given two values"));
+      }
+    }
+  };
+  return app.add_option_function<std::vector<std::string>>(flag, fill, help)
+      ->allow_extra_args(false);
+}
+
+CLI::App& AddCommand(CLI::App& app, Arguments& arguments, Command command, const std::string& name,
+                     const std::string& help) {
+  CLI::App& sub = *app.add_subcommand(name, help);
+  sub.callback([&arguments, command] { arguments.command = command; });
+  sub.add_option("--server", arguments.server, "The server; without one, a private farm")
+      ->type_name("HOST:PORT")
+      ->envname("TENON_SERVER");
+  sub.add_flag("--json", arguments.json, "Print one JSON object on standard output");
+  return sub;
+}
+
+void AddModel(CLI::App& app, Arguments& arguments) {
+  app.add_option_function<std::string>(
+         "MODEL", [&arguments](const std::string& path) { arguments.models = {path}; },
+         "An .onnx file, a module as .pb or .txtpb, or a compiled .tenon file")
+      ->type_name("")
+      ->required();
+}
+
+void AddCompileFlags(CLI::App& app, CompileOptions& options) {
+  AddRepeated(app, "--target", options.targets, "What to generate code for; by default, llvm")
+      ->type_name("TARGET");
+  AddParsed(app, "--host", options.host, ParseText, "The host's target")->type_name("TARGET");
+  AddParsed(app, "--default-device", options.default_device, ParseText,
+            "Where unplaced operators go")
+      ->type_name("KIND[:ID]");
+  AddMap(app, "--shape", options.shapes, ParseNamedShape, "The shape of an input")
+      ->type_name("NAME=1x3x8");
+  AddMap(app, "--dim", options.dimensions, ParseDimension, "The extent of an open dimension")
+      ->type_name("NAME=N");
+  app.add_flag("--no-cache", options.no_cache, "Compile every kernel afresh");
+}
+
+void AddJobFlags(CLI::App& app, Arguments& arguments) {
+  JobRequest& request = arguments.request;
+  AddRepeated(app, "--input", arguments.input_files, "Inputs: .npy, .npz, .safetensors or .pb")
+      ->type_name("[NAME=]FILE");
+  AddCompileFlags(app, request.compile);
+  AddParsed(app, "--runner", request.runner, ParseText, "The name that the runner must have")
+      ->type_name("NAME");
+  AddMap(app, "--label", request.labels, ParseKeyValue, "A label that the runner must have")
+      ->type_name("K=V");
+  AddMap(app, "--tag", request.tags, ParseKeyValue, "A tag to find the job by")->type_name("K=V");
+  AddParsed(app, "--timeout", request.timeout, ParseDuration, "A deadline, such as 90s or 5m")
+      ->type_name("DURATION");
+  app.add_flag("--detach", request.detached, "Print the job's id and return");
+}
+
+void AddThreads(CLI::App& app, JobRequest& request) {
+  AddParsed(app, "--threads", request.threads, ParseCount, "CPU threads; by default, all")
+      ->type_name("N");
+}
+
+void AddSeed(CLI::App& app, JobRequest& request) {
+  AddParsed(app, "--seed", request.seed, ParseSeed, "Seeds the inputs that are not given")
+      ->type_name("N");
+}
+
+CLI::Option* AddOutput(CLI::App& app, Arguments& arguments, const std::string& help) {
+  return app.add_option("-o,--output", arguments.output, help)->type_name("FILE");
+}
+
+void AddJobCommands(CLI::App& app, Arguments& arguments) {
+  JobRequest& request = arguments.request;
+
+  CLI::App& compile = AddCommand(app, arguments, Command::kCompile, "compile", "Compile a model");
+  AddModel(compile, arguments);
+  AddJobFlags(compile, arguments);
+  AddOutput(compile, arguments, "Save the artifact as a .tenon file")->excludes("--detach");
+  AddParsed(compile, "--emit", request.compile.emit, ParseText,
+            "Print a stage, such as graph, fused, loops, llvm, asm, bytecode or proto")
+      ->type_name("STAGE");
+
+  CLI::App& run = AddCommand(app, arguments, Command::kRun, "run", "Call a model on given inputs");
+  AddModel(run, arguments);
+  AddJobFlags(run, arguments);
+  AddThreads(run, request);
+  AddOutput(run, arguments, "Save the outputs as .npz or .safetensors")->excludes("--detach");
+
+  CLI::App& check = AddCommand(app, arguments, Command::kCheck, "check",
+                               "Compare outputs with expected ones, or with the float64 reference");
+  check.add_option("MODEL", arguments.models, "Models, folders in ONNX's test layout, or suites")
+      ->type_name("")
+      ->required();
+  AddJobFlags(check, arguments);
+  AddThreads(check, request);
+  AddSeed(check, request);
+  AddRepeated(check, "--expect", arguments.expected_files, "The expected outputs")
+      ->type_name("[NAME=]FILE");
+  AddParsed(check, "--rtol", request.rtol, ParseTolerance, "The relative tolerance")
+      ->type_name("R");
+  AddParsed(check, "--atol", request.atol, ParseTolerance, "The absolute tolerance")
+      ->type_name("A");
+
+  CLI::App& bench = AddCommand(app, arguments, Command::kBench, "bench", "Time a model");
+  AddModel(bench, arguments);
+  AddJobFlags(bench, arguments);
+  AddThreads(bench, request);
+  AddSeed(bench, request);
+  bench.add_flag("--profile", request.profile, "Time each kernel too");
+}
+
+void AddFarmCommands(CLI::App& app, Arguments& arguments) {
+  const auto add_id = [&arguments](CLI::App& sub) {
+    return AddParsed(sub, "ID", arguments.job, ParseText, "The job's id")->type_name("");
+  };
+
+  CLI::App& jobs = AddCommand(app, arguments, Command::kJobs, "jobs", "List jobs, or show one");
+  add_id(jobs);
+  AddMap(jobs, "--tag", arguments.request.tags, ParseKeyValue, "Only jobs with this tag")
+      ->type_name("K=V")
+      ->excludes("ID");
+  AddParsed(jobs, "--since", arguments.since, ParseDuration, "Only jobs this recent, such as 2h")
+      ->type_name("DURATION")
+      ->excludes("ID");
+  AddParsed(jobs, "--limit", arguments.limit, ParseCount, "The most to list; by default, 100")
+      ->type_name("N")
+      ->excludes("ID");
+
+  CLI::App& watch =
+      AddCommand(app, arguments, Command::kWatch, "watch", "Follow a job, and give its result");
+  add_id(watch)->required();
+  AddOutput(watch, arguments, "Save a compile's artifact, or a run's outputs");
+
+  add_id(AddCommand(app, arguments, Command::kCancel, "cancel", "Stop a job"))->required();
+  AddCommand(app, arguments, Command::kRunners, "runners", "List the attached runners");
+
+  // For the help alone: main hands these to other programs, with their arguments unread.
+  app.add_subcommand("serve", "Start a server");
+  app.add_subcommand("runner", "Start a runner");
+}
+
+std::string DescribeMistake(const CLI::App* app, const CLI::Error& error) {
+  if (!app->get_subcommands().empty()) {
+    return absl::StrCat("error: ", error.what(), "\n  hint: see tenon ",
+                        app->get_subcommands().front()->get_name(), " --help\n");
+  }
+  if (app->remaining().empty()) return app->help();
+  return absl::StrCat("error: \"", app->remaining().front(),
+                      "\" is not a command\n  hint: see tenon --help\n");
+}
+
+}  // namespace
+
+std::variant<Arguments, ExitStatus> ParseArguments(std::vector<std::string> words,
+                                                   std::ostream& out, std::ostream& err) {
+  Arguments arguments;
+  CLI::App app("Compiles, runs, checks and times tensor programs.", "tenon");
+  app.require_subcommand(1);
+  app.failure_message(DescribeMistake);
+  app.get_formatter()->column_width(32);
+  AddJobCommands(app, arguments);
+  AddFarmCommands(app, arguments);
+
+  std::ranges::reverse(words);  // CLI11 takes them from the back.
+  try {
+    app.parse(words);
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error, out, err) == 0 ? ExitStatus::kDone : ExitStatus::kInputFault;
+  }
+  return arguments;
+}
+
+}  // namespace tenon::cli

@@ -1,0 +1,45 @@
+// The command line's grammar.
+
+#ifndef TENON_CLIENT_CLI_ARGUMENTS_H_
+#define TENON_CLIENT_CLI_ARGUMENTS_H_
+
+#include <cstdint>
+#include <iosfwd>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "absl/time/time.h"
+#include "client/cli/exit_status.h"
+#include "client/job_request.h"
+
+namespace tenon::cli {
+
+enum class Command : uint8_t { kCompile, kRun, kCheck, kBench, kJobs, kWatch, kCancel, kRunners };
+
+struct Arguments {
+  Command command = Command::kCompile;
+  std::string server;  // Empty for a private farm.
+  bool json = false;
+  std::string output;
+
+  // For the commands that make jobs. The request lacks its tensors, which are still in files.
+  std::vector<std::string> models;
+  JobRequest request;
+  std::vector<std::string> input_files;     // Each is [NAME=]FILE.
+  std::vector<std::string> expected_files;  // Likewise.
+
+  // For the commands that find jobs. `jobs` also selects by request.tags.
+  std::string job;
+  absl::Duration since;  // Zero for any time.
+  uint32_t limit = 100;
+};
+
+// Parses the words after the program's name, and TENON_SERVER. If they ask for help or are
+// mistaken, it says so on `out` or `err`, and gives the status to exit with.
+std::variant<Arguments, ExitStatus> ParseArguments(std::vector<std::string> words,
+                                                   std::ostream& out, std::ostream& err);
+
+}  // namespace tenon::cli
+
+#endif  // TENON_CLIENT_CLI_ARGUMENTS_H_

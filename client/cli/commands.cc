@@ -1,0 +1,188 @@
+#include "client/cli/commands.h"
+
+#include <algorithm>
+#include <filesystem>
+#include <iostream>
+#include <string>
+#include <vector>
+
+#include "absl/time/clock.h"
+#include "base/formats/manifest.h"
+#include "base/formats/tensor_file.h"
+#include "base/formats/user_file.h"
+#include "base/status.h"
+#include "base/tensor_proto.h"
+#include "client/cli/check_command.h"
+#include "client/cli/reports.h"
+#include "client/cli/tensor_arguments.h"
+
+namespace tenon::cli {
+namespace {
+
+constexpr size_t kJobsPerPage = 1000;
+
+absl::Status CheckOutputPath(JobKind kind, const std::string& path) {
+  if (path.empty()) return absl::OkStatus();
+  if (kind == JobKind::kRun) return CheckTensorFileWritable(path);
+  if (kind != JobKind::kCompile) return InputError("-o is for a job that compiles or runs");
+  if (ExtensionOf(path) == ".tenon") return CheckWritable(path);
+  return InputError("cannot write ", path, ": an artifact's name must end in .tenon");
+}
+
+absl::StatusOr<Report> FinishCompile(const Client& client, const std::string& job,
+                                     const v1::CompileResult& result, const std::string& output) {
+  const BlobId artifact = FromProto(result.artifact());
+  TENON_ASSIGN_OR_RETURN(const std::string bytes, client.FetchBlob(artifact));
+  TENON_ASSIGN_OR_RETURN(const v1::Manifest manifest, ParseManifest(bytes));
+  std::string emitted;
+  if (result.has_emitted()) {
+    TENON_ASSIGN_OR_RETURN(emitted, client.FetchBlob(FromProto(result.emitted())));
+  }
+  if (!output.empty()) TENON_RETURN_IF_ERROR(client.SaveArtifact(artifact, output));
+  return CompileReport(job, result, manifest, emitted);
+}
+
+absl::StatusOr<Report> FinishRun(const Client& client, const std::string& job,
+                                 const v1::Execution& execution, const std::string& output) {
+  TENON_ASSIGN_OR_RETURN(const std::vector<NamedTensor> outputs, client.FetchOutputs(execution));
+  if (!output.empty()) TENON_RETURN_IF_ERROR(WriteTensorFile(output, outputs));
+  return RunReport(job, execution, outputs);
+}
+
+// Waits for a compile, a run or a benchmark, saves what it gave to `output`, and reports it.
+absl::StatusOr<Report> Finish(Farm& farm, JobKind kind, const std::string& job,
+                              const std::string& output) {
+  TENON_ASSIGN_OR_RETURN(const Client* client, farm.client());
+  TENON_ASSIGN_OR_RETURN(const v1::JobResult result, farm.Wait(job));
+  if (kind == JobKind::kCompile) return FinishCompile(*client, job, result.compile(), output);
+  if (kind == JobKind::kRun) return FinishRun(*client, job, result.execution(), output);
+  return BenchReport(job, result.execution());
+}
+
+absl::StatusOr<Report> DescribeArtifact(const Model& model, const Arguments& arguments) {
+  if (arguments.request.compile != CompileOptions() || !arguments.input_files.empty() ||
+      !arguments.output.empty() || arguments.request.detached) {
+    return InputError(arguments.models[0], " is already compiled; with no option but --json, ",
+                      "tenon compile describes it");
+  }
+  v1::CompileResult result;
+  *result.mutable_artifact() = ToProto(model.blobs.front().id);
+  result.set_kernels(model.manifest->kernels_size());
+  return CompileReport("", result, *model.manifest, "");
+}
+
+absl::StatusOr<Report> DoJob(JobKind kind, const Arguments& arguments, Farm& farm) {
+  const std::string& path = arguments.models[0];
+  farm.progress().Begin(std::filesystem::path(path).filename());
+  TENON_ASSIGN_OR_RETURN(const Model model, LoadModel(path));
+  if (kind == JobKind::kCompile && model.manifest) return DescribeArtifact(model, arguments);
+  TENON_RETURN_IF_ERROR(CheckOutputPath(kind, arguments.output));
+
+  JobRequest request = arguments.request;
+  request.kind = kind;
+  TENON_ASSIGN_OR_RETURN(request.inputs, ReadInputs(arguments.input_files, model));
+  TENON_ASSIGN_OR_RETURN(const std::string job, farm.Submit(model, request));
+  if (request.detached) return DetachedReport(job);
+  return Finish(farm, kind, job, arguments.output);
+}
+
+absl::StatusOr<JobKind> KindOf(const v1::Job& job) {
+  if (job.kind() == v1::JOB_KIND_COMPILE) return JobKind::kCompile;
+  if (job.kind() == v1::JOB_KIND_RUN) return JobKind::kRun;
+  if (job.kind() == v1::JOB_KIND_CHECK) return JobKind::kCheck;
+  if (job.kind() == v1::JOB_KIND_BENCH) return JobKind::kBench;
+  return Unsupported("job ", job.id(), " is of a kind that this Tenon does not know; upgrade it");
+}
+
+absl::StatusOr<Report> Watch(const Arguments& arguments, Farm& farm) {
+  TENON_ASSIGN_OR_RETURN(const Client* client, farm.client());
+  TENON_ASSIGN_OR_RETURN(const v1::Job job, client->GetJob(arguments.job));
+  TENON_ASSIGN_OR_RETURN(const JobKind kind, KindOf(job));
+  TENON_RETURN_IF_ERROR(CheckOutputPath(kind, arguments.output));
+  farm.progress().Begin(job.id());
+  if (kind == JobKind::kCheck) return WatchCheck(arguments, farm);
+  return Finish(farm, kind, job.id(), arguments.output);
+}
+
+absl::StatusOr<Report> ShowJob(const Arguments& arguments, Farm& farm) {
+  TENON_ASSIGN_OR_RETURN(const Client* client, farm.client());
+  TENON_ASSIGN_OR_RETURN(const v1::Job job, client->GetJob(arguments.job));
+  return JobReport(job);
+}
+
+absl::StatusOr<Report> ListJobs(const Arguments& arguments, Farm& farm) {
+  if (arguments.server.empty()) {
+    farm.progress().Notice("note: a private farm keeps no jobs; give --server or TENON_SERVER");
+    return JobListReport({});
+  }
+  TENON_ASSIGN_OR_RETURN(const Client* client, farm.client());
+  v1::ListRequest request;
+  request.mutable_tags()->insert(arguments.request.tags.begin(), arguments.request.tags.end());
+  if (arguments.since != absl::ZeroDuration()) {
+    request.set_since_ms(absl::ToUnixMillis(absl::Now() - arguments.since));
+  }
+  std::vector<v1::Job> jobs;
+  while (jobs.size() < arguments.limit) {
+    request.set_limit(std::min(arguments.limit - jobs.size(), kJobsPerPage));
+    TENON_ASSIGN_OR_RETURN(const std::vector<v1::Job> page, client->ListJobs(request));
+    jobs.insert(jobs.end(), page.begin(), page.end());
+    if (page.size() < request.limit()) break;
+    request.set_before(page.back().id());
+  }
+  return JobListReport(jobs);
+}
+
+absl::StatusOr<Report> Cancel(const Arguments& arguments, Farm& farm) {
+  TENON_ASSIGN_OR_RETURN(const Client* client, farm.client());
+  TENON_ASSIGN_OR_RETURN(const v1::Job job, client->Cancel(arguments.job));
+  return JobReport(job);
+}
+
+absl::StatusOr<Report> ListRunners(Farm& farm) {
+  TENON_ASSIGN_OR_RETURN(const Client* client, farm.client());
+  TENON_ASSIGN_OR_RETURN(const std::vector<v1::RunnerStatus> runners, client->ListRunners());
+  return RunnerListReport(runners);
+}
+
+absl::StatusOr<Report> Dispatch(const Arguments& arguments, Farm& farm) {
+  if (arguments.server.empty() && (arguments.request.detached || !arguments.job.empty())) {
+    return InputError(arguments.request.detached ? "--detach" : "a job's id",
+                      " needs a server that outlives this command; give --server or TENON_SERVER");
+  }
+  switch (arguments.command) {
+    case Command::kCompile:
+      return DoJob(JobKind::kCompile, arguments, farm);
+    case Command::kRun:
+      return DoJob(JobKind::kRun, arguments, farm);
+    case Command::kCheck:
+      return Check(arguments, farm);
+    case Command::kBench:
+      return DoJob(JobKind::kBench, arguments, farm);
+    case Command::kJobs:
+      return arguments.job.empty() ? ListJobs(arguments, farm) : ShowJob(arguments, farm);
+    case Command::kWatch:
+      return Watch(arguments, farm);
+    case Command::kCancel:
+      return Cancel(arguments, farm);
+    case Command::kRunners:
+      return ListRunners(farm);
+  }
+}
+
+}  // namespace
+
+ExitStatus Execute(const Arguments& arguments, Farm& farm) {
+  absl::StatusOr<Report> report = Dispatch(arguments, farm);
+  farm.progress().Clear();
+  if (!report.ok()) {
+    farm.progress().Notice(absl::StrCat("error: ", report.status().message()));
+    report = ErrorReport(report.status());
+  }
+  if (!(std::cout << (arguments.json ? report->json + "\n" : report->text) << std::flush)) {
+    farm.progress().Notice("error: cannot write to standard output");
+    return ExitStatus::kInputFault;
+  }
+  return report->exit_status;
+}
+
+}  // namespace tenon::cli

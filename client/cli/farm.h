@@ -1,0 +1,50 @@
+// The farm as one command uses it: a client, with progress and with Ctrl-C.
+
+#ifndef TENON_CLIENT_CLI_FARM_H_
+#define TENON_CLIENT_CLI_FARM_H_
+
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "client/cli/progress_display.h"
+#include "client/client.h"
+
+namespace tenon::cli {
+
+class Farm {
+ public:
+  // An empty `server` means a private farm.
+  explicit Farm(std::string server);
+
+  ProgressDisplay& progress() { return progress_; }
+
+  // Connects on first use, so that a faulty input is reported without a farm. A failure is final.
+  absl::StatusOr<const Client*> client();
+
+  // Makes a job and returns its id. Interrupt cancels it, unless it is detached, until Wait
+  // returns.
+  absl::StatusOr<std::string> Submit(const Model& model, const JobRequest& request);
+  absl::StatusOr<v1::JobResult> Wait(const std::string& job);
+
+  // Disconnects, and stops a private farm.
+  void Close();
+
+  // For another thread, before it ends the process. Submit and Wait do not return afterwards.
+  void Interrupt();
+
+ private:
+  const std::string server_;
+  ProgressDisplay progress_;
+  std::optional<absl::StatusOr<std::unique_ptr<Client>>> client_;
+
+  // Held while a job is submitted, so that Interrupt cannot miss one that the server has.
+  std::mutex mutex_;
+  std::string job_to_cancel_;
+};
+
+}  // namespace tenon::cli
+
+#endif  // TENON_CLIENT_CLI_FARM_H_

@@ -1,0 +1,90 @@
+#include "client/cli/flag_values.h"
+
+#include <cmath>
+
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
+#include "base/status.h"
+#include "utf8_validity.h"
+
+namespace tenon::cli {
+namespace {
+
+absl::Status NotA(std::string_view text, std::string_view what) {
+  return InputError("\"", text, "\" is not ", what);
+}
+
+// Splits at the equals sign at `position`, which must have a name before it.
+absl::StatusOr<std::pair<std::string, std::string>> SplitAt(std::string_view text, size_t position,
+                                                            std::string_view form) {
+  if (position == 0 || position == std::string_view::npos) return NotA(text, form);
+  TENON_RETURN_IF_ERROR(ParseText(text).status());
+  return std::pair<std::string, std::string>(text.substr(0, position), text.substr(position + 1));
+}
+
+bool ParseExtent(std::string_view text, int64_t& extent) {
+  return absl::SimpleAtoi(text, &extent) && extent >= 0;
+}
+
+}  // namespace
+
+absl::StatusOr<std::string> ParseText(std::string_view text) {
+  if (text.empty()) return InputError("the value is empty");
+  if (!utf8_range::IsStructurallyValid(text)) return NotA(text, "UTF-8");
+  return std::string(text);
+}
+
+absl::StatusOr<std::pair<std::string, std::string>> ParseKeyValue(std::string_view text) {
+  return SplitAt(text, text.find('='), "of the form KEY=VALUE");
+}
+
+absl::StatusOr<std::pair<std::string, Shape>> ParseNamedShape(std::string_view text) {
+  constexpr std::string_view kForm = "of the form NAME=1x3x224x224";
+  TENON_ASSIGN_OR_RETURN(const auto parts, SplitAt(text, text.rfind('='), kForm));
+  Shape shape;
+  if (parts.second.empty()) return std::pair(parts.first, shape);
+  for (const std::string_view extent : absl::StrSplit(parts.second, absl::ByAnyChar("xX,"))) {
+    if (!ParseExtent(extent, shape.emplace_back())) return NotA(text, kForm);
+  }
+  return std::pair(parts.first, shape);
+}
+
+absl::StatusOr<std::pair<std::string, int64_t>> ParseDimension(std::string_view text) {
+  constexpr std::string_view kForm = "of the form NAME=8";
+  TENON_ASSIGN_OR_RETURN(const auto parts, SplitAt(text, text.rfind('='), kForm));
+  int64_t extent = 0;
+  if (!ParseExtent(parts.second, extent)) return NotA(text, kForm);
+  return std::pair(parts.first, extent);
+}
+
+absl::StatusOr<absl::Duration> ParseDuration(std::string_view text) {
+  absl::Duration duration;
+  if (double count = 0; absl::SimpleAtod(absl::StripSuffix(text, "d"), &count)) {
+    duration = count * (text.ends_with('d') ? absl::Hours(24) : absl::Seconds(1));
+  } else if (!absl::ParseDuration(text, &duration)) {
+    duration = absl::ZeroDuration();
+  }
+  if (duration > absl::ZeroDuration() && duration != absl::InfiniteDuration()) return duration;
+  return NotA(text, "a positive time, such as 250ms, 90s, 1h30m or 7d");
+}
+
+absl::StatusOr<uint32_t> ParseCount(std::string_view text) {
+  uint32_t count = 0;
+  if (absl::SimpleAtoi(text, &count) && count > 0) return count;
+  return NotA(text, "a positive integer");
+}
+
+absl::StatusOr<uint64_t> ParseSeed(std::string_view text) {
+  uint64_t seed = 0;
+  if (absl::SimpleAtoi(text, &seed)) return seed;
+  return NotA(text, "an integer of at least 0");
+}
+
+absl::StatusOr<double> ParseTolerance(std::string_view text) {
+  double value = 0;
+  if (absl::SimpleAtod(text, &value) && std::isfinite(value) && value >= 0) return value;
+  return NotA(text, "a number of at least 0, such as 1e-4");
+}
+
+}  // namespace tenon::cli

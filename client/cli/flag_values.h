@@ -1,0 +1,42 @@
+// The values that flags take. An error quotes the text, and shows what would do.
+
+#ifndef TENON_CLIENT_CLI_FLAG_VALUES_H_
+#define TENON_CLIENT_CLI_FLAG_VALUES_H_
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include "absl/status/statusor.h"
+#include "absl/time/time.h"
+#include "base/tensor.h"
+
+namespace tenon::cli {
+
+// Any UTF-8 but none at all, which is what an unset shell variable gives.
+absl::StatusOr<std::string> ParseText(std::string_view text);
+
+// K=V.
+absl::StatusOr<std::pair<std::string, std::string>> ParseKeyValue(std::string_view text);
+
+// NAME=1x3x224x224, or with commas; NAME= for a scalar.
+absl::StatusOr<std::pair<std::string, Shape>> ParseNamedShape(std::string_view text);
+
+// NAME=8.
+absl::StatusOr<std::pair<std::string, int64_t>> ParseDimension(std::string_view text);
+
+// A positive time: 250ms, 1h30m, 7d, or a bare number of seconds.
+absl::StatusOr<absl::Duration> ParseDuration(std::string_view text);
+
+// An integer from 1.
+absl::StatusOr<uint32_t> ParseCount(std::string_view text);
+
+absl::StatusOr<uint64_t> ParseSeed(std::string_view text);
+
+// A finite number from 0.
+absl::StatusOr<double> ParseTolerance(std::string_view text);
+
+}  // namespace tenon::cli
+
+#endif  // TENON_CLIENT_CLI_FLAG_VALUES_H_

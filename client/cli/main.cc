@@ -1,0 +1,75 @@
+// The `tenon` command.
+
+#include <unistd.h>
+
+#include <cerrno>
+#include <csignal>
+#include <iostream>
+#include <memory>
+#include <string>
+#include <thread>
+#include <variant>
+
+#include "absl/log/globals.h"
+#include "absl/log/initialize.h"
+#include "base/process/child_process.h"
+#include "base/process/stop_signals.h"
+#include "base/status.h"
+#include "client/cli/arguments.h"
+#include "client/cli/commands.h"
+#include "client/cli/farm.h"
+
+namespace tenon::cli {
+namespace {
+
+// Becomes the sibling program, with `argv` from its second word. Returns only on failure.
+absl::Status ExecSibling(const std::string& name, char** argv) {
+  TENON_ASSIGN_OR_RETURN(std::string path, FindSiblingProgram(name));
+  argv[0] = path.data();
+  execv(path.c_str(), argv);
+  return absl::ErrnoToStatus(errno, absl::StrCat("cannot start ", path));
+}
+
+// The process ends by the signal itself, which is what makes a shell leave its loop.
+void EndOnStopSignal(Farm& farm) {
+  const int number = AwaitStopSignal();
+  std::signal(number, SIG_DFL);
+  sigset_t signals;
+  sigemptyset(&signals);
+  sigaddset(&signals, number);
+  // Unblocked first, so that a second Ctrl-C need not wait for a server that does not answer.
+  pthread_sigmask(SIG_UNBLOCK, &signals, nullptr);
+  farm.Interrupt();
+  std::raise(number);
+}
+
+ExitStatus Main(int argc, char** argv) {
+  if (const std::string_view command = argc > 1 ? argv[1] : "";
+      command == "serve" || command == "runner") {
+    const absl::Status error =
+        ExecSibling(command == "serve" ? "tenon-server" : "tenon-runner", argv + 1);
+    std::cerr << "error: " << error.message() << "\n";
+    return ExitStatus::kFarmFault;
+  }
+
+  const auto parsed = ParseArguments({argv + 1, argv + argc}, std::cout, std::cerr);
+  const Arguments* arguments = std::get_if<Arguments>(&parsed);
+  if (arguments == nullptr) return *std::get_if<ExitStatus>(&parsed);
+
+  // gRPC and protobuf log the same faults that they return, which the command reports itself.
+  absl::InitializeLog();
+  absl::SetStderrThreshold(absl::LogSeverityAtLeast::kFatal);
+
+  BlockStopSignals();
+  // Shared with the thread that waits for a signal, for as long as the process lasts.
+  const auto farm = std::make_shared<Farm>(arguments->server);
+  std::thread([farm] { EndOnStopSignal(*farm); }).detach();
+  const ExitStatus status = Execute(*arguments, *farm);
+  farm->Close();
+  return status;
+}
+
+}  // namespace
+}  // namespace tenon::cli
+
+int main(int argc, char** argv) { return static_cast<int>(tenon::cli::Main(argc, argv)); }

@@ -1,0 +1,331 @@
+#include "client/cli/reports.h"
+
+#include <algorithm>
+#include <map>
+#include <utility>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/strip.h"
+#include "absl/time/time.h"
+#include "client/cli/text_layout.h"
+#include "nlohmann/json.hpp"
+
+namespace tenon::cli {
+namespace {
+
+using Json = nlohmann::ordered_json;
+using StringMap = google::protobuf::Map<std::string, std::string>;
+
+constexpr int64_t kPreviewedElements = 6;
+
+// A file's name need not be UTF-8. JSON has no infinity or NaN, which become null.
+std::string Dump(const Json& json) {
+  return json.dump(-1, ' ', false, Json::error_handler_t::replace);
+}
+
+template <typename Range>
+Json ArrayOf(const Range& values) {
+  Json array = Json::array();
+  for (const auto& value : values) array.push_back(value);
+  return array;
+}
+
+std::map<std::string, std::string> Sorted(const StringMap& map) { return {map.begin(), map.end()}; }
+
+std::string FormatPairs(const StringMap& map) {
+  return absl::StrJoin(Sorted(map), " ", absl::PairFormatter("="));
+}
+
+Json TensorJson(const std::string& name, const v1::TensorType& type) {
+  return {{"name", name}, {"dtype", type.dtype()}, {"shape", ArrayOf(type.shape())}};
+}
+
+// Adds the ports to `rows` too.
+Json DescribePorts(const google::protobuf::RepeatedPtrField<v1::Port>& ports, const char* role,
+                   Table& rows) {
+  Json json = Json::array();
+  for (const v1::Port& port : ports) {
+    json.push_back(TensorJson(port.name(), port.type()));
+    rows.push_back({role, absl::StrCat(port.name(), ": ", port.type().dtype(), "[",
+                                       absl::StrJoin(port.type().shape(), ", "), "]")});
+  }
+  return json;
+}
+
+Json ExecutionJson(const std::string& job, const v1::Execution& execution) {
+  return {{"job", job},
+          {"runner", execution.runner()},
+          {"device", execution.device()},
+          {"emulated", execution.emulated()},
+          {"threads", execution.threads()},
+          {"load_ms", execution.load_ms()},
+          {"peak_resident_bytes", execution.peak_resident_bytes()}};
+}
+
+std::string Preview(const Tensor& tensor) {
+  std::vector<std::string> values;
+  for (int64_t i = 0; i < std::min(tensor.element_count(), kPreviewedElements); ++i) {
+    if (tensor.dtype().is_float()) {
+      values.push_back(absl::StrCat(tensor.GetDouble(i)));
+    } else if (tensor.dtype().is_signed()) {
+      values.push_back(absl::StrCat(tensor.GetInt(i)));
+    } else {
+      values.push_back(absl::StrCat(static_cast<uint64_t>(tensor.GetInt(i))));
+    }
+  }
+  if (tensor.element_count() > kPreviewedElements) values.emplace_back("...");
+  return absl::StrCat("[", absl::StrJoin(values, ", "), "]");
+}
+
+std::string FormatProfile(const v1::BenchResult& bench) {
+  std::vector<v1::KernelTime> launches(bench.profile().begin(), bench.profile().end());
+  std::ranges::stable_sort(launches, std::greater(), &v1::KernelTime::median_ms);
+  double total = 0;
+  for (const v1::KernelTime& launch : launches) total += launch.median_ms();
+  Table rows = {{"TIME", "SHARE", "KERNEL", "COMPUTES"}};
+  for (const v1::KernelTime& launch : launches) {
+    rows.push_back({FormatMilliseconds(launch.median_ms()),
+                    absl::StrFormat("%4.1f%%", total > 0 ? 100 * launch.median_ms() / total : 0),
+                    launch.symbol(), launch.origin()});
+  }
+  return FormatTable(rows);
+}
+
+// A difference in one data set stands, whatever became of the next.
+std::string StatusOf(const CaseResult& result) {
+  if (!std::ranges::all_of(result.outputs, &v1::OutputCheck::passed)) return "failed";
+  if (result.error.ok()) return "passed";
+  return absl::IsUnimplemented(result.error) ? "unsupported" : "error";
+}
+
+double MaxAbsError(const CaseResult& result) {
+  double error = 0;
+  for (const v1::OutputCheck& output : result.outputs)
+    error = std::max(error, output.max_abs_error());
+  return error;
+}
+
+std::string DescribeMismatch(const v1::OutputCheck& output) {
+  if (!output.type_mismatch().empty()) return output.type_mismatch();
+  const auto& shape = output.type().shape();
+  return absl::StrFormat(
+      "%d of %s beyond rtol %g, atol %g; the worst, at [%s], is %.9g and should be %.9g",
+      output.mismatches(), Counted(ElementCount({shape.begin(), shape.end()}), "element"),
+      output.rtol(), output.atol(), absl::StrJoin(output.worst().index(), ", "),
+      output.worst().found(), output.worst().expected());
+}
+
+Json OutputCheckJson(const v1::OutputCheck& output) {
+  Json json = TensorJson(output.name(), output.type());
+  json.update({{"passed", output.passed()},
+               {"mismatches", output.mismatches()},
+               {"max_abs_error", output.max_abs_error()},
+               {"max_abs_expected", output.max_abs_expected()},
+               {"rtol", output.rtol()},
+               {"atol", output.atol()}});
+  if (!output.passed()) json["message"] = DescribeMismatch(output);
+  return json;
+}
+
+Json CaseJson(const CaseResult& result) {
+  Json json = {{"name", result.name},
+               {"target", result.target},
+               {"status", StatusOf(result)},
+               {"max_abs_error", result.outputs.empty() ? Json() : Json(MaxAbsError(result))},
+               {"first_divergence", nullptr},
+               {"outputs", Json::array()}};
+  for (const auto& output : result.outputs) json["outputs"].push_back(OutputCheckJson(output));
+  if (!result.job.empty()) json["job"] = result.job;
+  if (!result.error.ok()) json["message"] = result.error.message();
+  return json;
+}
+
+std::string KindOf(const v1::Job& job) {
+  return absl::AsciiStrToLower(absl::StripPrefix(v1::JobKind_Name(job.kind()), "JOB_KIND_"));
+}
+
+std::string StateOf(const v1::Job& job) {
+  return absl::AsciiStrToLower(absl::StripPrefix(v1::JobState_Name(job.state()), "JOB_STATE_"));
+}
+
+Json JobJson(const v1::Job& job) {
+  Json json = {{"job", job.id()},
+               {"state", StateOf(job)},
+               {"kind", KindOf(job)},
+               {"tags", Sorted(job.tags())},
+               {"submit_time_ms", job.submit_time_ms()}};
+  if (job.finish_time_ms() != 0) json["finish_time_ms"] = job.finish_time_ms();
+  if (!job.runner().empty()) json["runner"] = job.runner();
+  if (!job.waiting().empty()) json["waiting"] = job.waiting();
+  if (job.has_error()) json["message"] = job.error().message();
+  return json;
+}
+
+std::string FormatJobs(const std::vector<v1::Job>& jobs) {
+  Table rows = {{"JOB", "KIND", "STATE", "SUBMITTED", "TOOK", "RUNNER", "TAGS"}};
+  for (const v1::Job& job : jobs) {
+    const auto took = static_cast<double>(job.finish_time_ms() - job.submit_time_ms());
+    rows.push_back(
+        {job.id(), KindOf(job), StateOf(job),
+         absl::FormatTime("%Y-%m-%d %H:%M:%S", absl::FromUnixMillis(job.submit_time_ms()),
+                          absl::LocalTimeZone()),
+         job.finish_time_ms() == 0 ? "" : FormatMilliseconds(std::max(took, 1.0)), job.runner(),
+         FormatPairs(job.tags())});
+  }
+  return FormatTable(rows);
+}
+
+Json DeviceJson(const v1::Device& device) {
+  return {{"name", device.name()},
+          {"kind", device.kind()},
+          {"architecture", device.architecture()},
+          {"model", device.model()},
+          {"cores", device.cores()},
+          {"memory_bytes", device.memory_bytes()},
+          {"features", ArrayOf(device.features())}};
+}
+
+}  // namespace
+
+Report CompileReport(const std::string& job, const v1::CompileResult& result,
+                     const v1::Manifest& manifest, const std::string& emitted) {
+  Json json = {
+      {"artifact", result.artifact().digest()},           {"kernels", result.kernels()},
+      {"kernels_compiled", result.kernels_compiled()},    {"compile_ms", result.compile_ms()},
+      {"targets", ArrayOf(manifest.targets().targets())}, {"arena_bytes", manifest.arena_bytes()},
+      {"prepared_bytes", manifest.prepared_bytes()}};
+  Table rows = {{"artifact", result.artifact().digest()}};
+  for (const std::string& target : manifest.targets().targets()) rows.push_back({"target", target});
+  json["inputs"] = DescribePorts(manifest.signature().inputs(), "input", rows);
+  json["outputs"] = DescribePorts(manifest.signature().outputs(), "output", rows);
+  rows.push_back({"memory", absl::StrCat(FormatBytes(manifest.prepared_bytes()), " of weights, ",
+                                         FormatBytes(manifest.arena_bytes()), " of arena")});
+  rows.push_back({"kernels", absl::StrCat(result.kernels())});
+  if (!job.empty()) {
+    json["job"] = job;
+    rows.push_back({"compiled", absl::StrCat(Counted(result.kernels_compiled(), "kernel"), " in ",
+                                             FormatMilliseconds(result.compile_ms()))});
+  }
+  if (result.has_emitted()) json["emitted"] = emitted;
+  return {result.has_emitted() ? emitted : FormatTable(rows), Dump(json)};
+}
+
+Report RunReport(const std::string& job, const v1::Execution& execution,
+                 const std::vector<NamedTensor>& outputs) {
+  Json json = ExecutionJson(job, execution);
+  json["outputs"] = Json::array();
+  Table rows;
+  for (const auto& [name, tensor] : outputs) {
+    json["outputs"].push_back(
+        {{"name", name}, {"dtype", tensor.dtype().name()}, {"shape", tensor.shape()}});
+    rows.push_back({name, tensor.type().ToString(), Preview(tensor)});
+  }
+  return {FormatTable(rows), Dump(json)};
+}
+
+Report BenchReport(const std::string& job, const v1::Execution& execution) {
+  const v1::BenchResult& bench = execution.bench();
+  Json json = ExecutionJson(job, execution);
+  json.update({{"samples", bench.samples()},
+               {"median_ms", bench.median_ms()},
+               {"min_ms", bench.min_ms()},
+               {"p95_ms", bench.p95_ms()},
+               {"ci95_ms", {bench.ci95_low_ms(), bench.ci95_high_ms()}}});
+  std::string text = FormatTable({
+      {"median", absl::StrCat(FormatMilliseconds(bench.median_ms()),
+                              " (95% interval: ", FormatMilliseconds(bench.ci95_low_ms()), " to ",
+                              FormatMilliseconds(bench.ci95_high_ms()), ")")},
+      {"min", FormatMilliseconds(bench.min_ms())},
+      {"p95", FormatMilliseconds(bench.p95_ms())},
+      {"samples", absl::StrCat(bench.samples())},
+      {"runner", absl::StrCat(execution.runner(), ", ", execution.device(), ", ",
+                              Counted(execution.threads(), "thread"), ", peak memory ",
+                              FormatBytes(execution.peak_resident_bytes()))},
+  });
+  for (const v1::KernelTime& launch : bench.profile()) {
+    json["profile"].push_back({{"kernel", launch.symbol()},
+                               {"origin", launch.origin()},
+                               {"median_ms", launch.median_ms()}});
+  }
+  if (!bench.profile().empty()) absl::StrAppend(&text, "\n", FormatProfile(bench));
+  return {text, Dump(json)};
+}
+
+std::string CaseText(const CaseResult& result) {
+  std::string text = absl::StrFormat("%-11s  %s", StatusOf(result), result.name);
+  if (!result.outputs.empty())
+    absl::StrAppendFormat(&text, "  (max abs error %.3g)", MaxAbsError(result));
+  for (const v1::OutputCheck& output : result.outputs) {
+    if (!output.passed())
+      absl::StrAppend(&text, "\n  ", output.name(), ": ", DescribeMismatch(output));
+  }
+  return text + "\n";
+}
+
+Report CheckReport(const std::vector<CaseResult>& results) {
+  std::map<std::string, int> counts;
+  Json cases = Json::array();
+  ExitStatus worst_error = ExitStatus::kDone;
+  for (const CaseResult& result : results) {
+    ++counts[StatusOf(result)];
+    cases.push_back(CaseJson(result));
+    if (!result.error.ok()) worst_error = std::max(worst_error, ExitStatusOf(result.error));
+  }
+  Json json;
+  for (const char* status : {"passed", "failed", "unsupported", "error"})
+    json[status] = counts[status];
+  json["cases"] = std::move(cases);
+  return {absl::StrCat(counts["passed"], " passed, ", counts["failed"], " failed, ",
+                       counts["unsupported"], " unsupported, ", Counted(counts["error"], "error"),
+                       "\n"),
+          Dump(json), counts["failed"] > 0 ? ExitStatus::kAnswerIsNo : worst_error};
+}
+
+Report DetachedReport(const std::string& job) { return {job + "\n", Dump({{"job", job}})}; }
+
+Report JobReport(const v1::Job& job) {
+  std::string text = FormatJobs({job});
+  if (!job.waiting().empty()) absl::StrAppend(&text, "waiting: ", job.waiting(), "\n");
+  if (job.state() == v1::JOB_STATE_FAILED)
+    absl::StrAppend(&text, "error: ", job.error().message(), "\n");
+  return {text, Dump(JobJson(job))};
+}
+
+Report JobListReport(const std::vector<v1::Job>& jobs) {
+  Json list = Json::array();
+  for (const v1::Job& job : jobs) list.push_back(JobJson(job));
+  return {jobs.empty() ? "no jobs\n" : FormatJobs(jobs), Dump({{"jobs", list}})};
+}
+
+Report RunnerListReport(const std::vector<v1::RunnerStatus>& runners) {
+  Json list = Json::array();
+  Table rows = {{"RUNNER", "DEVICE", "HARDWARE", "JOBS", "LABELS"}};
+  for (const v1::RunnerStatus& runner : runners) {
+    Json names = Json::array(), details = Json::array();
+    for (const v1::Device& device : runner.devices()) {
+      names.push_back(device.name());
+      details.push_back(DeviceJson(device));
+      rows.push_back(
+          {runner.name(), device.name(),
+           absl::StrCat(device.model(), ", ", device.architecture(), ", ",
+                        Counted(device.cores(), "core"), ", ", FormatBytes(device.memory_bytes())),
+           absl::StrCat(runner.jobs_size()), FormatPairs(runner.labels())});
+    }
+    list.push_back({{"name", runner.name()},
+                    {"devices", names},
+                    {"labels", Sorted(runner.labels())},
+                    {"jobs", ArrayOf(runner.jobs())},
+                    {"device_details", details}});
+  }
+  return {runners.empty() ? "no runners\n" : FormatTable(rows), Dump({{"runners", list}})};
+}
+
+Report ErrorReport(const absl::Status& error) {
+  const ExitStatus status = ExitStatusOf(error);
+  return {"", Dump({{"message", error.message()}, {"exit_status", static_cast<int>(status)}}),
+          status};
+}
+
+}  // namespace tenon::cli

@@ -1,0 +1,54 @@
+// What each command prints. Scripts rely on the JSON fields: add to them, and rename none.
+
+#ifndef TENON_CLIENT_CLI_REPORTS_H_
+#define TENON_CLIENT_CLI_REPORTS_H_
+
+#include <string>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "base/tensor.h"
+#include "client/cli/exit_status.h"
+#include "tenon/v1/artifact.pb.h"
+#include "tenon/v1/job_service.pb.h"
+
+namespace tenon::cli {
+
+struct Report {
+  std::string text;  // Whole lines, for people.
+  std::string json;  // One object, on one line.
+  ExitStatus exit_status = ExitStatus::kDone;
+};
+
+// The text is `emitted`, if the compile printed a stage. `job` is empty for a .tenon file.
+Report CompileReport(const std::string& job, const v1::CompileResult& result,
+                     const v1::Manifest& manifest, const std::string& emitted);
+Report RunReport(const std::string& job, const v1::Execution& execution,
+                 const std::vector<NamedTensor>& outputs);
+Report BenchReport(const std::string& job, const v1::Execution& execution);
+
+// How one case of a check ended.
+struct CaseResult {
+  std::string name;
+  std::string target;
+  std::string job;                       // The last, if it came to one.
+  absl::Status error;                    // Why there is no verdict.
+  std::vector<v1::OutputCheck> outputs;  // Those of every data set that was compared.
+};
+
+// The lines of one case, to print as soon as it ends. They do not include its error.
+std::string CaseText(const CaseResult& result);
+// The text is the totals alone.
+Report CheckReport(const std::vector<CaseResult>& results);
+
+Report DetachedReport(const std::string& job);
+Report JobReport(const v1::Job& job);
+Report JobListReport(const std::vector<v1::Job>& jobs);
+Report RunnerListReport(const std::vector<v1::RunnerStatus>& runners);
+
+// It has no text: errors go to standard error.
+Report ErrorReport(const absl::Status& error);
+
+}  // namespace tenon::cli
+
+#endif  // TENON_CLIENT_CLI_REPORTS_H_

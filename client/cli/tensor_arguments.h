@@ -1,0 +1,25 @@
+// The tensors that --input and --expect name.
+
+#ifndef TENON_CLIENT_CLI_TENSOR_ARGUMENTS_H_
+#define TENON_CLIENT_CLI_TENSOR_ARGUMENTS_H_
+
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "base/tensor.h"
+#include "client/model.h"
+
+namespace tenon::cli {
+
+// Each argument is FILE, for all the tensors in it, or NAME=FILE, for its only tensor or its tensor
+// of that name. ONNX's tools store any name in a .pb tensor, so that name counts only if the model
+// has it.
+absl::StatusOr<std::vector<NamedTensor>> ReadInputs(const std::vector<std::string>& arguments,
+                                                    const Model& model);
+absl::StatusOr<std::vector<NamedTensor>> ReadExpected(const std::vector<std::string>& arguments,
+                                                      const Model& model);
+
+}  // namespace tenon::cli
+
+#endif  // TENON_CLIENT_CLI_TENSOR_ARGUMENTS_H_

@@ -1,0 +1,102 @@
+// Tenon's C++ client.
+//
+//   TENON_ASSIGN_OR_RETURN(const auto client, Client::Open({.server = "farm:7070"}));
+//   TENON_ASSIGN_OR_RETURN(const Model model, LoadModel("resnet18.onnx"));
+//   TENON_ASSIGN_OR_RETURN(const v1::JobResult result,
+//                          client->Do(model, {.kind = JobKind::kRun, .inputs = {{"input",
+//                          image}}}));
+//   TENON_ASSIGN_OR_RETURN(const auto outputs, client->FetchOutputs(result.execution()));
+//
+// IsInputFault tells whether an error is the input's or the farm's.
+
+#ifndef TENON_CLIENT_CLIENT_H_
+#define TENON_CLIENT_CLIENT_H_
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "absl/functional/function_ref.h"
+#include "absl/status/statusor.h"
+#include "absl/time/time.h"
+#include "base/digest.h"
+#include "base/tensor.h"
+#include "client/job_request.h"
+#include "client/model.h"
+#include "client/private_farm.h"
+
+namespace grpc {
+class Channel;
+}  // namespace grpc
+
+namespace tenon {
+
+namespace v1 {
+class Execution;
+class Job;
+class JobEvent;
+class JobResult;
+class ListRequest;
+class RunnerStatus;
+}  // namespace v1
+
+struct ClientOptions {
+  // HOST:PORT. If it is empty, the client starts a PrivateFarm, with its caches in `home`.
+  std::string server;
+  std::string home;
+  // How long to go on trying once a server that did answer has stopped answering.
+  absl::Duration patience = absl::Seconds(30);
+  // Told, on the calling thread, of each event of the jobs that are waited for. The client's own
+  // progress and notes come as events with the number 0. May be empty.
+  std::function<void(const v1::JobEvent&)> on_event;
+};
+
+// A connection to a server. Every call outlasts a dropped connection. Thread-safe.
+class Client {
+ public:
+  // Fails at once if no server answers. A private farm has its runner by the time this returns.
+  static absl::StatusOr<std::unique_ptr<Client>> Open(ClientOptions options);
+
+  // Upload, Submit and Wait in turn.
+  absl::StatusOr<v1::JobResult> Do(const Model& model, const JobRequest& request) const;
+
+  // Sends what the server lacks of the model and the tensors, and returns the job to submit.
+  absl::StatusOr<v1::JobSpec> Upload(const Model& model, const JobRequest& request) const;
+  // Returns the id of the new job.
+  absl::StatusOr<std::string> Submit(const v1::JobSpec& spec) const;
+  // Follows the job from its first event to its result or its error. No event is told twice.
+  absl::StatusOr<v1::JobResult> Wait(const std::string& job) const;
+
+  // An unknown id is an input error.
+  absl::StatusOr<v1::Job> GetJob(const std::string& job) const;
+  absl::StatusOr<v1::Job> Cancel(const std::string& job) const;
+  absl::StatusOr<std::vector<v1::Job>> ListJobs(const v1::ListRequest& request) const;
+  absl::StatusOr<std::vector<v1::RunnerStatus>> ListRunners() const;
+
+  absl::StatusOr<std::string> FetchBlob(const BlobId& id) const;
+  absl::StatusOr<std::vector<NamedTensor>> FetchOutputs(const v1::Execution& execution) const;
+  // Writes a .tenon file.
+  absl::Status SaveArtifact(const BlobId& artifact, const std::string& path) const;
+
+ private:
+  explicit Client(ClientOptions options) : options_(std::move(options)) {}
+
+  absl::Status AwaitPrivateRunner() const;
+  // Makes a call that is safe to repeat, until the server answers it or patience runs out.
+  absl::Status Persist(absl::FunctionRef<absl::Status()> call) const;
+  // Persist, for one unary method of the Jobs service.
+  template <typename Response, typename Method, typename Request>
+  absl::StatusOr<Response> Call(Method method, const Request& request) const;
+
+  void Tell(const v1::JobEvent& event) const;
+  void TellProgress(std::string_view stage, size_t done, size_t total) const;
+
+  ClientOptions options_;
+  std::unique_ptr<PrivateFarm> private_farm_;
+  std::shared_ptr<grpc::Channel> channel_;
+};
+
+}  // namespace tenon
+
+#endif  // TENON_CLIENT_CLIENT_H_

@@ -1,0 +1,127 @@
+#include "client/job_request.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_join.h"
+#include "base/status.h"
+#include "base/tensor_proto.h"
+#include "tenon/v1/job.pb.h"
+
+namespace tenon {
+namespace {
+
+// A tensor of up to this size may decide a shape, which it can do only in place.
+constexpr int64_t kAlwaysInlineBytes = 1024;
+// Others ride in the request, which saves a round trip, while they are small and there is room.
+constexpr int64_t kMaxInlineBytes = 64 << 10;
+constexpr int64_t kInlineBudgetBytes = 1 << 20;
+
+v1::JobKind ToProto(JobKind kind) {
+  switch (kind) {
+    case JobKind::kCompile:
+      return v1::JOB_KIND_COMPILE;
+    case JobKind::kRun:
+      return v1::JOB_KIND_RUN;
+    case JobKind::kCheck:
+      return v1::JOB_KIND_CHECK;
+    case JobKind::kBench:
+      return v1::JOB_KIND_BENCH;
+  }
+}
+
+void AddTensors(const std::vector<NamedTensor>& tensors,
+                google::protobuf::RepeatedPtrField<v1::NamedTensor>& protos,
+                std::vector<LocalBlob>& blobs) {
+  int64_t room = kInlineBudgetBytes;
+  for (const auto& [name, tensor] : tensors) {
+    v1::NamedTensor& proto = *protos.Add();
+    proto.set_name(name);
+    *proto.mutable_tensor()->mutable_type() = ToProto(tensor.type());
+    const int64_t size = std::ssize(tensor.bytes());
+    if (size <= std::clamp(room, kAlwaysInlineBytes, kMaxInlineBytes)) {
+      proto.mutable_tensor()->set_data(tensor.bytes());
+      room -= size;
+    } else {
+      blobs.push_back(LocalBlob::Of(tensor.bytes()));
+      *proto.mutable_tensor()->mutable_blob() = ToProto(blobs.back().id);
+    }
+  }
+}
+
+// The tensor that will bind to the model's input `name`, by that name or by position, or null.
+const Tensor* FindInput(const Model& model, const std::vector<NamedTensor>& given,
+                        const std::string& name) {
+  const auto named = [&given](std::string_view key) {
+    return std::ranges::find(given, key, &NamedTensor::name);
+  };
+  if (const auto found = named(name); found != given.end()) return &found->tensor;
+  auto input = model.inputs.begin();
+  for (const NamedTensor& candidate : given) {
+    if (!candidate.name.empty()) continue;
+    while (input != model.inputs.end() && named(*input) != given.end()) ++input;
+    if (input == model.inputs.end()) break;
+    if (*input++ == name) return &candidate.tensor;
+  }
+  return nullptr;
+}
+
+absl::StatusOr<v1::CompileSpec> MakeCompileSpec(const Model& model, const JobRequest& request) {
+  const CompileOptions& options = request.compile;
+  v1::CompileSpec spec;
+  *spec.mutable_source() = *model.source;
+  spec.mutable_targets()->mutable_targets()->Assign(options.targets.begin(), options.targets.end());
+  spec.mutable_targets()->set_host(options.host);
+  spec.mutable_targets()->set_default_device(options.default_device);
+  spec.mutable_dimensions()->insert(options.dimensions.begin(), options.dimensions.end());
+  spec.set_no_cache(options.no_cache);
+  spec.set_emit(options.emit);
+  for (const auto& [name, shape] : options.shapes) {
+    // The server binds the inputs that are given, and an input takes one binding.
+    if (const Tensor* given = FindInput(model, request.inputs, name)) {
+      if (given->shape() == shape) continue;
+      return InputError("the shape of input \"", name, "\" is stated as [",
+                        absl::StrJoin(shape, ", "), "], and its tensor is ", given->type());
+    }
+    v1::InputBinding& binding = *spec.add_inputs();
+    binding.set_name(name);
+    binding.mutable_type()->mutable_shape()->Assign(shape.begin(), shape.end());
+  }
+  return spec;
+}
+
+}  // namespace
+
+absl::StatusOr<v1::JobSpec> MakeJobSpec(const Model& model, const JobRequest& request,
+                                        std::vector<LocalBlob>& blobs) {
+  v1::JobSpec spec;
+  spec.set_kind(ToProto(request.kind));
+  if (model.source != nullptr) {
+    TENON_ASSIGN_OR_RETURN(*spec.mutable_compile(), MakeCompileSpec(model, request));
+  } else if (request.compile == CompileOptions()) {
+    *spec.mutable_artifact() = ToProto(model.blobs.front().id);
+  } else {
+    return InputError("the model is already compiled, so it takes no targets, shapes or other ",
+                      "options of the compiler");
+  }
+  blobs.insert(blobs.end(), model.blobs.begin(), model.blobs.end());
+
+  AddTensors(request.inputs, *spec.mutable_inputs(), blobs);
+  spec.set_seed(request.seed);
+  spec.set_threads(request.threads);
+  if (request.kind == JobKind::kCheck) {
+    AddTensors(request.expected, *spec.mutable_check()->mutable_expected(), blobs);
+    if (request.rtol) spec.mutable_check()->set_rtol(*request.rtol);
+    if (request.atol) spec.mutable_check()->set_atol(*request.atol);
+  }
+  if (request.kind == JobKind::kBench) spec.mutable_bench()->set_profile(request.profile);
+
+  spec.mutable_runner()->set_name(request.runner);
+  spec.mutable_runner()->mutable_labels()->insert(request.labels.begin(), request.labels.end());
+  spec.mutable_tags()->insert(request.tags.begin(), request.tags.end());
+  spec.set_timeout_ms(
+      absl::ToInt64Milliseconds(absl::Ceil(request.timeout, absl::Milliseconds(1))));
+  spec.set_detached(request.detached);
+  return spec;
+}
+
+}  // namespace tenon

@@ -1,0 +1,72 @@
+// What to do with a model. proto/tenon/v1/job.proto gives the meaning of each setting.
+
+#ifndef TENON_CLIENT_JOB_REQUEST_H_
+#define TENON_CLIENT_JOB_REQUEST_H_
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/time/time.h"
+#include "base/tensor.h"
+#include "client/local_blob.h"
+#include "client/model.h"
+
+namespace tenon {
+
+namespace v1 {
+class JobSpec;
+}  // namespace v1
+
+enum class JobKind : uint8_t { kCompile, kRun, kCheck, kBench };
+
+// A model that is already compiled takes none of these.
+struct CompileOptions {
+  std::vector<std::string> targets;
+  std::string host;
+  std::string default_device;
+  std::map<std::string, Shape> shapes;        // By input.
+  std::map<std::string, int64_t> dimensions;  // By the name that the model gives them.
+  bool no_cache = false;
+  std::string emit;
+
+  bool operator==(const CompileOptions&) const = default;
+};
+
+struct JobRequest {
+  JobKind kind = JobKind::kCompile;
+  CompileOptions compile;
+
+  // Those with no name bind in order. A check or a benchmark generates the rest from the seed.
+  std::vector<NamedTensor> inputs;
+  uint64_t seed = 0;
+  uint32_t threads = 0;  // 0 for all.
+
+  // For a check. With nothing expected, it compares with the float64 reference.
+  std::vector<NamedTensor> expected;
+  std::optional<double> rtol;
+  std::optional<double> atol;
+
+  // For a benchmark.
+  bool profile = false;
+
+  // Which runners may take the job.
+  std::string runner;
+  std::map<std::string, std::string> labels;
+
+  std::map<std::string, std::string> tags;
+  absl::Duration timeout;  // Zero for none.
+  bool detached = false;
+};
+
+// The request as the server takes it, with small tensors in place. Adds the blobs that it names to
+// `blobs`; they borrow from `request`.
+absl::StatusOr<v1::JobSpec> MakeJobSpec(const Model& model, const JobRequest& request,
+                                        std::vector<LocalBlob>& blobs);
+
+}  // namespace tenon
+
+#endif  // TENON_CLIENT_JOB_REQUEST_H_

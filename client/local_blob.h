@@ -1,0 +1,33 @@
+// Bytes that a job needs on the server, and that the client can supply.
+
+#ifndef TENON_CLIENT_LOCAL_BLOB_H_
+#define TENON_CLIENT_LOCAL_BLOB_H_
+
+#include <functional>
+#include <memory>
+#include <string_view>
+#include <utility>
+
+#include "absl/functional/function_ref.h"
+#include "absl/status/status.h"
+#include "base/digest.h"
+
+namespace tenon {
+
+struct LocalBlob {
+  using Borrower = absl::FunctionRef<absl::Status(std::string_view)>;
+
+  // A blob of `bytes`, which must outlive it unless `owner` keeps them alive.
+  static LocalBlob Of(std::string_view bytes, std::shared_ptr<const void> owner = nullptr) {
+    return {{Digest(bytes), std::ssize(bytes)},
+            [bytes, owner = std::move(owner)](Borrower borrow) { return borrow(bytes); }};
+  }
+
+  BlobId id;
+  // Calls its argument once, with all the bytes. They need be in memory only meanwhile.
+  std::function<absl::Status(Borrower)> lend;
+};
+
+}  // namespace tenon
+
+#endif  // TENON_CLIENT_LOCAL_BLOB_H_

@@ -1,0 +1,45 @@
+// A model on the client's side, whatever its format.
+
+#ifndef TENON_CLIENT_MODEL_H_
+#define TENON_CLIENT_MODEL_H_
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "client/local_blob.h"
+
+namespace tenon {
+
+namespace v1 {
+class Manifest;
+class Module;
+class Source;
+}  // namespace v1
+
+// Cheap to copy. A model and its copies are for one thread at a time.
+struct Model {
+  // Exactly one is set: what to compile, or what is already compiled.
+  std::shared_ptr<const v1::Source> source;
+  std::shared_ptr<const v1::Manifest> manifest;
+
+  // What the server needs of it. For a compiled model, the manifest is the first.
+  std::vector<LocalBlob> blobs;
+
+  // The names of its inputs and outputs, in order, as far as the model states them.
+  std::vector<std::string> inputs;
+  std::vector<std::string> outputs;
+  // ONNX inputs that have an initializer. They are not in `inputs`, and bind by name alone.
+  std::vector<std::string> optional_inputs;
+};
+
+// Reads a file by its extension, in any case: .onnx, with its external data; .pb or .txtpb, a
+// tenon.v1.Module; or .tenon. Every error is an input error that names the file.
+absl::StatusOr<Model> LoadModel(const std::string& path);
+
+Model ModelOf(const v1::Module& module);
+
+}  // namespace tenon
+
+#endif  // TENON_CLIENT_MODEL_H_

@@ -1,0 +1,68 @@
+#include "client/private_farm.h"
+
+#include <optional>
+#include <utility>
+
+#include "absl/strings/strip.h"
+#include "absl/time/clock.h"
+#include "base/file.h"
+#include "base/home/home.h"
+#include "base/process/child_process.h"
+#include "base/status.h"
+
+namespace tenon {
+namespace {
+
+constexpr char kServerName[] = "the private server";
+constexpr char kRunnerName[] = "the private runner";
+constexpr absl::Duration kStartTimeout = absl::Seconds(60);
+constexpr absl::Duration kStopGrace = absl::Seconds(1);
+
+absl::Status CheckRunning(ChildProcess& process, std::string_view name) {
+  const std::optional<ProcessExit> exit = process.Wait(absl::InfinitePast());
+  return exit ? absl::AbortedError(absl::StrCat(name, " ", exit->ToString())) : absl::OkStatus();
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<PrivateFarm>> PrivateFarm::Start(std::string home) {
+  if (home.empty()) {
+    TENON_ASSIGN_OR_RETURN(home, DefaultHome());
+  }
+  if (const absl::Status made = MakeFolders(home); !made.ok()) {
+    return absl::FailedPreconditionError(
+        absl::StrCat(made.message(), "; set TENON_HOME to a folder for the cache"));
+  }
+  TENON_ASSIGN_OR_RETURN(const std::string server, FindSiblingProgram("tenon-server"));
+  TENON_ASSIGN_OR_RETURN(const std::string runner, FindSiblingProgram("tenon-runner"));
+
+  std::unique_ptr<PrivateFarm> farm(new PrivateFarm);
+  // No other runner will ever attach, so a job that this one does not match need not wait long.
+  TENON_ASSIGN_OR_RETURN(
+      farm->server_, ChildProcess::Start({.name = kServerName,
+                                          .program = server,
+                                          .arguments = {"--private", "--listen=127.0.0.1:0",
+                                                        "--no-runner-timeout=1s", "--data", home},
+                                          .capture_output = true}));
+  TENON_ASSIGN_OR_RETURN(const std::string line,
+                         farm->server_->ReadLine(absl::Now() + kStartTimeout));
+  farm->address_ = absl::StripPrefix(line, "listening on ");
+  TENON_ASSIGN_OR_RETURN(
+      farm->runner_, ChildProcess::Start({.name = kRunnerName,
+                                          .program = runner,
+                                          .arguments = {"--name=local", "--server", farm->address_,
+                                                        "--data", home}}));
+  return farm;
+}
+
+PrivateFarm::~PrivateFarm() {
+  if (runner_ != nullptr) runner_->Stop(kStopGrace);
+  if (server_ != nullptr) server_->Stop(kStopGrace);
+}
+
+absl::Status PrivateFarm::Check() const {
+  TENON_RETURN_IF_ERROR(CheckRunning(*server_, kServerName));
+  return CheckRunning(*runner_, kRunnerName);
+}
+
+}  // namespace tenon
