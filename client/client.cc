@@ -67,20 +67,21 @@ absl::Status BlameUnknownJob(const absl::Status& status, const std::string& job)
 
 absl::Status Client::Persist(absl::FunctionRef<absl::Status()> call) const {
   absl::Status status = call();
-  if (!IsDropped(status)) return status;
-  v1::JobEvent event;
-  event.set_note(absl::StrCat("lost the server at ", options_.server, "; trying again for ",
-                              absl::FormatDuration(options_.patience)));
-  Tell(event);
-  for (const absl::Time end = absl::Now() + options_.patience; IsDropped(status); status = call()) {
-    if (private_farm_ != nullptr) TENON_RETURN_IF_ERROR(private_farm_->Check());
-    if (absl::Now() >= end) {
-      return absl::UnavailableError(
-          absl::StrCat("lost the server at ", options_.server, ": ", status.message()));
+  if (IsDropped(status) && !has_given_up_) {
+    v1::JobEvent event;
+    event.set_note(absl::StrCat("lost the server at ", options_.server, "; trying again for ",
+                                absl::FormatDuration(options_.patience)));
+    Tell(event);
+    const absl::Time end = absl::Now() + options_.patience;
+    for (; IsDropped(status) && absl::Now() < end; status = call()) {
+      if (private_farm_ != nullptr) TENON_RETURN_IF_ERROR(private_farm_->Check());
+      absl::SleepFor(kRetryInterval);
     }
-    absl::SleepFor(kRetryInterval);
   }
-  return status;
+  has_given_up_ = IsDropped(status);
+  if (!IsDropped(status)) return status;
+  return absl::UnavailableError(
+      absl::StrCat("lost the server at ", options_.server, ": ", status.message()));
 }
 
 template <typename Response, typename Method, typename Request>
@@ -176,7 +177,7 @@ absl::StatusOr<v1::JobResult> Client::Wait(const std::string& job) const {
     if (last.has_result()) return std::move(*last.mutable_result());
     if (last.has_error()) {
       // A job that waited in vain for a private runner should say what became of it.
-      const absl::Status error = FromProto(last.error());
+      absl::Status error = FromProto(last.error());
       if (private_farm_ != nullptr && !IsInputFault(error)) {
         TENON_RETURN_IF_ERROR(private_farm_->Check());
       }

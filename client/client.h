@@ -12,9 +12,12 @@
 #ifndef TENON_CLIENT_CLIENT_H_
 #define TENON_CLIENT_CLIENT_H_
 
+#include <atomic>
 #include <functional>
 #include <memory>
 #include <string>
+#include <string_view>
+#include <utility>
 #include <vector>
 
 #include "absl/functional/function_ref.h"
@@ -95,6 +98,8 @@ class Client {
   ClientOptions options_;
   std::unique_ptr<PrivateFarm> private_farm_;
   std::shared_ptr<grpc::Channel> channel_;
+  // Patience is spent once for each outage, not once for each job of a long suite.
+  mutable std::atomic<bool> has_given_up_ = false;
 };
 
 }  // namespace tenon

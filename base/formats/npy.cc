@@ -36,7 +36,7 @@ absl::StatusOr<std::string_view> ConsumeHeader(std::string_view& bytes) {
   if (bytes.empty()) return InputError("the file is empty");
   if (bytes.starts_with('\x80')) return InputError("the file is a pickle, not a .npy array");
   if (!absl::ConsumePrefix(&bytes, kMagic)) return InputError("the file is not a .npy array");
-  const absl::Status cut_off = InputError("the file is cut off in its header");
+  absl::Status cut_off = InputError("the file is cut off in its header");
   if (bytes.size() < 6) return cut_off;
   const int version = static_cast<uint8_t>(bytes[0]);
   if (version < 1 || version > 3) return Unsupported(".npy version ", version, " is not supported");
