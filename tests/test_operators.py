@@ -44,24 +44,53 @@ def case(op, *operands, opset=20, outputs=1, **attributes):
 
 SPECIAL = np.float32([np.nan, np.inf, -np.inf, 0, -0.0, 1, -100, 100])
 
+UNARY = [
+    "Abs",
+    "Ceil",
+    "Erf",
+    "Exp",
+    "Floor",
+    "Gelu",
+    "Neg",
+    "Reciprocal",
+    "Relu",
+    "Sigmoid",
+    "Tanh",
+]
+ARITHMETIC = ["Add", "Sub", "Mul", "Div", "Max", "Min"]
+COMPARISONS = ["Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual"]
+
 ELEMENTWISE = [
-    *(case(op, floats(3, 37)) for op in ["Erf", "Exp", "Gelu", "Identity", "Relu", "Tanh"]),
-    *(case(op, SPECIAL) for op in ["Erf", "IsNaN", "Tanh"]),
+    *(case(op, floats(3, 37)) for op in UNARY),
+    *(case(op, floats(3, 37)) for op in ["HardSigmoid", "HardSwish", "Identity", "LeakyRelu"]),
+    *(case(op, positives(3, 37)) for op in ["Log", "Sqrt"]),
+    *(case(op, SPECIAL) for op in ["Erf", "Exp", "IsNaN", "Log", "Sigmoid", "Sqrt", "Tanh"]),
+    *(case(op, integers(3, 19)) for op in ["Abs", "Neg"]),
     case("Gelu", floats(3, 37), approximate="tanh"),
-    case("Sqrt", positives(3, 37)),
-    *(case(op, floats(2, 1, 19), floats(3, 1)) for op in ["Add", "Sub", "Mul", "Div", "Max"]),
-    *(case(op, integers(3, 19), integers(19, low=1)) for op in ["Add", "Sub", "Mul", "Div", "Max"]),
+    case("HardSigmoid", floats(3, 37), alpha=0.4, beta=0.1),
+    case("LeakyRelu", floats(3, 37), alpha=-0.5),
+    case("PRelu", floats(2, 3, 19), weights(3, 1)),
+    case("Clip", floats(3, 37), Fixed(-1.0), floats()),
+    case("Clip", floats(3, 37), None, Fixed(0.5)),
+    case("Clip", floats(3, 37), min=-1.0, max=0.5, opset=10),
+    case("Dropout", floats(3, 19), Fixed(0.5)),
+    *(case(op, floats(2, 1, 19), floats(3, 1)) for op in ARITHMETIC),
+    *(case(op, integers(3, 19), integers(19, low=1)) for op in ARITHMETIC),
+    *(case("Mod", integers(3, 19), 2 * integers(19) + 1, fmod=fmod) for fmod in [0, 1]),
     case("Add", floats(), floats()),
-    case("Max", floats(5), floats(3, 5), floats(1)),
+    *(case(op, floats(3, 5), floats(3, 5), floats(3, 5)) for op in ["Max", "Mean", "Min", "Sum"]),
     case("Pow", floats(3, 19), Fixed(2.0)),
     case("Pow", positives(3, 19), floats(19)),
-    *(case(op, integers(3, 19), integers(19)) for op in ["Equal", "GreaterOrEqual"]),
-    case("And", flags(3, 19), flags(19)),
+    *(case(op, integers(3, 19), integers(19)) for op in COMPARISONS),
+    *(case(op, flags(3, 19), flags(19)) for op in ["And", "Or", "Xor"]),
+    case("Not", flags(3, 19)),
     case("Where", flags(3, 1), floats(19), floats(2, 3, 19)),
     case("Cast", floats(3, 19), to=TensorProto.INT32),
     case("Cast", integers(3, 19), to=TensorProto.FLOAT),
     case("Cast", integers(3, 19), to=TensorProto.BOOL),
     case("Cast", flags(3, 19), to=TensorProto.FLOAT),
+    case("Cast", floats(3, 19), to=TensorProto.FLOAT16),
+    case("CastLike", floats(3, 19), integers(1)),
 ]
 
 SHAPES = [
@@ -74,12 +103,19 @@ SHAPES = [
     case("Gather", floats(3, 5, 7), integers(2, 4), axis=1),
     case("Gather", floats(3, 5), Fixed(-1)),
     case("Gather", weights(5, 19), integers(6, dtype=np.int32)),
+    case("GatherElements", floats(3, 5), integers(2, 19), axis=1),
     case("GatherND", floats(5, 6, 3), integers(4, 2)),
+    case("GatherND", floats(2, 6, 3), integers(2, 4, 1), batch_dims=1),
+    case("Pad", floats(3, 19), Fixed([1, 2, 0, -3]), Fixed(1.5)),
+    case("Pad", floats(2, 3, 5), Fixed([1, 2]), None, Fixed([-2])),
     case("Range", Fixed(10), Fixed(1), Fixed(-3)),
     case("Reshape", floats(2, 3, 4), Fixed([0, -1, 2])),
     case("Reshape", floats(2, 3, 4), np.int64([4, 6])),
     case("Shape", floats(2, 3, 4), start=1),
     case("Slice", floats(5, 9), Fixed([1, -1]), Fixed([99, 0]), Fixed([0, 1]), Fixed([2, -3])),
+    case("Size", floats(2, 3, 4)),
+    case("Split", floats(3, 19), Fixed([4, 15]), axis=1, outputs=2),
+    case("Split", floats(7, 5), num_outputs=3, outputs=3),
     case("Squeeze", floats(1, 3, 1, 5)),
     case("Squeeze", floats(1, 3, 1, 5), Fixed([-2])),
     case("Transpose", floats(3, 17, 9)),
@@ -89,7 +125,12 @@ SHAPES = [
 ]
 
 REDUCTIONS = [
-    case("ReduceMean", floats(3, 5, 19), Fixed([0, -1]), keepdims=0),
+    *(
+        case(f"Reduce{kind}", floats(3, 5, 19), Fixed(axes), keepdims=0)
+        for kind in ["Max", "Mean", "Min", "Prod", "Sum"]
+        for axes in [[1], [0, -1]]
+    ),
+    case("ReduceSum", integers(3, 19), Fixed([1])),
     case("ReduceMean", floats(3, 5, 19), axes=[1], opset=11),
     case("ReduceMean", floats(3, 5, 19)),
     *(case("Softmax", 20 * floats(3, 5, 19), axis=axis) for axis in [0, 1, -1]),
@@ -97,7 +138,13 @@ REDUCTIONS = [
     case("LayerNormalization", floats(3, 5, 19), weights(19), weights(19)),
     case("LayerNormalization", floats(3, 5, 19), floats(5, 19), axis=1, epsilon=0.5),
     case("BatchNormalization", floats(2, 5, 3, 7), *map(weights, [5] * 3), Fixed(positives(5))),
-    case("GlobalAveragePool", floats(2, 19, 5, 7)),
+    case("LayerNormalization", floats(3, 19), weights(19), outputs=3),
+    *(case(op, floats(2, 19, 5, 7)) for op in ["GlobalAveragePool", "GlobalMaxPool"]),
+    *(
+        case("AveragePool", floats(2, 19, 9, 7), kernel_shape=[3, 3], pads=[1] * 4, **counting)
+        for counting in [{}, {"count_include_pad": 1}]
+    ),
+    case("AveragePool", floats(1, 3, 11), kernel_shape=[2], strides=[2], ceil_mode=1),
     case("MaxPool", floats(2, 19, 9, 7), kernel_shape=[3, 2], strides=[2, 1], pads=[1, 0, 2, 1]),
     case("MaxPool", floats(1, 3, 8, 8), kernel_shape=[3, 3], strides=[2, 2], ceil_mode=1),
     case("MaxPool", floats(1, 3, 9, 9), kernel_shape=[2, 2], dilations=[2, 3]),
@@ -123,6 +170,7 @@ PRODUCTS = [
     case("Conv", floats(1, 3, 11, 9), floats(7, 3, 3, 2), strides=[2, 3], pads=[0, 1, 2, 3]),
     case("Conv", floats(1, 4, 11, 9), weights(7, 4, 3, 3), dilations=[2, 3], pads=[2] * 4),
     case("Conv", floats(1, 4, 8, 9), weights(7, 4, 3, 4), strides=[2, 2], auto_pad="SAME_UPPER"),
+    case("Conv", floats(2, 4, 19), weights(7, 4, 3), weights(7), strides=[2], pads=[1, 0]),
     case("Conv", floats(1, 6, 9, 9), weights(9, 2, 3, 3), group=3),
     case("Conv", floats(1, 19, 9, 9), weights(19, 1, 3, 3), weights(19), group=19, pads=[1] * 4),
 ]
