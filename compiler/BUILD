@@ -7,3 +7,30 @@ package_group(
         "//tests/...",
     ],
 )
+
+cc_library(
+    name = "compile",
+    srcs = [
+        "compile.cc",
+        "kernel_cache.cc",
+        "kernel_cache.h",
+        "kernels.cc",
+        "kernels.h",
+        "source.cc",
+        "source.h",
+    ],
+    hdrs = ["compile.h"],
+    visibility = [":users"],
+    deps = [
+        "//base:blob",
+        "//base:build_id",
+        "//base/formats:manifest",
+        "//compiler/bytecode",
+        "//compiler/codegen",
+        "//compiler/graph:module_proto",
+        "//compiler/onnx",
+        "//compiler/passes",
+        "//compiler/strategies",
+        "//proto:compile",
+    ],
+)

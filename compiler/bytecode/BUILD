@@ -1,0 +1,19 @@
+package(default_visibility = ["//compiler:__subpackages__"])
+
+cc_library(
+    name = "bytecode",
+    srcs = [
+        "arena.cc",
+        "generate.cc",
+        "text.cc",
+    ],
+    hdrs = [
+        "arena.h",
+        "generate.h",
+    ],
+    deps = [
+        "//base:kernel_abi",
+        "//base:tensor_proto",
+        "//compiler/graph",
+    ],
+)

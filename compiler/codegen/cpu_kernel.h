@@ -1,0 +1,19 @@
+#ifndef TENON_COMPILER_CODEGEN_CPU_KERNEL_H_
+#define TENON_COMPILER_CODEGEN_CPU_KERNEL_H_
+
+#include "absl/status/statusor.h"
+#include "compiler/codegen/cpu_backend.h"
+
+namespace llvm {
+class Module;
+}  // namespace llvm
+
+namespace tenon::codegen {
+
+// Adds `function` to `module` as a KernelFunction, and returns the memory that it needs; the
+// result's `code` is left empty.
+absl::StatusOr<KernelCode> EmitCpuKernel(const loop::Function& function, llvm::Module& module);
+
+}  // namespace tenon::codegen
+
+#endif  // TENON_COMPILER_CODEGEN_CPU_KERNEL_H_

@@ -1,0 +1,58 @@
+#include "compiler/graph/constants.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/status.h"
+#include "compiler/tensor/evaluate.h"
+
+namespace tenon::graph {
+
+absl::StatusOr<Expr> ImportConstant(TensorType type, std::string_view bytes,
+                                    const BlobFolder& blobs) {
+  if (type.element_count() <= (type.dtype.is_float() ? 1 : kMaxLiteralElements)) {
+    return MakeLiteral(Tensor(std::move(type), std::string(bytes)));
+  }
+  TENON_ASSIGN_OR_RETURN(BlobId blob, blobs.Write(bytes));
+  return MakeWeight(std::move(type), std::move(blob));
+}
+
+absl::StatusOr<Expr> Fold(const Expr& expr) {
+  if (expr->As<OpCall>() == nullptr || expr->op().fusion >= Fusion::kWindow ||
+      expr->type.tensor.element_count() > kMaxLiteralElements) {
+    return expr;
+  }
+  te::Tensors placeholders;
+  std::vector<const Tensor*> values;
+  for (const Expr& operand : expr->operands) {
+    const auto* literal = operand->As<Literal>();
+    if (literal == nullptr) return expr;
+    placeholders.push_back(
+        te::Placeholder("literal", operand->dtype(), te::ToExprs(operand->shape())));
+    values.push_back(&literal->value);
+  }
+  absl::StatusOr<Tensor> value =
+      te::Evaluate(ComputeOf(expr, placeholders, 0), placeholders, values);
+  if (!value.ok()) return Annotate(value.status(), expr->origin);
+  return MakeLiteral(*std::move(value));
+}
+
+std::optional<double> ScalarOf(const Expr& expr) {
+  const auto* literal = expr->As<Literal>();
+  if (literal == nullptr || literal->value.element_count() != 1) return std::nullopt;
+  return literal->value.GetDouble(0);
+}
+
+std::unordered_set<const Node*> VaryingNodes(const Exprs& post_order) {
+  std::unordered_set<const Node*> varying;
+  for (const Expr& node : post_order) {
+    if (node->As<Variable>() != nullptr ||
+        std::ranges::any_of(node->operands,
+                            [&](const Expr& operand) { return varying.contains(operand.get()); })) {
+      varying.insert(node.get());
+    }
+  }
+  return varying;
+}
+
+}  // namespace tenon::graph

@@ -1,0 +1,20 @@
+#ifndef TENON_COMPILER_GRAPH_IMPORTED_H_
+#define TENON_COMPILER_GRAPH_IMPORTED_H_
+
+#include <map>
+#include <string>
+
+#include "compiler/graph/expr.h"
+
+namespace tenon::graph {
+
+// What an importer makes of a model.
+struct Imported {
+  Module module;
+  // By name, the inputs whose values decided a shape. The module is right for these values alone.
+  std::map<std::string, Tensor> bound_values;
+};
+
+}  // namespace tenon::graph
+
+#endif  // TENON_COMPILER_GRAPH_IMPORTED_H_

@@ -1,0 +1,49 @@
+#include "compiler/graph/walk.h"
+
+#include <unordered_map>
+#include <unordered_set>
+#include <utility>
+
+#include "base/status.h"
+
+namespace tenon::graph {
+
+Exprs PostOrder(const Expr& root) {
+  Exprs order;
+  std::unordered_set<const Node*> seen = {root.get()};
+  std::vector<std::pair<Expr, size_t>> path = {{root, 0}};  // Each with its next operand.
+  while (!path.empty()) {
+    auto& [node, next] = path.back();
+    if (next == node->operands.size()) {
+      order.push_back(std::move(node));
+      path.pop_back();
+    } else if (const Expr& operand = node->operands[next++]; seen.insert(operand.get()).second) {
+      path.emplace_back(operand, 0);
+    }
+  }
+  return order;
+}
+
+Exprs CallsOf(const Function& primitive) {
+  Exprs calls = PostOrder(primitive.body);
+  std::erase_if(calls, [](const Expr& node) { return node->As<OpCall>() == nullptr; });
+  return calls;
+}
+
+absl::StatusOr<Expr> Rewrite(const Expr& root, Rewriter rewrite) {
+  std::unordered_map<const Node*, Expr> rewritten;
+  for (const Expr& node : PostOrder(root)) {
+    Exprs operands;
+    operands.reserve(node->operands.size());
+    for (const Expr& operand : node->operands) operands.push_back(rewritten.at(operand.get()));
+    TENON_ASSIGN_OR_RETURN(rewritten[node.get()], rewrite(node, std::move(operands)));
+  }
+  return rewritten.at(root.get());
+}
+
+absl::StatusOr<Function> Rewrite(Function function, Rewriter rewrite) {
+  TENON_ASSIGN_OR_RETURN(function.body, Rewrite(function.body, rewrite));
+  return function;
+}
+
+}  // namespace tenon::graph

@@ -1,0 +1,27 @@
+// Traversals of the graph IR. They take linear time and constant stack.
+
+#ifndef TENON_COMPILER_GRAPH_WALK_H_
+#define TENON_COMPILER_GRAPH_WALK_H_
+
+#include "absl/functional/function_ref.h"
+#include "compiler/graph/expr.h"
+
+namespace tenon::graph {
+
+// Every node that `root` depends on, once, after its operands; `root` is last.
+Exprs PostOrder(const Expr& root);
+
+// The operator calls of a primitive function. A call reports a bad index under its position here.
+Exprs CallsOf(const Function& primitive);
+
+// Gets a node and what its operands became, and returns what the node becomes.
+using Rewriter = absl::FunctionRef<absl::StatusOr<Expr>(const Expr& original, Exprs operands)>;
+
+absl::StatusOr<Expr> Rewrite(const Expr& root, Rewriter rewrite);
+
+// `function` with its body rewritten. Its parameters must stay themselves.
+absl::StatusOr<Function> Rewrite(Function function, Rewriter rewrite);
+
+}  // namespace tenon::graph
+
+#endif  // TENON_COMPILER_GRAPH_WALK_H_

@@ -1,0 +1,62 @@
+// The distinct kernels of a fused graph, and their code.
+
+#ifndef TENON_COMPILER_KERNELS_H_
+#define TENON_COMPILER_KERNELS_H_
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "compiler/bytecode/generate.h"
+#include "compiler/codegen/cpu_backend.h"
+#include "compiler/compile.h"
+#include "compiler/graph/expr.h"
+#include "compiler/target/cpu_model.h"
+
+namespace tenon {
+
+// What kernels are compiled for.
+struct KernelTarget {
+  std::string name;  // The resolved target string.
+  codegen::CpuBackend backend;
+  std::optional<CpuModel> cpu;  // Absent for the reference, which has no schedules.
+};
+
+class KernelSet {
+ public:
+  // Calls with equal primitive functions share a kernel. Both arguments must outlive the set.
+  KernelSet(const graph::Function& fused, const KernelTarget& target);
+
+  int size() const { return static_cast<int>(kernels_.size()); }
+  const bytecode::KernelIndices& indices() const { return indices_; }
+
+  // Gets each kernel's object code, and returns how many the cache did not hold.
+  absl::StatusOr<int> Compile(const CompileEnvironment& environment, bool use_cache);
+
+  // After Compile: lists the kernels in the manifest, and links them as its first device's library.
+  absl::Status Link(const BlobFolder& blobs, v1::Manifest& manifest) const;
+
+  // All the kernels at one stage: "loops", "llvm" or "asm".
+  absl::StatusOr<std::string> Print(std::string_view stage) const;
+
+ private:
+  struct Kernel {
+    const graph::Function* function;
+    std::string source;
+    std::string symbol;
+    codegen::KernelCode object;
+  };
+
+  std::string CacheKey(const Kernel& kernel) const;
+  absl::StatusOr<loop::Function> Lower(const Kernel& kernel) const;
+  absl::StatusOr<codegen::KernelCode> Generate(const Kernel& kernel, codegen::CodeForm form) const;
+
+  const KernelTarget& target_;
+  std::vector<Kernel> kernels_;
+  bytecode::KernelIndices indices_;
+};
+
+}  // namespace tenon
+
+#endif  // TENON_COMPILER_KERNELS_H_

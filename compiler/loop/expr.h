@@ -1,0 +1,194 @@
+// Expressions of the loop IR.
+//
+// Nodes are immutable and shared, so an expression is a DAG. Variables and buffers have identity:
+// their names are only for printing. The functions that build nodes fold constants, broadcast a
+// scalar operand to its partner's lanes, and CHECK that element types agree.
+
+#ifndef TENON_COMPILER_LOOP_EXPR_H_
+#define TENON_COMPILER_LOOP_EXPR_H_
+
+#include <concepts>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "base/dtype.h"
+
+namespace tenon::loop {
+
+struct ExprNode;
+struct BufferNode;
+using Buffer = std::shared_ptr<const BufferNode>;
+
+// Indices and extents are 64-bit, so that no tensor is too large for them.
+inline constexpr DType kIndex = kInt64;
+
+// A shared reference to a node. Integers convert to index constants.
+class Expr {
+ public:
+  Expr() = default;
+  explicit Expr(std::shared_ptr<const ExprNode> node) : node_(std::move(node)) {}
+  template <std::integral Integer>
+  Expr(Integer index) : Expr(Index(static_cast<int64_t>(index))) {}  // NOLINT(*-explicit-*)
+
+  const ExprNode* get() const { return node_.get(); }
+  const ExprNode* operator->() const { return get(); }
+  explicit operator bool() const { return node_ != nullptr; }
+
+  // Whether both are one node. See Equal for equal structure.
+  bool Is(const Expr& other) const { return node_ == other.node_; }
+
+ private:
+  static Expr Index(int64_t value);
+
+  std::shared_ptr<const ExprNode> node_;
+};
+
+using Exprs = std::vector<Expr>;
+
+enum class ExprKind : uint8_t {
+  kInt,        // An integer or bool constant.
+  kFloat,      // A floating-point constant.
+  kVariable,   // Bound by a loop or a let.
+  kCast,       // (value). Floats saturate to integers, with NaN as 0; integers wrap.
+  kBinary,     // (a, b)
+  kSelect,     // (condition, a, b). Evaluates both sides.
+  kLoad,       // (indices...)
+  kRamp,       // (base, stride): the vector base, base + stride, ...
+  kBroadcast,  // (value)
+  kCall,       // (arguments...)
+};
+
+// Integer arithmetic wraps. Integer division by zero gives 0, and so does its remainder.
+enum class BinaryOp : uint8_t {
+  kAdd,
+  kSub,
+  kMul,
+  kDiv,       // Integers round toward zero.
+  kMod,       // Integers only. Has the sign of the dividend.
+  kFloorDiv,  // Integers only.
+  kFloorMod,  // Integers only. Has the sign of the divisor.
+  kMin,       // NaN if either side is.
+  kMax,       // NaN if either side is.
+  kEq,
+  kNe,
+  kLt,
+  kLe,
+  kAnd,
+  kOr,
+  kShiftLeft,  // By less than the width.
+};
+
+enum class Intrinsic : uint8_t {
+  kAbs,
+  kCeil,
+  kFloor,
+  kSqrt,
+  kExp,
+  kLog,
+  kErf,
+  kTanh,
+  kPow,
+  kCopySign,      // (magnitude, sign)
+  kFma,           // (a, b, c): a * b + c, rounded once where the processor can.
+  kReinterpret,   // (value): its bits as another type of the same size.
+  kIfThenElse,    // (condition, a, b). Evaluates only the side that it takes.
+  kCheckedIndex,  // (index, extent, check): see CheckedIndex.
+};
+
+struct ExprNode {
+  ExprKind kind;
+  DType dtype;
+  Exprs operands;
+  BinaryOp op{};          // For kBinary.
+  Intrinsic intrinsic{};  // For kCall.
+  int64_t integer = 0;    // For kInt.
+  double real = 0;        // For kFloat.
+  std::string name;       // For kVariable.
+  Buffer buffer;          // For kLoad.
+  size_t hash = 0;        // Equal nodes have equal hashes. It varies between runs.
+};
+
+// A dense, row-major array. A tensor expression derives from it, so that a load can name either.
+struct BufferNode {
+  BufferNode(std::string name, DType dtype, Exprs shape)
+      : name(std::move(name)), dtype(dtype), shape(std::move(shape)) {}
+  virtual ~BufferNode() = default;
+
+  std::string name;
+  DType dtype;
+  Exprs shape;
+};
+
+Buffer MakeBuffer(std::string name, DType dtype, Exprs shape);
+
+// A constant of any type; a vector type gives a broadcast.
+Expr IntConstant(DType dtype, int64_t value);
+Expr Constant(DType dtype, double value);
+// The least and the greatest value of a type, which for floats are infinite.
+Expr Lowest(DType dtype);
+Expr Highest(DType dtype);
+
+Expr Variable(std::string name, DType dtype = kIndex);
+Expr Cast(DType element, const Expr& value);
+Expr Binary(BinaryOp op, Expr a, Expr b);
+Expr Select(Expr condition, Expr a, Expr b);
+Expr Load(Buffer buffer, Exprs indices);
+Expr Ramp(Expr base, Expr stride, int64_t lanes);
+// `value` itself if it has these lanes already.
+Expr Broadcast(const Expr& value, int64_t lanes);
+// A mathematical function, whose result has the type of its arguments.
+Expr Call(Intrinsic intrinsic, Exprs arguments);
+Expr Reinterpret(DType element, const Expr& value);
+Expr IfThenElse(const Expr& condition, const Expr& a, const Expr& b);
+
+// An index that came from data, made safe: one in [-extent, 0) counts from the end, and one that is
+// out of range is reported under the number `check` and replaced by 0.
+Expr CheckedIndex(const Expr& index, const Expr& extent, int64_t check);
+
+// `original` over other operands, whose lanes may differ from the old ones.
+Expr WithOperands(const Expr& original, Exprs operands);
+
+inline Expr operator+(const Expr& a, const Expr& b) { return Binary(BinaryOp::kAdd, a, b); }
+inline Expr operator-(const Expr& a, const Expr& b) { return Binary(BinaryOp::kSub, a, b); }
+inline Expr operator*(const Expr& a, const Expr& b) { return Binary(BinaryOp::kMul, a, b); }
+inline Expr operator/(const Expr& a, const Expr& b) { return Binary(BinaryOp::kDiv, a, b); }
+inline Expr FloorDiv(const Expr& a, const Expr& b) { return Binary(BinaryOp::kFloorDiv, a, b); }
+inline Expr FloorMod(const Expr& a, const Expr& b) { return Binary(BinaryOp::kFloorMod, a, b); }
+inline Expr Min(const Expr& a, const Expr& b) { return Binary(BinaryOp::kMin, a, b); }
+inline Expr Max(const Expr& a, const Expr& b) { return Binary(BinaryOp::kMax, a, b); }
+inline Expr Eq(const Expr& a, const Expr& b) { return Binary(BinaryOp::kEq, a, b); }
+inline Expr Ne(const Expr& a, const Expr& b) { return Binary(BinaryOp::kNe, a, b); }
+inline Expr Lt(const Expr& a, const Expr& b) { return Binary(BinaryOp::kLt, a, b); }
+inline Expr Le(const Expr& a, const Expr& b) { return Binary(BinaryOp::kLe, a, b); }
+inline Expr And(const Expr& a, const Expr& b) { return Binary(BinaryOp::kAnd, a, b); }
+inline Expr Or(const Expr& a, const Expr& b) { return Binary(BinaryOp::kOr, a, b); }
+inline Expr Bool(bool value) { return IntConstant(kBool, value ? 1 : 0); }
+inline Expr Not(const Expr& a) { return Eq(a, Bool(false)); }
+inline Expr Fma(const Expr& a, const Expr& b, const Expr& c) {
+  return Call(Intrinsic::kFma, {a, b, c});
+}
+// Whether 0 <= index < extent.
+inline Expr InRange(const Expr& index, const Expr& extent) {
+  return And(Le(0, index), Lt(index, extent));
+}
+
+// The value of an integer or bool constant.
+std::optional<int64_t> AsInt(const Expr& expr);
+// The same, for an expression that must be one.
+int64_t IntValue(const Expr& expr);
+
+// Whether the two have the same structure over the same variables and buffers.
+bool Equal(const Expr& a, const Expr& b);
+
+Expr Product(const Exprs& factors);
+// The position of an element in row-major order, and the inverse.
+Expr FlatIndex(const Exprs& indices, const Exprs& shape);
+Exprs Unflatten(Expr flat, const Exprs& shape);
+
+}  // namespace tenon::loop
+
+#endif  // TENON_COMPILER_LOOP_EXPR_H_

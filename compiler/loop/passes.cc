@@ -1,0 +1,56 @@
+#include "compiler/loop/passes.h"
+
+#include <string_view>
+
+#include "base/status.h"
+#include "compiler/loop/math.h"
+#include "compiler/loop/simplify.h"
+#include "compiler/loop/walk.h"
+
+namespace tenon::loop {
+namespace {
+
+struct Pass {
+  std::string_view name;
+  Stmt (*run)(const Stmt& body);
+};
+
+constexpr Pass kPasses[] = {
+    {"flatten", FlattenAccesses},
+    // After flattening, which lets the divisions of a reshape cancel.
+    {"simplify", [](const Stmt& body) { return Simplifier().Simplify(body); }},
+    {"expand_math", [](const Stmt& body) { return RewriteExprs(body, ExpandMath); }},
+    // Last: the simplifier works on scalars, and a load is dense only if its index is linear.
+    {"vectorize", Vectorize},
+};
+
+}  // namespace
+
+Stmt FlattenAccesses(const Stmt& body) {
+  const Stmt flat_loads = RewriteExprs(body, [](const Expr& expr) {
+    if (expr->kind != ExprKind::kLoad || expr->operands.size() == 1) return expr;
+    return Load(expr->buffer, {FlatIndex(expr->operands, expr->buffer->shape)});
+  });
+  return RewriteStmts(flat_loads, [](const Stmt& statement) {
+    const bool stores = statement->kind == StmtKind::kStore;
+    if (!stores && statement->kind != StmtKind::kPrefetch) return statement;
+    const Exprs indices = statement->indices();
+    if (indices.size() == 1) return statement;
+    const Expr flat = FlatIndex(indices, statement->buffer->shape);
+    return stores ? Store(statement->buffer, {flat}, statement->operands.back())
+                  : Prefetch(statement->buffer, {flat});
+  });
+}
+
+absl::StatusOr<Function> Optimize(Function function) {
+  TENON_RETURN_IF_ERROR(Verify(function));
+  for (const Pass& pass : kPasses) {
+    function.body = pass.run(function.body);
+    if (const absl::Status broken = Verify(function); !broken.ok()) {
+      return absl::InternalError(absl::StrCat("after ", pass.name, ": ", broken.message()));
+    }
+  }
+  return function;
+}
+
+}  // namespace tenon::loop

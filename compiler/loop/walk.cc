@@ -1,0 +1,90 @@
+#include "compiler/loop/walk.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "absl/container/flat_hash_map.h"
+
+namespace tenon::loop {
+namespace {
+
+Expr RewriteOnce(const Expr& expr, absl::FunctionRef<Expr(const Expr&)> rewrite,
+                 absl::flat_hash_map<const ExprNode*, Expr>& done) {
+  if (const auto found = done.find(expr.get()); found != done.end()) return found->second;
+  Exprs operands;
+  operands.reserve(expr->operands.size());
+  for (const Expr& operand : expr->operands) {
+    operands.push_back(RewriteOnce(operand, rewrite, done));
+  }
+  const Expr rebuilt = WithOperands(expr, std::move(operands));
+  // Folding may have reduced the node to one of its operands, which is rewritten already.
+  const bool reduced = rebuilt->kind != ExprKind::kInt && rebuilt->kind != ExprKind::kFloat &&
+                       std::ranges::any_of(expr->operands, [&](const Expr& operand) {
+                         return done.at(operand.get()).Is(rebuilt);
+                       });
+  Expr result = reduced ? rebuilt : rewrite(rebuilt);
+  done.emplace(expr.get(), result);
+  return result;
+}
+
+}  // namespace
+
+void ForEach(const Expr& expr, absl::FunctionRef<void(const Expr&)> visit) {
+  Rewrite(expr, [&](const Expr& node) {
+    visit(node);
+    return node;
+  });
+}
+
+void ForEachStmt(const Stmt& statement, absl::FunctionRef<void(const Stmt&)> visit) {
+  for (const Stmt& child : statement->children) ForEachStmt(child, visit);
+  visit(statement);
+}
+
+void ForEachExpr(const Stmt& statement, absl::FunctionRef<void(const Expr&)> visit) {
+  ForEachStmt(statement, [&](const Stmt& node) {
+    for (const Expr& operand : node->operands) ForEach(operand, visit);
+  });
+}
+
+bool Any(const Expr& expr, absl::FunctionRef<bool(const Expr&)> predicate) {
+  bool found = false;
+  ForEach(expr, [&](const Expr& node) { found = found || predicate(node); });
+  return found;
+}
+
+bool Uses(const Expr& expr, const Expr& variable) {
+  return Any(expr, [&](const Expr& node) { return node.Is(variable); });
+}
+
+Expr Rewrite(const Expr& expr, absl::FunctionRef<Expr(const Expr&)> rewrite) {
+  absl::flat_hash_map<const ExprNode*, Expr> done;
+  return RewriteOnce(expr, rewrite, done);
+}
+
+Stmt RewriteStmts(const Stmt& statement, absl::FunctionRef<Stmt(const Stmt&)> rewrite) {
+  Stmts children;
+  children.reserve(statement->children.size());
+  for (const Stmt& child : statement->children) children.push_back(RewriteStmts(child, rewrite));
+  return rewrite(WithParts(statement, statement->operands, std::move(children)));
+}
+
+Stmt RewriteExprs(const Stmt& statement, absl::FunctionRef<Expr(const Expr&)> rewrite) {
+  return RewriteStmts(statement, [&](const Stmt& node) {
+    Exprs operands;
+    operands.reserve(node->operands.size());
+    for (const Expr& operand : node->operands) operands.push_back(Rewrite(operand, rewrite));
+    return WithParts(node, std::move(operands), node->children);
+  });
+}
+
+Expr Substitute(const Expr& expr, const Exprs& variables, const Exprs& values) {
+  return Rewrite(expr, [&](const Expr& node) {
+    for (size_t i = 0; i < variables.size(); ++i) {
+      if (node.Is(variables[i])) return values[i];
+    }
+    return node;
+  });
+}
+
+}  // namespace tenon::loop

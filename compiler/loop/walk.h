@@ -1,0 +1,30 @@
+// Traversals of the loop IR. Within one expression, a shared node is seen once and stays shared.
+
+#ifndef TENON_COMPILER_LOOP_WALK_H_
+#define TENON_COMPILER_LOOP_WALK_H_
+
+#include "absl/functional/function_ref.h"
+#include "compiler/loop/stmt.h"
+
+namespace tenon::loop {
+
+// Visits each node after its operands or children.
+void ForEach(const Expr& expr, absl::FunctionRef<void(const Expr&)> visit);
+void ForEachStmt(const Stmt& statement, absl::FunctionRef<void(const Stmt&)> visit);
+void ForEachExpr(const Stmt& statement, absl::FunctionRef<void(const Expr&)> visit);
+
+bool Any(const Expr& expr, absl::FunctionRef<bool(const Expr&)> predicate);
+bool Uses(const Expr& expr, const Expr& variable);
+
+// Rebuilds from the leaves up. `rewrite` gets each node over its rewritten operands or children,
+// and returns it or a replacement. What does not change keeps its pointer.
+Expr Rewrite(const Expr& expr, absl::FunctionRef<Expr(const Expr&)> rewrite);
+Stmt RewriteStmts(const Stmt& statement, absl::FunctionRef<Stmt(const Stmt&)> rewrite);
+Stmt RewriteExprs(const Stmt& statement, absl::FunctionRef<Expr(const Expr&)> rewrite);
+
+// Replaces each of `variables` with the value at its position, all at once.
+Expr Substitute(const Expr& expr, const Exprs& variables, const Exprs& values);
+
+}  // namespace tenon::loop
+
+#endif  // TENON_COMPILER_LOOP_WALK_H_

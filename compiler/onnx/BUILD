@@ -1,0 +1,18 @@
+package(default_visibility = ["//compiler:__subpackages__"])
+
+cc_library(
+    name = "onnx",
+    srcs = [
+        "arithmetic.cc",
+        "import.cc",
+        "layers.cc",
+        "node.cc",
+        "node.h",
+        "shapes.cc",
+    ],
+    hdrs = ["import.h"],
+    deps = [
+        "//base/formats:onnx",
+        "//compiler/ops",
+    ],
+)

@@ -1,0 +1,27 @@
+// ONNX models to the graph IR.
+
+#ifndef TENON_COMPILER_ONNX_IMPORT_H_
+#define TENON_COMPILER_ONNX_IMPORT_H_
+
+#include <map>
+#include <string>
+
+#include "base/blob_folder.h"
+#include "compiler/graph/imported.h"
+#include "compiler/graph/inputs.h"
+
+namespace tenon::onnx_import {
+
+struct Files {
+  BlobId model;
+  std::map<std::string, BlobId> external;  // By the location that the model gives.
+};
+
+// Each weight becomes a blob of its own. Shapes are bound from `given`, and the arithmetic on them
+// is folded node by node, so every type in the result is static.
+absl::StatusOr<graph::Imported> Import(const Files& files, const graph::GivenInputs& given,
+                                       const BlobFolder& blobs);
+
+}  // namespace tenon::onnx_import
+
+#endif  // TENON_COMPILER_ONNX_IMPORT_H_

@@ -1,0 +1,60 @@
+#include "compiler/ops/builder.h"
+
+#include <algorithm>
+
+#include "absl/log/check.h"
+#include "base/status.h"
+#include "compiler/graph/constants.h"
+#include "compiler/ops/registry.h"
+#include "compiler/ops/shapes.h"
+
+namespace tenon::ops {
+
+using graph::Expr;
+
+Built Builder::operator()(std::string_view op, const std::vector<Built>& arguments,
+                          graph::Attributes attributes) const {
+  graph::Exprs operands;
+  for (const Built& argument : arguments) {
+    TENON_ASSIGN_OR_RETURN(operands.emplace_back(), argument);
+  }
+  const graph::Op* record = Find(op);
+  CHECK(record != nullptr) << "there is no operator " << op;
+  TENON_ASSIGN_OR_RETURN(const Expr call,
+                         MakeOpCall(*record, std::move(operands), std::move(attributes), origin_));
+  return graph::Fold(call);
+}
+
+Built Builder::Reshape(const Built& data, const Shape& shape) const {
+  TENON_ASSIGN_OR_RETURN(Expr source, data);
+  if (source->shape() == shape) return source;
+  if (source->Calls("reshape")) return Reshape(source->operands[0], shape);
+  return (*this)("reshape", {source},
+                 {{"newshape", shape}, {"allowzero", std::ranges::count(shape, 0) > 0}});
+}
+
+Built Builder::Transpose(const Built& data, const Ints& axes) const {
+  TENON_ASSIGN_OR_RETURN(Expr result, (*this)("transpose", {data}, {{"axes", axes}}));
+  if (!result->Calls("transpose")) return result;
+  const Expr& source = *data;
+  Ints order = *Permutation(result->attributes(), source->rank());
+  if (source->Calls("transpose")) {
+    const Ints earlier = *Permutation(source->attributes(), source->rank());
+    for (int64_t& axis : order) axis = earlier[axis];
+    return Transpose(source->operands[0], order);
+  }
+  // Axes of extent 1 can move without moving any element.
+  std::erase_if(order, [&](int64_t axis) { return source->shape()[axis] == 1; });
+  return std::ranges::is_sorted(order) ? Reshape(source, result->shape()) : result;
+}
+
+Built Builder::Cast(const Built& data, DType dtype) const {
+  if (data.ok() && (*data)->dtype() == dtype) return data;
+  return (*this)("cast", {data}, {{"dtype", dtype.name()}});
+}
+
+Expr Scalar(DType dtype, double value) {
+  return graph::MakeLiteral(Tensor::FromDoubles({dtype, {}}, {value}));
+}
+
+}  // namespace tenon::ops

@@ -1,0 +1,42 @@
+// Composes operator calls, for importers and passes.
+
+#ifndef TENON_COMPILER_OPS_BUILDER_H_
+#define TENON_COMPILER_OPS_BUILDER_H_
+
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "compiler/graph/expr.h"
+
+namespace tenon::ops {
+
+// An expression, or why it could not be built. Calls nest, and the first error comes out.
+using Built = absl::StatusOr<graph::Expr>;
+
+// Makes calls that share an origin, and folds those on literals.
+class Builder {
+ public:
+  explicit Builder(std::string origin) : origin_(std::move(origin)) {}
+
+  const std::string& origin() const { return origin_; }
+
+  Built operator()(std::string_view op, const std::vector<Built>& arguments,
+                   graph::Attributes attributes = {}) const;
+
+  // These add no call where they would change nothing, and merge with a call of their own kind.
+  // Every extent of `shape` is meant as it stands.
+  Built Reshape(const Built& data, const Shape& shape) const;
+  Built Transpose(const Built& data, const graph::Ints& axes) const;
+  Built Cast(const Built& data, DType dtype) const;
+
+ private:
+  std::string origin_;
+};
+
+graph::Expr Scalar(DType dtype, double value);
+
+}  // namespace tenon::ops
+
+#endif  // TENON_COMPILER_OPS_BUILDER_H_

@@ -1,0 +1,170 @@
+// Operators that compute each element from the elements at the same index, with broadcasting.
+
+#include <utility>
+
+#include "base/status.h"
+#include "compiler/ops/registry.h"
+#include "compiler/ops/shapes.h"
+
+namespace tenon::ops {
+namespace {
+
+using graph::ComputeQuery;
+using graph::Fusion;
+using graph::Op;
+using graph::TypeQuery;
+using loop::BinaryOp;
+using loop::Expr;
+using loop::Exprs;
+using loop::Intrinsic;
+
+// The dtypes that an operator takes.
+struct Domain {
+  std::string_view name;
+  bool (*contains)(DType dtype);
+};
+
+constexpr Domain kAny = {"anything", [](DType) { return true; }};
+constexpr Domain kNumbers = {"numbers", [](DType dtype) { return !dtype.is_bool(); }};
+constexpr Domain kIntegers = {"integers", [](DType dtype) { return dtype.is_integer(); }};
+constexpr Domain kFloats = {"floating-point numbers", [](DType dtype) { return dtype.is_float(); }};
+constexpr Domain kBools = {"bools", [](DType dtype) { return dtype.is_bool(); }};
+
+using Formula = std::function<Expr(const Exprs& x)>;
+
+absl::StatusOr<TensorType> BroadcastAll(const std::vector<TensorType>& arguments, DType dtype) {
+  TensorType result{dtype, {}};
+  for (const TensorType& argument : arguments) {
+    TENON_ASSIGN_OR_RETURN(result.shape, BroadcastShapes(result.shape, argument.shape));
+  }
+  return result;
+}
+
+te::Tensor Apply(const ComputeQuery& query, const Formula& formula) {
+  return te::Compute(query.name, query.shape, [&](const Exprs& index) {
+    Exprs elements;
+    for (const te::Tensor& argument : query.arguments) {
+      elements.push_back(argument(BroadcastIndex(argument->shape, index)));
+    }
+    return formula(elements);
+  });
+}
+
+// An operator whose arguments share a dtype. The result's dtype is the formula's.
+Op Elementwise(std::string_view name, int arity, Domain domain, const Formula& formula) {
+  return {
+      .name = name,
+      .arity = arity,
+      .fusion = Fusion::kElementwise,
+      .infer = [=](const TypeQuery& query) -> absl::StatusOr<TensorType> {
+        TENON_RETURN_IF_ERROR(RequireOneDType(query.arguments));
+        const DType dtype = query.arguments[0].dtype;
+        if (!domain.contains(dtype)) return InputError("it takes ", domain.name);
+        const Expr sample = formula(Exprs(arity, loop::Variable("x", dtype)));
+        return BroadcastAll(query.arguments, sample->dtype);
+      },
+      .compute = [=](const ComputeQuery& query) { return Apply(query, formula); },
+  };
+}
+
+Op Binary(std::string_view name, Domain domain, BinaryOp op) {
+  return Elementwise(name, 2, domain, [=](const Exprs& x) { return loop::Binary(op, x[0], x[1]); });
+}
+
+Op Function(std::string_view name, int arity, Intrinsic intrinsic) {
+  return Elementwise(name, arity, kFloats, [=](const Exprs& x) { return Call(intrinsic, x); });
+}
+
+Expr Like(const Expr& x, double value) { return loop::Constant(x->dtype, value); }
+
+// From -0, so that the negative of 0.0 is -0.0.
+Expr Negative(const Expr& x) { return Like(x, -0.0) - x; }
+
+Expr Abs(const Expr& x) {
+  if (x->dtype.is_float()) return Call(Intrinsic::kAbs, {x});
+  return x->dtype.is_signed() ? Max(x, Negative(x)) : x;
+}
+
+Expr Sigmoid(const Expr& x) {
+  return Like(x, 1) / (Like(x, 1) + Call(Intrinsic::kExp, {Negative(x)}));
+}
+
+Op Cast() {
+  return {
+      .name = "cast",
+      .arity = 1,
+      .fusion = Fusion::kElementwise,
+      .attributes = {{.name = "dtype", .initial = "", .required = true}},
+      .infer = [](const TypeQuery& query) -> absl::StatusOr<TensorType> {
+        TENON_ASSIGN_OR_RETURN(const DType dtype, ParseDType(query.attributes.Text("dtype")));
+        return TensorType{dtype, query.arguments[0].shape};
+      },
+      .compute =
+          [](const ComputeQuery& query) {
+            return Apply(query, [&](const Exprs& x) { return loop::Cast(query.dtype, x[0]); });
+          },
+  };
+}
+
+Op Where() {
+  return {
+      .name = "where",
+      .arity = 3,
+      .fusion = Fusion::kElementwise,
+      .infer = [](const TypeQuery& query) -> absl::StatusOr<TensorType> {
+        const std::vector<TensorType>& types = query.arguments;
+        if (!types[0].dtype.is_bool()) return InputError("its condition must be bool");
+        TENON_RETURN_IF_ERROR(RequireOneDType({types[1], types[2]}));
+        return BroadcastAll(types, types[1].dtype);
+      },
+      .compute =
+          [](const ComputeQuery& query) {
+            return Apply(query, [](const Exprs& x) { return Select(x[0], x[1], x[2]); });
+          },
+  };
+}
+
+}  // namespace
+
+std::vector<Op> ElementwiseOps() {
+  return {
+      Binary("add", kNumbers, BinaryOp::kAdd),
+      Binary("subtract", kNumbers, BinaryOp::kSub),
+      Binary("multiply", kNumbers, BinaryOp::kMul),
+      Binary("divide", kNumbers, BinaryOp::kDiv),
+      Binary("mod", kIntegers, BinaryOp::kMod),
+      Binary("floor_mod", kIntegers, BinaryOp::kFloorMod),
+      Binary("minimum", kNumbers, BinaryOp::kMin),
+      Binary("maximum", kNumbers, BinaryOp::kMax),
+      Elementwise("negative", 1, kNumbers, [](const Exprs& x) { return Negative(x[0]); }),
+      Elementwise("abs", 1, kNumbers, [](const Exprs& x) { return Abs(x[0]); }),
+      Elementwise("nn.relu", 1, kNumbers, [](const Exprs& x) { return Max(x[0], Like(x[0], 0)); }),
+
+      Function("ceil", 1, Intrinsic::kCeil),
+      Function("floor", 1, Intrinsic::kFloor),
+      Function("sqrt", 1, Intrinsic::kSqrt),
+      Function("exp", 1, Intrinsic::kExp),
+      Function("log", 1, Intrinsic::kLog),
+      Function("erf", 1, Intrinsic::kErf),
+      Function("tanh", 1, Intrinsic::kTanh),
+      Function("power", 2, Intrinsic::kPow),
+      Elementwise("sigmoid", 1, kFloats, [](const Exprs& x) { return Sigmoid(x[0]); }),
+
+      Binary("equal", kAny, BinaryOp::kEq),
+      Binary("not_equal", kAny, BinaryOp::kNe),
+      Binary("less", kNumbers, BinaryOp::kLt),
+      Binary("less_equal", kNumbers, BinaryOp::kLe),
+      Elementwise("greater", 2, kNumbers, [](const Exprs& x) { return Lt(x[1], x[0]); }),
+      Elementwise("greater_equal", 2, kNumbers, [](const Exprs& x) { return Le(x[1], x[0]); }),
+      Elementwise("isnan", 1, kFloats, [](const Exprs& x) { return Ne(x[0], x[0]); }),
+
+      Binary("logical_and", kBools, BinaryOp::kAnd),
+      Binary("logical_or", kBools, BinaryOp::kOr),
+      Elementwise("logical_not", 1, kBools, [](const Exprs& x) { return Not(x[0]); }),
+
+      Cast(),
+      Where(),
+  };
+}
+
+}  // namespace tenon::ops

@@ -1,0 +1,146 @@
+// Matrix products, plain and with their right side packed.
+//
+// Packing cuts a matrix [K, N] into panels of `width` columns, [ceil(N / width), K, width], with
+// zeros past the last column. A register tile then reads its weights in one sequential stream.
+
+#include "base/status.h"
+#include "compiler/loop/fold.h"
+#include "compiler/ops/registry.h"
+#include "compiler/ops/shapes.h"
+
+namespace tenon::ops {
+namespace {
+
+using graph::ComputeQuery;
+using graph::Fusion;
+using graph::Op;
+using graph::TypeQuery;
+using loop::Expr;
+using loop::Exprs;
+
+template <typename Extent>
+std::vector<Extent> DropLast(const std::vector<Extent>& shape, int64_t count) {
+  return {shape.begin(), shape.end() - count};
+}
+
+absl::StatusOr<TensorType> ProductType(const TensorType& a, const TensorType& b) {
+  TENON_RETURN_IF_ERROR(RequireOneDType({a, b}));
+  if (a.dtype.is_bool()) return InputError("it takes numbers");
+  if (a.rank() < 2 || b.rank() < 2) return InputError("its arguments need two axes or more");
+  if (a.shape.back() != b.shape[b.rank() - 2]) {
+    return InputError("the extents to sum over differ: ", a.shape.back(), " and ",
+                      b.shape[b.rank() - 2]);
+  }
+  TENON_ASSIGN_OR_RETURN(Shape shape, BroadcastShapes(DropLast(a.shape, 2), DropLast(b.shape, 2)));
+  shape.insert(shape.end(), {a.shape[a.rank() - 2], b.shape.back()});
+  return TensorType{a.dtype, shape};
+}
+
+// The element of a stack of matrices, at `tail` within the one that `index` broadcasts from.
+Expr InMatrix(const te::Tensor& stack, const Exprs& index, const Exprs& tail) {
+  Exprs position = BroadcastIndex(DropLast(stack->shape, std::ssize(tail)), DropLast(index, 2));
+  position.insert(position.end(), tail.begin(), tail.end());
+  return stack(position);
+}
+
+// `right_index` says where in its matrix the right side keeps row k of a column.
+te::Tensor Multiply(const ComputeQuery& query,
+                    absl::FunctionRef<Exprs(const Expr& k, const Expr& column)> right_index) {
+  const te::Tensor& left = query.arguments[0];
+  return te::Reduce(query.name, query.shape, te::Reducer::kSum, {left->shape.back()},
+                    [&](const Exprs& index, const Exprs& k) {
+                      return InMatrix(left, index, {index[index.size() - 2], k[0]}) *
+                             InMatrix(query.arguments[1], index, right_index(k[0], index.back()));
+                    });
+}
+
+te::Tensor ComputeMatmul(const ComputeQuery& query) {
+  return Multiply(query, [](const Expr& k, const Expr& column) { return Exprs{k, column}; });
+}
+
+absl::StatusOr<TensorType> InferDense(const TypeQuery& query) {
+  const TensorType& weight = query.arguments[1];
+  if (weight.rank() != 2) return InputError("its weight must have two axes");
+  return ProductType(query.arguments[0], {weight.dtype, {weight.shape[1], weight.shape[0]}});
+}
+
+te::Tensor ComputeDense(const ComputeQuery& query) {
+  return Multiply(query, [](const Expr& k, const Expr& column) { return Exprs{column, k}; });
+}
+
+absl::StatusOr<TensorType> InferPanels(const TypeQuery& query) {
+  const TensorType& matrix = query.arguments[0];
+  const int64_t width = query.attributes.Int("width");
+  Shape shape = DropLast(matrix.shape, 2);
+  shape.insert(shape.end(), {loop::CeilDivide(matrix.shape.back(), width),
+                             matrix.shape[matrix.rank() - 2], width});
+  return TensorType{matrix.dtype, shape};
+}
+
+te::Tensor ComputePanels(const ComputeQuery& query) {
+  const te::Tensor& matrix = query.arguments[0];
+  return te::Compute(query.name, query.shape, [&](const Exprs& index) {
+    const auto tail = index.end() - 3;
+    const Expr column = tail[0] * query.shape.back() + tail[2];
+    Exprs source(index.begin(), tail);
+    source.insert(source.end(), {tail[1], column});
+    return IfThenElse(Lt(column, matrix->shape.back()), matrix(source),
+                      loop::Constant(query.dtype, 0));
+  });
+}
+
+absl::StatusOr<TensorType> InferPackedMatmul(const TypeQuery& query) {
+  const TensorType& panels = query.arguments[1];
+  Shape unpacked = DropLast(panels.shape, 3);
+  unpacked.insert(unpacked.end(),
+                  {panels.shape[panels.rank() - 2], query.attributes.Int("columns")});
+  return ProductType(query.arguments[0], {panels.dtype, unpacked});
+}
+
+te::Tensor ComputePackedMatmul(const ComputeQuery& query) {
+  const Expr width = query.arguments[1]->shape.back();
+  return Multiply(query, [&](const Expr& k, const Expr& column) {
+    return Exprs{FloorDiv(column, width), k, FloorMod(column, width)};
+  });
+}
+
+}  // namespace
+
+std::vector<Op> ProductOps() {
+  return {
+      {
+          .name = "matmul",
+          .arity = 2,
+          .fusion = Fusion::kWindow,
+          .infer = [](const TypeQuery& q) { return ProductType(q.arguments[0], q.arguments[1]); },
+          .compute = ComputeMatmul,
+      },
+      {
+          .name = "nn.dense",
+          .arity = 2,
+          .fusion = Fusion::kWindow,
+          .infer = InferDense,
+          .compute = ComputeDense,
+      },
+      {
+          .name = "packed.panels",
+          .arity = 1,
+          .fusion = Fusion::kInjective,
+          .attributes = {{"width", 0, true}},
+          .infer = InferPanels,
+          .compute = ComputePanels,
+          .internal = true,
+      },
+      {
+          .name = "packed.matmul",
+          .arity = 2,
+          .fusion = Fusion::kContraction,
+          .attributes = {{"columns", 0, true}},
+          .infer = InferPackedMatmul,
+          .compute = ComputePackedMatmul,
+          .internal = true,
+      },
+  };
+}
+
+}  // namespace tenon::ops

@@ -1,0 +1,27 @@
+#include "compiler/ops/registry.h"
+
+#include <algorithm>
+#include <iterator>
+
+#include "absl/base/no_destructor.h"
+
+namespace tenon::ops {
+
+const std::vector<graph::Op>& All() {
+  static const absl::NoDestructor<std::vector<graph::Op>> kAll([] {
+    std::vector<graph::Op> all;
+    for (const auto family :
+         {ElementwiseOps, MovementOps, IndexingOps, ReductionOps, ProductOps, WindowOps}) {
+      std::ranges::move(family(), std::back_inserter(all));
+    }
+    return all;
+  }());
+  return *kAll;
+}
+
+const graph::Op* Find(std::string_view name) {
+  const auto found = std::ranges::find(All(), name, &graph::Op::name);
+  return found == All().end() ? nullptr : &*found;
+}
+
+}  // namespace tenon::ops

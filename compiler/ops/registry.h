@@ -1,0 +1,27 @@
+// Every operator, by name. Each family's file holds a plain table of its records.
+
+#ifndef TENON_COMPILER_OPS_REGISTRY_H_
+#define TENON_COMPILER_OPS_REGISTRY_H_
+
+#include <string_view>
+#include <vector>
+
+#include "compiler/graph/op.h"
+
+namespace tenon::ops {
+
+const std::vector<graph::Op>& All();
+
+// Null if there is none.
+const graph::Op* Find(std::string_view name);
+
+std::vector<graph::Op> ElementwiseOps();
+std::vector<graph::Op> MovementOps();
+std::vector<graph::Op> IndexingOps();
+std::vector<graph::Op> ReductionOps();
+std::vector<graph::Op> ProductOps();
+std::vector<graph::Op> WindowOps();
+
+}  // namespace tenon::ops
+
+#endif  // TENON_COMPILER_OPS_REGISTRY_H_

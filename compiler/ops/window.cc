@@ -1,0 +1,292 @@
+// Operators that slide a window over images: convolution and pooling.
+
+#include <algorithm>
+#include <array>
+
+#include "base/status.h"
+#include "compiler/ops/registry.h"
+#include "compiler/ops/shapes.h"
+
+namespace tenon::ops {
+namespace {
+
+using graph::Attributes;
+using graph::AttributeSpec;
+using graph::ComputeQuery;
+using graph::Fusion;
+using graph::Op;
+using graph::TypeQuery;
+using loop::Expr;
+using loop::Exprs;
+
+// Keeps products of sizes, strides and dilations far from overflow.
+constexpr int64_t kMaxSetting = 1 << 24;
+
+// A window's movement along one spatial axis.
+struct Sweep {
+  int64_t extent;  // Of the image.
+  int64_t size;
+  int64_t stride;
+  int64_t dilation;
+  int64_t before;  // Padding.
+  int64_t after;
+
+  int64_t reach() const { return (size - 1) * dilation + 1; }
+
+  // Rounding up adds a last window that overhangs the padding, if it starts before the image ends.
+  int64_t Count(bool round_up) const {
+    const int64_t room = extent + before + after - reach();
+    const int64_t count = room / stride + 1;
+    return round_up && room % stride != 0 && count * stride < extent + before ? count + 1 : count;
+  }
+
+  Expr Position(const Expr& output, const Expr& tap) const {
+    return output * stride + tap * dilation - before;
+  }
+
+  // How many taps of a window fall in [low, high).
+  Expr TapsWithin(const Expr& output, int64_t low, int64_t high) const {
+    const auto taps_below = [&](int64_t limit) {
+      return Max(Min(FloorDiv(limit - Position(output, 0) + (dilation - 1), dilation), size), 0);
+    };
+    return taps_below(high) - taps_below(low);
+  }
+};
+
+// A batch of images, and a window over them.
+struct Window {
+  // Where a layout puts each axis.
+  int64_t channel_axis;
+  std::array<int64_t, 2> spatial_axes;
+  std::array<Sweep, 2> sweeps;
+
+  Shape OutputShape(Shape shape, bool round_up) const {
+    for (int i = 0; i < 2; ++i) shape[spatial_axes[i]] = sweeps[i].Count(round_up);
+    return shape;
+  }
+
+  // The element of `data` under one tap of the window at `index`, or `padding` outside the image.
+  Expr Read(const te::Tensor& data, Exprs index, const Exprs& taps, const Expr& padding) const {
+    Expr inside = loop::Bool(true);
+    for (int i = 0; i < 2; ++i) {
+      Expr& position = index[spatial_axes[i]];
+      position = sweeps[i].Position(position, taps[i]);
+      inside = And(inside, InRange(position, sweeps[i].extent));
+    }
+    return IfThenElse(inside, data(index), padding);
+  }
+};
+
+absl::Status CheckSetting(std::string_view name, const Ints& values, size_t count, int64_t least) {
+  if (values.size() == count &&
+      std::ranges::all_of(values, [&](int64_t v) { return v >= least && v <= kMaxSetting; })) {
+    return absl::OkStatus();
+  }
+  return InputError(name, " must be ", count, " numbers from ", least, " to 2^24");
+}
+
+absl::StatusOr<Window> MakeWindow(const Shape& data, const std::string& layout, const Ints& size,
+                                  const Attributes& attributes) {
+  const Ints& strides = attributes.List("strides");
+  const Ints& dilation = attributes.List("dilation");
+  const Ints& padding = attributes.List("padding");
+  if (data.size() != 4) return InputError("its data must have four axes");
+  if (layout != "NCHW" && layout != "NHWC") return InputError("the layout must be NCHW or NHWC");
+  TENON_RETURN_IF_ERROR(CheckSetting("the window's size", size, 2, 1));
+  TENON_RETURN_IF_ERROR(CheckSetting("strides", strides, 2, 1));
+  TENON_RETURN_IF_ERROR(CheckSetting("dilation", dilation, 2, 1));
+  TENON_RETURN_IF_ERROR(CheckSetting("padding", padding, 4, 0));
+
+  Window window = layout == "NCHW" ? Window{1, {2, 3}} : Window{3, {1, 2}};
+  for (int i = 0; i < 2; ++i) {
+    const Sweep sweep{
+        data[window.spatial_axes[i]], size[i], strides[i], dilation[i], padding[i], padding[2 + i]};
+    if (sweep.reach() > sweep.extent + sweep.before + sweep.after) {
+      return InputError("its window is larger than its padded image");
+    }
+    window.sweeps[i] = sweep;
+  }
+  return window;
+}
+
+std::vector<AttributeSpec> WindowAttributes(std::vector<AttributeSpec> more) {
+  more.insert(more.begin(),
+              {{"strides", Ints{1, 1}}, {"padding", Ints{0, 0, 0, 0}}, {"dilation", Ints{1, 1}}});
+  return more;
+}
+
+// A convolution's weight is OIHW with NCHW data, and HWIO with NHWC data.
+template <typename Extent>
+std::vector<Extent> InKernelLayout(const Attributes& attributes, const std::vector<Extent>& oihw) {
+  if (attributes.Text("kernel_layout") == "OIHW") return oihw;
+  return {oihw[2], oihw[3], oihw[1], oihw[0]};
+}
+
+Shape AsOihw(const Attributes& attributes, const Shape& weight) {
+  if (attributes.Text("kernel_layout") == "OIHW") return weight;
+  return {weight[3], weight[2], weight[0], weight[1]};
+}
+
+absl::StatusOr<TensorType> InferConv(const TypeQuery& query) {
+  const auto& [arguments, attributes] = query;
+  const TensorType& data = arguments[0];
+  const std::string& layout = attributes.Text("data_layout");
+  TENON_RETURN_IF_ERROR(RequireOneDType(arguments));
+  if (data.dtype.is_bool()) return InputError("it takes numbers");
+  if (arguments[1].rank() != 4) return InputError("its weight must have four axes");
+  if (attributes.Text("kernel_layout") != (layout == "NHWC" ? "HWIO" : "OIHW")) {
+    return InputError("its layouts must be NCHW with OIHW, or NHWC with HWIO");
+  }
+  const Shape weight = AsOihw(attributes, arguments[1].shape);
+  TENON_ASSIGN_OR_RETURN(const Window window,
+                         MakeWindow(data.shape, layout, {weight[2], weight[3]}, attributes));
+  const int64_t groups = attributes.Int("groups");
+  const int64_t channels = data.shape[window.channel_axis];
+  if (groups < 1 || channels % groups != 0 || channels / groups != weight[1] ||
+      weight[0] % groups != 0) {
+    return InputError("its ", channels, " channels in ", groups, " groups do not fit its weight");
+  }
+  TensorType result{data.dtype, window.OutputShape(data.shape, false)};
+  result.shape[window.channel_axis] = weight[0];
+  return result;
+}
+
+te::Tensor ComputeConv(const ComputeQuery& query) {
+  const te::Tensor& data = query.arguments[0];
+  const Attributes& attributes = query.attributes;
+  const Shape weight = AsOihw(attributes, te::StaticShape(query.arguments[1]));
+  const Window window = *MakeWindow(te::StaticShape(data), attributes.Text("data_layout"),
+                                    {weight[2], weight[3]}, attributes);
+  const int64_t outputs_per_group = weight[0] / attributes.Int("groups");
+  return te::Reduce(
+      query.name, query.shape, te::Reducer::kSum, {weight[1], weight[2], weight[3]},
+      [&](Exprs index, const Exprs& k) {
+        const Expr output = index[window.channel_axis];
+        index[window.channel_axis] = FloorDiv(output, outputs_per_group) * weight[1] + k[0];
+        return window.Read(data, index, {k[1], k[2]}, loop::Constant(query.dtype, 0)) *
+               query.arguments[1](InKernelLayout(attributes, Exprs{output, k[0], k[1], k[2]}));
+      });
+}
+
+// packed.conv2d takes NHWC data that is already padded, and the panels (see product.cc) of each
+// group's weights as a matrix [height * width * inputs, outputs]. Its result is [N, H, W, outputs]
+// or, with several groups, [N, H, W, groups, outputs].
+absl::StatusOr<TensorType> InferPackedConv(const TypeQuery& query) {
+  const auto& [arguments, attributes] = query;
+  TENON_ASSIGN_OR_RETURN(const Window window, MakeWindow(arguments[0].shape, "NHWC",
+                                                         attributes.List("size"), attributes));
+  Shape shape = window.OutputShape(arguments[0].shape, false);
+  shape.pop_back();
+  if (const int64_t groups = arguments[1].shape[0]; groups > 1) shape.push_back(groups);
+  shape.push_back(attributes.Int("columns"));
+  return TensorType{arguments[0].dtype, shape};
+}
+
+te::Tensor ComputePackedConv(const ComputeQuery& query) {
+  const te::Tensor& data = query.arguments[0];
+  const te::Tensor& panels = query.arguments[1];
+  const Ints& size = query.attributes.List("size");
+  const Window window = *MakeWindow(te::StaticShape(data), "NHWC", size, query.attributes);
+  const int64_t groups = loop::IntValue(panels->shape[0]);
+  const Expr inputs = FloorDiv(data->shape[3], groups);
+
+  // The last axis of the sum is as long a run of adjacent data as there is: a row of the window, or
+  // else one pixel's channels.
+  const bool whole_rows = groups == 1 && window.sweeps[1].dilation == 1;
+  const Exprs extents =
+      whole_rows ? Exprs{size[0], size[1] * inputs} : Exprs{size[0] * size[1], inputs};
+  return te::Reduce(
+      query.name, query.shape, te::Reducer::kSum, extents, [&](const Exprs& index, const Exprs& k) {
+        const Expr row = FlatIndex(k, extents);
+        const Exprs tap = whole_rows
+                              ? Exprs{k[0], FloorDiv(k[1], inputs), FloorMod(k[1], inputs)}
+                              : Exprs{FloorDiv(k[0], size[1]), FloorMod(k[0], size[1]), k[1]};
+        const Expr group = groups > 1 ? index[3] : 0;
+        const Expr& width = panels->shape[3];
+        return data({index[0], window.sweeps[0].Position(index[1], tap[0]),
+                     window.sweeps[1].Position(index[2], tap[1]), group * inputs + tap[2]}) *
+               panels({group, FloorDiv(index.back(), width), row, FloorMod(index.back(), width)});
+      });
+}
+
+absl::StatusOr<Window> PoolWindow(const Shape& data, const Attributes& attributes) {
+  return MakeWindow(data, attributes.Text("layout"), attributes.List("pool_size"), attributes);
+}
+
+absl::StatusOr<TensorType> InferPool(const TypeQuery& query) {
+  const TensorType& data = query.arguments[0];
+  if (data.dtype.is_bool()) return InputError("it takes numbers");
+  TENON_ASSIGN_OR_RETURN(const Window window, PoolWindow(data.shape, query.attributes));
+  return TensorType{data.dtype, window.OutputShape(data.shape, query.attributes.Flag("ceil_mode"))};
+}
+
+te::Tensor Pool(const ComputeQuery& query, te::Reducer reducer) {
+  const te::Tensor& data = query.arguments[0];
+  const Window window = *PoolWindow(te::StaticShape(data), query.attributes);
+  return te::Reduce("pool", query.shape, reducer, te::ToExprs(query.attributes.List("pool_size")),
+                    [&](const Exprs& index, const Exprs& taps) {
+                      return window.Read(data, index, taps, te::Identity(reducer, query.dtype));
+                    });
+}
+
+te::Tensor ComputeAveragePool(const ComputeQuery& query) {
+  const te::Tensor sum = Pool(query, te::Reducer::kSum);
+  const Window window = *PoolWindow(te::StaticShape(query.arguments[0]), query.attributes);
+  const bool counts_padding = query.attributes.Flag("count_include_pad");
+  return te::Compute(query.name, query.shape, [&](const Exprs& index) {
+    Expr count = 1;
+    for (int i = 0; i < 2; ++i) {
+      const Sweep& sweep = window.sweeps[i];
+      const Expr& output = index[window.spatial_axes[i]];
+      count = count * (counts_padding
+                           ? sweep.TapsWithin(output, -sweep.before, sweep.extent + sweep.after)
+                           : sweep.TapsWithin(output, 0, sweep.extent));
+    }
+    return sum(index) / Cast(query.dtype, count);
+  });
+}
+
+}  // namespace
+
+std::vector<Op> WindowOps() {
+  const AttributeSpec pool_size{"pool_size", Ints(), true};
+  return {
+      {
+          .name = "nn.conv2d",
+          .arity = 2,
+          .fusion = Fusion::kWindow,
+          .attributes =
+              WindowAttributes({{"groups", 1}, {"data_layout", "NCHW"}, {"kernel_layout", "OIHW"}}),
+          .infer = InferConv,
+          .compute = ComputeConv,
+      },
+      {
+          .name = "packed.conv2d",
+          .arity = 2,
+          .fusion = Fusion::kContraction,
+          .attributes = WindowAttributes({{"size", Ints(), true}, {"columns", 0, true}}),
+          .infer = InferPackedConv,
+          .compute = ComputePackedConv,
+          .internal = true,
+      },
+      {
+          .name = "nn.max_pool2d",
+          .arity = 1,
+          .fusion = Fusion::kWindow,
+          .attributes = WindowAttributes({pool_size, {"layout", "NCHW"}, {"ceil_mode", false}}),
+          .infer = InferPool,
+          .compute = [](const ComputeQuery& query) { return Pool(query, te::Reducer::kMax); },
+      },
+      {
+          .name = "nn.avg_pool2d",
+          .arity = 1,
+          .fusion = Fusion::kWindow,
+          .attributes = WindowAttributes(
+              {pool_size, {"layout", "NCHW"}, {"ceil_mode", false}, {"count_include_pad", false}}),
+          .infer = InferPool,
+          .compute = ComputeAveragePool,
+      },
+  };
+}
+
+}  // namespace tenon::ops

@@ -1,0 +1,153 @@
+// Chooses how tensors lie in memory.
+//
+// A window operator becomes  to_nchw(op_nhwc(to_nhwc(x))),  and each operator after it that can
+// work in either order is moved inside the to_nchw. The transposes between two windows then cancel,
+// and only those at the ends of a network are left. Those on constants end up in `prepare`.
+
+#include <algorithm>
+#include <utility>
+
+#include "base/status.h"
+#include "compiler/graph/walk.h"
+#include "compiler/ops/builder.h"
+#include "compiler/ops/shapes.h"
+#include "compiler/passes/passes.h"
+
+namespace tenon::passes {
+namespace {
+
+using graph::Attributes;
+using graph::Expr;
+using graph::Exprs;
+using graph::Ints;
+using ops::Builder;
+using ops::Built;
+
+// Also where each NCHW axis goes in NHWC.
+Ints ToNchwOrder() { return {0, 3, 1, 2}; }
+Ints ToNhwcOrder() { return {0, 2, 3, 1}; }
+
+bool IsChannelsLastInside(const Expr& expr) {
+  return expr->Calls("transpose") && expr->attributes().List("axes") == ToNchwOrder();
+}
+
+// Unlike Builder::Transpose, always a transpose, so that the operators after it can see it.
+Built ToNchw(const Builder& build, const Built& image) {
+  return build("transpose", {image}, {{"axes", ToNchwOrder()}});
+}
+
+// `value` may have fewer than four axes, as an operand that is broadcast does.
+Built ToNhwc(const Builder& build, const Expr& value) {
+  if (value->rank() == 0) return value;
+  Shape shape = value->shape();
+  shape.insert(shape.begin(), 4 - shape.size(), 1);
+  return build.Transpose(build.Reshape(value, shape), ToNhwcOrder());
+}
+
+// `call` in channels-last order, if an operand is so already and its operator allows.
+Built FollowOperands(const Builder& build, const Expr& call) {
+  if (std::ranges::none_of(call->operands, IsChannelsLastInside) || call->rank() > 4) return call;
+  Attributes attributes = call->attributes();
+  if (call->Calls("concatenate")) {
+    attributes["axis"] = ToNchwOrder()[*ops::NormalAxis(attributes.Int("axis"), 4)];
+  } else if (call->Calls("nn.pad")) {
+    const Ints& w = call->attributes().List("pad_width");
+    attributes["pad_width"] = Ints{w[0], w[1], w[4], w[5], w[6], w[7], w[2], w[3]};
+  } else if (call->op().fusion == graph::Fusion::kReduce) {
+    Ints axes = *ops::ReducedAxes(attributes, 4);
+    for (int64_t& axis : axes) axis = ToNchwOrder()[axis];
+    attributes = {{"axis", axes}, {"keepdims", true}};
+  } else if (call->op().fusion != graph::Fusion::kElementwise) {
+    return call;
+  }
+  std::vector<Built> operands;
+  for (const Expr& operand : call->operands) operands.push_back(ToNhwc(build, operand));
+  return build.Reshape(ToNchw(build, build(call->op().name, operands, attributes)), call->shape());
+}
+
+class LayoutChooser {
+ public:
+  explicit LayoutChooser(const CpuModel& cpu) : cpu_(cpu) {}
+
+  Built Choose(const Expr& call) const {
+    const Builder build(call->origin);
+    const auto is_empty = [](const Expr& expr) { return expr->type.tensor.element_count() == 0; };
+    if (is_empty(call) || std::ranges::any_of(call->operands, is_empty)) return call;
+
+    if (call->Calls("matmul")) return Product(build, call, call->operands[1]);
+    if (call->Calls("nn.dense")) {
+      return Product(build, call, build.Transpose(call->operands[1], {1, 0}));
+    }
+    if (call->Calls("nn.conv2d")) {
+      const Exprs& operands = call->operands;
+      if (call->attributes().Text("data_layout") == "NHWC") {
+        return Convolution(build, call, operands[0], operands[1]);
+      }
+      return ToNchw(build, Convolution(build, call, ToNhwc(build, operands[0]),
+                                       build.Transpose(operands[1], {2, 3, 1, 0})));
+    }
+    if (call->op().fusion == graph::Fusion::kWindow &&
+        call->attributes().Text("layout") == "NCHW") {
+      Attributes attributes = call->attributes();
+      attributes["layout"] = "NHWC";
+      return ToNchw(build, build(call->op().name, {ToNhwc(build, call->operands[0])}, attributes));
+    }
+    return FollowOperands(build, call);
+  }
+
+ private:
+  Built Panels(const Builder& build, const Built& matrices, DType dtype) const {
+    return build("packed.panels", {matrices}, {{"width", cpu_.Tile(dtype).columns}});
+  }
+
+  Built Product(const Builder& build, const Expr& call, const Built& right) const {
+    return build("packed.matmul", {call->operands[0], Panels(build, right, call->dtype())},
+                 {{"columns", call->shape().back()}});
+  }
+
+  // `call` over NHWC data and HWIO weights.
+  Built Convolution(const Builder& build, const Expr& call, const Built& data,
+                    const Built& weight) const {
+    TENON_RETURN_IF_ERROR(weight.status());
+    const Shape hwio = (*weight)->shape();
+    Attributes attributes = call->attributes();
+    const int64_t groups = attributes.Int("groups");
+    const int64_t columns = hwio[3] / groups;
+
+    // A depthwise convolution has no matrix product in it. It vectorises across its channels.
+    if (groups > 1 && hwio[2] == 1) {
+      attributes["data_layout"] = "NHWC";
+      attributes["kernel_layout"] = "HWIO";
+      return build("nn.conv2d", {data, weight}, attributes);
+    }
+
+    const Ints& p = attributes.List("padding");
+    const Built padded = build("nn.pad", {data, ops::Scalar(call->dtype(), 0)},
+                               {{"pad_width", Ints{0, 0, p[0], p[2], p[1], p[3], 0, 0}}});
+    const Built matrices = build.Transpose(
+        build.Reshape(weight, {hwio[0] * hwio[1] * hwio[2], groups, columns}), {1, 0, 2});
+    TENON_ASSIGN_OR_RETURN(const Expr result,
+                           build("packed.conv2d", {padded, Panels(build, matrices, call->dtype())},
+                                 {{"strides", attributes.List("strides")},
+                                  {"dilation", attributes.List("dilation")},
+                                  {"size", Ints{hwio[0], hwio[1]}},
+                                  {"columns", columns}}));
+    const Shape& shape = result->shape();
+    return build.Reshape(result, {shape[0], shape[1], shape[2], hwio[3]});
+  }
+
+  const CpuModel& cpu_;
+};
+
+}  // namespace
+
+absl::StatusOr<graph::Function> ChooseLayouts(const graph::Function& function,
+                                              const CpuModel& cpu) {
+  const LayoutChooser chooser(cpu);
+  return graph::Rewrite(function, [&](const Expr& original, Exprs operands) -> Built {
+    TENON_ASSIGN_OR_RETURN(const Expr expr, WithOperands(original, std::move(operands)));
+    return expr->As<graph::OpCall>() != nullptr ? chooser.Choose(expr) : expr;
+  });
+}
+
+}  // namespace tenon::passes

@@ -1,0 +1,248 @@
+// Decides which operators share a kernel.
+//
+// A group has one result, its root. Nodes are visited from the outputs backward, and a node joins
+// the group that holds all of its users if that costs no repeated work. Otherwise it is stored, and
+// is the root of a new group. What a node may do in a group depends on its alignment: how the
+// elements that are read from it relate to the element of the root that is being computed.
+//
+// A group has one of three shapes, and compiler/strategies has a schedule for each:
+//
+//   data movement and element-wise operators alone
+//   one anchor (a product, a window or a reduction) with an element-wise epilogue
+//   any number of reductions along the last axis, with whatever works on the same rows
+//
+// The third finds a layer norm or a softmax by what it computes, however an exporter spells it.
+
+#include <algorithm>
+#include <optional>
+#include <unordered_map>
+#include <unordered_set>
+#include <utility>
+
+#include "base/status.h"
+#include "compiler/graph/constants.h"
+#include "compiler/graph/walk.h"
+#include "compiler/ops/shapes.h"
+#include "compiler/passes/passes.h"
+
+namespace tenon::passes {
+namespace {
+
+using graph::Expr;
+using graph::Exprs;
+using graph::Fusion;
+using graph::Node;
+
+// Bounds the depth of a kernel's expressions, and so the time and the stack that it takes.
+constexpr int kMaxGroupSize = 48;
+
+// From best to worst.
+enum class Alignment : uint8_t {
+  kSameElement,
+  kSameRow,
+  kScattered,
+  kRepeated,  // Scattered, and each element is read many times.
+};
+
+// The root of each operator call's group.
+using Roots = std::unordered_map<const Node*, const Node*>;
+
+bool IsRowReduction(const Node& call) {
+  if (call.op().fusion == Fusion::kRow) return true;
+  return call.op().fusion == Fusion::kReduce && call.attributes().Flag("keepdims") &&
+         *ops::ReducedAxes(call.attributes(), call.rank()) == graph::Ints{call.rank() - 1};
+}
+
+bool IsAnchor(const Node& call) {
+  return call.op().fusion >= Fusion::kReduce && !IsRowReduction(call);
+}
+
+bool HasSameRows(const Shape& a, const Shape& b) {
+  return !a.empty() && a.size() == b.size() && std::equal(a.begin(), a.end() - 1, b.begin());
+}
+
+class Grouper {
+ public:
+  explicit Grouper(const Exprs& order) : varying_(VaryingNodes(order)) {
+    for (const Expr& node : order) {
+      for (const Expr& operand : node->operands) users_[operand.get()].push_back(node.get());
+      if (node->As<graph::OpCall>() != nullptr && (IsAnchor(*node) || ExtendsEpilogue(*node))) {
+        epilogues_.insert(node.get());
+      }
+    }
+    for (auto node = order.rbegin(); node != order.rend(); ++node) {
+      if ((*node)->As<graph::OpCall>() != nullptr) Place(**node);
+    }
+  }
+
+  Roots RootsOfCalls() const {
+    Roots roots;
+    for (const auto& [node, place] : places_) roots[node] = place.root;
+    return roots;
+  }
+
+ private:
+  struct Placement {
+    const Node* root;
+    Alignment alignment = Alignment::kSameElement;
+    // The nearest user, direct or not, that computes its own indices into this node.
+    const Node* indexer = nullptr;
+  };
+
+  struct Group {
+    int size = 0;
+    bool has_anchor = false;
+    bool has_rows = false;
+  };
+
+  bool ExtendsEpilogue(const Node& call) const {
+    return call.op().fusion == Fusion::kElementwise &&
+           std::ranges::any_of(call.operands, [&](const Expr& operand) {
+             return epilogues_.contains(operand.get()) && operand->shape() == call.shape();
+           });
+  }
+
+  void Place(const Node& call) {
+    std::optional<Placement> place = PlaceAmongUsers(call);
+    if (!place || !MayJoin(call, *place)) place = {.root = &call};
+    places_.emplace(&call, *place);
+    Group& group = groups_[place->root];
+    ++group.size;
+    group.has_anchor |= IsAnchor(call);
+    group.has_rows |= IsRowReduction(call);
+  }
+
+  // Where `node` would stand in its users' group, if they all read it alike in one group.
+  std::optional<Placement> PlaceAmongUsers(const Node& node) {
+    std::optional<Placement> shared;
+    for (const Node* user : users_[&node]) {
+      const std::optional<Placement> place = PlaceUnder(*user, node);
+      if (!place) return std::nullopt;
+      if (shared && (shared->root != place->root || shared->indexer != place->indexer)) {
+        return std::nullopt;
+      }
+      if (!shared || place->alignment > shared->alignment) shared = place;
+    }
+    return shared;
+  }
+
+  std::optional<Placement> PlaceUnder(const Node& user, const Node& node) const {
+    const auto found = places_.find(&user);
+    if (found == places_.end() || user.op().fusion >= Fusion::kWindow) return std::nullopt;
+    // A reshape that is stored costs nothing as it is.
+    if (found->second.root == &user && user.Calls("reshape")) return std::nullopt;
+
+    Placement place = found->second;
+    Alignment step = Alignment::kScattered;
+    if (user.op().fusion == Fusion::kElementwise || IsRowReduction(user)) {
+      if (HasSameRows(node.shape(), user.shape()) && place.alignment <= Alignment::kSameRow) {
+        step = Alignment::kSameRow;
+      }
+      if (node.shape() == user.shape() && !IsRowReduction(user)) step = Alignment::kSameElement;
+    } else {
+      place.indexer = &user;
+    }
+    const bool spreads = user.op().fusion == Fusion::kElementwise || user.Calls("broadcast_to") ||
+                         user.op().index_limit;
+    if (step == Alignment::kScattered && spreads &&
+        node.type.tensor.element_count() < user.type.tensor.element_count()) {
+      step = Alignment::kRepeated;
+    }
+    place.alignment = std::max(place.alignment, step);
+    return place;
+  }
+
+  bool MayJoin(const Node& call, const Placement& place) {
+    const Group& group = groups_[place.root];
+    // Work on constants stays apart, to be done once.
+    if (group.size == kMaxGroupSize || varying_.contains(&call) != varying_.contains(place.root)) {
+      return false;
+    }
+    if (IsAnchor(call)) {
+      return place.alignment == Alignment::kSameElement && !group.has_anchor && !group.has_rows;
+    }
+    if (IsRowReduction(call)) return place.alignment <= Alignment::kSameRow && !group.has_anchor;
+    if (call.op().fusion == Fusion::kInjective) return true;
+    // An epilogue is better done by its anchor, while the values are in registers.
+    return place.alignment <=
+           (epilogues_.contains(&call) ? Alignment::kSameRow : Alignment::kScattered);
+  }
+
+  std::unordered_set<const Node*> varying_;
+  std::unordered_set<const Node*> epilogues_;  // Anchors, and the element-wise calls after them.
+  std::unordered_map<const Node*, std::vector<const Node*>> users_;
+  std::unordered_map<const Node*, Placement> places_;
+  std::unordered_map<const Node*, Group> groups_;  // By root.
+};
+
+// Turns groups into calls of primitive functions.
+class Outliner {
+ public:
+  explicit Outliner(Roots roots) : roots_(std::move(roots)) {}
+
+  // For a node inside a group, the result is its copy in the group's function.
+  absl::StatusOr<Expr> operator()(const Expr& original, Exprs operands) {
+    const auto found = roots_.find(original.get());
+    const bool is_root = found != roots_.end() && found->second == original.get();
+    if (found == roots_.end() || (is_root && original->Calls("reshape"))) {
+      return WithOperands(original, std::move(operands));
+    }
+    Kernel& kernel = kernels_[found->second];
+    for (size_t i = 0; i < operands.size(); ++i) {
+      const auto producer = roots_.find(original->operands[i].get());
+      const bool inside = producer != roots_.end() && producer->second == found->second;
+      const bool is_scalar =
+          operands[i]->As<graph::Literal>() != nullptr && operands[i]->rank() == 0;
+      if (!inside && !is_scalar) operands[i] = ParameterFor(operands[i], kernel);
+    }
+    TENON_ASSIGN_OR_RETURN(Expr copy, WithOperands(original, std::move(operands)));
+    if (!is_root) return copy;
+    return MakeCall(
+        graph::MakeFunction({.parameters = kernel.parameters, .body = copy, .primitive = true}),
+        kernel.arguments);
+  }
+
+ private:
+  struct Kernel {
+    Exprs parameters;
+    Exprs arguments;
+  };
+
+  // Exporters merge weights that happen to be equal. Each use of one gets its own parameter, so
+  // that a retrained model has the same kernels.
+  static Expr ParameterFor(const Expr& argument, Kernel& kernel) {
+    const auto known = std::ranges::find(kernel.arguments, argument);
+    if (known != kernel.arguments.end() && argument->As<graph::Weight>() == nullptr) {
+      return kernel.parameters[known - kernel.arguments.begin()];
+    }
+    kernel.arguments.push_back(argument);
+    return kernel.parameters.emplace_back(
+        graph::MakeVariable(absl::StrCat("p", kernel.parameters.size()), argument->type.tensor));
+  }
+
+  Roots roots_;
+  std::unordered_map<const Node*, Kernel> kernels_;  // By root.
+};
+
+absl::StatusOr<graph::Function> Outline(const graph::Function& function, Roots roots) {
+  Outliner outliner(std::move(roots));
+  return graph::Rewrite(function, [&](const Expr& original, Exprs operands) {
+    return outliner(original, std::move(operands));
+  });
+}
+
+}  // namespace
+
+absl::StatusOr<graph::Function> Fuse(const graph::Function& function) {
+  return Outline(function, Grouper(PostOrder(function.body)).RootsOfCalls());
+}
+
+absl::StatusOr<graph::Function> Isolate(const graph::Function& function) {
+  Roots roots;
+  for (const Expr& node : PostOrder(function.body)) {
+    if (node->As<graph::OpCall>() != nullptr) roots[node.get()] = node.get();
+  }
+  return Outline(function, std::move(roots));
+}
+
+}  // namespace tenon::passes

@@ -1,0 +1,55 @@
+#include <algorithm>
+#include <utility>
+
+#include "base/status.h"
+#include "compiler/graph/constants.h"
+#include "compiler/graph/walk.h"
+#include "compiler/ops/builder.h"
+#include "compiler/ops/shapes.h"
+#include "compiler/passes/passes.h"
+
+namespace tenon::passes {
+namespace {
+
+using graph::Expr;
+using ops::Built;
+
+Built SimplifySoftmax(const ops::Builder& build, const Expr& call) {
+  const int64_t axis = *ops::NormalAxis(call->attributes().Int("axis"), call->rank());
+  if (axis == call->rank() - 1) return call;
+  graph::Ints swap = ops::AllAxes(call->rank());
+  std::swap(swap[axis], swap.back());
+  return build.Transpose(build("nn.softmax", {build.Transpose(call->operands[0], swap)}), swap);
+}
+
+Built SimplifyCall(const Expr& call) {
+  const ops::Builder build(call->origin);
+  const Expr& x = call->operands[0];
+  const bool keeps_type = x->type == call->type;
+  if (call->Calls("reshape")) return build.Reshape(x, call->shape());
+  if (call->Calls("transpose")) return build.Transpose(x, call->attributes().List("axes"));
+  if (call->Calls("nn.softmax")) return SimplifySoftmax(build, call);
+  if (keeps_type && (call->Calls("cast") || call->Calls("broadcast_to") || call->Calls("nn.pad") ||
+                     call->Calls("concatenate"))) {
+    return x;
+  }
+  if (keeps_type && call->Calls("power")) {
+    const std::optional<double> exponent = graph::ScalarOf(call->operands[1]);
+    if (exponent == 1) return x;
+    if (exponent == 2) return build("multiply", {x, x});
+    if (exponent == 3) return build("multiply", {build("multiply", {x, x}), x});
+  }
+  return call;
+}
+
+}  // namespace
+
+absl::StatusOr<graph::Function> Simplify(const graph::Function& function) {
+  return graph::Rewrite(function, [](const Expr& original, graph::Exprs operands) -> Built {
+    TENON_ASSIGN_OR_RETURN(Expr expr, WithOperands(original, std::move(operands)));
+    TENON_ASSIGN_OR_RETURN(expr, graph::Fold(expr));
+    return expr->As<graph::OpCall>() != nullptr ? SimplifyCall(expr) : expr;
+  });
+}
+
+}  // namespace tenon::passes

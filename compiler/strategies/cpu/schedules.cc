@@ -1,0 +1,235 @@
+#include "compiler/strategies/cpu/schedules.h"
+
+#include <algorithm>
+#include <vector>
+
+#include "compiler/loop/fold.h"
+#include "compiler/loop/simplify.h"
+#include "compiler/loop/walk.h"
+
+namespace tenon::strategies {
+namespace {
+
+using loop::Expr;
+using loop::Exprs;
+using te::Axis;
+using te::Stage;
+using te::Tensor;
+
+// The elements that a task reads. Far fewer would not pay for handing the task to a thread.
+constexpr int64_t kTaskElements = 8192;
+
+// Independent vectors in an innermost loop. A reduction needs more, to hide its latency.
+constexpr int64_t kMapVectors = 2;
+constexpr int64_t kReduceVectors = 4;
+
+// A window of at most this many taps is unrolled.
+constexpr int64_t kMaxUnrolledTaps = 9;
+
+// The axes from `first` up to `last`, which is left out.
+std::vector<Axis> AxisRange(int64_t first, int64_t last) {
+  std::vector<Axis> axes;
+  for (int64_t i = first; i < last; ++i) axes.push_back(Stage::axis(i));
+  return axes;
+}
+
+int64_t CountOf(const Shape& shape, int64_t first, int64_t last) {
+  return ElementCount({shape.begin() + first, shape.begin() + last});
+}
+
+Exprs ReducedExtents(const Tensor& tensor) {
+  return tensor->reduction ? tensor->reduction->extents : Exprs();
+}
+
+int64_t TermCount(const Tensor& tensor) {
+  return std::max<int64_t>(loop::IntValue(Product(ReducedExtents(tensor))), 1);
+}
+
+// A tensor's expression in terms of placeholders and reductions alone.
+Expr Expanded(const Tensor& tensor) {
+  return te::Inline(tensor->body,
+                    [](const Tensor& read) { return !read.is_placeholder() && !read->reduction; });
+}
+
+// Whether the axes from `first` on can be one loop without dividing its variable to find an
+// element.
+bool MergesFreely(const Tensor& tensor, int64_t first) {
+  const Expr merged = loop::Variable("merged");
+  const Exprs extents(tensor->shape.begin() + first, tensor->shape.end());
+  loop::Simplifier simplifier;
+  for (int64_t i = 0; i < first; ++i) {
+    simplifier.Assume(tensor->axes[i], loop::Interval{0, loop::IntValue(tensor->shape[i]) - 1});
+  }
+  simplifier.Assume(merged, loop::Interval{0, loop::IntValue(Product(extents)) - 1});
+
+  const Expr body = Substitute(Expanded(tensor), {tensor->axes.begin() + first, tensor->axes.end()},
+                               Unflatten(merged, extents));
+  const Expr flat = Rewrite(body, [](const Expr& expr) {
+    if (expr->kind != loop::ExprKind::kLoad) return expr;
+    return Load(expr->buffer, {FlatIndex(expr->operands, expr->buffer->shape)});
+  });
+  return !Any(simplifier.Simplify(flat), [&](const Expr& expr) {
+    return expr->kind == loop::ExprKind::kBinary && expr->operands[0]->dtype == loop::kIndex &&
+           (expr->op == loop::BinaryOp::kFloorDiv || expr->op == loop::BinaryOp::kFloorMod) &&
+           Uses(expr, merged);
+  });
+}
+
+// Whether a tensor reduces another along that one's last axis.
+bool ReducesAlongRows(const Tensor& tensor) {
+  const auto& reduction = tensor->reduction;
+  return reduction && tensor->body->kind == loop::ExprKind::kLoad &&
+         tensor->body->operands.back().Is(reduction->axes.back());
+}
+
+class CpuScheduler {
+ public:
+  CpuScheduler(const Tensor& output, const CpuModel& cpu)
+      : output_(output), shape_(te::StaticShape(output)), schedule_({output}) {
+    int64_t widest = 1;
+    for (const Tensor& tensor : te::PostOrder({output})) {
+      if (tensor->reduction) reductions_.push_back(tensor);
+      if (tensor->dtype.is_float()) widest = std::max(widest, tensor->dtype.bytes());
+    }
+    lanes_ = cpu.vector_bytes / std::max(widest, output->dtype.bytes());
+  }
+
+  te::Schedule Run() && {
+    const bool by_rows = std::ranges::any_of(reductions_, ReducesAlongRows);
+    for (const Tensor& tensor : te::PostOrder({output_})) {
+      if (tensor.is_placeholder() || tensor == output_) continue;
+      if (tensor->reduction || (by_rows && IsWorthKeeping(tensor))) {
+        kept_.push_back(tensor);
+      } else {
+        schedule_[tensor].ComputeInline();
+      }
+    }
+    if (by_rows) {
+      ScheduleRows();
+    } else if (!shape_.empty()) {
+      ScheduleColumns();
+    }
+    return std::move(schedule_);
+  }
+
+ private:
+  int64_t rank() const { return output_.rank(); }
+
+  // Whether several tensors read this one, and it takes more than a load to compute.
+  bool IsWorthKeeping(const Tensor& tensor) const {
+    const auto readers = std::ranges::count_if(schedule_.stages(), [&](const Stage& stage) {
+      return std::ranges::count(te::Reads(stage.tensor()->body), tensor) > 0;
+    });
+    return readers > 1 && tensor.rank() > 0 && tensor.rank() == rank() &&
+           std::equal(shape_.begin(), shape_.end() - 1, te::StaticShape(tensor).begin()) &&
+           Expanded(tensor)->kind != loop::ExprKind::kLoad;
+  }
+
+  // Shares the iterations of `loop` among threads, given the elements that one iteration reads.
+  // Returns the loop that is left inside each task.
+  static Axis Distribute(Stage& stage, Axis loop, int64_t extent, int64_t elements) {
+    const int64_t per_task = loop::CeilDivide(kTaskElements, elements);
+    if (extent <= per_task) return loop;
+    const auto [task, within] = stage.Split(loop, per_task);
+    stage.Parallel(task);
+    return within;
+  }
+
+  // One row at a time, with each pass over it finding the one before in the first-level cache.
+  void ScheduleRows() {
+    Stage& stage = schedule_[output_];
+    const bool has_columns =
+        rank() > 0 && !output_->reduction &&
+        std::ranges::all_of(reductions_, [&](const Tensor& reduction) {
+          return reduction.rank() == rank() && loop::AsInt(reduction->shape.back()) == 1;
+        });
+    const int64_t row_rank = has_columns ? rank() - 1 : rank();
+    if (row_rank > 0) {
+      int64_t elements = 0;
+      for (const Tensor& reduction : reductions_) elements += TermCount(reduction);
+      const Axis row = Distribute(stage, stage.Fuse(AxisRange(0, row_rank)),
+                                  CountOf(shape_, 0, row_rank), elements);
+      for (const Tensor& tensor : kept_) schedule_[tensor].ComputeAt(stage, row);
+    }
+    for (const Tensor& tensor : kept_) VectorizeInnermost(schedule_[tensor]);
+    if (has_columns || output_->reduction) VectorizeInnermost(stage);
+  }
+
+  void VectorizeInnermost(Stage& stage) const {
+    const int64_t vectors = stage.tensor()->reduction ? kReduceVectors : kMapVectors;
+    stage.Vectorize(stage.Split(stage.loops().back(), vectors * lanes_).inner);
+  }
+
+  // Vectors along the output's last axes. A reduction runs once for each vector, in registers.
+  void ScheduleColumns() {
+    int64_t first_column = rank() - 1;
+    while (first_column > 0 && (CountOf(shape_, first_column, rank()) == 1 ||
+                                (reductions_.empty() && MergesFreely(output_, first_column - 1)))) {
+      --first_column;
+    }
+    const int64_t width = (reductions_.empty() ? kMapVectors : kReduceVectors) * lanes_;
+    const int64_t terms = reductions_.empty() ? 1 : TermCount(reductions_[0]);
+    const int64_t columns = CountOf(shape_, first_column, rank());
+
+    Stage& stage = schedule_[output_];
+    auto [vector, lane] = stage.Split(stage.Fuse(AxisRange(first_column, rank())), width);
+    std::vector<Axis> rows = AxisRange(0, first_column);
+    if (const int64_t per_task = loop::CeilDivide(kTaskElements, width * terms);
+        columns > per_task * width) {
+      const auto [piece, within] = stage.Split(vector, per_task);
+      rows.push_back(piece);
+      stage.Parallel(stage.Fuse(rows));
+      vector = within;
+    } else if (!rows.empty()) {
+      Distribute(stage, stage.Fuse(rows), CountOf(shape_, 0, first_column), columns * terms);
+    }
+
+    if (output_->reduction) SumOutside(stage, lane);
+    stage.Vectorize(lane);
+    for (const Tensor& tensor : kept_) {
+      Stage& producer = schedule_[tensor];
+      producer.ComputeAt(stage, vector);
+      const Axis producer_lane = producer.Fuse(AxisRange(first_column, rank()));
+      SumOutside(producer, producer_lane);
+      producer.Vectorize(producer_lane);
+    }
+  }
+
+  // Moves a reduction's loops outside `lane`.
+  static void SumOutside(Stage& stage, Axis lane) {
+    const Tensor& tensor = stage.tensor();
+    std::vector<Axis> order =
+        AxisRange(tensor.rank(), tensor.rank() + std::ssize(ReducedExtents(tensor)));
+    if (TermCount(tensor) <= kMaxUnrolledTaps) {
+      for (const Axis tap : order) stage.Unroll(tap);
+    }
+    order.push_back(lane);
+    stage.Reorder(order);
+  }
+
+  Tensor output_;
+  Shape shape_;
+  te::Schedule schedule_;
+  te::Tensors reductions_;
+  te::Tensors kept_;  // The tensors, other than the output, that are stored for a while.
+  int64_t lanes_;
+};
+
+}  // namespace
+
+te::Schedule ScheduleForCpu(const Tensor& output, const CpuModel& cpu) {
+  return CpuScheduler(output, cpu).Run();
+}
+
+te::Schedule SchedulePlainly(const Tensor& output) {
+  te::Schedule schedule({output});
+  for (const Tensor& tensor : te::PostOrder({output})) {
+    if (tensor.is_placeholder() || tensor.rank() == 0) continue;
+    Stage& stage = schedule[tensor];
+    const int64_t per_task = loop::CeilDivide(kTaskElements, TermCount(tensor));
+    stage.Parallel(stage.Split(stage.Fuse(AxisRange(0, tensor.rank())), per_task).outer);
+  }
+  return schedule;
+}
+
+}  // namespace tenon::strategies

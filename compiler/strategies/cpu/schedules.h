@@ -1,0 +1,19 @@
+// CPU schedules for every kernel that has no contraction in it.
+
+#ifndef TENON_COMPILER_STRATEGIES_CPU_SCHEDULES_H_
+#define TENON_COMPILER_STRATEGIES_CPU_SCHEDULES_H_
+
+#include "compiler/target/cpu_model.h"
+#include "compiler/tensor/schedule.h"
+
+namespace tenon::strategies {
+
+// A vectorised, parallel schedule that stores nothing but `output`, which must not be empty.
+te::Schedule ScheduleForCpu(const te::Tensor& output, const CpuModel& cpu);
+
+// Each tensor whole, one element at a time, with its elements shared among threads.
+te::Schedule SchedulePlainly(const te::Tensor& output);
+
+}  // namespace tenon::strategies
+
+#endif  // TENON_COMPILER_STRATEGIES_CPU_SCHEDULES_H_

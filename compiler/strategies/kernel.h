@@ -1,0 +1,23 @@
+// From a primitive function of the graph IR to the loops that compute it.
+
+#ifndef TENON_COMPILER_STRATEGIES_KERNEL_H_
+#define TENON_COMPILER_STRATEGIES_KERNEL_H_
+
+#include <optional>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "compiler/graph/expr.h"
+#include "compiler/loop/stmt.h"
+#include "compiler/target/cpu_model.h"
+
+namespace tenon::strategies {
+
+// The function's parameters, then its result, become those of the loop function. With no `cpu` the
+// loops are the plain ones of the reference.
+absl::StatusOr<loop::Function> LowerKernel(const graph::Function& primitive, std::string name,
+                                           const std::optional<CpuModel>& cpu);
+
+}  // namespace tenon::strategies
+
+#endif  // TENON_COMPILER_STRATEGIES_KERNEL_H_
