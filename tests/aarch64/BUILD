@@ -1,0 +1,27 @@
+cc_library(
+    name = "qemu_device",
+    testonly = True,
+    srcs = ["qemu_device.cc"],
+    hdrs = ["qemu_device.h"],
+    data = ["launcher.c"],
+    deps = [
+        "//base:kernel_abi",
+        "//base/process",
+        "//proto:artifact",
+        "//runner/devices:device",
+    ],
+)
+
+cc_test(
+    name = "aarch64_test",
+    size = "small",
+    srcs = ["aarch64_test.cc"],
+    deps = [
+        ":qemu_device",
+        "//base:testing",
+        "//base/formats:manifest",
+        "//compiler:compile",
+        "//runner/executor",
+        "@toolchain//:gtest_main",
+    ],
+)
