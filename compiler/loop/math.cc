@@ -46,8 +46,9 @@ Expr Exp(const Expr& argument) {
   // So few bits that its product with n is exact.
   constexpr double kLn2Head = 0x1.63p-1;
 
-  // Beyond these the result is 0 or infinite in any case.
-  const Expr x = Min(Max(argument, Float(-105)), Float(89));
+  // Beyond these the result is 0 or infinite in any case. At the lower one both factors of 2^n
+  // below are exactly 0, which spares a masked softmax the processor's slow path for underflow.
+  const Expr x = Min(Max(argument, Float(-176)), Float(89));
   const Expr shifted = Fma(x, Float(std::numbers::log2e), shifter);
   const Expr n = shifted - shifter;
   const Expr r = Fma(n, Float(kLn2Head - std::numbers::ln2), Fma(n, Float(-kLn2Head), x));
