@@ -4,7 +4,7 @@ import socket
 
 import numpy as np
 import pytest
-from onnx import helper
+from onnx import TensorProto, helper
 
 from tools.models.agreement import run_tenon, save_tensors
 from tools.models.builder import GraphBuilder
@@ -89,6 +89,12 @@ def test_an_attribute_that_nothing_reads(assert_fails, save):
     model = graph.model(graph.node("Relu", graph.input("x", [3])))
     model.graph.node[0].attribute.append(helper.make_attribute("ceiling", 6.0))
     assert_fails(INPUT_FAULT, ["compile", save(model)], "/Relu_0", "ceiling")
+
+
+def test_an_unsupported_dtype(assert_fails, save):
+    graph = GraphBuilder()
+    model = graph.model(graph.node("Cast", graph.input("x", [3]), to=TensorProto.FLOAT16))
+    assert_fails(INPUT_FAULT, ["compile", save(model)], "/Cast_0", "float16")
 
 
 def test_shapes_that_do_not_fit(assert_fails, save):

@@ -89,7 +89,7 @@ ELEMENTWISE = [
     case("Cast", integers(3, 19), to=TensorProto.FLOAT),
     case("Cast", integers(3, 19), to=TensorProto.BOOL),
     case("Cast", flags(3, 19), to=TensorProto.FLOAT),
-    case("Cast", floats(3, 19), to=TensorProto.FLOAT16),
+    case("Cast", floats(3, 19), to=TensorProto.DOUBLE),
     case("CastLike", floats(3, 19), integers(1)),
 ]
 
