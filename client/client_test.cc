@@ -54,6 +54,12 @@ TEST(LoadModel, ReadsAModuleInEitherFormAndAnyCase) {
   }
 }
 
+TEST(LoadModel, EndsACommentAtAnyLineEnding) {
+  const ScratchFolder folder;
+  const std::string path = folder.Write("m.txtpb", "#\rnodes {} #\r\nnodes {} #\nnodes {} #");
+  EXPECT_EQ(LoadModel(path).value().source->module().nodes_size(), 3);
+}
+
 TEST(LoadModel, SaysWhatIsWrongWithAFile) {
   const ScratchFolder folder;
   const auto load = [&](std::string_view name, std::string_view bytes) {

@@ -1,6 +1,7 @@
 #include "client/module_file.h"
 
 #include "absl/strings/match.h"
+#include "absl/strings/str_replace.h"
 #include "absl/strings/strip.h"
 #include "base/status.h"
 #include "google/protobuf/io/coded_stream.h"
@@ -51,7 +52,10 @@ absl::StatusOr<v1::Module> ParseModuleText(std::string_view text, std::string_vi
   google::protobuf::TextFormat::Parser parser;
   parser.RecordErrorsTo(&error);
   v1::Module module;
-  const bool parsed = parser.ParseFromString(absl::StripPrefix(text, kByteOrderMark), &module);
+  // Only a line feed ends a comment, which would otherwise swallow the lines after it.
+  const std::string lines =
+      absl::StrReplaceAll(absl::StripPrefix(text, kByteOrderMark), {{"\r\n", "\n"}, {"\r", "\n"}});
+  const bool parsed = parser.ParseFromString(lines, &module);
   TENON_RETURN_IF_ERROR(error.status());
   // The text parser lets through strings that no server could decode.
   if (!parsed || !v1::Module().ParseFromString(module.SerializeAsString())) {
