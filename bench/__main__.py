@@ -4,9 +4,8 @@ import os
 import re
 import sys
 import tempfile
+from importlib.metadata import version
 from pathlib import Path
-
-import onnxruntime
 
 from bench.compile_time import measure_compile_time
 from bench.matmul import measure_matmul
@@ -24,7 +23,7 @@ _SUITES = {
 
 def main() -> None:
     cpu = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())[0]
-    print(f"{cpu}, {len(os.sched_getaffinity(0))} cores; ONNX Runtime {onnxruntime.__version__}")
+    print(f"{cpu}, {len(os.sched_getaffinity(0))} cores; ONNX Runtime {version('onnxruntime')}")
     for name in sys.argv[1:]:
         print(f"\n### {name.capitalize()}\n", flush=True)
         with tempfile.TemporaryDirectory() as scratch:

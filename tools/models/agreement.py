@@ -4,7 +4,7 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-import onnxruntime
+import onnxruntime  # After numpy, or it loads the machine's libstdc++, which is too old for onnx.
 
 from tools.farm import Client
 from tools.models.inputs import Tensors
