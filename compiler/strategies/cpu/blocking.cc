@@ -1,17 +1,11 @@
 #include "compiler/strategies/cpu/blocking.h"
 
 #include <algorithm>
-#include <cstdlib>
 
 namespace tenon::strategies {
 namespace {
 
 using loop::CeilDivide;
-
-int64_t Knob(const char* name, int64_t value) {       // TUNE
-  const char* text = std::getenv(name);               // TUNE
-  return text != nullptr ? std::atoll(text) : value;  // TUNE
-}  // TUNE
 
 // The thread count is not known until run time. This many tasks balance well on a few threads and
 // still feed many, so long as each is worth its dispatch.
@@ -42,20 +36,22 @@ Blocking ChooseBlocking(const ProductShape& shape, const CpuModel& cpu) {
                     .tall_tiles = shape.rows - tiles * (height - 1),
                     .unroll = UnrollFor(shape.run)};
 
-  // A row tile takes under half of the first-level cache, as the weights stream through the rest.
-  const int64_t depth_limit = Knob("KC", cpu.l1_bytes * 3 / 8 / (tallest * bytes));
+  // The second-level cache holds this block of weights, the next as it arrives, and partial sums.
+  // The first-level cache holds a row tile, with room for two or more panels to stream past it.
+  const int64_t weight_bytes = cpu.l2_bytes / 4;
+  const int64_t depth_limit =
+      std::min(cpu.l1_bytes * 3 / 4 / (tallest * bytes), weight_bytes / (2 * width * bytes));
   blocking.run = Blocks::Evenly(shape.run, depth_limit, blocking.unroll);
   blocking.segments = Blocks::Evenly(shape.segments, depth_limit / shape.run);
-  const int64_t depth = blocking.segments.size * blocking.run.size;
 
-  // The second-level cache holds this block of weights, the next as it arrives, and partial sums.
-  blocking.panels = Blocks::Evenly(CeilDivide(shape.columns, width),
-                                   Knob("BB", cpu.l2_bytes / 4) / (depth * width * bytes));
+  const int64_t depth = blocking.segments.size * blocking.run.size;
+  blocking.panels =
+      Blocks::Evenly(CeilDivide(shape.columns, width), weight_bytes / (depth * width * bytes));
   const int64_t tile_sums = blocking.panels.size * height * width * bytes;
-  blocking.tiles = Blocks::Evenly(tiles, Knob("PB", cpu.l2_bytes / 8) / tile_sums);
+  blocking.tiles = Blocks::Evenly(tiles, cpu.l2_bytes / 8 / tile_sums);
 
   // Cut the larger operand further, so that threads share the smaller.
-  blocking.rows_outermost = shape.rows >= shape.columns * Knob("RO", 1);
+  blocking.rows_outermost = shape.rows >= shape.columns;
   const auto wants_more_tasks = [&] {
     const int64_t products =
         blocking.tiles.size * height * blocking.panels.size * width * shape.depth();

@@ -87,6 +87,17 @@ class MatrixView {
     return Store(output_.buffer(), index, value);
   }
 
+  // The epilogue's loads from whole tensors that lie as the output does, such as a residual.
+  Exprs EpilogueLoads(const Exprs& index) const {
+    Exprs loads;
+    for (const te::Tensor& read : te::Reads(epilogue_)) {
+      if (read != contraction_ && std::ranges::equal(read->shape, output_->shape, loop::Equal)) {
+        loads.push_back(read(index));
+      }
+    }
+    return loads;
+  }
+
   // Whether the epilogue has a function or a branch in it, and so needs registers of its own.
   bool HasHeavyEpilogue() const {
     return Any(epilogue_, [](const Expr& expr) { return expr->kind == loop::ExprKind::kCall; });
@@ -204,6 +215,7 @@ class ContractionBuilder {
     const Buffer sums = loop::MakeBuffer("sums", shape_.dtype, {tile.rows, width});
     const auto each_sum = [&](ElementStmt body) { return ForEachElement(tile.rows, width, body); };
 
+    const Expr is_last = Eq(tile.depth_block, depth_blocks_ - 1);
     Stmt start = each_sum([&](const Expr& row, const Expr& column) {
       return Store(sums, {row, column}, loop::Constant(shape_.dtype, 0));
     });
@@ -218,9 +230,10 @@ class ContractionBuilder {
                      Load(sums, {row, column}));
       });
       start = If(Eq(tile.depth_block, 0), start, resume);
-      end = If(Eq(tile.depth_block, depth_blocks_ - 1), end, suspend);
+      end = If(is_last, end, suspend);
     }
-    return Allocate(sums, loop::Seq({start, Accumulate(tile, sums), end}));
+    return Allocate(
+        sums, loop::Seq({If(is_last, PrefetchEpilogue(tile)), start, Accumulate(tile, sums), end}));
   }
 
   Stmt Accumulate(const Tile& tile, const Buffer& sums) const {
@@ -244,7 +257,10 @@ class ContractionBuilder {
                                                Load(sums, {row, column}) + term(row, column, step));
                                 });
         });
-        return loop::Seq({PrefetchNextBlock(tile, term(0, 0, 0)->operands[1]), steps});
+        return loop::Seq(
+            {PrefetchNextBlock(tile, term(0, 0, 0)->operands[1]),
+             PrefetchNextRows(tile, [&](const Expr& row) { return term(row, 0, 0)->operands[0]; }),
+             steps});
       });
     });
   }
@@ -265,6 +281,35 @@ class ContractionBuilder {
                                blocking_.unroll * width);
     return Prefetch(weight->buffer,
                     {FlatIndex(weight->operands, weight->buffer->shape) + distance + turn});
+  }
+
+  // While a row tile passes over its panels, they take turns to fetch the rows of the next tile.
+  Stmt PrefetchNextRows(const Tile& tile, absl::FunctionRef<Expr(const Expr& row)> left) const {
+    if (!blocking_.rows_outermost) return nullptr;  // The rows are few, and stay in the cache.
+    const int64_t height = blocking_.tile.rows;
+    const int64_t share = std::min<int64_t>(loop::CeilDivide(height, blocking_.panels.size), 2);
+    return loop::For("ahead", share, LoopKind::kUnrolled, [&](const Expr& ahead) {
+      const Expr load = left(tile.rows + FloorMod(tile.slot_column * share + ahead, height));
+      return Prefetch(load->buffer, load->operands);
+    });
+  }
+
+  // Fetches what the epilogue will read and write, so that it arrives while the sum runs.
+  Stmt PrefetchEpilogue(const Tile& tile) const {
+    const int64_t line = kCacheLineBytes / shape_.dtype.bytes();
+    return loop::For("row", tile.rows, LoopKind::kUnrolled, [&](const Expr& row) {
+      return loop::For(
+          "line", loop::CeilDivide(tile.columns, line), LoopKind::kUnrolled, [&](const Expr& part) {
+            const Stmt store = view_.Finish(
+                view_.Index(tile.batch, tile.first_row + row, tile.first_column + part * line),
+                loop::Constant(shape_.dtype, 0));
+            loop::Stmts prefetches = {Prefetch(store->buffer, store->indices())};
+            for (const Expr& load : view_.EpilogueLoads(store->indices())) {
+              prefetches.push_back(Prefetch(load->buffer, load->operands));
+            }
+            return loop::Seq(prefetches);
+          });
+    });
   }
 
   Stmt Epilogue(const Tile& tile, const Buffer& sums) const {
