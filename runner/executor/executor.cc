@@ -6,6 +6,7 @@
 #include <string>
 #include <utility>
 
+#include "absl/strings/str_format.h"
 #include "absl/time/clock.h"
 #include "base/formats/manifest.h"
 #include "base/rpc/error_proto.h"
@@ -60,6 +61,22 @@ absl::StatusOr<Tolerances> ReadTolerances(const v1::CheckSettings& settings) {
   return tolerances;
 }
 
+// Linux grants memory that it does not have, and then kills whoever touches it.
+absl::Status CheckFits(const v1::Manifest& manifest, const v1::Device& device) {
+  double needed = static_cast<double>(manifest.prepared_bytes() + manifest.arena_bytes());
+  for (const auto* ports : {&manifest.signature().inputs(), &manifest.signature().outputs()}) {
+    for (const v1::Port& port : *ports) {
+      TENON_ASSIGN_OR_RETURN(const TensorType type, FromProto(port.type()));
+      needed += static_cast<double>(type.bytes());
+    }
+  }
+  const auto available = static_cast<double>(device.memory_bytes());
+  if (needed <= available) return absl::OkStatus();
+  return absl::ResourceExhaustedError(absl::StrFormat(
+      "the model's weights, inputs, outputs and arena need %.1f GB, and %s has %.1f GB",
+      needed / 1e9, device.name(), available / 1e9));
+}
+
 }  // namespace
 
 Executor::Executor(BlobFolder blobs, StageListener on_stage)
@@ -100,6 +117,7 @@ absl::StatusOr<Model*> Executor::Load(const v1::BlobRef& artifact, v1::Execution
     const absl::Time start = absl::Now();
     TENON_ASSIGN_OR_RETURN(const MappedFile file, blobs_.Read(id));
     TENON_ASSIGN_OR_RETURN(const v1::Manifest manifest, ParseManifest(file.bytes()));
+    TENON_RETURN_IF_ERROR(CheckFits(manifest, cpu_->description()));
     absl::StatusOr<Model> model = Model::Load(manifest, blobs_, *cpu_);
     execution.set_load_ms(execution.load_ms() + absl::ToDoubleMilliseconds(absl::Now() - start));
     return model;

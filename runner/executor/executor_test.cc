@@ -211,6 +211,17 @@ TEST_F(ExecutorTest, ReturnsLargeOutputsAsBlobs) {
   EXPECT_TRUE(FromProto(execution.outputs(1).tensor(), blobs_).value() == large);
 }
 
+TEST_F(ExecutorTest, RefusesAModelThatIsLargerThanTheMachine) {
+  v1::Manifest manifest =
+      TestManifest(blobs_, "inputs {} outputs {}", "instructions { ret { results: 0 } }");
+  const v1::TensorType huge = ToProto(TensorType{kUInt8, {100'000'000'000'000}});
+  *manifest.mutable_signature()->mutable_inputs(0)->mutable_type() = huge;
+  *manifest.mutable_signature()->mutable_outputs(0)->mutable_type() = huge;
+  const absl::Status status = executor_.Execute(TaskFor(v1::JOB_KIND_BENCH, manifest)).status();
+  EXPECT_EQ(status.code(), absl::StatusCode::kResourceExhausted);
+  EXPECT_THAT(status.message(), testing::HasSubstr("need 200000.0 GB, and cpu has"));
+}
+
 TEST_F(ExecutorTest, ChecksAgainstAReferenceOnTheSameGeneratedInputs) {
   v1::Task task = TaskFor(v1::JOB_KIND_CHECK, OffsetManifest(blobs_, 0));
   EXPECT_THAT(executor_.Execute(task).status(), IsInputFaultWith("needs expected outputs"));
