@@ -36,6 +36,7 @@ absl::StatusOr<Function> OnAnyCpu(const Function& function, const CpuModel& /*cp
 }
 
 constexpr GraphPass kOptimizingPasses[] = {
+    {"split_concatenations", OnAnyCpu<passes::SplitConcatenations>},
     {"simplify", OnAnyCpu<passes::Simplify>},
     {"fold_scales", OnAnyCpu<passes::FoldScales>},  // While weights still have their plain layout.
     {"choose_layouts", passes::ChooseLayouts},
@@ -44,6 +45,7 @@ constexpr GraphPass kOptimizingPasses[] = {
 };
 
 constexpr GraphPass kReferencePasses[] = {
+    {"split_concatenations", OnAnyCpu<passes::SplitConcatenations>},
     {"widen", OnAnyCpu<passes::Widen>},
     {"isolate", OnAnyCpu<passes::Isolate>},
 };

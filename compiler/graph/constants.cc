@@ -18,10 +18,10 @@ absl::StatusOr<Expr> ImportConstant(TensorType type, std::string_view bytes,
 }
 
 absl::StatusOr<Expr> Fold(const Expr& expr) {
-  if (expr->As<OpCall>() == nullptr || expr->op().fusion >= Fusion::kWindow ||
-      expr->type.tensor.element_count() > kMaxLiteralElements) {
-    return expr;
-  }
+  if (expr->As<OpCall>() == nullptr) return expr;
+  const int64_t count = expr->type.tensor.element_count();
+  if (count == 0) return MakeLiteral(Tensor(expr->type.tensor));
+  if (count > kMaxLiteralElements || expr->op().fusion >= Fusion::kWindow) return expr;
   te::Tensors placeholders;
   std::vector<const Tensor*> values;
   for (const Expr& operand : expr->operands) {

@@ -22,7 +22,8 @@ inline constexpr int64_t kMaxLiteralElements = 4096;
 absl::StatusOr<Expr> ImportConstant(TensorType type, std::string_view bytes,
                                     const BlobFolder& blobs);
 
-// The literal that `expr` equals, if it is a small operator call on literals. Otherwise `expr`.
+// The literal that `expr` equals, if it is a small operator call on literals or one whose result is
+// empty. Otherwise `expr`.
 absl::StatusOr<Expr> Fold(const Expr& expr);
 
 // The value of a literal with one element.

@@ -191,7 +191,9 @@ Expr IfThenElse(const Expr& condition, const Expr& a, const Expr& b) {
 }
 
 Expr CheckedIndex(const Expr& index, const Expr& extent, int64_t check) {
-  return Call(Intrinsic::kCheckedIndex, {Cast(kIndex, index), extent, check});
+  // The upper half of uint64 would wrap to negative indices, some of which are valid.
+  const Expr given = index->dtype == kUInt64 ? Min(index, IntConstant(kUInt64, INT64_MAX)) : index;
+  return Call(Intrinsic::kCheckedIndex, {Cast(kIndex, given), extent, check});
 }
 
 Expr WithOperands(const Expr& original, Exprs operands) {

@@ -15,7 +15,7 @@ namespace {
 constexpr int64_t kMaxMagnitude = int64_t{1} << 56;
 
 // Arithmetic on data can be a deep DAG. Following it term by term would walk every path.
-constexpr int kMaxLinearSteps = 256;
+constexpr int kMaxSteps = 256;
 
 bool IsSmall(__int128 value) { return value >= -kMaxMagnitude && value <= kMaxMagnitude; }
 
@@ -39,7 +39,7 @@ void AddTerms(LinearForm& form, const Expr& index, int64_t factor, int& steps) {
     form.constant = WrappingMulAdd(*constant, factor, form.constant);
     return;
   }
-  if (index->kind == ExprKind::kBinary && ++steps < kMaxLinearSteps) {
+  if (index->kind == ExprKind::kBinary && ++steps < kMaxSteps) {
     const Expr& a = index->operands[0];
     const Expr& b = index->operands[1];
     if (index->op == BinaryOp::kAdd || index->op == BinaryOp::kSub) {
@@ -106,10 +106,15 @@ std::optional<Interval> Simplifier::RangeOf(const Expr& index) const {
 }
 
 std::optional<Interval> Simplifier::RangeOf(const LinearForm& form) const {
+  int steps = 0;
+  return RangeOf(form, steps);
+}
+
+std::optional<Interval> Simplifier::RangeOf(const LinearForm& form, int& steps) const {
   __int128 min = form.constant;
   __int128 max = form.constant;
   for (const auto& [expr, factor] : form.terms) {
-    const std::optional<Interval> range = RangeOfTerm(expr);
+    const std::optional<Interval> range = RangeOfTerm(expr, steps);
     if (!range || !IsSmall(factor)) return {};
     min += __int128{factor} * (factor > 0 ? range->min : range->max);
     max += __int128{factor} * (factor > 0 ? range->max : range->min);
@@ -118,7 +123,11 @@ std::optional<Interval> Simplifier::RangeOf(const LinearForm& form) const {
   return Interval{static_cast<int64_t>(min), static_cast<int64_t>(max)};
 }
 
-std::optional<Interval> Simplifier::RangeOfTerm(const Expr& term) const {
+std::optional<Interval> Simplifier::RangeOfTerm(const Expr& term, int& steps) const {
+  if (++steps > kMaxSteps) return {};
+  const auto range_of_operand = [&](int i) {
+    return RangeOf(LinearForm::Of(term->operands[i]), steps);
+  };
   for (const Fact& fact : std::views::reverse(facts_)) {
     if (Equal(fact.term, term)) return fact.range;
   }
@@ -127,13 +136,13 @@ std::optional<Interval> Simplifier::RangeOfTerm(const Expr& term) const {
   }
   if (const auto divisor = ConstantDivisor(term)) {
     if (term->op == BinaryOp::kFloorMod) return Interval{0, *divisor - 1};
-    if (const auto dividend = RangeOf(term->operands[0])) {
+    if (const auto dividend = range_of_operand(0)) {
       return Interval{FloorDivide(dividend->min, *divisor), FloorDivide(dividend->max, *divisor)};
     }
   }
   if (IsBinary(term, BinaryOp::kMin) || IsBinary(term, BinaryOp::kMax)) {
-    const std::optional<Interval> a = RangeOf(term->operands[0]);
-    const std::optional<Interval> b = a ? RangeOf(term->operands[1]) : std::nullopt;
+    const std::optional<Interval> a = range_of_operand(0);
+    const std::optional<Interval> b = a ? range_of_operand(1) : std::nullopt;
     if (!a || !b) return {};
     return term->op == BinaryOp::kMin
                ? Interval{std::min(a->min, b->min), std::min(a->max, b->max)}
@@ -255,7 +264,7 @@ Expr Simplifier::SimplifyComparison(const Expr& expr) const {
 
 Expr Simplifier::SimplifyNode(const Expr& expr) const {
   if (expr->kind == ExprKind::kVariable) {
-    const std::optional<Interval> range = RangeOfTerm(expr);
+    const std::optional<Interval> range = RangeOf(expr);
     return range && range->min == range->max ? Expr(range->min) : expr;
   }
   if (expr->kind != ExprKind::kBinary || expr->operands[0]->dtype != kIndex) return expr;

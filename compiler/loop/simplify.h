@@ -66,7 +66,9 @@ class Simplifier {
   };
 
   std::optional<Interval> RangeOf(const LinearForm& form) const;
-  std::optional<Interval> RangeOfTerm(const Expr& term) const;
+  // `steps` counts the terms looked at so far, and there is no answer past a limit.
+  std::optional<Interval> RangeOf(const LinearForm& form, int& steps) const;
+  std::optional<Interval> RangeOfTerm(const Expr& term, int& steps) const;
   int64_t Depth(const Expr& term) const;
 
   Expr SimplifyNode(const Expr& expr) const;

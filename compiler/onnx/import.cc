@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "absl/base/no_destructor.h"
+#include "absl/strings/escaping.h"
 #include "absl/strings/strip.h"
 #include "base/formats/onnx_tensor.h"
 #include "base/status.h"
@@ -12,6 +13,7 @@
 #include "compiler/graph/walk.h"
 #include "compiler/onnx/node.h"
 #include "onnx/onnx-ml.pb.h"
+#include "utf8_validity.h"
 
 namespace tenon::onnx_import {
 namespace {
@@ -35,7 +37,9 @@ const Converter* FindConverter(const onnx::NodeProto& node) {
 
 // Exporters may leave a node unnamed, but not its outputs.
 std::string OriginOf(const onnx::NodeProto& node) {
-  return node.name().empty() && node.output_size() > 0 ? node.output(0) : node.name();
+  const std::string& name =
+      node.name().empty() && node.output_size() > 0 ? node.output(0) : node.name();
+  return utf8_range::IsStructurallyValid(name) ? name : absl::CHexEscape(name);
 }
 
 absl::Status CheckAllSupported(const onnx::GraphProto& graph) {
@@ -53,6 +57,18 @@ absl::Status CheckAllSupported(const onnx::GraphProto& graph) {
                     "\"");
   }
   return Unsupported(message);
+}
+
+// ONNX's schema lets any bytes be a name, and an artifact's does not.
+absl::Status CheckPortNames(const onnx::GraphProto& graph) {
+  absl::Status status;
+  const auto check = [&](const std::string& name) {
+    if (utf8_range::IsStructurallyValid(name)) return;
+    status.Update(InputError("the name \"", absl::CHexEscape(name), "\" is not UTF-8"));
+  };
+  for (const onnx::ValueInfoProto& input : graph.input()) check(input.name());
+  for (const onnx::ValueInfoProto& output : graph.output()) check(output.name());
+  return status;
 }
 
 absl::StatusOr<int64_t> OpsetOf(const onnx::ModelProto& model) {
@@ -261,6 +277,7 @@ absl::StatusOr<graph::Imported> Import(const Files& files, const graph::GivenInp
     TENON_ASSIGN_OR_RETURN(const MappedFile file, blobs.Read(files.model));
     TENON_RETURN_IF_ERROR(ParseOnnxModel(file.bytes(), model));
   }
+  TENON_RETURN_IF_ERROR(CheckPortNames(model.graph()));
   TENON_RETURN_IF_ERROR(CheckAllSupported(model.graph()));
   TENON_ASSIGN_OR_RETURN(const int64_t opset, OpsetOf(model));
   return Importer(files, blobs, opset).Run(model.graph(), given);

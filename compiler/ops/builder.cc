@@ -27,8 +27,8 @@ Built Builder::operator()(std::string_view op, const std::vector<Built>& argumen
 
 Built Builder::Reshape(const Built& data, const Shape& shape) const {
   TENON_ASSIGN_OR_RETURN(Expr source, data);
+  while (source->shape() != shape && source->Calls("reshape")) source = source->operands[0];
   if (source->shape() == shape) return source;
-  if (source->Calls("reshape")) return Reshape(source->operands[0], shape);
   return (*this)("reshape", {source},
                  {{"newshape", shape}, {"allowzero", std::ranges::count(shape, 0) > 0}});
 }
@@ -36,13 +36,13 @@ Built Builder::Reshape(const Built& data, const Shape& shape) const {
 Built Builder::Transpose(const Built& data, const Ints& axes) const {
   TENON_ASSIGN_OR_RETURN(Expr result, (*this)("transpose", {data}, {{"axes", axes}}));
   if (!result->Calls("transpose")) return result;
-  const Expr& source = *data;
+  Expr source = *data;
   Ints order = *Permutation(result->attributes(), source->rank());
-  if (source->Calls("transpose")) {
+  for (; source->Calls("transpose"); source = source->operands[0]) {
     const Ints earlier = *Permutation(source->attributes(), source->rank());
     for (int64_t& axis : order) axis = earlier[axis];
-    return Transpose(source->operands[0], order);
   }
+  TENON_ASSIGN_OR_RETURN(result, (*this)("transpose", {source}, {{"axes", order}}));
   // Axes of extent 1 can move without moving any element.
   std::erase_if(order, [&](int64_t axis) { return source->shape()[axis] == 1; });
   return std::ranges::is_sorted(order) ? Reshape(source, result->shape()) : result;

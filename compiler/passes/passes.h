@@ -13,6 +13,10 @@ namespace tenon::passes {
 // transposes, squares by multiplying, and moves a softmax to the last axis.
 absl::StatusOr<graph::Function> Simplify(const graph::Function& function);
 
+// Turns a concatenation of very many tensors into a tree of them, since the time to compile a
+// kernel grows faster than the number of its arguments.
+absl::StatusOr<graph::Function> SplitConcatenations(const graph::Function& function);
+
 // Moves a constant factor for each channel, such as a batch norm's, from a convolution's result
 // into its weights, and merges the constant offsets around it.
 absl::StatusOr<graph::Function> FoldScales(const graph::Function& function);
