@@ -34,3 +34,18 @@ cc_library(
         "//proto:compile",
     ],
 )
+
+cc_test(
+    name = "compile_test",
+    size = "medium",
+    srcs = [
+        "compile_test.cc",
+        "kernels_test.cc",
+    ],
+    deps = [
+        ":compile",
+        "//compiler/testing:graphs",
+        "//compiler/testing:workbench",
+        "@toolchain//:gtest_main",
+    ],
+)

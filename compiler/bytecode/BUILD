@@ -17,3 +17,15 @@ cc_library(
         "//compiler/graph",
     ],
 )
+
+cc_test(
+    name = "bytecode_test",
+    size = "small",
+    srcs = ["bytecode_test.cc"],
+    deps = [
+        ":bytecode",
+        "//compiler/passes",
+        "//compiler/testing:graphs",
+        "@toolchain//:gtest_main",
+    ],
+)

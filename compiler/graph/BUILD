@@ -36,3 +36,15 @@ cc_library(
         "//proto:compile",
     ],
 )
+
+cc_test(
+    name = "graph_test",
+    size = "small",
+    srcs = ["graph_test.cc"],
+    deps = [
+        ":module_proto",
+        "//base:testing",
+        "//compiler/testing:graphs",
+        "@toolchain//:gtest_main",
+    ],
+)

@@ -9,3 +9,14 @@ cc_library(
     hdrs = glob(["*.h"]),
     deps = ["//base:tensor"],
 )
+
+cc_test(
+    name = "loop_test",
+    size = "small",
+    srcs = ["loop_test.cc"],
+    deps = [
+        ":loop",
+        "//base:testing",
+        "@toolchain//:gtest_main",
+    ],
+)

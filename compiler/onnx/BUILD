@@ -16,3 +16,14 @@ cc_library(
         "//compiler/ops",
     ],
 )
+
+cc_test(
+    name = "onnx_test",
+    size = "small",
+    srcs = ["onnx_test.cc"],
+    deps = [
+        ":onnx",
+        "//base:testing",
+        "@toolchain//:gtest_main",
+    ],
+)

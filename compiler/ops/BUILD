@@ -9,3 +9,15 @@ cc_library(
     hdrs = glob(["*.h"]),
     deps = ["//compiler/graph"],
 )
+
+cc_test(
+    name = "ops_test",
+    size = "small",
+    srcs = ["ops_test.cc"],
+    deps = [
+        ":ops",
+        "//base:testing",
+        "//compiler/testing:graphs",
+        "@toolchain//:gtest_main",
+    ],
+)

@@ -12,3 +12,14 @@ cc_library(
         "//compiler/target",
     ],
 )
+
+cc_test(
+    name = "passes_test",
+    size = "small",
+    srcs = ["passes_test.cc"],
+    deps = [
+        ":passes",
+        "//compiler/testing:graphs",
+        "@toolchain//:gtest_main",
+    ],
+)

@@ -18,3 +18,14 @@ cc_library(
         "//proto:artifact",
     ],
 )
+
+cc_test(
+    name = "target_test",
+    size = "small",
+    srcs = ["target_test.cc"],
+    deps = [
+        ":target",
+        "//base:testing",
+        "@toolchain//:gtest_main",
+    ],
+)

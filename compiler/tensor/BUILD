@@ -9,3 +9,17 @@ cc_library(
     hdrs = glob(["*.h"]),
     deps = ["//compiler/loop"],
 )
+
+cc_test(
+    name = "tensor_test",
+    size = "small",
+    srcs = ["tensor_test.cc"],
+    deps = [
+        ":tensor",
+        "//base:testing",
+        "//compiler/codegen",
+        "//compiler/testing:graphs",
+        "//runner/devices/cpu",
+        "@toolchain//:gtest_main",
+    ],
+)

@@ -1,0 +1,121 @@
+#include <cstdint>
+#include <iterator>
+#include <map>
+#include <random>
+
+#include "base/kernel_abi.h"
+#include "base/tensor_proto.h"
+#include "compiler/bytecode/arena.h"
+#include "compiler/bytecode/generate.h"
+#include "compiler/graph/walk.h"
+#include "compiler/passes/passes.h"
+#include "compiler/testing/graphs.h"
+#include "gtest/gtest.h"
+#include "tenon/v1/artifact.pb.h"
+
+namespace tenon::bytecode {
+namespace {
+
+using graph::Expr;
+using test::Op;
+
+TEST(Arena, TakesTheSmallestGapAndGrowsFromTheLast) {
+  Arena arena;
+  for (const int64_t bytes : {256, 64, 128, 64, 64}) arena.Allocate(bytes);
+  arena.Free(0, 256);
+  arena.Free(320, 128);
+  arena.Free(512, 64);
+  EXPECT_EQ(arena.Allocate(100), 320);
+  EXPECT_EQ(arena.Allocate(512), 512);
+  EXPECT_EQ(arena.size(), 1024);
+}
+
+TEST(Arena, NeverOverlapsLiveBlocksAndMergesAllGaps) {
+  std::mt19937 random(1);
+  Arena arena;
+  std::map<int64_t, int64_t> live;  // Offset to size.
+  for (int step = 0; step < 5000 || !live.empty(); ++step) {
+    if (!live.empty() && (step >= 5000 || random() % 100 < 48)) {
+      const auto block = std::next(live.begin(), static_cast<int64_t>(random() % live.size()));
+      arena.Free(block->first, block->second);
+      live.erase(block);
+      continue;
+    }
+    const auto bytes = static_cast<int64_t>(1 + random() % 2000);
+    const int64_t offset = arena.Allocate(bytes);
+    ASSERT_EQ(offset % kBufferAlignment, 0);
+    ASSERT_LE(offset + bytes, arena.size());
+    for (const auto& [start, size] : live) {
+      ASSERT_TRUE(offset + bytes <= start || start + size <= offset);
+    }
+    live[offset] = bytes;
+  }
+  EXPECT_EQ(arena.Allocate(arena.size()), 0);
+}
+
+// Each operator is a kernel that bears its name.
+v1::Manifest ManifestOf(const Expr& body) {
+  const graph::Function main = passes::Isolate(test::FunctionOf(body)).value();
+  v1::Manifest manifest;
+  KernelIndices kernels;
+  for (const Expr& node : PostOrder(main.body)) {
+    if (node->As<graph::Call>() == nullptr) continue;
+    const auto& primitive = std::get<graph::Function>(node->operands[0]->payload);
+    kernels[node.get()] = manifest.kernels_size();
+    v1::Kernel& kernel = *manifest.add_kernels();
+    kernel.set_symbol(primitive.body->op().name);
+    kernel.set_input_count(primitive.parameters.size());
+    for (const Expr& input : primitive.parameters) {
+      *kernel.add_parameters() = ToProto(input->type.tensor);
+    }
+    *kernel.add_parameters() = ToProto(node->type.tensor);
+  }
+  GenerateProgram(main, kernels, manifest);
+  return manifest;
+}
+
+TEST(GenerateProgram, PreparesWeightsOneByOneAndReusesTheArena) {
+  Expr y = test::Input("x", {16});
+  y = Op("add", {y, Op("exp", {test::AbsentWeight({16})})});
+  y = Op("multiply", {y, Op("log", {test::AbsentWeight({16})})});
+  const v1::Manifest manifest = ManifestOf(Op("sqrt", {Op("abs", {y})}));
+  EXPECT_EQ(ToText(manifest), R"(prepare (0 parameters):
+  r0 = constant 0
+  r1 = allocate float32[16]
+  launch exp(r0, r1)
+  release r0
+  r2 = constant 1
+  r3 = allocate float32[16]
+  launch log(r2, r3)
+  release r2
+  slot 0 = r1
+  slot 1 = r3
+  return ()
+main (1 parameters):
+  r1 = slot 0
+  r2 = slot 1
+  r3 = allocate uint8[128]
+  r4 = view r3 + 0 as float32[16]
+  launch add(r0, r1, r4)
+  r5 = view r3 + 64 as float32[16]
+  launch multiply(r4, r2, r5)
+  r6 = view r3 + 0 as float32[16]
+  launch abs(r5, r6)
+  r7 = allocate float32[16]
+  launch sqrt(r6, r7)
+  return (r7)
+)");
+  EXPECT_EQ(manifest.arena_bytes(), 128);
+  EXPECT_EQ(manifest.prepared_bytes(), 128);
+}
+
+TEST(GenerateProgram, KeepsARawWeightThatMainReadsToo) {
+  const Expr weight = test::AbsentWeight({16});
+  const Expr y = Op("add", {Op("add", {test::Input("x", {16}), weight}), Op("exp", {weight})});
+  const v1::Manifest manifest = ManifestOf(y);
+  EXPECT_EQ(manifest.program().slot_count(), 2);
+  EXPECT_EQ(ToText(manifest).find("release"), std::string::npos);
+}
+
+}  // namespace
+}  // namespace tenon::bytecode

@@ -1,0 +1,224 @@
+// What generated kernels compute, on each kind of x86-64 processor.
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <cstdint>
+#include <limits>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
+#include "compiler/graph/constants.h"
+#include "compiler/testing/graphs.h"
+#include "compiler/testing/workbench.h"
+#include "gmock/gmock.h"
+#include "gtest/gtest.h"
+
+namespace tenon::test {
+namespace {
+
+using graph::Expr;
+using testing::Each;
+using testing::ElementsAre;
+using testing::IsNan;
+
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
+
+class KernelTest : public testing::TestWithParam<const char*> {
+ protected:
+  void SetUp() override {
+    if (!bench_.HostRunsTarget()) GTEST_SKIP() << "this machine cannot run " << GetParam();
+  }
+
+  Tensor Execute(std::string_view op, const std::vector<Tensor>& arguments,
+                 const graph::Attributes& attributes = {}) {
+    graph::Exprs inputs;
+    for (const Tensor& argument : arguments) {
+      inputs.push_back(graph::MakeVariable(std::to_string(inputs.size()), argument.type()));
+    }
+    return bench_.Run(Op(op, inputs, attributes), arguments).value()[0];
+  }
+
+  // The integers that generated code gives, having checked that folding gives the same.
+  Ints ExecuteAndFold(std::string_view op, const std::vector<Tensor>& arguments,
+                      const graph::Attributes& attributes = {}) {
+    graph::Exprs literals;
+    for (const Tensor& argument : arguments) literals.push_back(graph::MakeLiteral(argument));
+    const Expr folded = graph::Fold(Op(op, literals, attributes)).value();
+    Ints executed = Execute(op, arguments, attributes).ToInts();
+    EXPECT_EQ(std::get<graph::Literal>(folded->payload).value.ToInts(), executed) << op;
+    return executed;
+  }
+
+  // The greatest error, in units of the last place, over floats of every sign and exponent.
+  double WorstError(std::string_view op, double (*exact)(double)) {
+    std::vector<double> samples;
+    for (uint64_t bits = 0; bits <= UINT32_MAX; bits += 4099) {
+      const auto x = std::bit_cast<float>(static_cast<uint32_t>(bits));
+      if (std::isfinite(x)) samples.push_back(x);
+    }
+    const Tensor results = Execute(op, {Floats({std::ssize(samples)}, samples)});
+    double worst = 0;
+    for (int64_t i = 0; i < results.element_count(); ++i) {
+      const double wanted = exact(samples[i]);
+      if (results.GetDouble(i) == RoundTo(kFloat32, wanted)) continue;
+      const double unit = std::ldexp(1, std::max(std::ilogb(wanted), -126) - 23);
+      const double error = std::abs(results.GetDouble(i) - wanted) / unit;
+      worst = std::isnan(error) ? kInfinity : std::max(worst, error);
+    }
+    return worst;
+  }
+
+  Expr Convolution(const Shape& data, const Shape& weight, const graph::Attributes& attributes,
+                   DType dtype = kFloat32) {
+    return Op("nn.conv2d", {Input("x", data, dtype), bench_.RandomWeight(weight, dtype)},
+              attributes);
+  }
+
+  Workbench bench_{GetParam()};
+};
+
+// The last has AVX-512's tiles in instructions that more machines have.
+INSTANTIATE_TEST_SUITE_P(X86, KernelTest,
+                         testing::Values("llvm -mcpu=x86-64", "llvm -mcpu=x86-64-v3",
+                                         "llvm -mcpu=x86-64-v4",
+                                         "llvm -mcpu=x86-64-v3 -vector-width=512"));
+
+TEST_P(KernelTest, FunctionsKeepTheirErrorBounds) {
+  EXPECT_LE(WorstError("exp", std::exp), 2);
+  EXPECT_LE(WorstError("erf", std::erf), 8);
+  EXPECT_LE(WorstError("tanh", std::tanh), 8);
+}
+
+TEST_P(KernelTest, FunctionsHaveExactLimits) {
+  const Tensor x = Floats({4}, {-kInfinity, 0, kInfinity, kNan});
+  EXPECT_THAT(Execute("exp", {x}).ToDoubles(), ElementsAre(0, 1, kInfinity, IsNan()));
+  EXPECT_THAT(Execute("erf", {x}).ToDoubles(), ElementsAre(-1, 0, 1, IsNan()));
+  EXPECT_THAT(Execute("tanh", {x}).ToDoubles(), ElementsAre(-1, 0, 1, IsNan()));
+  EXPECT_THAT(Execute("sigmoid", {x}).ToDoubles(), ElementsAre(0, 0.5, 1, IsNan()));
+}
+
+TEST_P(KernelTest, ExtremesKeepNan) {
+  const Tensor a = Floats({2}, {kNan, 1});
+  const Tensor b = Floats({2}, {1, kNan});
+  EXPECT_THAT(Execute("minimum", {a, b}).ToDoubles(), Each(IsNan()));
+  EXPECT_THAT(Execute("maximum", {a, b}).ToDoubles(), Each(IsNan()));
+  EXPECT_THAT(Execute("nn.relu", {a}).ToDoubles(), ElementsAre(IsNan(), 1));
+  EXPECT_THAT(Execute("max", {Floats({2, 2}, {kNan, 1, 1, kNan})}, {{"axis", Ints{1}}}).ToDoubles(),
+              Each(IsNan()));
+}
+
+TEST_P(KernelTest, CastsSaturateFloatsAndWrapIntegers) {
+  const Tensor x = Floats({5}, {300, kNan, kInfinity, -kInfinity, -1.9});
+  EXPECT_THAT(ExecuteAndFold("cast", {x}, {{"dtype", "int8"}}), ElementsAre(127, 0, 127, -128, -1));
+  EXPECT_THAT(ExecuteAndFold("cast", {x}, {{"dtype", "uint8"}}), ElementsAre(255, 0, 255, 0, 0));
+  EXPECT_THAT(ExecuteAndFold("cast", {x}, {{"dtype", "int64"}}),
+              ElementsAre(300, 0, INT64_MAX, INT64_MIN, -1));
+  EXPECT_THAT(ExecuteAndFold("cast", {x}, {{"dtype", "bool"}}), Each(1));
+  const Tensor n = Tensor::FromInts({kInt32, {2}}, {300, 256});
+  EXPECT_THAT(ExecuteAndFold("cast", {n}, {{"dtype", "int8"}}), ElementsAre(44, 0));
+  EXPECT_THAT(ExecuteAndFold("cast", {n}, {{"dtype", "bool"}}), Each(1));
+}
+
+TEST_P(KernelTest, IntegerDivisionNeverTraps) {
+  for (const DType dtype : {kInt8, kInt32, kInt64}) {
+    const int64_t least = INT64_MIN >> (64 - dtype.bits);
+    const std::vector<Tensor> operands = {Tensor::FromInts({dtype, {5}}, {least, 7, -7, 7, 7}),
+                                          Tensor::FromInts({dtype, {5}}, {-1, 0, 2, -2, -1})};
+    EXPECT_THAT(ExecuteAndFold("divide", operands), ElementsAre(least, 0, -3, -3, -7));
+    EXPECT_THAT(ExecuteAndFold("mod", operands), ElementsAre(0, 0, -1, 1, 0));
+    EXPECT_THAT(ExecuteAndFold("floor_mod", operands), ElementsAre(0, 0, 1, -1, 0));
+  }
+}
+
+TEST_P(KernelTest, AWhollyMaskedRowStaysFinite) {
+  const Tensor masked = Floats({1, 64}, std::vector<double>(64, -3.4e38));
+  EXPECT_THAT(Execute("nn.softmax", {masked}).ToDoubles(), Each(1.0 / 64));
+}
+
+TEST_P(KernelTest, MatrixProducts) {
+  const auto product = [&](const Shape& left, const Shape& right, DType dtype = kFloat32) {
+    return Op("matmul", {Input("x", left, dtype), bench_.RandomWeight(right, dtype)});
+  };
+  EXPECT_TRUE(bench_.MatchesReference(product({1, 1}, {1, 1})));
+  EXPECT_TRUE(bench_.MatchesReference(product({13, 1531}, {1531, 150})));
+  EXPECT_TRUE(bench_.MatchesReference(product({2, 1, 5, 9}, {3, 9, 17})));
+  EXPECT_TRUE(bench_.MatchesReference(product({7, 600}, {600, 11}, kFloat64)));
+  EXPECT_TRUE(bench_.MatchesReference(product({7, 31}, {31, 19}, kInt32)));
+  EXPECT_TRUE(bench_.MatchesReference(
+      Op("erf", {Op("add", {product({200, 40}, {40, 70}), bench_.RandomWeight({70})})})));
+}
+
+TEST_P(KernelTest, Convolutions) {
+  EXPECT_TRUE(bench_.MatchesReference(Convolution(
+      {2, 3, 17, 13}, {5, 3, 7, 7}, {{"strides", Ints{2, 2}}, {"padding", Ints{3, 3, 3, 3}}})));
+  EXPECT_TRUE(bench_.MatchesReference(
+      Convolution({1, 250, 5, 4}, {33, 250, 3, 3}, {{"padding", Ints{1, 1, 1, 1}}})));
+  EXPECT_TRUE(bench_.MatchesReference(
+      Convolution({1, 130, 9, 9}, {6, 65, 3, 3},
+                  {{"groups", 2}, {"dilation", Ints{2, 3}}, {"padding", Ints{0, 1, 2, 0}}})));
+  EXPECT_TRUE(bench_.MatchesReference(
+      Convolution({1, 19, 7, 7}, {38, 1, 3, 3}, {{"groups", 19}, {"padding", Ints{1, 1, 1, 1}}})));
+  EXPECT_TRUE(bench_.MatchesReference(
+      Convolution({1, 4, 6, 5}, {3, 4, 1, 1}, {{"strides", Ints{2, 1}}}, kInt32)));
+}
+
+TEST_P(KernelTest, PoolsAndReductions) {
+  const Expr x = Input("x", {2, 37, 9, 75});
+  const graph::Attributes window = {{"pool_size", Ints{3, 3}},
+                                    {"strides", Ints{2, 2}},
+                                    {"padding", Ints{1, 0, 0, 1}},
+                                    {"ceil_mode", true}};
+  EXPECT_TRUE(bench_.MatchesReference(graph::MakeTuple({
+      Op("nn.max_pool2d", {x}, window),
+      Op("nn.avg_pool2d", {x}, window),
+      Op("sum", {x}),
+      Op("mean", {x}, {{"axis", Ints{1, 3}}}),
+      Op("min", {x}, {{"axis", Ints{0, 2}}, {"keepdims", true}}),
+      Op("prod", {x}, {{"axis", Ints{0}}}),
+      Op("nn.softmax", {x}),
+      Op("nn.softmax", {x}, {{"axis", 1}}),
+  })));
+}
+
+struct Processor {
+  const char* target;
+  const char* fma;  // The start of the instruction's name.
+};
+
+// The lines of the basic block that has the most of these instructions.
+std::vector<std::string> BusiestBlock(const std::string& assembly, std::string_view instruction) {
+  std::vector<std::vector<std::string>> blocks(1);
+  for (const std::string_view line : absl::StrSplit(assembly, '\n')) {
+    if (line.starts_with(".LBB") || absl::StrContains(line, "%bb.")) blocks.emplace_back();
+    blocks.back().emplace_back(line);
+    if (line.starts_with("\tj") || line.starts_with("\tb.")) blocks.emplace_back();
+  }
+  return std::ranges::max(blocks, {}, [&](const std::vector<std::string>& block) {
+    return std::ranges::count_if(
+        block, [&](const std::string& line) { return absl::StrContains(line, instruction); });
+  });
+}
+
+TEST(MicroKernel, KeepsItsVectorsInRegisters) {
+  for (const auto& [target, fma] :
+       {Processor{"llvm -mcpu=x86-64-v3", "vfmadd"}, Processor{"llvm -mcpu=x86-64-v4", "vfmadd"},
+        Processor{"llvm -mtriple=aarch64-linux-gnu", "fmla"}}) {
+    Workbench bench(target);
+    const Expr product = Op("matmul", {Input("x", {96, 768}), bench.RandomWeight({768, 128})});
+    const std::vector<std::string> loop = BusiestBlock(bench.Emit(product, "asm").value(), fma);
+    SCOPED_TRACE(absl::StrJoin(loop, "\n"));
+    EXPECT_THAT(loop, testing::Contains(testing::HasSubstr(fma)).Times(testing::Ge(12))) << target;
+    EXPECT_THAT(loop, Each(testing::Not(testing::ContainsRegex(
+                          "\\(%rsp.*mm[0-9]|mm[0-9].*\\(%rsp|q[0-9].*\\[sp"))))
+        << target;
+  }
+}
+
+}  // namespace
+}  // namespace tenon::test

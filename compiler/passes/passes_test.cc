@@ -1,0 +1,197 @@
+#include "compiler/passes/passes.h"
+
+#include <string>
+#include <vector>
+
+#include "absl/strings/str_join.h"
+#include "compiler/graph/text.h"
+#include "compiler/graph/walk.h"
+#include "compiler/testing/graphs.h"
+#include "gmock/gmock.h"
+#include "gtest/gtest.h"
+
+namespace tenon::passes {
+namespace {
+
+using graph::Expr;
+using graph::Function;
+using graph::Ints;
+using test::AbsentWeight;
+using test::Float;
+using test::FunctionOf;
+using test::Input;
+using test::Op;
+using testing::ElementsAre;
+using testing::UnorderedElementsAre;
+
+Function WithLayouts(const Expr& body) {
+  const CpuModel avx2 = CpuModel::For({"llvm"}, {"avx", "fma"});
+  return Simplify(ChooseLayouts(FunctionOf(body), avx2).value()).value();
+}
+
+// The operators of each kernel, in the order in which they run.
+std::vector<std::string> KernelsOf(const Function& fused) {
+  std::vector<std::string> kernels;
+  for (const Expr& node : PostOrder(fused.body)) {
+    const auto* primitive = node->As<Function>();
+    if (primitive == nullptr) continue;
+    std::vector<std::string_view> names;
+    for (const Expr& call : CallsOf(*primitive)) names.push_back(call->op().name);
+    kernels.push_back(absl::StrJoin(names, " "));
+  }
+  return kernels;
+}
+
+std::vector<std::string> Fused(const Expr& body) {
+  return KernelsOf(Fuse(FunctionOf(body)).value());
+}
+
+Expr AlongRows(std::string_view op, const Expr& x) {
+  return Op(op, {x}, {{"axis", Ints{-1}}, {"keepdims", true}});
+}
+
+TEST(Simplify, FoldsLiteralsAndDropsWhatMovesNothing) {
+  const Expr turned = Op("transpose", {Op("transpose", {Input("x", {2, 3})})});
+  const Expr same = Op("cast", {Op("concatenate", {turned})}, {{"dtype", "float32"}});
+  const Expr square = Op("power", {same, Op("add", {Float(0.5), Float(1.5)})});
+  EXPECT_EQ(ToText(Simplify(FunctionOf(square)).value()), R"(fn (%x: Tensor[(2, 3), float32]) {
+  multiply(%x, %x)
+})");
+}
+
+TEST(Simplify, KeepsBothCastsWhenTheFirstLosesBits) {
+  const Function function = FunctionOf(
+      Op("cast", {Op("cast", {Input("x", {2})}, {{"dtype", "int8"}})}, {{"dtype", "float32"}}));
+  EXPECT_EQ(Simplify(function).value().body, function.body);
+}
+
+TEST(Simplify, MovesASoftmaxToTheLastAxis) {
+  const Expr softmax = Op("nn.softmax", {Input("x", {2, 3})}, {{"axis", 0}});
+  EXPECT_EQ(ToText(Simplify(FunctionOf(softmax)).value()), R"(fn (%x: Tensor[(2, 3), float32]) {
+  %0 = transpose(%x, axes=[1, 0]);
+  %1 = nn.softmax(%0);
+  transpose(%1, axes=[1, 0])
+})");
+}
+
+TEST(SplitConcatenations, KeepsThePartsInOrderAndFewToACall) {
+  graph::Exprs parts(2000);
+  for (Expr& part : parts) part = Input("x", {3, 2});
+  const Function whole = FunctionOf(Op("concatenate", parts, {{"axis", 1}}));
+  const Function split = SplitConcatenations(whole).value();
+  EXPECT_EQ(split.body->shape(), (Shape{3, 4000}));
+  EXPECT_EQ(FunctionOf(split.body).parameters, parts);
+  for (const Expr& call : CallsOf(split)) EXPECT_LE(call->operands.size(), 32);
+}
+
+TEST(FoldScales, MovesABatchNormIntoTheWeights) {
+  Expr y = Op("nn.conv2d", {Input("x", {1, 2, 5, 5}), AbsentWeight({4, 2, 3, 3})});
+  for (const char* op : {"add", "multiply", "add"}) y = Op(op, {y, AbsentWeight({4, 1, 1})});
+  EXPECT_EQ(ToText(FoldScales(FunctionOf(y)).value()), R"(fn (%x: Tensor[(1, 2, 5, 5), float32]) {
+  %0 = reshape(meta[relay.Constant][1], newshape=[4, 1, 1, 1]);
+  %1 = multiply(meta[relay.Constant][0], %0);
+  %2 = nn.conv2d(%x, %1);
+  %3 = multiply(meta[relay.Constant][2], meta[relay.Constant][1]);
+  %4 = add(%3, meta[relay.Constant][3]);
+  add(%2, %4)
+})");
+}
+
+TEST(FoldScales, LeavesASharedResultAndAScaleThatIsNotForEachChannel) {
+  const Expr y = Op("nn.conv2d", {Input("x", {1, 2, 4, 4}), AbsentWeight({4, 2, 1, 1})});
+  for (const Expr& body :
+       {graph::MakeTuple({y, Op("multiply", {y, AbsentWeight({4, 1, 1})})}),
+        Op("multiply", {y, AbsentWeight({4})}), Op("multiply", {y, Input("scale", {4, 1, 1})})}) {
+    EXPECT_EQ(FoldScales(FunctionOf(body)).value().body, body);
+  }
+}
+
+TEST(ChooseLayouts, TransposesImagesOnlyAtTheEnds) {
+  const auto convolve = [](const Expr& x) {
+    return Op("nn.conv2d", {x, Input("w", {8, 8, 1, 1})});
+  };
+  const Expr pooled = Op("nn.max_pool2d", {Op("nn.relu", {convolve(Input("x", {3, 8, 6, 6}))})},
+                         {{"pool_size", Ints{2, 2}}});
+  const Expr joined =
+      Op("concatenate", {Op("add", {convolve(pooled), pooled}), pooled}, {{"axis", 1}});
+  std::vector<Shape> transposed;
+  for (const Expr& call : CallsOf(WithLayouts(joined))) {
+    EXPECT_FALSE(call->Calls("nn.conv2d"));
+    if (call->Calls("transpose") && call->shape()[0] == 3) transposed.push_back(call->shape());
+  }
+  EXPECT_THAT(transposed, ElementsAre(Shape{3, 6, 6, 8}, Shape{3, 16, 5, 5}));
+}
+
+TEST(Fuse, OutlinesAPrimitiveFunctionWithItsScalars) {
+  const Expr x = Input("x", {4});
+  const Expr y = Op("add", {Op("multiply", {x, Float(2)}), x});
+  EXPECT_EQ(ToText(Fuse(FunctionOf(y)).value()), R"(fn (%x: Tensor[(4), float32]) {
+  %1 = fn (%p0: Tensor[(4), float32], Primitive=1) {
+    %0 = multiply(%p0, 2f);
+    add(%0, %p0)
+  };
+  %1(%x)
+})");
+}
+
+TEST(Fuse, GivesAConvolutionItsBiasResidualAndRelu) {
+  const Expr x = Input("x", {1, 5, 5, 8});
+  const Expr y = Op("nn.conv2d", {x, AbsentWeight({1, 1, 8, 8})},
+                    {{"data_layout", "NHWC"}, {"kernel_layout", "HWIO"}});
+  const Expr block = Op("nn.relu", {Op("add", {Op("add", {y, AbsentWeight({8})}), x})});
+  EXPECT_THAT(
+      KernelsOf(Fuse(WithLayouts(block)).value()),
+      UnorderedElementsAre(testing::EndsWith("packed.panels"), "packed.conv2d add add nn.relu"));
+}
+
+TEST(Fuse, GivesAProductItsGelu) {
+  const Expr y = Op("matmul", {Input("x", {4, 8}), AbsentWeight({8, 32})});
+  const Expr gate = Op("add", {Op("erf", {Op("divide", {y, Float(1.41)})}), Float(1)});
+  const Expr gelu = Op("multiply", {Op("multiply", {y, gate}), Float(0.5)});
+  EXPECT_THAT(
+      KernelsOf(Fuse(WithLayouts(gelu)).value()),
+      UnorderedElementsAre("packed.panels", "packed.matmul divide erf add multiply multiply"));
+}
+
+TEST(Fuse, FindsALayerNormAndASoftmaxThatAreSpeltOut) {
+  const Expr x = Input("x", {2, 4, 8});
+  const Expr centred = Op("subtract", {x, AlongRows("mean", x)});
+  const Expr variance = AlongRows("mean", Op("multiply", {centred, centred}));
+  EXPECT_THAT(Fused(Op("divide", {centred, Op("sqrt", {Op("add", {variance, Float(1e-5)})})})),
+              ElementsAre("mean subtract multiply mean add sqrt divide"));
+  const Expr weights = Op("exp", {Op("subtract", {x, AlongRows("max", x)})});
+  EXPECT_THAT(Fused(Op("divide", {weights, AlongRows("sum", weights)})),
+              ElementsAre("max subtract exp sum divide"));
+}
+
+TEST(Fuse, RepeatsNoWork) {
+  const Expr x = Input("x", {4, 8});
+  EXPECT_THAT(Fused(Op("add", {x, Op("exp", {AbsentWeight({4, 8})})})),
+              UnorderedElementsAre("exp", "add"));
+  EXPECT_THAT(Fused(Op("add", {x, Op("exp", {Input("row", {8})})})),
+              UnorderedElementsAre("exp", "add"));
+  const Expr shared = Op("exp", {x});
+  EXPECT_THAT(Fused(graph::MakeTuple({Op("abs", {shared}), Op("sqrt", {shared})})),
+              UnorderedElementsAre("exp", "abs", "sqrt"));
+}
+
+TEST(Isolate, GivesEachOperatorButAReshapeItsOwnKernel) {
+  const Expr flat = Op("reshape", {Op("exp", {Input("x", {2, 2})})}, {{"newshape", Ints{4}}});
+  EXPECT_THAT(KernelsOf(Isolate(FunctionOf(Op("abs", {flat}))).value()),
+              UnorderedElementsAre("exp", "abs"));
+}
+
+TEST(Widen, KeepsParametersAndTheRoundingOfCasts) {
+  const Expr rounded = Op("cast", {Input("n", {}, kInt64)}, {{"dtype", "float32"}});
+  const Expr y = Op("add", {Op("add", {Input("x", {}), rounded}), Float(0.5)});
+  EXPECT_EQ(ToText(Widen(FunctionOf(y)).value()), R"(fn (%x: float32, %n: int64) {
+  %0 = cast(%x, dtype="float64");
+  %1 = cast(%n, dtype="float32");
+  %2 = cast(%1, dtype="float64");
+  %3 = add(%0, %2);
+  add(%3, 0.5f64)
+})");
+}
+
+}  // namespace
+}  // namespace tenon::passes

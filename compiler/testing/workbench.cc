@@ -1,0 +1,118 @@
+#include "compiler/testing/workbench.h"
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+#include "base/formats/manifest.h"
+#include "base/status.h"
+#include "base/tensor_proto.h"
+#include "compiler/graph/constants.h"
+#include "compiler/graph/module_proto.h"
+#include "compiler/graph/text.h"
+#include "compiler/target/target_map.h"
+#include "compiler/testing/graphs.h"
+#include "runner/devices/cpu/cpu_device.h"
+#include "runner/vm/model.h"
+#include "tenon/v1/artifact.pb.h"
+#include "tenon/v1/compile.pb.h"
+
+namespace tenon::test {
+namespace {
+
+testing::AssertionResult IsClose(const Tensor& found, const Tensor& expected) {
+  if (!found.dtype().is_float()) {
+    return testing::AssertionResult(found == expected) << "the integers differ";
+  }
+  if (found.shape() != expected.shape()) return testing::AssertionFailure() << "the shapes differ";
+  const std::vector<double> wanted = expected.ToDoubles();
+  double scale = 1;
+  for (const double value : wanted) scale = std::max(scale, std::abs(value));
+  const double tolerance = scale * (found.dtype() == kFloat64 ? 1e-11 : 1e-4);
+  for (int64_t i = 0; i < found.element_count(); ++i) {
+    if (!(std::abs(found.GetDouble(i) - wanted[i]) <= tolerance) || std::isinf(scale)) {
+      return testing::AssertionFailure()
+             << "element " << i << " is " << found.GetDouble(i) << ", not " << wanted[i];
+    }
+  }
+  return testing::AssertionSuccess();
+}
+
+}  // namespace
+
+Workbench::Workbench(std::string target)
+    : target_(std::move(target)),
+      environment_{.blobs = BlobFolder::Open(folder_.PathOf("blobs")).value(),
+                   .kernel_cache = folder_.PathOf("kernels")} {}
+
+bool Workbench::HostRunsTarget() const {
+  return !absl::IsFailedPrecondition(Run(Op("abs", {Input("x", {})}), {Floats({}, {1})}).status());
+}
+
+graph::Expr Workbench::RandomWeight(const Shape& shape, DType dtype) {
+  const Tensor value = RandomTensor({dtype, shape}, weight_seed_++);
+  return graph::ImportConstant(value.type(), value.bytes(), environment_.blobs).value();
+}
+
+v1::CompileSpec Workbench::SpecOf(const graph::Expr& body) const {
+  v1::TargetMap targets;
+  targets.add_targets(target_);
+  v1::CompileSpec spec;
+  *spec.mutable_targets() =
+      ResolveTargetMap(targets, &runner::CpuDevice::Create()->description()).value();
+  *spec.mutable_source()->mutable_module() =
+      graph::EncodeModule({{{"main", FunctionOf(body)}}}, environment_.blobs).value();
+  return spec;
+}
+
+absl::StatusOr<std::string> Workbench::Emit(const graph::Expr& body, std::string_view stage) const {
+  v1::CompileSpec spec = SpecOf(body);
+  spec.set_emit(stage);
+  TENON_ASSIGN_OR_RETURN(const v1::CompileResult result, Compile(spec, environment_));
+  TENON_ASSIGN_OR_RETURN(const MappedFile text,
+                         environment_.blobs.Read(FromProto(result.emitted())));
+  return std::string(text.bytes());
+}
+
+absl::StatusOr<std::vector<Tensor>> Workbench::Run(const graph::Expr& body,
+                                                   const std::vector<Tensor>& inputs) const {
+  return Run(SpecOf(body), inputs);
+}
+
+absl::StatusOr<std::vector<Tensor>> Workbench::Run(const v1::CompileSpec& spec,
+                                                   const std::vector<Tensor>& inputs) const {
+  const BlobFolder& blobs = environment_.blobs;
+  TENON_ASSIGN_OR_RETURN(const v1::CompileResult result, Compile(spec, environment_));
+  TENON_ASSIGN_OR_RETURN(const MappedFile file, blobs.Read(FromProto(result.artifact())));
+  TENON_ASSIGN_OR_RETURN(const v1::Manifest manifest, ParseManifest(file.bytes()));
+  const auto cpu = runner::CpuDevice::Create();
+  TENON_RETURN_IF_ERROR(cpu->SetThreads(spec.reference() ? 1 : 2));
+  TENON_ASSIGN_OR_RETURN(runner::Model model, runner::Model::Load(manifest, blobs, *cpu));
+  return model.Run(inputs);
+}
+
+testing::AssertionResult Workbench::MatchesReference(const graph::Expr& body) const {
+  const graph::Function function = FunctionOf(body);
+  const auto failure = [&] {
+    return testing::AssertionFailure() << "for " << target_ << "\n"
+                                       << ToText(graph::Module{{{"main", function}}});
+  };
+  std::vector<Tensor> inputs;
+  for (const graph::Expr& parameter : function.parameters) {
+    inputs.push_back(RandomTensor(parameter->type.tensor, inputs.size()));
+  }
+  v1::CompileSpec spec = SpecOf(body);
+  const auto found = Run(spec, inputs);
+  if (!found.ok()) return failure() << found.status();
+  spec.set_reference(true);
+  const auto expected = Run(spec, inputs);
+  if (!expected.ok()) return failure() << "the reference: " << expected.status();
+  for (size_t i = 0; i < found->size(); ++i) {
+    if (const auto close = IsClose((*found)[i], (*expected)[i]); !close) {
+      return failure() << "output " << i << ": " << close.message();
+    }
+  }
+  return testing::AssertionSuccess();
+}
+
+}  // namespace tenon::test

@@ -1,0 +1,52 @@
+// Compiles graphs and runs them on this machine, for tests.
+
+#ifndef TENON_COMPILER_TESTING_WORKBENCH_H_
+#define TENON_COMPILER_TESTING_WORKBENCH_H_
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "base/tensor.h"
+#include "base/testing.h"
+#include "compiler/compile.h"
+#include "compiler/graph/expr.h"
+#include "gtest/gtest.h"
+
+namespace tenon::test {
+
+// A program is given as its body: see FunctionOf.
+class Workbench {
+ public:
+  // A bare target means this machine.
+  explicit Workbench(std::string target = "llvm");
+
+  const CompileEnvironment& environment() const { return environment_; }
+  bool HostRunsTarget() const;
+
+  graph::Expr RandomWeight(const Shape& shape, DType dtype = kFloat32);
+
+  v1::CompileSpec SpecOf(const graph::Expr& body) const;
+  absl::StatusOr<std::string> Emit(const graph::Expr& body, std::string_view stage) const;
+  absl::StatusOr<std::vector<Tensor>> Run(const graph::Expr& body,
+                                          const std::vector<Tensor>& inputs) const;
+
+  // Whether, on random inputs, each output equals the float64 reference's: exactly for integers,
+  // and otherwise to a small part of its largest value.
+  testing::AssertionResult MatchesReference(const graph::Expr& body) const;
+
+ private:
+  absl::StatusOr<std::vector<Tensor>> Run(const v1::CompileSpec& spec,
+                                          const std::vector<Tensor>& inputs) const;
+
+  std::string target_;
+  ScratchFolder folder_;
+  CompileEnvironment environment_;
+  uint32_t weight_seed_ = 1000;
+};
+
+}  // namespace tenon::test
+
+#endif  // TENON_COMPILER_TESTING_WORKBENCH_H_
