@@ -57,6 +57,9 @@ bool IsAnchor(const Node& call) {
   return call.op().fusion >= Fusion::kReduce && !IsRowReduction(call);
 }
 
+// Whether it may read one tensor at several places, each of which gets a copy of its expression.
+bool Forks(const Node& call) { return call.Calls("concatenate") || call.op().index_limit; }
+
 bool HasSameRows(const Shape& a, const Shape& b) {
   return !a.empty() && a.size() == b.size() && std::equal(a.begin(), a.end() - 1, b.begin());
 }
@@ -87,6 +90,7 @@ class Grouper {
     Alignment alignment = Alignment::kSameElement;
     // The nearest user, direct or not, that computes its own indices into this node.
     const Node* indexer = nullptr;
+    bool forked = false;  // Whether a user in the group, direct or not, forks.
   };
 
   struct Group {
@@ -141,6 +145,7 @@ class Grouper {
       if (node.shape() == user.shape() && !IsRowReduction(user)) step = Alignment::kSameElement;
     } else {
       place.indexer = &user;
+      place.forked |= Forks(user);
     }
     const bool spreads = user.op().fusion == Fusion::kElementwise || user.Calls("broadcast_to") ||
                          user.op().index_limit;
@@ -162,7 +167,8 @@ class Grouper {
       return place.alignment == Alignment::kSameElement && !group.has_anchor && !group.has_rows;
     }
     if (IsRowReduction(call)) return place.alignment <= Alignment::kSameRow && !group.has_anchor;
-    if (call.op().fusion == Fusion::kInjective) return true;
+    // Forks within forks would multiply.
+    if (call.op().fusion == Fusion::kInjective) return !place.forked || !Forks(call);
     // An epilogue is better done by its anchor, while the values are in registers.
     return place.alignment <=
            (epilogues_.contains(&call) ? Alignment::kSameRow : Alignment::kScattered);
