@@ -3,6 +3,7 @@
 #include "compiler/compile.h"
 
 #include <filesystem>
+#include <iterator>
 #include <string>
 #include <vector>
 
@@ -193,7 +194,7 @@ TEST_F(CompileTest, SharesRepeatedArithmetic) {
   EXPECT_TRUE(bench_.MatchesReference(graph::MakeTuple({real, integer})));
 }
 
-TEST_F(CompileTest, DISABLED_SharesRepeatedConcatenationsAndLookups) {
+TEST_F(CompileTest, SharesRepeatedConcatenationsAndLookups) {
   Expr x = Input("x", {6});
   Expr links = Op("floor_mod", {Input("n", {6}, kInt64), ops::Scalar(kInt64, 6)});
   for (int i = 0; i < 30; ++i) {
@@ -218,13 +219,17 @@ TEST_F(CompileTest, SharesRepeatedNormalisations) {
   EXPECT_TRUE(bench_.MatchesReference(x));
 }
 
-// To search further:  --gtest_filter='*RandomGraphs*' --gtest_repeat=N --gtest_shuffle
-TEST_F(CompileTest, MatchesTheReferenceOnRandomGraphs) {
-  constexpr int kGraphs = 30;
+// To search further:  --gtest_filter='RandomGraphs.*' --gtest_repeat=N --gtest_shuffle
+TEST(RandomGraphs, MatchTheReference) {
+  constexpr int kGraphs = 60;
+  // With tiny caches, even these small products have several blocks.
+  const Workbench benches[] = {Workbench("llvm"),
+                               Workbench("llvm -vector-width=128 -l1-cache=1024 -l2-cache=4096"),
+                               Workbench("llvm -vector-width=512 -l1-cache=1024")};
   const int run = GTEST_FLAG_GET(shuffle) ? testing::UnitTest::GetInstance()->random_seed() : 0;
   for (int seed = run * kGraphs; seed < (run + 1) * kGraphs; ++seed) {
-    EXPECT_TRUE(bench_.MatchesReference(RandomGraph(seed, bench_.environment().blobs)))
-        << "seed " << seed;
+    const Workbench& bench = benches[seed % std::size(benches)];
+    EXPECT_TRUE(bench.MatchesReference(RandomGraph(seed, bench.environment().blobs))) << seed;
   }
 }
 

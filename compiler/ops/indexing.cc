@@ -17,7 +17,7 @@ using loop::Exprs;
 
 // A bad index is replaced by 0, so there must be an element there.
 absl::StatusOr<TensorType> IndexedType(const TypeQuery& query, Shape shape) {
-  const TensorType result{query.arguments[0].dtype, std::move(shape)};
+  TensorType result{query.arguments[0].dtype, std::move(shape)};
   if (!query.arguments[1].dtype.is_integer()) return InputError("its indices must be integers");
   TENON_RETURN_IF_ERROR(Validate(result));
   if (query.arguments[0].element_count() == 0 && result.element_count() > 0) {

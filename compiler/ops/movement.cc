@@ -68,7 +68,7 @@ te::Tensor ComputeTranspose(const ComputeQuery& query) {
 }
 
 absl::StatusOr<TensorType> InferBroadcast(const TypeQuery& query) {
-  const TensorType result{query.arguments[0].dtype, query.attributes.List("shape")};
+  TensorType result{query.arguments[0].dtype, query.attributes.List("shape")};
   TENON_ASSIGN_OR_RETURN(const Shape both, BroadcastShapes(query.arguments[0].shape, result.shape));
   if (both != result.shape) return InputError("it does not broadcast to ", result);
   return result;
