@@ -38,9 +38,10 @@ Blocking ChooseBlocking(const ProductShape& shape, const CpuModel& cpu) {
 
   // The second-level cache holds this block of weights, the next as it arrives, and partial sums.
   // The first-level cache holds a row tile, with room for two or more panels to stream past it.
-  const int64_t weight_bytes = cpu.l2_bytes / 4;
+  // All fit in half of their cache, which a core's other hardware thread may be sharing.
+  const int64_t weight_bytes = cpu.l2_bytes / 8;
   const int64_t depth_limit =
-      std::min(cpu.l1_bytes * 3 / 4 / (tallest * bytes), weight_bytes / (2 * width * bytes));
+      std::min(cpu.l1_bytes * 3 / 8 / (tallest * bytes), weight_bytes / (2 * width * bytes));
   blocking.run = Blocks::Evenly(shape.run, depth_limit, blocking.unroll);
   blocking.segments = Blocks::Evenly(shape.segments, depth_limit / shape.run);
 

@@ -285,7 +285,8 @@ class ContractionBuilder {
 
   // While a row tile passes over its panels, they take turns to fetch the rows of the next tile.
   Stmt PrefetchNextRows(const Tile& tile, absl::FunctionRef<Expr(const Expr& row)> left) const {
-    if (!blocking_.rows_outermost) return nullptr;  // The rows are few, and stay in the cache.
+    // Rows that many tasks read are mostly in the cache, and fetching them early only crowds it.
+    if (blocking_.panels.count() > 2) return nullptr;
     const int64_t height = blocking_.tile.rows;
     const int64_t share = std::min<int64_t>(loop::CeilDivide(height, blocking_.panels.size), 2);
     return loop::For("ahead", share, LoopKind::kUnrolled, [&](const Expr& ahead) {
