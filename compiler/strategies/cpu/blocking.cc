@@ -12,6 +12,9 @@ using loop::CeilDivide;
 constexpr int64_t kWantedTasks = 16;
 constexpr int64_t kLeastTaskProducts = 1 << 17;
 
+// Fewer row tiles would not pay for fetching a block of weights.
+constexpr int64_t kLeastSharedTiles = 8;
+
 int64_t UnrollFor(int64_t run) {
   for (const int64_t unroll : {4, 3, 2}) {
     if (run % unroll == 0) return unroll;
@@ -49,10 +52,17 @@ Blocking ChooseBlocking(const ProductShape& shape, const CpuModel& cpu) {
   blocking.panels =
       Blocks::Evenly(CeilDivide(shape.columns, width), weight_bytes / (depth * width * bytes));
   const int64_t tile_sums = blocking.panels.size * height * width * bytes;
-  blocking.tiles = Blocks::Evenly(tiles, cpu.l2_bytes / 8 / tile_sums);
+  int64_t tile_limit = cpu.l2_bytes / 8 / tile_sums;
+
+  // Rows that neighbouring tasks share should still be in the second-level cache for the next.
+  blocking.rows_outermost = shape.rows >= shape.columns;
+  if (blocking.rows_outermost && blocking.panels.count() > 1) {
+    const int64_t cached_tiles = cpu.l2_bytes * 3 / 8 / (height * shape.depth() * bytes);
+    tile_limit = std::min(tile_limit, std::max(cached_tiles, kLeastSharedTiles));
+  }
+  blocking.tiles = Blocks::Evenly(tiles, tile_limit);
 
   // Cut the larger operand further, so that threads share the smaller.
-  blocking.rows_outermost = shape.rows >= shape.columns;
   const auto wants_more_tasks = [&] {
     const int64_t products =
         blocking.tiles.size * height * blocking.panels.size * width * shape.depth();
