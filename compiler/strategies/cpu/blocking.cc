@@ -15,8 +15,9 @@ constexpr int64_t kLeastTaskProducts = 1 << 17;
 // Fewer row tiles would not pay for fetching a block of weights.
 constexpr int64_t kLeastSharedTiles = 8;
 
+// A core that runs two threads is short of decode slots, so even the loop counter shows.
 int64_t UnrollFor(int64_t run) {
-  for (const int64_t unroll : {4, 3, 2}) {
+  for (const int64_t unroll : {8, 4, 3, 2}) {
     if (run % unroll == 0) return unroll;
   }
   return 1;
