@@ -10,8 +10,9 @@
 namespace tenon {
 namespace {
 
-constexpr DType kElementTypes[] = {kBool,   kInt8,   kInt16,   kInt32,    kInt64,   kUInt8,  kUInt16,
-                                   kUInt32, kUInt64, kFloat16, kBFloat16, kFloat32, kFloat64};
+constexpr DType kElementTypes[] = {kBool,     kInt8,    kInt16,  kInt32,  kInt64,
+                                   kUInt8,    kUInt16,  kUInt32, kUInt64, kFloat16,
+                                   kBFloat16, kFloat32, kFloat64};
 
 std::string_view KindName(DType::Kind kind) {
   switch (kind) {

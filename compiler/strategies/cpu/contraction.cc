@@ -87,15 +87,15 @@ class MatrixView {
     return Store(output_.buffer(), index, value);
   }
 
-  // The epilogue's loads from whole tensors that lie as the output does, such as a residual.
-  Exprs EpilogueLoads(const Exprs& index) const {
-    Exprs loads;
+  // The output, and the tensors of its shape that the epilogue reads, such as a residual.
+  te::Tensors EpilogueTensors() const {
+    te::Tensors tensors = {output_};
     for (const te::Tensor& read : te::Reads(epilogue_)) {
       if (read != contraction_ && std::ranges::equal(read->shape, output_->shape, loop::Equal)) {
-        loads.push_back(read(index));
+        tensors.push_back(read);
       }
     }
-    return loads;
+    return tensors;
   }
 
   // Whether the epilogue has a function or a branch in it, and so needs registers of its own.
@@ -299,17 +299,15 @@ class ContractionBuilder {
   Stmt PrefetchEpilogue(const Tile& tile) const {
     const int64_t line = kCacheLineBytes / shape_.dtype.bytes();
     return loop::For("row", tile.rows, LoopKind::kUnrolled, [&](const Expr& row) {
-      return loop::For(
-          "line", loop::CeilDivide(tile.columns, line), LoopKind::kUnrolled, [&](const Expr& part) {
-            const Stmt store = view_.Finish(
-                view_.Index(tile.batch, tile.first_row + row, tile.first_column + part * line),
-                loop::Constant(shape_.dtype, 0));
-            loop::Stmts prefetches = {Prefetch(store->buffer, store->indices())};
-            for (const Expr& load : view_.EpilogueLoads(store->indices())) {
-              prefetches.push_back(Prefetch(load->buffer, load->operands));
-            }
-            return loop::Seq(prefetches);
-          });
+      loop::Stmts prefetches;
+      for (int64_t column = 0; column < tile.columns; column += line) {
+        const Exprs index =
+            view_.Index(tile.batch, tile.first_row + row, tile.first_column + column);
+        for (const te::Tensor& tensor : view_.EpilogueTensors()) {
+          prefetches.push_back(Prefetch(tensor.buffer(), index));
+        }
+      }
+      return loop::Seq(prefetches);
     });
   }
 
