@@ -33,10 +33,9 @@ absl::Status Annotate(const absl::Status& status, std::string_view context);
 
 }  // namespace tenon
 
-#define TENON_RETURN_IF_ERROR(expression)                             \
-  do {                                                                \
-    if (absl::Status tenon_status = (expression); !tenon_status.ok()) \
-      return tenon_status;                                            \
+#define TENON_RETURN_IF_ERROR(expression)                                                  \
+  do {                                                                                     \
+    if (absl::Status tenon_status = (expression); !tenon_status.ok()) return tenon_status; \
   } while (false)
 
 #define TENON_CONCAT_INNER(a, b) a##b
