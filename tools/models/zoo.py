@@ -102,8 +102,10 @@ def _whisper(repository: str, *, decodes: bool) -> Specimen:
 
 
 def _t5(repository: str) -> Specimen:
+    # The dynamo exporter fails on T5's default attention.
+    network = transformers.T5ForConditionalGeneration
     return Specimen(
-        transformers.T5ForConditionalGeneration.from_pretrained(repository),
+        network.from_pretrained(repository, attn_implementation="eager"),
         lambda own, ids, mask, answer: (
             own(
                 input_ids=ids, attention_mask=mask, decoder_input_ids=answer, use_cache=False
