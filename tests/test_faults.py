@@ -97,6 +97,12 @@ def test_an_unsupported_dtype(assert_fails, save):
     assert_fails(INPUT_FAULT, ["compile", save(model)], "/Cast_0", "FLOAT8E4M3FN")
 
 
+def test_an_operator_of_an_old_opset(assert_fails, save):
+    graph = GraphBuilder(opset=5)
+    model = graph.model(graph.node("Relu", graph.input("x", [3])))
+    assert_fails(INPUT_FAULT, ["compile", save(model)], "Relu of opset 5")
+
+
 def test_shapes_that_do_not_fit(assert_fails, save):
     graph = GraphBuilder()
     model = save(

@@ -62,6 +62,21 @@ Built If(Node& node) {
   return Outputs(Choose(condition, values(*if_true), values(*if_false)));
 }
 
+// Whether one copy of a loop's body can serve every turn. It cannot if its shapes follow the turn.
+bool ServesEveryTurn(const Subgraph& body, const Value& goes_on, const Values& state) {
+  graph::Exprs inputs = {graph::MakeVariable("turn", {kInt64, {}}), goes_on.expr()};
+  for (const Value& value : state)
+    inputs.push_back(MakeNode(graph::Variable{"state"}, {}, value.expr()->type));
+  return body.call(inputs).ok();
+}
+
+// An input's `value`, as a literal if the job's inputs decide it.
+Value AsGiven(Node& node, size_t index, const Value& value) {
+  if (KnownInt(value) || !node.status().ok()) return value;
+  const absl::StatusOr<Tensor> given = node.Evaluate(index);
+  return given.ok() ? value.Like(Real(given->GetInt(0))) : value;
+}
+
 Built GeneralLoop(Node& node) {
   if (std::ranges::count(node.inputs() | std::views::drop(2), nullptr) > 0)
     return InputError("an input is left out");
@@ -71,16 +86,20 @@ Built GeneralLoop(Node& node) {
   TENON_ASSIGN_OR_RETURN(const Subgraph body,
                          FindSubgraph(node, "body", 2 + size, 1 + node.output_count()));
   const Value yes = node.Scalar(kBool, 1);
-  const Turn first = {ScalarOf(node.InputOr(1, kBool, 1), kBool), state};
-  Turn last = Loop(ScalarOf(node.InputOr(0, kInt64, 0x1p62), kInt64), first,
-                   [&](const Value& index, Values inputs) -> Turn {
-                     inputs.insert(inputs.begin(), {index, yes});
-                     const Values results = Call(node, body, inputs);
-                     const auto outputs = results.begin() + 1 + size;
-                     return {node.HasInput(1) ? ScalarOf(results[0], kBool) : yes,
-                             {results.begin() + 1, outputs},
-                             {outputs, results.end()}};
-                   });
+  Value count = ScalarOf(node.InputOr(0, kInt64, 0x1p62), kInt64);
+  Value starts = ScalarOf(node.InputOr(1, kBool, 1), kBool);
+  if ((!KnownInt(count) || !KnownInt(starts)) && !ServesEveryTurn(body, yes, state)) {
+    count = AsGiven(node, 0, count);
+    starts = AsGiven(node, 1, starts);
+  }
+  Turn last = Loop(count, {starts, state}, [&](const Value& index, Values inputs) -> Turn {
+    inputs.insert(inputs.begin(), {index, yes});
+    const Values results = Call(node, body, inputs);
+    const auto outputs = results.begin() + 1 + size;
+    return {node.HasInput(1) ? ScalarOf(results[0], kBool) : yes,
+            {results.begin() + 1, outputs},
+            {outputs, results.end()}};
+  });
   last.state.insert(last.state.end(), last.outputs.begin(), last.outputs.end());
   return Outputs(last.state);
 }

@@ -31,13 +31,16 @@ ops::Built ShapeEvaluator::Fold(const Expr& original, graph::Exprs operands) {
     return graph::MakeLiteral(Tensor(original->type.tensor, std::string(file.bytes())));
   }
   if (const auto* variable = original->As<graph::Variable>()) {
-    const auto given = given_.find(original);
-    if (given == given_.end()) {
+    const auto input = inputs_.find(original);
+    if (input == inputs_.end())
+      return Unsupported("a shape changes with the turns of a loop whose count is not known");
+    const std::optional<Tensor>& given = input->second;
+    if (!given) {
       return Unsupported("a shape depends on the values of the input \"", variable->name,
                          "\"; if those are a few numbers, give them with --input");
     }
-    bound_.emplace(variable->name, given->second);
-    return graph::MakeLiteral(given->second);
+    bound_.emplace(variable->name, *given);
+    return graph::MakeLiteral(*given);
   }
   TENON_ASSIGN_OR_RETURN(const Expr call, WithOperands(original, std::move(operands)));
   return graph::Fold(call);

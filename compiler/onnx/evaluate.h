@@ -2,6 +2,7 @@
 #define TENON_COMPILER_ONNX_EVALUATE_H_
 
 #include <map>
+#include <optional>
 #include <string>
 #include <unordered_map>
 
@@ -15,7 +16,10 @@ class ShapeEvaluator {
  public:
   explicit ShapeEvaluator(const BlobFolder& blobs) : blobs_(blobs) {}
 
-  void Give(const graph::Expr& input, Tensor value) { given_.emplace(input, std::move(value)); }
+  // One of the model's inputs, with its value if the job gives that.
+  void AddInput(const graph::Expr& input, std::optional<Tensor> value) {
+    inputs_.emplace(input, std::move(value));
+  }
 
   absl::StatusOr<Tensor> Evaluate(const graph::Expr& expr);
 
@@ -26,7 +30,7 @@ class ShapeEvaluator {
   ops::Built Fold(const graph::Expr& original, graph::Exprs operands);
 
   const BlobFolder& blobs_;
-  std::unordered_map<graph::Expr, Tensor> given_;
+  std::unordered_map<graph::Expr, std::optional<Tensor>> inputs_;
   std::map<std::string, Tensor> bound_;
 };
 

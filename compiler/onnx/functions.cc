@@ -16,7 +16,7 @@ using Bound = std::map<std::string, const onnx::AttributeProto*>;
 const onnx::OpSchema* FindSchema(const onnx::NodeProto& node, int64_t opset) {
   if (!IsStandardDomain(node.domain())) return nullptr;
   return onnx::OpSchemaRegistry::Schema(node.op_type(),
-                                        static_cast<int>(std::min<int64_t>(opset, INT32_MAX)));
+                                        static_cast<int>(std::clamp<int64_t>(opset, 0, INT32_MAX)));
 }
 
 onnx::TypeProto TypeOf(const graph::Expr& input) {
@@ -69,6 +69,10 @@ const onnx::FunctionProto* FindLocalFunction(const onnx::ModelProto& model,
                function.overload() == node.overload();
       });
   return found == model.functions().end() ? nullptr : &*found;
+}
+
+bool MeansTheSame(const onnx::NodeProto& node, int64_t opset, int64_t other) {
+  return FindSchema(node, opset) == FindSchema(node, other);
 }
 
 bool HasStandardFunction(const onnx::NodeProto& node, int64_t opset) {

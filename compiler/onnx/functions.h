@@ -24,6 +24,9 @@ inline bool IsStandardDomain(std::string_view domain) {
 const onnx::FunctionProto* FindLocalFunction(const onnx::ModelProto& model,
                                              const onnx::NodeProto& node);
 
+// Whether two opsets have one definition of the node's operator.
+bool MeansTheSame(const onnx::NodeProto& node, int64_t opset, int64_t other);
+
 bool HasStandardFunction(const onnx::NodeProto& node, int64_t opset);
 
 // The body for a node with these inputs, of which those that it leaves out are null.

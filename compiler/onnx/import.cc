@@ -123,7 +123,7 @@ class Importer {
     for (const graph::BoundInput& input : bound) {
       scope.values[input.name] =
           parameters.emplace_back(graph::MakeVariable(input.name, input.type));
-      if (input.value) evaluator_.Give(parameters.back(), *input.value);
+      evaluator_.AddInput(parameters.back(), input.value);
     }
     return parameters;
   }

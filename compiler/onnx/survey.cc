@@ -1,5 +1,6 @@
 #include "compiler/onnx/survey.h"
 
+#include <algorithm>
 #include <map>
 #include <set>
 #include <vector>
@@ -35,6 +36,9 @@ absl::Status CheckAllSupported(const onnx::ModelProto& model, int64_t opset) {
       } else if (!is_standard || (FindConverter(node.op_type()) == nullptr &&
                                   !HasStandardFunction(node, version))) {
         unsupported[(is_standard ? "" : node.domain() + ".") + node.op_type()].push_back(&node);
+      } else if (version < kOldestOpset && !MeansTheSame(node, version, kOldestOpset)) {
+        return Unsupported("the model has the ", node.op_type(), " of opset ", version,
+                           "; the oldest supported is that of opset ", kOldestOpset);
       }
     }
   }
@@ -74,10 +78,8 @@ absl::StatusOr<int64_t> Survey(const onnx::ModelProto& model) {
   TENON_RETURN_IF_ERROR(CheckPortNames(model.graph()));
   if (model.opset_import().empty()) return InputError("the model states no opset");
   const int64_t opset = StandardOpset(model, INT32_MAX);
-  if (opset < kOldestOpset)
-    return Unsupported("the model has opset ", opset, "; the oldest supported is ", kOldestOpset);
   TENON_RETURN_IF_ERROR(CheckAllSupported(model, opset));
-  return opset;
+  return std::max(opset, kOldestOpset);
 }
 
 int64_t OpsetOf(const onnx::FunctionProto& function, int64_t fallback) {
