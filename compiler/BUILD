@@ -67,6 +67,7 @@ cc_test(
         "language_test.cc",
         "random_graphs_test.cc",
     ],
+    shard_count = 2,
     deps = [
         ":compile",
         "//compiler/testing:graphs",

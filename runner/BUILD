@@ -34,6 +34,7 @@ cc_test(
         "//base/process",
         "//base/process:device_lock",
         "//base/rpc:error_proto",
+        "//base/rpc:tsan_ordering",
         "//proto:blob_service_grpc",
         "//proto:runner_service_grpc",
         "//runner/testing:artifacts",

@@ -68,7 +68,7 @@ Ending EndOnSignals(absl::Duration drain_timeout) {
   std::thread([=] {
     const int signal = AwaitStopSignal();
     // It writes to the server, which may not be reading.
-    const std::jthread drainer([&] { drain.request_stop(); });
+    std::thread([=] { drain.request_stop(); }).detach();
     if (signal == SIGTERM) AwaitStopSignal(drain_timeout);
     stop.request_stop();
   }).detach();

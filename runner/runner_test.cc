@@ -2,11 +2,12 @@
 
 #include <atomic>
 #include <cerrno>
+#include <condition_variable>
 #include <csignal>
 #include <cstdlib>
 #include <fstream>
+#include <mutex>
 
-#include "absl/synchronization/mutex.h"
 #include "base/process/child_process.h"
 #include "base/process/device_lock.h"
 #include "base/rpc/error_proto.h"
@@ -34,26 +35,29 @@ using Stream = grpc::ServerReaderWriter<v1::ServerMessage, v1::RunnerMessage>;
 class ScriptedRunners final : public v1::Runners::Service {
  public:
   grpc::Status Attach(grpc::ServerContext*, Stream* stream) override {
-    const absl::MutexLock lock(mutex_);
+    std::unique_lock lock(mutex_);
     stream_ = stream;
-    mutex_.Await(absl::Condition(+[](Stream** lent) { return *lent == nullptr; }, &stream_));
+    changed_.notify_all();
+    changed_.wait(lock, [&] { return stream_ != stream; });
     return ending_;
   }
 
   Stream& AwaitStream() {
-    const absl::MutexLock lock(mutex_);
-    mutex_.Await(absl::Condition(+[](Stream** lent) { return *lent != nullptr; }, &stream_));
+    std::unique_lock lock(mutex_);
+    changed_.wait(lock, [&] { return stream_ != nullptr; });
     return *stream_;
   }
 
   void EndStream(const grpc::Status& status) {
-    const absl::MutexLock lock(mutex_);
+    const std::lock_guard lock(mutex_);
     ending_ = status;
     stream_ = nullptr;
+    changed_.notify_all();
   }
 
  private:
-  absl::Mutex mutex_;
+  std::mutex mutex_;
+  std::condition_variable changed_;
   Stream* stream_ = nullptr;
   grpc::Status ending_;
 };

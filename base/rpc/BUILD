@@ -23,12 +23,21 @@ cc_library(
 )
 
 cc_library(
+    name = "tsan_ordering",
+    srcs = ["tsan_ordering.cc"],
+    deps = ["@toolchain//:grpc"],
+    alwayslink = True,
+)
+
+cc_library(
     name = "channel",
     srcs = ["channel.cc"],
     hdrs = ["channel.h"],
     deps = [
         ":credentials",
         ":protocol",
+        ":tsan_ordering",
+        "@toolchain//:crypto",
         "@toolchain//:grpc",
     ],
 )

@@ -1,6 +1,7 @@
 #include "base/rpc/channel.h"
 
 #include <arpa/inet.h>
+#include <openssl/crypto.h>
 
 #include <algorithm>
 #include <vector>
@@ -29,6 +30,10 @@ constexpr int kWindowBytes = 4 << 20;
 
 // A status travels percent-encoded among the trailers, which gRPC limits to 8 KiB.
 constexpr size_t kMaxStatusBytes = 2'000;
+
+// gRPC's threads outlive main, so OpenSSL must not take itself apart at exit. Its first call
+// decides that, and may be for a digest.
+[[maybe_unused]] const int kOpenSslStays = OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, nullptr);
 
 namespace hooks = grpc::experimental;
 

@@ -18,12 +18,16 @@ std::atomic<int64_t> allocations = 0;
 }  // namespace
 
 // Counts device memory too, each piece of which has an owner on the heap.
+#if __has_feature(address_sanitizer) || __has_feature(thread_sanitizer)
+extern "C" void __sanitizer_malloc_hook(const volatile void*, size_t) { ++allocations; }
+#else
 void* operator new(size_t size) {
   ++allocations;
   return std::malloc(size);
 }
 void operator delete(void* memory) noexcept { std::free(memory); }
 void operator delete(void* memory, size_t) noexcept { std::free(memory); }
+#endif
 
 namespace tenon::runner {
 namespace {
@@ -86,6 +90,7 @@ TEST_F(ModelTest, AllocatesNothingAfterTheFirstCall) {
     Model model = Load(manifest).value();
     ASSERT_THAT(model.Run({input}), IsOk());
     const int64_t before = allocations;
+    ASSERT_GT(before, 0);
     const absl::StatusOr<double> seconds = model.Time(100);
     EXPECT_EQ(allocations, before);
     EXPECT_THAT(seconds, IsOk());

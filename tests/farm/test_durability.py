@@ -14,7 +14,7 @@ from tests.farm.site import FOREVER, call, inputs, open_channel, result_of
 from tools.daemon import children_of, eventually
 from tools.farm import GREETING, Client, client_variables
 
-A_SECOND_OR_SO = 3_000_000
+A_SECOND_OR_SO = 300_000 if "ASAN_OPTIONS" in os.environ else 3_000_000  # Sanitizers are slow.
 
 
 def events_of(server, job):
@@ -50,11 +50,13 @@ def test_a_runner_restarts_during_the_fifth_of_sixteen_jobs(site):
 
 @pytest.mark.parametrize("which", [0, 1], ids=["server", "runner"])
 def test_sigterm_lets_a_running_job_end(site, which):
-    server, _, client = farm = site.farm()
-    job = client.submit("run", site.scale(), inputs(n=A_SECOND_OR_SO))
+    patience = "--drain-timeout=10m"  # The job is slow under a sanitizer.
+    server = site.server(patience)
+    daemons = [server, site.runner(server.address, patience)]
+    job = site.connect(server.address).submit("run", site.scale(), inputs(n=A_SECOND_OR_SO))
     await_running(server, job.id)
-    farm[which].process.terminate()
-    assert farm[which].process.wait(60) == 0
+    daemons[which].process.terminate()
+    assert daemons[which].process.wait(300) == 0
     server.restart()
     server.await_line(GREETING)
     assert result_of(job) == [2, 4, 6, 8]

@@ -248,8 +248,9 @@ uint32_t Permute(uint32_t low, uint32_t high, uint32_t selector) {
   return result;
 }
 
-// Most of a model's time goes here. The C library's fma is a call for each lane.
-#if defined(__x86_64__)
+// Most of a model's time goes here. The C library's fma is a call for each lane. The loader
+// chooses a clone before ThreadSanitizer has started, which that does not survive.
+#if defined(__x86_64__) && !__has_feature(thread_sanitizer)
 [[gnu::target_clones("fma", "default")]]
 #endif
 void MultiplyAndAddLanes(const Lanes& a, const Lanes& b, const Lanes& c, Lanes& result) {

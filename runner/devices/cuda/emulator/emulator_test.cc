@@ -215,11 +215,15 @@ TEST_F(EmulatorTest, NamesAReadOfUninitialisedMemoryAndThenFailsUntilItIsReopene
   EXPECT_THAT(Run("scan", Counting<int>(32), 32), IsOk());
 }
 
+// As a kernel reads. A sanitizer's look at its own records would fault first.
+[[gnu::noinline, clang::disable_sanitizer_instrumentation]] int ReadByte(const void* address) {
+  return *static_cast<const volatile unsigned char*>(address);
+}
+
 TEST_F(EmulatorTest, NamesAHostReadOfItsMemory) {
   const DeviceMemory memory = Upload(Counting<int>(4));
   cuda::ExplainHostAccesses();
-  EXPECT_DEATH(std::exit(static_cast<int>(*static_cast<volatile std::byte*>(memory.get()))),
-               "the host touched the GPU's memory");
+  EXPECT_DEATH(std::exit(ReadByte(memory.get())), "the host touched the GPU's memory");
 }
 
 TEST_F(EmulatorTest, RefusesAnInstructionThatItDoesNotKnow) {
