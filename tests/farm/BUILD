@@ -10,6 +10,7 @@ cc_test(
         "//base:blob",
         "//base:testing",
         "//base/process",
+        "//base/rpc:tsan_ordering",
         "//proto:blob_service_grpc",
         "//proto:job_service_grpc",
         "//proto:runner_service_grpc",
