@@ -87,6 +87,13 @@ TEST(Tensor, ConvertsElementsToItsDType) {
   EXPECT_THAT(Tensor::FromInts({kUInt64, {}}, {-1}).ToDoubles(), ElementsAre(0x1p64));
 }
 
+TEST(Tensor, TruncatesAnyFloat) {
+  const std::vector<double> values = {-2.9, 1e30, -INFINITY, NAN};
+  const auto truncated = testing::ElementsAre(-2, INT64_MAX, INT64_MIN, 0);
+  EXPECT_THAT(Tensor::FromDoubles({kFloat32, {4}}, values).ToInts(), truncated);
+  EXPECT_THAT(Tensor::FromDoubles({kInt64, {4}}, values).ToInts(), truncated);
+}
+
 TEST(Digest, IsSha256HoweverTheBytesArrive) {
   EXPECT_EQ(Digest("abc"), "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad");
   Hasher hasher;

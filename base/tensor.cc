@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
 #include <cstring>
 #include <utility>
 
@@ -16,6 +17,12 @@ constexpr int64_t kMaxBytes = int64_t{1} << 48;
 constexpr int64_t kMaxRank = 32;
 
 static_assert(std::endian::native == std::endian::little);
+
+// A plain cast is undefined for what does not fit.
+int64_t Truncated(double value) {
+  if (std::isnan(value)) return 0;
+  return value >= 0x1p63 ? INT64_MAX : static_cast<int64_t>(std::max(value, -0x1p63));
+}
 
 double DecodeFloat(DType dtype, uint64_t bits) {
   if (dtype == kFloat64) return std::bit_cast<double>(bits);
@@ -100,7 +107,7 @@ double Tensor::GetDouble(int64_t index) const {
 
 int64_t Tensor::GetInt(int64_t index) const {
   const uint64_t bits = ReadBits(bytes_, dtype(), index);
-  if (dtype().is_float()) return static_cast<int64_t>(DecodeFloat(dtype(), bits));
+  if (dtype().is_float()) return Truncated(DecodeFloat(dtype(), bits));
   return WrapTo(dtype(), static_cast<int64_t>(bits));
 }
 
@@ -108,7 +115,7 @@ void Tensor::SetDouble(int64_t index, double value) {
   if (dtype().is_float()) {
     WriteBits(bytes_, dtype(), index, EncodeFloat(dtype(), value));
   } else {
-    SetInt(index, dtype().is_bool() ? int64_t{value != 0} : static_cast<int64_t>(value));
+    SetInt(index, dtype().is_bool() ? int64_t{value != 0} : Truncated(value));
   }
 }
 

@@ -64,7 +64,7 @@ class Tensor {
   char* mutable_data() { return bytes_.data(); }
 
   // Elements by flat index, for any dtype. Floating-point values round to the dtype when set, and
-  // truncate when read or set as integers, which they must then fit. Integers wrap.
+  // truncate when read or set as integers, up to the ends of int64. Integers wrap.
   double GetDouble(int64_t index) const;
   int64_t GetInt(int64_t index) const;
   void SetDouble(int64_t index, double value);

@@ -56,6 +56,22 @@ TEST_F(ImportTest, BindsTheValuesOfAnInputThatDecidesAShape) {
             six);
 }
 
+TEST_F(ImportTest, ResizesByExtremeFactors) {
+  const auto resized = [&](std::string_view crop, std::string_view scales, std::string_view mode) {
+    const auto model = Imported(absl::StrCat(
+        "initializer { name: 'crop' data_type: 11 dims: 4 double_data: ", crop, " }",
+        "initializer { name: 'scales' data_type: 1 dims: 2 float_data: ", scales, " }",
+        "node { op_type: 'Resize' input: ['x', 'crop', 'scales'] output: 'y'",
+        "attribute { name: 'mode' type: STRING s: 'linear' }",
+        "attribute { name: 'antialias' type: INT i: 1 }",
+        "attribute { name: 'coordinate_transformation_mode' type: STRING s: '", mode, "' } }"));
+    return model.value().module.main()->body()->shape();
+  };
+  EXPECT_EQ(resized("[0, 0, 1, 1]", "[1, 1e-38]", "half_pixel"), (Shape{2, 0}));
+  EXPECT_EQ(resized("[0, 0, 1, 1]", "[0, 1]", "half_pixel"), (Shape{0, 3}));
+  EXPECT_EQ(resized("[0, 1e308, 1, -1e308]", "[1, 2]", "tf_crop_and_resize"), (Shape{2, 6}));
+}
+
 TEST_F(ImportTest, ListsEveryUnsupportedOperator) {
   EXPECT_THAT(Imported(R"(node { op_type: 'Dot' name: 'first' } node { op_type: 'Dot' }
                           node { op_type: 'Abs' domain: 'other' output: 'y' })"),

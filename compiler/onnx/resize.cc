@@ -85,9 +85,9 @@ Value Interpolate(const Value& x, const Stretch& stretch, const Reals& sources,
   Composer& composer = x.composer();
   const double last = Real(stretch.from - 1);
   const auto index = [&](double place) {
-    return static_cast<int64_t>(std::clamp(place, 0.0, last));
+    return static_cast<int64_t>(std::fmin(std::fmax(place, 0), last));  // Even for a NaN.
   };
-  if (settings.mode == "nearest") {
+  if (settings.mode == "nearest" || stretch.to == 0) {
     Ints indices(stretch.to);
     std::ranges::transform(sources, indices.begin(), [&](double source) {
       return index(Nearest(source, settings.rounding));

@@ -16,8 +16,10 @@ def fetch_models(*, zoo: bool = False) -> Path:
     folder.mkdir(parents=True, exist_ok=True)
     with (folder / ".lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        wanted = [*MODELS, *ZOO] if zoo else MODELS
-        if missing := [name for name in wanted if not (folder / name).exists()]:
-            export = ["-W", "ignore", "-m", "tools.models.export", str(folder), *missing]
+        for name in [*MODELS, *ZOO] if zoo else MODELS:
+            if (folder / name).exists():
+                continue
+            # A process for each, since the exporters hold on to gigabytes.
+            export = ["-W", "ignore", "-m", "tools.models.export", str(folder), name]
             subprocess.run([python("models"), *export], cwd=ROOT, stdout=sys.stderr, check=True)
     return folder

@@ -28,11 +28,9 @@ def run_all_tests(*, models: bool) -> int:
 def run_sanitized(sanitizers: Sequence[str]) -> int:
     """Likewise, for the C++ tests and the farm's, with each sanitizer in turn."""
     # A report ends its process, and the tests look for one in every daemon's log.
-    suppressions = ROOT / "tools/bazel/tsan_suppressions.txt"
     os.environ["ASAN_OPTIONS"] = "handle_segv=0:allocator_may_return_null=1"
     os.environ["TSAN_OPTIONS"] = (
         f"{os.environ['ASAN_OPTIONS']}:halt_on_error=1:ignore_noninstrumented_modules=1"
-        f":suppressions='{suppressions}'"
     )
     runs = (_run_both([f"--config={each}"], ["tests/farm"], models=False) for each in sanitizers)
     return _conclude(sum(runs, Counter[str]()))
