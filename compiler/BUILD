@@ -32,6 +32,7 @@ cc_library(
     visibility = [":users"],
     deps = [
         ":test_hooks",
+        ":tuning_records",
         "//base:blob",
         "//base:build_id",
         "//base/formats:manifest",
@@ -47,6 +48,18 @@ cc_library(
         "//compiler/syntax:print",
         "//compiler/types",
         "//compiler/user_kernel:kernel_proto",
+        "//proto:compile",
+    ],
+)
+
+cc_library(
+    name = "tuning_records",
+    srcs = ["tuning_records.cc"],
+    hdrs = ["tuning_records.h"],
+    visibility = [":users"],
+    deps = [
+        "//base:file",
+        "//base:status",
         "//proto:compile",
     ],
 )

@@ -78,6 +78,16 @@ v1::Manifest StartManifest(const v1::TargetMap& targets, const Target& processor
   return manifest;
 }
 
+absl::StatusOr<v1::TuningRecords> SchedulesFor(const v1::Tuning& tuning,
+                                               const CompileEnvironment& environment) {
+  v1::TuningRecords records;
+  if (environment.tuning && !tuning.ignores_records()) {
+    TENON_ASSIGN_OR_RETURN(records, environment.tuning->Read());
+  }
+  records.mutable_schedules()->MergeFrom(tuning.schedules());
+  return records;
+}
+
 // What each stage gave.
 struct Stages {
   const graph::Module& imported;
@@ -140,7 +150,13 @@ absl::StatusOr<v1::CompileResult> Compile(const v1::CompileSpec& spec,
   if (!spec.reference()) manifest.set_precision(spec.precision());
   TENON_ASSIGN_OR_RETURN(*manifest.mutable_signature(), SignatureOf(model, fused.entry));
 
+  v1::CompileResult result;
   KernelSet kernels(fused, kernel_target);
+  if (!fused.is_reference) {
+    TENON_ASSIGN_OR_RETURN(const v1::TuningRecords schedules,
+                           SchedulesFor(spec.tuning(), environment));
+    TENON_RETURN_IF_ERROR(kernels.Tune(schedules, spec.tuning().lists_knobs() ? &result : nullptr));
+  }
   TENON_ASSIGN_OR_RETURN(const int compiled, kernels.Compile(environment, !spec.no_cache()));
 
   announce("link");
@@ -148,7 +164,6 @@ absl::StatusOr<v1::CompileResult> Compile(const v1::CompileSpec& spec,
   TENON_RETURN_IF_ERROR(GenerateProgram(fused, kernels.indices(), manifest));
   manifest.set_format_version(LeastVersionOf(manifest));
 
-  v1::CompileResult result;
   // A manifest has no map in it, so equal ones serialise to equal bytes.
   TENON_ASSIGN_OR_RETURN(const BlobId artifact, blobs.Write(manifest.SerializeAsString()));
   *result.mutable_artifact() = ToProto(artifact);
@@ -157,6 +172,7 @@ absl::StatusOr<v1::CompileResult> Compile(const v1::CompileSpec& spec,
     result.add_parts()->mutable_origins()->Assign(origins.begin(), origins.end());
   result.set_kernels(kernels.size());
   result.set_kernels_compiled(compiled);
+  result.set_flops(kernels.flops());
   if (!spec.emit().empty()) {
     TENON_ASSIGN_OR_RETURN(
         const std::string text,

@@ -4,11 +4,13 @@
 #define TENON_COMPILER_COMPILE_H_
 
 #include <functional>
+#include <optional>
 #include <string>
 #include <string_view>
 
 #include "absl/status/statusor.h"
 #include "base/blob_folder.h"
+#include "compiler/tuning_records.h"
 
 namespace tenon {
 
@@ -20,12 +22,13 @@ class PlanResult;
 class PlanSettings;
 }  // namespace v1
 
-// What a compile may use besides its spec. None of it affects the artifact's bytes.
+// What a compile may use besides its spec. Only the tuning affects the artifact's bytes.
 struct CompileEnvironment {
   // Holds the source's blobs, and receives the artifact's.
   BlobFolder blobs;
   // A folder of compiled kernels that compiles share. Empty for none.
   std::string kernel_cache;
+  std::optional<TuningFile> tuning;
   // The most kernels to compile at once.
   int threads = 1;
   // Told of each stage as it starts, and of steps within it; `total` is 0 for a stage with no

@@ -25,10 +25,13 @@
 #include "compiler/syntax/print.h"
 #include "compiler/test_hooks.h"
 #include "tenon/v1/artifact.pb.h"
+#include "tenon/v1/compile.pb.h"
 #include "tenon/v1/gpu.pb.h"
 
 namespace tenon {
 namespace {
+
+using strategies::Knobs;
 
 constexpr size_t kMaxNamedOperators = 5;
 constexpr size_t kSymbolDigits = 12;
@@ -64,6 +67,26 @@ std::string SourceOf(const graph::Node& global, const user_kernel::Prepared& ker
   return absl::StrCat("// ", kernel.input_count, " inputs\n", ToText(function));
 }
 
+std::string TextOf(const Knobs::Settings& settings) {
+  return absl::StrJoin(settings, " ", absl::PairFormatter("="));
+}
+
+v1::TunableKernel ToProto(const std::string& symbol, const std::string& device,
+                          const Knobs& knobs) {
+  v1::TunableKernel kernel;
+  v1::KernelSchedule& schedule = *kernel.mutable_schedule();
+  schedule.set_symbol(symbol);
+  schedule.set_device(device);
+  schedule.mutable_settings()->insert(knobs.used().begin(), knobs.used().end());
+  for (const auto& [name, value, options] : knobs.asked()) {
+    v1::Knob& knob = *kernel.add_knobs();
+    knob.set_name(name);
+    knob.set_value(value);
+    knob.mutable_options()->Assign(options.begin(), options.end());
+  }
+  return kernel;
+}
+
 absl::StatusOr<codegen::KernelCode> GenerateForCpu(const loop::Function& plain,
                                                    const codegen::CpuBackend& backend,
                                                    std::optional<codegen::CodeForm> form) {
@@ -93,12 +116,33 @@ KernelSet::KernelSet(const bytecode::Program& program, const KernelTarget& targe
       const std::string source =
           loops == nullptr ? ToText(*node.As<graph::Primitive>()) : SourceOf(node, *loops);
       const auto [entry, is_new] = by_source.try_emplace({source, is_for_gpu}, size());
-      if (is_new) kernels_.push_back({&node, loops, is_for_gpu, source, SymbolFor(node, source)});
+      if (is_new) {
+        kernels_.push_back({&node, loops, is_for_gpu, source, SymbolFor(node, source),
+                            loops == nullptr ? strategies::WorkOf(*node.As<graph::Primitive>())
+                                             : WorkOf(loops->function)});
+      }
+      flops_ += kernels_[entry->second].work.flops;
       indices_[{&node, is_for_gpu}] = entry->second;
     }
   };
   add_kernels_of(program.entry);
   for (const auto& [name, function] : program.module.functions) add_kernels_of(function);
+}
+
+absl::Status KernelSet::Tune(const v1::TuningRecords& records, v1::CompileResult* listing) {
+  std::map<std::pair<std::string, std::string>, Knobs::Settings> wanted;
+  for (const v1::KernelSchedule& each : records.schedules())
+    wanted[{each.device(), each.symbol()}] = {each.settings().begin(), each.settings().end()};
+  for (Kernel& kernel : kernels_) {
+    const Knobs::Settings& settings = wanted[{DeviceOf(kernel), kernel.symbol}];
+    if (settings.empty() && listing == nullptr) continue;
+    Knobs knobs(settings);
+    TENON_RETURN_IF_ERROR(Lower(kernel, knobs).status());
+    kernel.settings = knobs.used();
+    if (listing != nullptr && !knobs.asked().empty())
+      *listing->add_tunable() = ToProto(kernel.symbol, DeviceOf(kernel), knobs);
+  }
+  return absl::OkStatus();
 }
 
 absl::StatusOr<int> KernelSet::Compile(const CompileEnvironment& environment, bool use_cache) {
@@ -150,6 +194,9 @@ absl::Status KernelSet::Link(const BlobFolder& blobs, v1::Manifest& manifest) co
     if (kernel.is_for_gpu) entry.set_device(first_gpu - program_.devices.begin());
     entry.set_symbol(kernel.symbol);
     entry.set_source(kernel.source);
+    entry.set_flops(kernel.work.flops);
+    entry.set_bytes(kernel.work.bytes);
+    entry.set_schedule(TextOf(kernel.settings));
     entry.set_scratch_bytes(kernel.object.scratch_bytes);
     if (kernel.loops != nullptr) {
       entry.set_input_count(kernel.loops->input_count);
@@ -196,17 +243,25 @@ absl::StatusOr<std::string> KernelSet::Print(std::string_view stage) const {
   return absl::StrJoin(texts, "\n");
 }
 
+std::string KernelSet::DeviceOf(const Kernel& kernel) const {
+  const codegen::GpuBackend* gpu = GpuOf(kernel);
+  if (gpu == nullptr) return target_.name;
+  return absl::StrCat(gpu->kind(), gpu->model().is_cuda() ? " " : "", gpu->architecture(),
+                      gpu->model().allows_tf32 ? " tf32" : "");
+}
+
 std::string KernelSet::CacheKey(const Kernel& kernel) const {
-  if (const codegen::GpuBackend* gpu = GpuOf(kernel))
-    return absl::StrCat(gpu->identity(), "\n", kernel.source);
-  return absl::StrCat(target_.name, target_.cpu ? "\nscheduled\n" : "\nplain\n", kernel.source);
+  const codegen::GpuBackend* gpu = GpuOf(kernel);
+  return absl::StrCat(gpu != nullptr ? gpu->identity() : target_.name,
+                      target_.cpu ? "\nscheduled " : "\nplain", TextOf(kernel.settings), "\n",
+                      kernel.source);
 }
 
 const codegen::GpuBackend* KernelSet::GpuOf(const Kernel& kernel) const {
   return kernel.is_for_gpu && target_.gpu ? &*target_.gpu : nullptr;
 }
 
-absl::StatusOr<loop::Function> KernelSet::Lower(const Kernel& kernel) const {
+absl::StatusOr<loop::Function> KernelSet::Lower(const Kernel& kernel, Knobs& knobs) const {
   if (kernel.loops != nullptr) {
     loop::Function function = kernel.loops->function;
     function.name = kernel.symbol;
@@ -215,8 +270,8 @@ absl::StatusOr<loop::Function> KernelSet::Lower(const Kernel& kernel) const {
   const graph::Primitive& primitive = *kernel.node->As<graph::Primitive>();
   const codegen::GpuBackend* gpu = GpuOf(kernel);
   absl::StatusOr<loop::Function> function =
-      gpu != nullptr ? strategies::LowerGpuKernel(primitive, kernel.symbol, gpu->model())
-                     : strategies::LowerKernel(primitive, kernel.symbol, target_.cpu);
+      gpu != nullptr ? strategies::LowerGpuKernel(primitive, kernel.symbol, gpu->model(), knobs)
+                     : strategies::LowerKernel(primitive, kernel.symbol, target_.cpu, knobs);
   if (function.ok() && target_.cpu && test_hooks.after_schedule != nullptr)
     test_hooks.after_schedule(*function);
   const absl::Status status = function.ok() ? VerifyMemory(*function, "cpu") : function.status();
@@ -227,7 +282,8 @@ absl::StatusOr<loop::Function> KernelSet::Lower(const Kernel& kernel) const {
 
 absl::StatusOr<codegen::KernelCode> KernelSet::Generate(
     const Kernel& kernel, std::optional<codegen::CodeForm> form) const {
-  TENON_ASSIGN_OR_RETURN(const loop::Function function, Lower(kernel));
+  Knobs knobs(kernel.settings);
+  TENON_ASSIGN_OR_RETURN(const loop::Function function, Lower(kernel, knobs));
   const codegen::GpuBackend* gpu = GpuOf(kernel);
   absl::StatusOr<codegen::KernelCode> code = gpu != nullptr
                                                  ? GenerateForGpu(function, *gpu, form)

@@ -13,6 +13,8 @@
 #include "compiler/codegen/gpu_backend.h"
 #include "compiler/compile.h"
 #include "compiler/graph/expr.h"
+#include "compiler/loop/work.h"
+#include "compiler/strategies/knobs.h"
 #include "compiler/target/cpu_model.h"
 
 namespace tenon {
@@ -32,6 +34,12 @@ class KernelSet {
 
   int size() const { return static_cast<int>(kernels_.size()); }
   const bytecode::KernelIndices& indices() const { return indices_; }
+  // See CompileResult.flops.
+  double flops() const { return flops_; }
+
+  // Gives each kernel the last of these schedules that is its own. With a `listing`, it fills in
+  // CompileResult.tunable.
+  absl::Status Tune(const v1::TuningRecords& records, v1::CompileResult* listing);
 
   // Gets each kernel's object code, and returns how many the cache did not hold.
   absl::StatusOr<int> Compile(const CompileEnvironment& environment, bool use_cache);
@@ -50,13 +58,17 @@ class KernelSet {
     bool is_for_gpu;
     std::string source;
     std::string symbol;
+    loop::Work work;
+    strategies::Knobs::Settings settings;
     codegen::KernelCode object;
   };
 
+  // See KernelSchedule.device.
+  std::string DeviceOf(const Kernel& kernel) const;
   std::string CacheKey(const Kernel& kernel) const;
   // Null for a kernel of the CPU.
   const codegen::GpuBackend* GpuOf(const Kernel& kernel) const;
-  absl::StatusOr<loop::Function> Lower(const Kernel& kernel) const;
+  absl::StatusOr<loop::Function> Lower(const Kernel& kernel, strategies::Knobs& knobs) const;
   // With no `form`, the code is the text of the loops.
   absl::StatusOr<codegen::KernelCode> Generate(const Kernel& kernel,
                                                std::optional<codegen::CodeForm> form) const;
@@ -65,6 +77,7 @@ class KernelSet {
   const KernelTarget& target_;
   std::vector<Kernel> kernels_;
   bytecode::KernelIndices indices_;
+  double flops_ = 0;
 };
 
 }  // namespace tenon

@@ -18,6 +18,7 @@
 #include "compiler/testing/workbench.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
+#include "tenon/v1/compile.pb.h"
 
 namespace tenon::test {
 namespace {
@@ -86,12 +87,14 @@ class KernelTest : public testing::TestWithParam<const char*> {
   Workbench bench_{GetParam()};
 };
 
-// The last has AVX-512's tiles in instructions that more machines have.
-INSTANTIATE_TEST_SUITE_P(X86, KernelTest,
-                         testing::Values("llvm -mcpu=x86-64", "llvm -mcpu=x86-64-v3",
-                                         "llvm -mcpu=x86-64-v4",
-                                         "llvm -mcpu=x86-64-v3 -vector-width=512"));
+using CpuKernelTest = KernelTest;
 
+// The last has AVX-512's tiles in instructions that more machines have.
+constexpr const char* kX86[] = {"llvm -mcpu=x86-64", "llvm -mcpu=x86-64-v3", "llvm -mcpu=x86-64-v4",
+                                "llvm -mcpu=x86-64-v3 -vector-width=512"};
+
+INSTANTIATE_TEST_SUITE_P(X86, KernelTest, testing::ValuesIn(kX86));
+INSTANTIATE_TEST_SUITE_P(X86, CpuKernelTest, testing::ValuesIn(kX86));
 INSTANTIATE_TEST_SUITE_P(Gpu, KernelTest,
                          testing::Values("cuda -arch=sm_90", "cuda -arch=sm_61", "opencl"));
 
@@ -240,6 +243,126 @@ TEST_P(KernelTest, Convolutions) {
       Convolution({1, 19, 7, 7}, {38, 1, 3, 3}, {{"groups", 19}, {"padding", Ints{1, 1, 1, 1}}})));
   EXPECT_TRUE(bench_.MatchesReference(
       Convolution({1, 4, 6, 5}, {3, 4, 1, 1}, {{"strides", Ints{2, 1}}}, kInt32)));
+}
+
+TEST_P(CpuKernelTest, WinogradConvolutions) {
+  struct Case {
+    Shape image;
+    int64_t outputs;
+    Ints padding;
+  };
+  for (const auto& [image, outputs, padding] : {
+           Case{{2, 33, 45, 39}, 35, {1, 1, 1, 1}},  // Several blocks of tiles.
+           Case{{1, 70, 15, 13}, 81, {0, 2, 3, 1}},  // One block.
+           Case{{1, 64, 7, 8}, 96, {1, 1, 1, 1}},    // Tiles of 2 x 2.
+           Case{{1, 48, 1, 130}, 48, {7, 0, 1, 0}},  // Tiles that are all padding.
+       }) {
+    const Expr y = Convolution(image, {outputs, image[1], 3, 3}, {{"padding", padding}});
+    const Expr block = Op("nn.relu", {Op("add", {y, Input("residual", y->shape())})});
+    EXPECT_THAT(bench_.Emit(block, "fused").value(), testing::HasSubstr("winograd"));
+    EXPECT_TRUE(bench_.MatchesReference(block));
+  }
+}
+
+TEST_P(CpuKernelTest, WinogradRoundsWithinTheToleranceOfACheck) {
+  const Expr y = Convolution({1, 256, 14, 14}, {32, 256, 3, 3}, {{"padding", Ints{1, 1, 1, 1}}});
+  const std::vector<Tensor> inputs = {RandomTensor(y->operands[0]->type.tensor, 0)};
+  v1::CompileSpec reference = bench_.SpecOf(y);
+  v1::CompileSpec unscheduled = reference;
+  reference.set_reference(true);
+  unscheduled.set_optimize_through("fuse");
+  const std::vector<double> exact = bench_.Run(reference, inputs).value()[0].ToDoubles();
+  const double limit = 5e-6 * std::ranges::max(exact);
+  for (const v1::CompileSpec& spec : {bench_.SpecOf(y), unscheduled}) {
+    EXPECT_THAT(bench_.Run(spec, inputs).value()[0].ToDoubles(),
+                testing::Pointwise(testing::DoubleNear(limit), exact));
+  }
+}
+
+TEST_P(CpuKernelTest, WindowsOverEachChannel) {
+  struct Case {
+    Shape image;
+    Ints size, strides, dilation, padding;
+  };
+  for (const auto& [image, size, strides, dilation, padding] : {
+           Case{{2, 35, 9, 29}, {3, 3}, {1, 1}, {1, 1}, {1, 1, 1, 1}},
+           Case{{1, 16, 11, 41}, {5, 4}, {2, 3}, {1, 2}, {0, 3, 2, 1}},
+           Case{{1, 3, 2, 1}, {3, 3}, {1, 1}, {1, 1}, {4, 20, 1, 20}},  // Mostly padding.
+       }) {
+    const Expr y = Convolution(
+        image, {image[1], 1, size[0], size[1]},
+        {{"groups", image[1]}, {"strides", strides}, {"dilation", dilation}, {"padding", padding}});
+    EXPECT_TRUE(bench_.MatchesReference(Op("add", {y, Input("residual", y->shape())})));
+  }
+}
+
+// With so small a cache, small tensors are chained.
+class ChainTest : public testing::Test {
+ protected:
+  void ExpectChained(const Expr& body, int links) {
+    const std::string fused = bench_.Emit(body, "fused").value();
+    const std::vector<std::string> pieces = absl::StrSplit(fused, "chain.link");
+    EXPECT_EQ(pieces.size(), links + 1) << fused;
+    EXPECT_TRUE(bench_.MatchesReference(body));
+    EXPECT_TRUE(bench_.MatchesReferenceHoweverTuned(body));
+  }
+
+  Expr Layer(const Expr& x, const Shape& weight, const graph::Attributes& attributes = {}) {
+    return Op("nn.relu", {Op("nn.conv2d", {x, bench_.RandomWeight(weight)}, attributes)});
+  }
+
+  Workbench bench_{"llvm -l2-cache=65536"};
+};
+
+TEST_F(ChainTest, AnInvertedResidualBlock) {
+  for (const int64_t stride : {1, 2}) {
+    const Expr expanded = Layer(Input("x", {2, 5, 43, 51}), {35, 5, 1, 1});
+    const Expr mixed =
+        Layer(expanded, {35, 1, 3, 3},
+              {{"groups", 35}, {"strides", Ints{stride, stride}}, {"padding", Ints{1}}});
+    const Expr projected = Layer(mixed, {9, 35, 1, 1});
+    ExpectChained(Op("add", {projected, Input("residual", projected->shape())}), 2);
+  }
+}
+
+TEST_F(ChainTest, WindowsThatShareRows) {
+  const Expr x = Layer(Input("x", {3, 2, 61, 57}), {17, 2, 1, 1});
+  const Expr dilated = Layer(
+      x, {17, 1, 2, 3}, {{"groups", 17}, {"dilation", Ints{3, 1}}, {"padding", Ints{6, 1, 5, 0}}});
+  const Expr pooled = Op("nn.max_pool2d", {dilated},
+                         {{"pool_size", Ints{3, 3}}, {"strides", Ints{2, 2}}, {"ceil_mode", true}});
+  ExpectChained(Layer(pooled, {4, 17, 3, 3}), 3);
+}
+
+TEST_F(ChainTest, Attention) {
+  const Expr scores = Op("matmul", {Input("q", {2, 3, 67, 8}), Input("k", {2, 3, 8, 131})});
+  const Expr shares = Op("nn.softmax", {Op("add", {scores, Input("mask", {2, 1, 1, 131})})});
+  ExpectChained(Op("matmul", {shares, Input("v", {2, 3, 131, 9})}), 2);
+}
+
+TEST_F(ChainTest, ATensorWithAnotherUserIsStored) {
+  const Expr x = Layer(Input("x", {1, 5, 43, 51}), {35, 5, 1, 1});
+  ExpectChained(Op("add", {x, Layer(x, {35, 35, 1, 1})}), 0);
+}
+
+TEST_P(KernelTest, EveryScheduleOfTuningIsRight) {
+  const graph::Attributes padded = {{"padding", Ints{1, 1, 1, 1}}};
+  for (const Expr& body : {
+           Op("matmul", {Input("x", {2, 37, 150}), bench_.RandomWeight({150, 83})}),
+           Convolution({1, 40, 17, 13}, {48, 40, 3, 3}, padded),
+           Convolution({1, 5, 19, 13}, {21, 5, 3, 2}, {{"strides", Ints{2, 1}}}),
+       }) {
+    EXPECT_TRUE(bench_.MatchesReferenceHoweverTuned(body));
+  }
+}
+
+TEST_P(CpuKernelTest, EveryScheduleOfRowsAndWindowsIsRight) {
+  for (const Expr& body : {
+           Op("nn.softmax", {Input("x", {70, 133})}),
+           Convolution({1, 20, 9, 23}, {20, 1, 3, 3}, {{"groups", 20}, {"padding", Ints{1}}}),
+       }) {
+    EXPECT_TRUE(bench_.MatchesReferenceHoweverTuned(body));
+  }
 }
 
 TEST_P(KernelTest, PoolsAndReductions) {

@@ -58,6 +58,10 @@ absl::StatusOr<Expr> FormKernels(const Expr& function, const PassContext& contex
                                                 : passes::Isolate(function);
 }
 
+absl::StatusOr<Expr> Chain(const Expr& function, const PassContext& context) {
+  return context.uses_storage ? function : passes::Chain(function, *context.cpu, context.gpus);
+}
+
 // The bytes of a storage are laid out for the dtypes that the program states.
 absl::StatusOr<Expr> Widen(const Expr& function, const PassContext& context) {
   if (context.uses_storage) return function;
@@ -77,6 +81,7 @@ constexpr GraphPass kOptimizingPasses[] = {
     // It drops the transposes and pads that move nothing.
     {"simplify", Alone<passes::Simplify>, "choose_layouts"},
     {"fuse", FormKernels},
+    {"chain", Chain, "fuse"},
 };
 
 constexpr GraphPass kReferencePasses[] = {

@@ -38,7 +38,15 @@ Value* EmitFloatExtreme(Builder& builder, bool greatest, Value* a, Value* b) {
   if (is_number(a)) std::swap(a, b);
   Value* beats = greatest ? builder.CreateFCmpOGT(b, a) : builder.CreateFCmpOLT(b, a);
   Value* extreme = builder.CreateSelect(beats, b, a);
-  return is_number(b) ? extreme : builder.CreateSelect(builder.CreateFCmpUNO(b, b), b, extreme);
+  if (is_number(b)) return extreme;
+
+  // All ones is a NaN. LLVM would merge a second selection with the first, and lose that
+  // instruction.
+  llvm::Type* bits =
+      b->getType()->getWithNewType(builder.getIntNTy(b->getType()->getScalarSizeInBits()));
+  Value* ones = builder.CreateSExt(builder.CreateFCmpUNO(b, b), bits);
+  return builder.CreateBitCast(builder.CreateOr(builder.CreateBitCast(extreme, bits), ones),
+                               b->getType());
 }
 
 Value* EmitFloatBinary(Builder& builder, BinaryOp op, Value* a, Value* b) {

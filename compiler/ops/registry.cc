@@ -10,8 +10,9 @@ namespace tenon::ops {
 const std::vector<graph::Op>& All() {
   static const absl::NoDestructor<std::vector<graph::Op>> kAll([] {
     std::vector<graph::Op> all;
-    for (const auto family : {ElementwiseOps, ReshapingOps, MovementOps, IndexingOps, OrderingOps,
-                              ReductionOps, ProductOps, WindowOps, CompositeOps}) {
+    for (const auto family :
+         {ElementwiseOps, ReshapingOps, MovementOps, IndexingOps, OrderingOps, ReductionOps,
+          ProductOps, WindowOps, WinogradOps, ChainOps, CompositeOps}) {
       std::ranges::move(family(), std::back_inserter(all));
     }
     return all;

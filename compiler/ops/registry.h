@@ -23,6 +23,8 @@ std::vector<graph::Op> OrderingOps();
 std::vector<graph::Op> ReductionOps();
 std::vector<graph::Op> ProductOps();
 std::vector<graph::Op> WindowOps();
+std::vector<graph::Op> WinogradOps();
+std::vector<graph::Op> ChainOps();
 std::vector<graph::Op> CompositeOps();
 
 }  // namespace tenon::ops

@@ -5,7 +5,7 @@ cc_library(
     srcs = glob(
         ["*.cc"],
         exclude = ["*_test.cc"],
-    ),
+    ) + ["winograd.h"],
     hdrs = ["passes.h"],
     deps = [
         "//compiler/ops",

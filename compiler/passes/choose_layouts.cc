@@ -8,11 +8,14 @@
 #include <utility>
 
 #include "base/status.h"
+#include "compiler/graph/constants.h"
 #include "compiler/graph/walk.h"
 #include "compiler/ops/builder.h"
 #include "compiler/ops/shapes.h"
 #include "compiler/ops/window.h"
+#include "compiler/ops/winograd.h"
 #include "compiler/passes/passes.h"
+#include "compiler/passes/winograd.h"
 
 namespace tenon::passes {
 namespace {
@@ -89,7 +92,8 @@ bool HasMicroKernel(const Expr& left, const Expr& right) {
 
 class LayoutChooser {
  public:
-  LayoutChooser(const CpuModel& cpu, bool is_for_gpu) : cpu_(cpu), is_for_gpu_(is_for_gpu) {}
+  LayoutChooser(const CpuModel& cpu, bool is_for_gpu, bool has_fixed_weights)
+      : cpu_(cpu), is_for_gpu_(is_for_gpu), has_fixed_weights_(has_fixed_weights) {}
 
   Built Choose(const Expr& call) const {
     const Builder build(call->origin);
@@ -168,6 +172,13 @@ class LayoutChooser {
     }
 
     const Ints p = ops::PaddingOf(attributes);
+    if (const int64_t side = WinogradSide((*data)->type.tensor, hwio, attributes, cpu_);
+        side > 0 && has_fixed_weights_) {
+      const Built taps = build.Reshape(weight, {hwio[0] * hwio[1], hwio[2], columns});
+      TENON_ASSIGN_OR_RETURN(const Expr panels, Panels(build, taps, call->dtype()));
+      return build(ops::kWinogradConv, {data, WinogradWeights(build, panels, side)},
+                   {{"side", side}, {"padding", p}, {"columns", columns}});
+    }
     const Built padded = build("nn.pad", {data, ops::Scalar(call->dtype(), 0)},
                                {{"pad_width", Ints{0, 0, p[0], p[2], p[1], p[3], 0, 0}}});
     const Built matrices = build.Transpose(
@@ -183,7 +194,8 @@ class LayoutChooser {
   }
 
   const CpuModel& cpu_;
-  const bool is_for_gpu_;  // Its kernels read operands as they are.
+  const bool is_for_gpu_;         // Its kernels read operands as they are.
+  const bool has_fixed_weights_;  // So that work on them is done once, at load.
 };
 
 }  // namespace
@@ -196,10 +208,13 @@ bool BecomesChannelsLast(const graph::Node& call, bool has_such_operand) {
 
 absl::StatusOr<graph::Expr> ChooseLayouts(const graph::Expr& function, const CpuModel& cpu,
                                           const std::set<graph::DeviceIndex>& gpus) {
+  const auto varying = VaryingNodes(PostOrder(function));
   return graph::Rewrite(function, [&](const Expr& original, Exprs operands) -> Built {
     TENON_ASSIGN_OR_RETURN(Expr expr, WithOperands(original, std::move(operands)));
     if (!expr->Is<graph::OpCall>()) return expr;
-    return LayoutChooser(cpu, gpus.contains(original->device)).Choose(expr);
+    const bool has_fixed_weights =
+        original->Calls("nn.conv2d") && !varying.contains(original->operands[1].get());
+    return LayoutChooser(cpu, gpus.contains(original->device), has_fixed_weights).Choose(expr);
   });
 }
 

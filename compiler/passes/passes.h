@@ -54,6 +54,11 @@ bool BecomesChannelsLast(const graph::Node& call, bool has_such_operand);
 // shape to another stay outside, since they need no kernel.
 absl::StatusOr<graph::Expr> Fuse(const graph::Expr& function);
 
+// Joins kernels of the CPU into chains (see ops/chain.h), where that keeps a large tensor between
+// them in the cache.
+absl::StatusOr<graph::Expr> Chain(const graph::Expr& function, const CpuModel& cpu,
+                                  const std::set<graph::DeviceIndex>& gpus = {});
+
 // Like Fuse, but every operator is alone in its function.
 absl::StatusOr<graph::Expr> Isolate(const graph::Expr& function);
 

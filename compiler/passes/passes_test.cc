@@ -123,6 +123,29 @@ TEST(ChooseLayouts, TransposesImagesOnlyAtTheEnds) {
   EXPECT_THAT(transposed, ElementsAre(Shape{3, 6, 6, 8}, Shape{3, 16, 5, 5}));
 }
 
+TEST(ChooseLayouts, UsesWinogradWhereItPays) {
+  const auto side_for = [](const Shape& image, const Expr& weight, const char* target = "llvm") {
+    const Expr y = Op("nn.conv2d", {Input("x", image), weight}, {{"padding", Ints{1}}});
+    const CpuModel cpu = CpuModel::For(Target::Parse(target).value(), {"avx", "fma"});
+    for (const Expr& node : PostOrder(ChooseLayouts(FunctionOf(y), cpu).value())) {
+      if (node->Calls("winograd.conv2d")) return node->attributes().Int("side");
+    }
+    return int64_t{0};
+  };
+  const Expr weight = AbsentWeight({96, 96, 3, 3});
+  EXPECT_EQ(side_for({1, 96, 20, 20}, weight), 4);
+  EXPECT_EQ(side_for({1, 96, 20, 20}, weight, "llvm -winograd=2"), 2);
+  EXPECT_EQ(side_for({1, 96, 20, 20}, weight, "llvm -winograd=0"), 0);
+  // Few tiles would wait for their weights.
+  EXPECT_EQ(side_for({1, 96, 8, 8}, weight), 2);
+  EXPECT_EQ(side_for({1, 96, 3, 3}, weight), 0);
+  EXPECT_EQ(side_for({8, 96, 8, 8}, weight), 4);
+  // The transforms would cost more than they save.
+  EXPECT_EQ(side_for({1, 3, 200, 200}, AbsentWeight({96, 3, 3, 3})), 0);
+  EXPECT_EQ(side_for({1, 96, 20, 20}, Input("w", weight->shape())), 0);
+  EXPECT_EQ(side_for({kOpenExtent, 96, 20, 20}, weight), 0);
+}
+
 TEST(Fuse, OutlinesAPrimitiveFunctionWithItsScalars) {
   const Expr x = Input("x", {4});
   const Expr y = Op("add", {Op("multiply", {x, Float(2)}), x});

@@ -4,8 +4,14 @@ cc_library(
     name = "strategies",
     srcs = [
         "cpu/blocking.cc",
+        "cpu/chain.cc",
+        "cpu/chain.h",
         "cpu/contraction.cc",
         "cpu/schedules.cc",
+        "cpu/window.cc",
+        "cpu/window.h",
+        "cpu/winograd.cc",
+        "cpu/winograd.h",
         "epilogue.h",
         "gpu/product.cc",
         "gpu/product.h",
@@ -19,12 +25,15 @@ cc_library(
     hdrs = [
         "cpu/blocking.h",
         "cpu/contraction.h",
+        "cpu/region.h",
         "cpu/schedules.h",
         "kernel.h",
+        "knobs.h",
     ],
     deps = [
         "//compiler/graph",
         "//compiler/loop/gpu",
+        "//compiler/ops",
         "//compiler/target",
     ],
 )

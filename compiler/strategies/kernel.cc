@@ -10,10 +10,14 @@
 #include "compiler/graph/op_call.h"
 #include "compiler/graph/walk.h"
 #include "compiler/loop/passes.h"
+#include "compiler/strategies/cpu/chain.h"
 #include "compiler/strategies/cpu/contraction.h"
 #include "compiler/strategies/cpu/schedules.h"
+#include "compiler/strategies/cpu/window.h"
+#include "compiler/strategies/cpu/winograd.h"
 #include "compiler/strategies/gpu/product.h"
 #include "compiler/strategies/gpu/schedules.h"
+#include "compiler/strategies/tensor_facts.h"
 #include "compiler/tensor/evaluate.h"
 
 namespace tenon::strategies {
@@ -22,7 +26,18 @@ namespace {
 struct KernelTensors {
   te::Tensors parameters;  // The result is last.
   std::optional<te::Tensor> contraction;
+  std::optional<ops::WinogradOperands> winograd;  // Of the contraction, if it is such.
   std::optional<te::Tensor> window;
+  std::vector<LinkedLayer> earlier;  // If it is a chain that is cut. The rest is of its last layer.
+
+  // Ends a layer, and returns what the next reads.
+  te::Tensor Cut(const te::Tensor& output, const ops::Link& link) {
+    earlier.push_back(
+        {{output, std::exchange(contraction, {}), std::exchange(window, {}).has_value()},
+         te::Placeholder("link", output->dtype, output->shape),
+         link});
+    return earlier.back().placeholder;
+  }
 };
 
 te::Tensor Converted(const te::Tensor& tensor, DType dtype) {
@@ -33,7 +48,8 @@ te::Tensor Converted(const te::Tensor& tensor, DType dtype) {
 
 // Within a kernel that does arithmetic, float16 and bfloat16 are float32. Only a cast and the
 // result round to them.
-KernelTensors ToTensors(const graph::Primitive& primitive, const graph::KernelShapes& shapes) {
+KernelTensors ToTensors(const graph::Primitive& primitive, const graph::KernelShapes& shapes,
+                        bool cuts_chain) {
   const graph::Exprs calls = CallsOf(primitive);
   const bool widens = std::ranges::any_of(calls, [](const graph::Expr& call) {
     return call->op().fusion != graph::Fusion::kInjective;
@@ -58,6 +74,9 @@ KernelTensors ToTensors(const graph::Primitive& primitive, const graph::KernelSh
       arguments.push_back(scalar != nullptr ? wide(te::Compute("scalar", {}, value))
                                             : tensors.at(operand));
     }
+    if (cuts_chain && call->Calls(ops::kLink))
+      arguments[0] = kernel.Cut(arguments[0], ops::Link::Of(call->attributes()));
+    if (call->Calls(ops::kWinogradConv)) kernel.winograd.emplace(arguments, call->attributes());
     const te::Tensor result = ComputeOf(call, std::move(arguments), shapes.shapes.at(call.get()),
                                         position++, widens && !call->Calls("cast"));
     tensors.emplace(call, wide(result));
@@ -90,11 +109,11 @@ std::vector<te::Definition> DefineExtents(const graph::KernelShapes& shapes,
 
 // A primitive whose loops are yet to be chosen.
 struct Kernel {
-  Kernel(const graph::Primitive& primitive, std::string name)
+  Kernel(const graph::Primitive& primitive, std::string name, bool cuts_chain = false)
       : name(std::move(name)),
         is_empty(std::ranges::count(primitive.body->shape(), 0) > 0),
         shapes(graph::KernelShapes::Of(primitive)),
-        tensors(ToTensors(primitive, shapes)),
+        tensors(ToTensors(primitive, shapes, cuts_chain)),
         output(tensors.parameters.back()),
         extents(DefineExtents(shapes, tensors.parameters)) {}
 
@@ -117,31 +136,68 @@ struct Kernel {
   std::vector<te::Definition> extents;
 };
 
+// The loops of a strategy that has its own. Null if the kernel takes a schedule.
+absl::StatusOr<loop::Stmt> BuildForCpu(const Kernel& kernel, const CpuModel& cpu, Knobs& knobs) {
+  const auto& [parameters, product, winograd, window, earlier] = kernel.tensors;
+  const te::Tensor& output = kernel.output;
+  if (!earlier.empty())
+    return BuildChain(earlier, {output, product, window.has_value()}, cpu, knobs);
+  if (product && winograd) return BuildWinograd(*winograd, *product, output, cpu, knobs);
+  if (product) return BuildContraction(*product, output, Region::Whole(output), cpu, knobs);
+  return window ? BuildChannelWindow(output, Region::Whole(output), cpu, knobs) : nullptr;
+}
+
 }  // namespace
 
 absl::StatusOr<loop::Function> LowerKernel(const graph::Primitive& primitive, std::string name,
-                                           const std::optional<CpuModel>& cpu) {
-  const Kernel kernel(primitive, std::move(name));
+                                           const std::optional<CpuModel>& cpu, Knobs& knobs) {
+  const Kernel kernel(primitive, std::move(name), /*cuts_chain=*/cpu.has_value());
   if (kernel.is_empty) return kernel.With(loop::Seq({}));
-  if (cpu && kernel.tensors.contraction)
-    return kernel.With(BuildContraction(*kernel.tensors.contraction, kernel.output, *cpu));
-  TENON_ASSIGN_OR_RETURN(
-      loop::Function function,
-      kernel.Lower(cpu ? ScheduleForCpu(kernel.output, *cpu) : SchedulePlainly(kernel.output)));
+  if (cpu) {
+    TENON_ASSIGN_OR_RETURN(const loop::Stmt body, BuildForCpu(kernel, *cpu, knobs));
+    if (body != nullptr) return kernel.With(body);
+  }
+  TENON_ASSIGN_OR_RETURN(loop::Function function,
+                         kernel.Lower(cpu ? ScheduleForCpu(kernel.output, *cpu, knobs)
+                                          : SchedulePlainly(kernel.output)));
   if (!kernel.extents.empty()) function.body = SpecializeVectors(function.body);
   return function;
 }
 
 absl::StatusOr<loop::Function> LowerGpuKernel(const graph::Primitive& primitive, std::string name,
-                                              const loop::GpuModel& gpu) {
+                                              const loop::GpuModel& gpu, Knobs& knobs) {
   const Kernel kernel(primitive, std::move(name));
   if (kernel.is_empty) return kernel.With(loop::Seq({}));
   if (const std::optional<te::Tensor>& window = kernel.tensors.window) {
-    if (const loop::Stmt product = BuildGpuProduct(*window, kernel.output, gpu))
+    if (const loop::Stmt product = BuildGpuProduct(*window, kernel.output, gpu, knobs))
       return kernel.With(product);
   }
   TENON_ASSIGN_OR_RETURN(const te::Schedule schedule, ScheduleForGpu(kernel.output));
   return kernel.Lower(schedule);
+}
+
+loop::Work WorkOf(const graph::Primitive& primitive) {
+  const Kernel kernel(primitive, "");
+  const auto count = [](const te::Exprs& shape) {
+    return loop::WorkCounter::Count(Product(shape));
+  };
+  loop::WorkCounter counter;
+  counter.AddAccesses(kernel.output.buffer(), count(kernel.output->shape));
+  for (const te::Tensor& tensor : te::PostOrder({kernel.output})) {
+    if (tensor.is_placeholder()) continue;
+    const double terms = count(tensor->shape) * count(ReducedExtents(tensor));
+    counter.Add(tensor.body(), terms);
+    if (const auto& reduction = tensor.reduction())
+      counter.Add(reduction->combiner.results[0], terms);
+  }
+  loop::Work work = counter.Total(kernel.With(loop::Seq({})).parameters);
+  // The formula multiplies by the zeros of the transforms, which no kernel does.
+  if (const auto& winograd = kernel.tensors.winograd) {
+    work.flops =
+        2 * count(winograd->tiles) *
+        count({winograd->transforms.points(), winograd->data->shape[3], kernel.output->shape[3]});
+  }
+  return work;
 }
 
 }  // namespace tenon::strategies

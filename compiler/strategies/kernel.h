@@ -10,6 +10,8 @@
 #include "compiler/graph/expr.h"
 #include "compiler/loop/gpu/model.h"
 #include "compiler/loop/stmt.h"
+#include "compiler/loop/work.h"
+#include "compiler/strategies/knobs.h"
 #include "compiler/target/cpu_model.h"
 
 namespace tenon::strategies {
@@ -18,11 +20,14 @@ namespace tenon::strategies {
 // extents, one more follows: those extents in order. With no `cpu` the loops are the plain ones of
 // the reference.
 absl::StatusOr<loop::Function> LowerKernel(const graph::Primitive& primitive, std::string name,
-                                           const std::optional<CpuModel>& cpu);
+                                           const std::optional<CpuModel>& cpu, Knobs& knobs);
 
 // The same, for a GPU.
 absl::StatusOr<loop::Function> LowerGpuKernel(const graph::Primitive& primitive, std::string name,
-                                              const loop::GpuModel& gpu);
+                                              const loop::GpuModel& gpu, Knobs& knobs);
+
+// What it does under any schedule.
+loop::Work WorkOf(const graph::Primitive& primitive);
 
 }  // namespace tenon::strategies
 

@@ -24,6 +24,7 @@ CpuModel CpuModel::For(const Target& target, const std::vector<std::string>& fea
       .has_fma = has("fma") || has("neon"),
       .l1_bytes = target.IntOption("l1-cache", kDefaultL1Bytes),
       .l2_bytes = target.IntOption("l2-cache", kDefaultL2Bytes),
+      .winograd_side = target.IntOption("winograd", CpuModel().winograd_side),
   };
 }
 

@@ -21,6 +21,9 @@ struct RegisterTile {
 };
 
 struct CpuModel {
+  // Of a depthwise convolution or a pool: the most taps in a row that stay in registers.
+  static constexpr int64_t kWidestWindow = 7;
+
   // `features` are the extensions that `target` has, which only LLVM knows for a processor's name.
   static CpuModel For(const Target& target, const std::vector<std::string>& features);
 
@@ -32,6 +35,7 @@ struct CpuModel {
   bool has_fma;
   int64_t l1_bytes;
   int64_t l2_bytes;
+  int64_t winograd_side = 4;  // The largest that the target allows, or 0.
 };
 
 }  // namespace tenon

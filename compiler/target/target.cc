@@ -49,6 +49,8 @@ bool IsCacheSize(std::string_view value) {
   return absl::SimpleAtoi(value, &bytes) && bytes >= 1024 && bytes <= (1 << 30);
 }
 
+bool IsWinogradSide(std::string_view text) { return text == "0" || text == "2" || text == "4"; }
+
 bool IsVectorWidth(std::string_view value) {
   return value == "128" || value == "256" || value == "512";
 }
@@ -72,6 +74,7 @@ constexpr OptionRule kOptionRules[] = {
     {"llvm", "l1-cache", IsCacheSize, "a size in bytes, from 1024 to 2^30"},
     {"llvm", "l2-cache", IsCacheSize, "a size in bytes, from 1024 to 2^30"},
     {"llvm", "vector-width", IsVectorWidth, "128, 256 or 512"},
+    {"llvm", "winograd", IsWinogradSide, "the largest side of a tile: 4, 2, or 0 for none"},
     {"cuda", "arch", IsCudaArchitecture, "an architecture, such as sm_90"},
     {"cuda", "max_num_threads", IsCount, "a number of threads, such as 1024"},
     {"cuda", "max_threads_per_block", IsCount, "a number of threads, such as 1024"},

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <span>
 
 #include "base/status.h"
 #include "compiler/graph/walk.h"
@@ -51,7 +52,9 @@ void SpoilKernel(loop::Function& kernel) {
   const bool is_chosen = (IsPlanted("kernel") && kernel.name.find("conv2d_") != std::string::npos &&
                           kernel.name.find("relu") != std::string::npos) ||
                          (IsPlanted("exact_kernel") && kernel.name.starts_with("conv2d_add_relu"));
-  if (!is_chosen || std::ranges::count_if(kernel.parameters, is_image) < 2) return;
+  // The residual and the result, but not the convolution's own input.
+  const auto others = std::span(kernel.parameters).subspan(kernel.name.starts_with("conv") ? 1 : 0);
+  if (!is_chosen || std::ranges::count_if(others, is_image) < 2) return;
   kernel.body = RewriteExprs(kernel.body, [](const loop::Expr& node) {
     return IsBinary(node, loop::BinaryOp::kMax) && node->dtype.is_float()
                ? Max(node, loop::Constant(node->dtype, 0.05))

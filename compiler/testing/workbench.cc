@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <random>
 #include <utility>
 
 #include "base/formats/manifest.h"
@@ -121,6 +122,33 @@ absl::StatusOr<std::vector<Tensor>> Workbench::Run(const v1::CompileSpec& spec,
 }
 
 testing::AssertionResult Workbench::MatchesReference(const graph::Expr& body) const {
+  return MatchesReference(body, SpecOf(body));
+}
+
+testing::AssertionResult Workbench::MatchesReferenceHoweverTuned(const graph::Expr& body) const {
+  constexpr int kTries = 4;
+  v1::CompileSpec listing = SpecOf(body);
+  listing.mutable_tuning()->set_lists_knobs(true);
+  const v1::CompileResult listed = Compile(listing, environment_).value();
+  if (listed.tunable().empty()) return testing::AssertionFailure() << "no kernel has a knob";
+  std::mt19937 random(testing::UnitTest::GetInstance()->random_seed() * GTEST_FLAG_GET(shuffle));
+  for (int i = 0; i < kTries; ++i) {
+    v1::CompileSpec spec = SpecOf(body);
+    for (const v1::TunableKernel& kernel : listed.tunable()) {
+      v1::KernelSchedule& schedule = *spec.mutable_tuning()->add_schedules() = kernel.schedule();
+      for (const v1::Knob& knob : kernel.knobs()) {
+        (*schedule.mutable_settings())[knob.name()] =
+            knob.options(static_cast<int>(random() % knob.options_size()));
+      }
+    }
+    if (auto matches = MatchesReference(body, spec); !matches)
+      return matches << "\nwith " << spec.tuning().DebugString();
+  }
+  return testing::AssertionSuccess();
+}
+
+testing::AssertionResult Workbench::MatchesReference(const graph::Expr& body,
+                                                     v1::CompileSpec spec) const {
   const graph::Expr function = FunctionOf(body);
   const auto failure = [&] {
     return testing::AssertionFailure() << "for " << target_ << "\n"
@@ -130,7 +158,6 @@ testing::AssertionResult Workbench::MatchesReference(const graph::Expr& body) co
   for (const graph::Expr& parameter : function->parameters()) {
     inputs.push_back(RandomTensor(parameter->type.tensor, inputs.size()));
   }
-  v1::CompileSpec spec = SpecOf(body);
   const auto found = Run(spec, inputs);
   if (!found.ok()) return failure() << found.status();
   spec.set_reference(true);

@@ -52,9 +52,12 @@ class Workbench {
 
   // Whether, on random inputs, each output is close to the float64 reference's.
   testing::AssertionResult MatchesReference(const graph::Expr& body) const;
+  // The same, with each knob of each kernel set to a random option, several times over.
+  testing::AssertionResult MatchesReferenceHoweverTuned(const graph::Expr& body) const;
 
  private:
   v1::CompileSpec EmptySpec() const;
+  testing::AssertionResult MatchesReference(const graph::Expr& body, v1::CompileSpec spec) const;
 
   std::string target_;
   ScratchFolder folder_;

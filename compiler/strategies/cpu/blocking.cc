@@ -17,10 +17,10 @@ constexpr int64_t kLeastSharedTiles = 8;
 
 // A core that runs two threads is short of decode slots, so even the loop counter shows.
 int64_t UnrollFor(int64_t run) {
-  for (const int64_t unroll : {8, 4, 3, 2}) {
+  for (const int64_t unroll : {8, 4, 3}) {
     if (run % unroll == 0) return unroll;
   }
-  return 1;
+  return std::min<int64_t>(run, 4);
 }
 
 }  // namespace
@@ -30,7 +30,14 @@ Blocks Blocks::Evenly(int64_t total, int64_t limit, int64_t unit) {
   return {total, loop::RoundUp(CeilDivide(total, count), unit)};
 }
 
-Blocking ChooseBlocking(const ProductShape& shape, const CpuModel& cpu) {
+std::vector<int64_t> Blocks::SizesFor(int64_t total) {
+  std::vector<int64_t> sizes = {1};
+  for (int64_t count = 1; count < total; count *= 2)
+    sizes.insert(sizes.end(), {CeilDivide(total, count), CeilDivide(total, 3 * count)});
+  return sizes;
+}
+
+Blocking ChooseBlocking(const ProductShape& shape, const CpuModel& cpu, Knobs& knobs) {
   const int64_t bytes = shape.dtype.bytes();
   const int64_t tallest = cpu.Tile(shape.dtype).rows;
   const int64_t width = cpu.Tile(shape.dtype).columns;
@@ -45,8 +52,12 @@ Blocking ChooseBlocking(const ProductShape& shape, const CpuModel& cpu) {
   // All fit in half of their cache, which a core's other hardware thread may be sharing.
   const int64_t weight_bytes = cpu.l2_bytes / 8;
   const int64_t depth_limit =
-      std::min(cpu.l1_bytes * 3 / 8 / (tallest * bytes), weight_bytes / (2 * width * bytes));
-  blocking.run = Blocks::Evenly(shape.run, depth_limit, blocking.unroll);
+      knobs.Choose("depth",
+                   std::min({cpu.l1_bytes * 3 / 8 / (tallest * bytes),
+                             weight_bytes / (2 * width * bytes), shape.depth()}),
+                   Blocks::SizesFor(shape.depth()));
+  blocking.run =
+      Blocks::Evenly(shape.run - shape.run % blocking.unroll, depth_limit, blocking.unroll);
   blocking.segments = Blocks::Evenly(shape.segments, depth_limit / shape.run);
 
   const int64_t depth = blocking.segments.size * blocking.run.size;
@@ -56,7 +67,8 @@ Blocking ChooseBlocking(const ProductShape& shape, const CpuModel& cpu) {
   int64_t tile_limit = cpu.l2_bytes / 8 / tile_sums;
 
   // Rows that neighbouring tasks share should still be in the second-level cache for the next.
-  blocking.rows_outermost = shape.rows >= shape.columns;
+  blocking.rows_outermost =
+      knobs.Choose("rows_outermost", shape.rows >= shape.columns ? 1 : 0, {0, 1}) == 1;
   if (blocking.rows_outermost && blocking.panels.count() > 1) {
     const int64_t cached_tiles = cpu.l2_bytes * 3 / 8 / (height * shape.depth() * bytes);
     tile_limit = std::min(tile_limit, std::max(cached_tiles, kLeastSharedTiles));
@@ -78,6 +90,9 @@ Blocking ChooseBlocking(const ProductShape& shape, const CpuModel& cpu) {
     if (blocks.size == 1) break;
     blocks = Blocks::Evenly(blocks.total, CeilDivide(blocks.size, 2));
   }
+  blocking.tiles.size = knobs.Choose("tiles", blocking.tiles.size, Blocks::SizesFor(tiles));
+  blocking.panels.size =
+      knobs.Choose("panels", blocking.panels.size, Blocks::SizesFor(blocking.panels.total));
   return blocking;
 }
 

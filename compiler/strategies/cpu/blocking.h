@@ -4,12 +4,16 @@
 #define TENON_COMPILER_STRATEGIES_CPU_BLOCKING_H_
 
 #include <cstdint>
+#include <vector>
 
 #include "base/dtype.h"
 #include "compiler/loop/fold.h"
+#include "compiler/strategies/knobs.h"
 #include "compiler/target/cpu_model.h"
 
 namespace tenon::strategies {
+
+inline constexpr int64_t kCacheLineBytes = 64;
 
 // `batches` products of [rows, depth] by [depth, columns]. Along the depth, a row of the left side
 // is `segments` runs of adjacent elements: a convolution's window has one run for each of its rows.
@@ -29,6 +33,9 @@ struct Blocks {
   // As few blocks of at most `limit` as there can be, as even as multiples of `unit` allow.
   static Blocks Evenly(int64_t total, int64_t limit, int64_t unit = 1);
 
+  // The sizes that cut `total` into 1, 2, 3, 4, 6, 8, 12, ... even blocks.
+  static std::vector<int64_t> SizesFor(int64_t total);
+
   int64_t count() const { return loop::CeilDivide(total, size); }
 
   int64_t total;
@@ -47,14 +54,14 @@ struct Blocking {
   Blocks tiles;
   Blocks panels;
   Blocks segments;
-  Blocks run;
-  int64_t unroll;  // Divides every block of the run.
+  Blocks run;      // Of whole rounds. The last block also takes the steps that are left over.
+  int64_t unroll;  // The steps of a round.
 
   // Whether neighbouring tasks share their rows, rather than their weights.
   bool rows_outermost;
 };
 
-Blocking ChooseBlocking(const ProductShape& shape, const CpuModel& cpu);
+Blocking ChooseBlocking(const ProductShape& shape, const CpuModel& cpu, Knobs& knobs);
 
 }  // namespace tenon::strategies
 

@@ -30,23 +30,24 @@ using loop::Exprs;
 using loop::LoopKind;
 using loop::Stmt;
 
-constexpr int64_t kCacheLineBytes = 64;
-
 // An open number of rows is blocked as if it were this many tiles.
 constexpr int64_t kTypicalTiles = 16;
 
 // A contraction seen as batches of matrix products.
 class MatrixView {
  public:
-  MatrixView(const te::Tensor& contraction, const te::Tensor& output)
-      : contraction_(contraction), output_(output), epilogue_(contraction, output) {
+  MatrixView(const te::Tensor& contraction, const te::Tensor& output, const Region& region)
+      : contraction_(contraction),
+        output_(output),
+        first_(region.first),
+        epilogue_(contraction, output) {
     const auto& reduction = contraction.reduction();
     CHECK(reduction.has_value() && reduction->axes.size() <= 2);
     depth_ = reduction.value_or(te::Reduction());
     for (int64_t i = 0; i + 1 < contraction.rank(); ++i) {
       Axes& axes = Uses(contraction.body()->operands[1], contraction.axes()[i]) ? batches_ : rows_;
       axes.variables.push_back(contraction.axes()[i]);
-      axes.extents.push_back(contraction->shape[i]);
+      axes.extents.push_back(region.extents[i]);
     }
   }
 
@@ -73,6 +74,7 @@ class MatrixView {
       axis = Substitute(axis, rows_.variables, Unflatten(row, rows_.extents));
     }
     index.back() = column;
+    for (size_t i = 0; i < index.size(); ++i) index[i] = first_[i] + index[i];
     return index;
   }
 
@@ -112,6 +114,7 @@ class MatrixView {
 
   te::Tensor contraction_;
   te::Tensor output_;
+  Exprs first_;
   te::Reduction depth_;
   Axes batches_;
   Axes rows_;
@@ -133,10 +136,10 @@ struct Part {
 
 class ContractionBuilder {
  public:
-  ContractionBuilder(MatrixView view, const CpuModel& cpu)
+  ContractionBuilder(MatrixView view, const CpuModel& cpu, Knobs& knobs)
       : view_(std::move(view)),
         shape_(view_.ShapeOn(cpu)),
-        blocking_(ChooseBlocking(shape_, cpu)),
+        blocking_(ChooseBlocking(shape_, cpu, knobs)),
         lanes_(cpu.Lanes(shape_.dtype)),
         depth_blocks_(blocking_.segments.count() * blocking_.run.count()),
         partials_(loop::MakeBuffer("partials", shape_.dtype,
@@ -262,43 +265,52 @@ class ContractionBuilder {
     const Part rounds({shape_.run / unroll, blocking_.run.size / unroll}, block[1]);
 
     return loop::For("segment", segments.count, LoopKind::kSerial, [&](const Expr& segment) {
-      return loop::For("round", rounds.count, LoopKind::kSerial, [&](const Expr& round) {
-        const auto term = [&](const Expr& row, const Expr& column, const Expr& step) {
-          return view_.Term(
-              view_.Index(tile.batch, tile.first_row + row, tile.first_column + column),
-              segments.first + segment, (rounds.first + round) * unroll + step);
-        };
-        const Stmt steps = loop::For("step", unroll, LoopKind::kUnrolled, [&](const Expr& step) {
-          return ForEachElement(tile.rows, loop::IntValue(sums->shape[1]),
-                                [&](const Expr& row, const Expr& column) {
-                                  return Store(sums, {row, column},
-                                               Load(sums, {row, column}) + term(row, column, step));
-                                });
+      const auto term = [&](const Expr& row, const Expr& column, const Expr& step) {
+        return view_.Term(view_.Index(tile.batch, tile.first_row + row, tile.first_column + column),
+                          segments.first + segment, step);
+      };
+      const auto steps = [&](const Expr& first, int64_t count) {
+        return loop::For("step", count, LoopKind::kUnrolled, [&](const Expr& step) {
+          const auto add = [&](const Expr& row, const Expr& column) {
+            return Store(sums, {row, column},
+                         Load(sums, {row, column}) + term(row, column, first + step));
+          };
+          return ForEachElement(tile.rows, loop::IntValue(sums->shape[1]), add);
         });
-        return loop::Seq(
-            {PrefetchNextBlock(tile, term(0, 0, 0)->operands[1]),
-             PrefetchNextRows(tile, [&](const Expr& row) { return term(row, 0, 0)->operands[0]; }),
-             steps});
-      });
+      };
+      const Stmt whole =
+          loop::For("round", rounds.count, LoopKind::kSerial, [&](const Expr& round) {
+            const Expr first = (rounds.first + round) * unroll;
+            const auto left = [&](const Expr& row) { return term(row, 0, first)->operands[0]; };
+            return loop::Seq({PrefetchNextBlock(tile, term(0, 0, first)->operands[1]),
+                              PrefetchNextRows(tile, left), steps(first, unroll)});
+          });
+      return loop::Seq({whole, If(Eq(block[1], blocking_.run.count() - 1),
+                                  steps(blocking_.run.total, shape_.run % unroll))});
     });
   }
 
-  // Each round fetches one line of the next block of weights, and the row tiles take turns over the
-  // lines that a round covers. So the block arrives evenly, during the first few tiles.
+  // The row tiles share the fetching of the next block of weights: in each round, each takes its
+  // part of the lines that a round covers. So the block arrives evenly, during the first few tiles.
   Stmt PrefetchNextBlock(const Tile& tile, const Expr& weight) const {
-    if (depth_blocks_ * blocking_.panels.count() == 1) return nullptr;
+    if (shape_.batches * depth_blocks_ * blocking_.panels.count() == 1) return nullptr;
     const int64_t width = blocking_.tile.columns;
-    const int64_t block_depth = blocking_.segments.size * blocking_.run.size;
+    const int64_t block_depth =
+        blocking_.segments.size * (blocking_.run.count() == 1 ? shape_.run : blocking_.run.size);
     const int64_t last_start =
         (blocking_.segments.count() - 1) * blocking_.segments.size * shape_.run +
         (blocking_.run.count() - 1) * blocking_.run.size;
     const Expr distance =
         Select(Eq(tile.depth_block, depth_blocks_ - 1),
                (blocking_.panels.size * shape_.depth() - last_start) * width, block_depth * width);
-    const Expr turn = FloorMod(tile.slot_row * (kCacheLineBytes / shape_.dtype.bytes()),
-                               blocking_.unroll * width);
-    return Prefetch(weight->buffer,
-                    {FlatIndex(weight->operands, weight->buffer->shape) + distance + turn});
+    const int64_t line = kCacheLineBytes / shape_.dtype.bytes();
+    const int64_t round = blocking_.unroll * width;
+    const int64_t share = loop::CeilDivide(round, line * blocking_.tiles.size);
+    const Expr first = FlatIndex(weight->operands, weight->buffer->shape) + distance +
+                       FloorMod(tile.slot_row * (share * line), round);
+    return loop::For("ahead", share, LoopKind::kUnrolled, [&](const Expr& ahead) {
+      return Prefetch(weight->buffer, {first + ahead * line});
+    });
   }
 
   // While a row tile passes over its panels, they take turns to fetch the rows of the next tile.
@@ -359,9 +371,9 @@ class ContractionBuilder {
 
 }  // namespace
 
-Stmt BuildContraction(const te::Tensor& contraction, const te::Tensor& output,
-                      const CpuModel& cpu) {
-  return ContractionBuilder(MatrixView(contraction, output), cpu).Build();
+Stmt BuildContraction(const te::Tensor& contraction, const te::Tensor& output, const Region& region,
+                      const CpuModel& cpu, Knobs& knobs) {
+  return ContractionBuilder(MatrixView(contraction, output, region), cpu, knobs).Build();
 }
 
 }  // namespace tenon::strategies

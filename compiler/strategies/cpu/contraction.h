@@ -4,12 +4,15 @@
 #define TENON_COMPILER_STRATEGIES_CPU_CONTRACTION_H_
 
 #include "compiler/loop/stmt.h"
+#include "compiler/strategies/cpu/region.h"
+#include "compiler/strategies/knobs.h"
 #include "compiler/target/cpu_model.h"
 #include "compiler/tensor/tensor.h"
 
 namespace tenon::strategies {
 
-// Computes `output`, each of whose elements depends on the same element of `contraction`.
+// Computes whole rows of `output`, each of whose elements depends on the same element of
+// `contraction`.
 //
 // `contraction` must be a sum of `left * right`, both loads of placeholders, where only the right
 // depends on the last axis, and is packed in panels of the CPU's tile width. Nothing else about the
@@ -17,7 +20,7 @@ namespace tenon::strategies {
 // those that it uses are its batches. So one micro-kernel serves them all. Only the rows may be
 // open.
 loop::Stmt BuildContraction(const te::Tensor& contraction, const te::Tensor& output,
-                            const CpuModel& cpu);
+                            const Region& region, const CpuModel& cpu, Knobs& knobs);
 
 }  // namespace tenon::strategies
 

@@ -73,7 +73,7 @@ bool MergesFreely(const Tensor& tensor, int64_t first) {
 
 class CpuScheduler {
  public:
-  CpuScheduler(const Tensor& output, const CpuModel& cpu)
+  CpuScheduler(const Tensor& output, const CpuModel& cpu, Knobs& knobs)
       : output_(output), shape_(output->shape), schedule_({output}) {
     int64_t widest = 1;
     for (const Tensor& tensor : te::PostOrder({output})) {
@@ -81,7 +81,12 @@ class CpuScheduler {
       if (tensor->dtype.is_float()) widest = std::max(widest, tensor->dtype.bytes());
     }
     lanes_ = cpu.vector_bytes / std::max(widest, output->dtype.bytes());
+    task_elements_ = knobs.Choose("task", kTaskElements, {2048, 8192, 32'768, 131'072});
+    map_vectors_ = knobs.Choose("vectors", kMapVectors, {1, 2, 4});
+    if (!reductions_.empty()) reduce_vectors_ = knobs.Choose("sums", kReduceVectors, {1, 2, 4, 8});
   }
+
+  void MakeEachRowATask() { task_elements_ = 1; }
 
   te::Schedule Run() && {
     const bool by_rows = std::ranges::any_of(reductions_, ReducesAlongRows);
@@ -117,8 +122,8 @@ class CpuScheduler {
 
   // Shares the iterations of `loop` among threads, given the elements that one iteration reads.
   // Returns the loop that is left inside each task.
-  static Axis Distribute(Stage& stage, Axis loop, const Expr& extent, int64_t elements) {
-    const int64_t per_task = loop::CeilDivide(kTaskElements, elements);
+  Axis Distribute(Stage& stage, Axis loop, const Expr& extent, int64_t elements) const {
+    const int64_t per_task = loop::CeilDivide(task_elements_, elements);
     if (!MayExceed(extent, per_task)) return loop;
     const auto [task, within] = stage.Split(loop, per_task);
     stage.Parallel(task);
@@ -141,7 +146,7 @@ class CpuScheduler {
   }
 
   void VectorizeInnermost(Stage& stage) const {
-    const int64_t vectors = stage.tensor().reduction() ? kReduceVectors : kMapVectors;
+    const int64_t vectors = stage.tensor().reduction() ? reduce_vectors_ : map_vectors_;
     stage.Vectorize(stage.Split(stage.loops().back(), vectors * lanes_).inner);
   }
 
@@ -152,14 +157,14 @@ class CpuScheduler {
                                 (reductions_.empty() && MergesFreely(output_, first_column - 1)))) {
       --first_column;
     }
-    const int64_t width = (reductions_.empty() ? kMapVectors : kReduceVectors) * lanes_;
+    const int64_t width = (reductions_.empty() ? map_vectors_ : reduce_vectors_) * lanes_;
     const int64_t terms = reductions_.empty() ? 1 : TermCount(reductions_[0]);
     const Expr columns = CountOf(shape_, first_column, rank());
 
     Stage& stage = schedule_[output_];
     auto [vector, lane] = stage.Split(stage.Fuse(AxisRange(first_column, rank())), width);
     std::vector<Axis> rows = AxisRange(0, first_column);
-    if (const int64_t per_task = loop::CeilDivide(kTaskElements, width * terms);
+    if (const int64_t per_task = loop::CeilDivide(task_elements_, width * terms);
         MayExceed(columns, per_task * width)) {
       const auto [piece, within] = stage.Split(vector, per_task);
       rows.push_back(piece);
@@ -201,6 +206,9 @@ class CpuScheduler {
   te::Tensors reductions_;
   te::Tensors kept_;  // The tensors, other than the output, that are stored for a while.
   int64_t lanes_;
+  int64_t task_elements_;
+  int64_t map_vectors_;
+  int64_t reduce_vectors_ = kReduceVectors;
 };
 
 // Computes each element of `reductions` just before the part of `output` that reads it. They share
@@ -220,8 +228,15 @@ void ComputeWhereRead(te::Schedule& schedule, const Tensor& output, const te::Te
 
 }  // namespace
 
-te::Schedule ScheduleForCpu(const Tensor& output, const CpuModel& cpu) {
-  return CpuScheduler(output, cpu).Run();
+te::Schedule ScheduleForCpu(const Tensor& output, const CpuModel& cpu, Knobs& knobs) {
+  return CpuScheduler(output, cpu, knobs).Run();
+}
+
+te::Schedule ScheduleRowByRow(const Tensor& output, const CpuModel& cpu) {
+  Knobs untuned;
+  CpuScheduler scheduler(output, cpu, untuned);
+  scheduler.MakeEachRowATask();
+  return std::move(scheduler).Run();
 }
 
 te::Schedule SchedulePlainly(const Tensor& output) {

@@ -3,13 +3,17 @@
 #ifndef TENON_COMPILER_STRATEGIES_CPU_SCHEDULES_H_
 #define TENON_COMPILER_STRATEGIES_CPU_SCHEDULES_H_
 
+#include "compiler/strategies/knobs.h"
 #include "compiler/target/cpu_model.h"
 #include "compiler/tensor/schedule.h"
 
 namespace tenon::strategies {
 
 // A vectorised, parallel schedule that stores nothing but `output`, which must not be empty.
-te::Schedule ScheduleForCpu(const te::Tensor& output, const CpuModel& cpu);
+te::Schedule ScheduleForCpu(const te::Tensor& output, const CpuModel& cpu, Knobs& knobs);
+
+// The same for a kernel that reduces along several rows, with a parallel loop over single rows.
+te::Schedule ScheduleRowByRow(const te::Tensor& output, const CpuModel& cpu);
 
 // Each tensor whole, one element at a time, with its elements shared among threads. One of open
 // shape has no buffer, and is computed where it is read.

@@ -105,7 +105,7 @@ Stmt Vectorized(int64_t lanes, absl::FunctionRef<Stmt(const Expr&)> body) {
 class ProductBuilder {
  public:
   ProductBuilder(const te::Tensor& product, const te::Tensor& output, Operand left, Operand right,
-                 Axes depth, const loop::GpuModel& gpu)
+                 Axes depth, const loop::GpuModel& gpu, Knobs& knobs)
       : product_(product),
         epilogue_(product, output),
         left_(std::move(left)),
@@ -123,7 +123,7 @@ class ProductBuilder {
     tile_ = ChooseTiling(
         {left_.load->dtype, Estimate(batches_.count()), Estimate(rows()), Estimate(columns()),
          Estimate(depth_.count()), !IsStatic(product->shape) || !IsStatic(depth_.extents)},
-        gpu);
+        gpu, knobs);
     sums_ = loop::MakeBuffer("sums", product->dtype, {tile_.rows, tile_.columns}, "local");
     partials_ = loop::MakeBuffer("partials", product->dtype,
                                  {tile_.splits, batches_.count(), rows(), columns()});
@@ -377,8 +377,8 @@ class ProductBuilder {
 
 }  // namespace
 
-Stmt BuildGpuProduct(const te::Tensor& product, const te::Tensor& output,
-                     const loop::GpuModel& gpu) {
+Stmt BuildGpuProduct(const te::Tensor& product, const te::Tensor& output, const loop::GpuModel& gpu,
+                     Knobs& knobs) {
   const auto& reduction = product.reduction();
   if (!reduction || !IsBinary(product.body(), loop::BinaryOp::kMul) ||
       loop::AsInt(Product(reduction->extents)) == 0)
@@ -388,7 +388,8 @@ Stmt BuildGpuProduct(const te::Tensor& product, const te::Tensor& output,
   const std::optional<Operand> left = OperandOf(term->operands[0]);
   const std::optional<Operand> right = OperandOf(term->operands[1]);
   if (!left || !right || Uses(left->load, product.axes().back())) return nullptr;
-  return ProductBuilder(product, output, *left, *right, {reduction->axes, reduction->extents}, gpu)
+  return ProductBuilder(product, output, *left, *right, {reduction->axes, reduction->extents}, gpu,
+                        knobs)
       .Build();
 }
 

@@ -5,6 +5,7 @@
 
 #include "compiler/loop/gpu/model.h"
 #include "compiler/loop/stmt.h"
+#include "compiler/strategies/knobs.h"
 #include "compiler/tensor/tensor.h"
 
 namespace tenon::strategies {
@@ -16,7 +17,7 @@ namespace tenon::strategies {
 // matrix product, those that only the right uses its columns, and the others its batches. So a
 // convolution is one too, and its windows are never stored.
 loop::Stmt BuildGpuProduct(const te::Tensor& product, const te::Tensor& output,
-                           const loop::GpuModel& gpu);
+                           const loop::GpuModel& gpu, Knobs& knobs);
 
 }  // namespace tenon::strategies
 

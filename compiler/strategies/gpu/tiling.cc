@@ -46,12 +46,13 @@ int64_t StageBytes(const GpuTiling& tile, int64_t element_bytes) {
 
 }  // namespace
 
-GpuTiling ChooseTiling(const GpuProductShape& shape, const loop::GpuModel& gpu) {
+GpuTiling ChooseTiling(const GpuProductShape& shape, const loop::GpuModel& gpu, Knobs& knobs) {
   const int64_t bytes = shape.operand.bytes();
   const bool uses_tensor_cores =
       gpu.is_ampere() && kForWarps[0].threads() <= gpu.max_threads() &&
       (shape.operand.is_half() || (shape.operand == kFloat32 && gpu.allows_tf32));
-  const auto& [large, medium, small] = uses_tensor_cores ? kForWarps : kForThreads;
+  const auto& tilings = uses_tensor_cores ? kForWarps : kForThreads;
+  const auto& [large, medium, small] = tilings;
   const auto suits = [&](const GpuTiling& each) {
     return IsFilled(shape, each) && each.threads() <= gpu.max_threads();
   };
@@ -59,19 +60,30 @@ GpuTiling ChooseTiling(const GpuProductShape& shape, const loop::GpuModel& gpu) 
   const bool is_busy = 2 * Blocks(shape, medium) * most_splits >= kEnoughBlocks;
   GpuTiling tile = suits(medium) && is_busy ? medium : small;
   if (bytes <= 4 && suits(large) && Blocks(shape, large) >= kEnoughBlocks) tile = large;
+  std::vector<int64_t> sides = {small.rows};
+  if (medium.threads() <= gpu.max_threads()) sides.push_back(medium.rows);
+  if (large.threads() <= gpu.max_threads() && bytes <= 4) sides.push_back(large.rows);
+  tile = *std::ranges::find(tilings, knobs.Choose("side", tile.rows, sides), &GpuTiling::rows);
   if (uses_tensor_cores)
     tile.depth = std::min(tile.depth * 2 / bytes, loop::RoundUp(shape.depth, 16));
 
   while (2 * StageBytes(tile, bytes) > gpu.shared_bytes() && tile.depth % 32 == 0) tile.depth /= 2;
-  if (gpu.is_ampere())
-    tile.stages = std::clamp<int64_t>(
-        std::min(kPipelineBytes, gpu.shared_bytes()) / StageBytes(tile, bytes), 2, 3);
+  if (gpu.is_ampere()) {
+    const int64_t stage = StageBytes(tile, bytes);
+    const int64_t own =
+        std::clamp<int64_t>(std::min(kPipelineBytes, gpu.shared_bytes()) / stage, 2, 3);
+    tile.stages = std::min(knobs.Choose("stages", own, {2, 3, 4}),
+                           std::max<int64_t>(gpu.shared_bytes() / stage, 2));
+  }
   if (!shape.is_open) {
-    const int64_t wanted = 2 * kEnoughBlocks / Blocks(shape, tile);
+    const int64_t blocks = Blocks(shape, tile);
+    const int64_t own =
+        blocks < kEnoughBlocks ? std::min(2 * kEnoughBlocks / blocks, most_splits) : 1;
+    std::vector<int64_t> options;
+    for (int64_t splits = 1; splits <= std::min(2 * most_splits, kMaxSplits); splits *= 2)
+      options.push_back(splits);
     const int64_t steps = CeilDivide(shape.depth, tile.depth);
-    const bool is_short = Blocks(shape, tile) < kEnoughBlocks;
-    tile.splits =
-        CeilDivide(steps, CeilDivide(steps, is_short ? std::min(wanted, most_splits) : 1));
+    tile.splits = CeilDivide(steps, CeilDivide(steps, knobs.Choose("splits", own, options)));
   }
   return tile;
 }

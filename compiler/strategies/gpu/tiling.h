@@ -7,6 +7,7 @@
 
 #include "base/dtype.h"
 #include "compiler/loop/gpu/model.h"
+#include "compiler/strategies/knobs.h"
 
 namespace tenon::strategies {
 
@@ -35,7 +36,7 @@ struct GpuTiling {
   int64_t splits = 1;  // The blocks that share the depth of one tile.
 };
 
-GpuTiling ChooseTiling(const GpuProductShape& shape, const loop::GpuModel& gpu);
+GpuTiling ChooseTiling(const GpuProductShape& shape, const loop::GpuModel& gpu, Knobs& knobs);
 
 }  // namespace tenon::strategies
 

@@ -1,0 +1,159 @@
+#include "compiler/ops/winograd.h"
+
+#include <cmath>
+#include <numbers>
+
+#include "compiler/ops/registry.h"
+
+namespace tenon::ops {
+namespace {
+
+using loop::Expr;
+using loop::Exprs;
+using Numbers = std::vector<double>;
+
+// Infinity is one more. These round several times less than the customary 0, ±1 and ±2.
+Numbers FinitePoints(int64_t side) {
+  constexpr double kRoot = std::numbers::sqrt2;
+  return side == 2 ? Numbers{0, 1, -1} : Numbers{0, kRoot / 2, -kRoot / 2, kRoot, -kRoot};
+}
+
+// The first `count` coefficients, from the lowest, of the polynomial that has these roots.
+Numbers PolynomialWith(const Numbers& roots, int64_t count) {
+  Numbers coefficients(count);
+  coefficients[0] = 1;
+  for (const double root : roots) {
+    for (int64_t i = count - 1; i >= 0; --i)
+      coefficients[i] = (i > 0 ? coefficients[i - 1] : 0) - root * coefficients[i];
+  }
+  // What cancels must be exactly 0, so that it costs nothing.
+  for (double& each : coefficients) each = std::abs(each) < 1e-9 ? 0 : each;
+  return coefficients;
+}
+
+// The coefficient of a point in Lagrange's interpolation.
+double ScaleOf(double point, const Numbers& others) {
+  double product = 1;
+  for (const double other : others) product *= point - other;
+  return 1 / product;
+}
+
+// The result's height or width.
+Expr Outputs(const Exprs& data, const graph::Ints& padding, int axis) {
+  return data[1 + axis] + (padding[axis] + padding[2 + axis] - (Winograd::kTaps - 1));
+}
+
+absl::StatusOr<graph::SymbolicType> Infer(const graph::TypeQuery& query) {
+  const graph::SymbolicType& data = query.arguments[0];
+  const graph::Ints& padding = query.attributes.List("padding");
+  return graph::SymbolicType{data.dtype,
+                             {data.shape[0], Outputs(data.shape, padding, 0),
+                              Outputs(data.shape, padding, 1), query.attributes.Int("columns")}};
+}
+
+te::Tensor TensorOf(const char* name, const Winograd::Matrix& matrix, DType dtype) {
+  const Exprs shape = {std::ssize(matrix), std::ssize(matrix[0])};
+  return te::Compute(name, shape, [&](const Exprs& index) {
+    Expr element = loop::Constant(dtype, 0);
+    int64_t position = 0;
+    for (const Numbers& row : matrix) {
+      for (const double number : row) {
+        element =
+            Select(Eq(FlatIndex(index, shape), position++), loop::Constant(dtype, number), element);
+      }
+    }
+    return element;
+  });
+}
+
+// The method in its plainest form. The fast one is in strategies/cpu/winograd.cc.
+te::Tensor Compute(const graph::ComputeQuery& query) {
+  const WinogradOperands operands(query.arguments, query.attributes);
+  const int64_t side = operands.transforms.side;
+  const int64_t span = operands.transforms.span;
+  const te::Tensor forth = TensorOf("forth", operands.transforms.input, query.dtype);
+  const te::Tensor back = TensorOf("back", operands.transforms.output, query.dtype);
+  const Expr& channels = operands.data->shape[3];
+  const Exprs& tiles = operands.tiles;
+  constexpr te::Reducer kSum = te::Reducer::kSum;
+
+  const te::Tensor points =
+      te::Reduce("points", {tiles[0], tiles[1], tiles[2], span, span, channels}, kSum, {span, span},
+                 [&](const Exprs& i, const Exprs& k) {
+                   return forth({i[3], k[0]}) * forth({i[4], k[1]}) *
+                          operands.Input({i[0], i[1], i[2]}, k[0], k[1], i[5]);
+                 });
+  const te::Tensor products =
+      te::Reduce("products", {tiles[0], tiles[1], tiles[2], span, span, query.shape[3]}, kSum,
+                 {channels}, [&](const Exprs& i, const Exprs& k) {
+                   return points({i[0], i[1], i[2], i[3], i[4], k[0]}) *
+                          operands.Weight(i[3] * span + i[4], k[0], i[5]);
+                 });
+  return te::Reduce(
+      query.name, query.shape, kSum, {span, span}, [&](const Exprs& i, const Exprs& k) {
+        return back({FloorMod(i[1], side), k[0]}) * back({FloorMod(i[2], side), k[1]}) *
+               products({i[0], FloorDiv(i[1], side), FloorDiv(i[2], side), k[0], k[1], i[3]});
+      });
+}
+
+}  // namespace
+
+Winograd::Winograd(int64_t side)
+    : side(side),
+      span(side + kTaps - 1),
+      weight(span, Numbers(kTaps)),
+      output(side, Numbers(span)) {
+  const Numbers points = FinitePoints(side);
+  for (size_t i = 0; i < points.size(); ++i) {
+    Numbers others = points;
+    std::erase(others, points[i]);
+    input.push_back(PolynomialWith(others, span));
+    for (int64_t tap = 0; tap < kTaps; ++tap)
+      weight[i][tap] = std::pow(points[i], tap) * ScaleOf(points[i], others);
+    for (int64_t row = 0; row < side; ++row) output[row][i] = std::pow(points[i], row);
+  }
+  // A polynomial's value at infinity is its highest coefficient.
+  input.push_back(PolynomialWith(points, span));
+  weight.back().back() = 1;
+  output.back().back() = 1;
+}
+
+WinogradOperands::WinogradOperands(const te::Tensors& arguments,
+                                   const graph::Attributes& attributes)
+    : transforms(attributes.Int("side")),
+      data(arguments[0]),
+      panels(arguments[1]),
+      padding(attributes.List("padding")),
+      tiles({data->shape[0]}) {
+  for (const int axis : {0, 1}) {
+    tiles.push_back(
+        FloorDiv(Outputs(data->shape, padding, axis) + (transforms.side - 1), transforms.side));
+  }
+}
+
+Expr WinogradOperands::Input(const Exprs& tile, const Expr& row, const Expr& column,
+                             const Expr& channel) const {
+  const Expr y = tile[1] * transforms.side + row - padding[0];
+  const Expr x = tile[2] * transforms.side + column - padding[1];
+  return IfThenElse(And(InRange(y, data->shape[1]), InRange(x, data->shape[2])),
+                    data({tile[0], y, x, channel}), loop::Constant(data->dtype, 0));
+}
+
+Expr WinogradOperands::Weight(const Expr& point, const Expr& input, const Expr& output) const {
+  const Expr& width = panels->shape[3];
+  return panels({point, FloorDiv(output, width), input, FloorMod(output, width)});
+}
+
+std::vector<graph::Op> WinogradOps() {
+  return {{
+      .name = kWinogradConv,
+      .arity = 2,
+      .fusion = graph::Fusion::kContraction,
+      .attributes = {{"side", 0, true}, {"padding", graph::Ints(), true}, {"columns", 0, true}},
+      .infer = Infer,
+      .compute = Compute,
+      .internal = true,
+  }};
+}
+
+}  // namespace tenon::ops

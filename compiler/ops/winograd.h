@@ -1,0 +1,62 @@
+// Winograd's convolution for 3x3 windows at a stride of 1.
+//
+// A tile of side x side outputs reads span x span inputs. Seen as polynomials, those inputs and the
+// weights are taken to span x span points, multiplied there, and brought back:
+//
+//   outputs = C ((A inputs A') * (B weights B')) C'
+//
+// Summed over the input channels, the products at each point are one matrix product. A side of 4
+// takes 36 multiplications in place of 144, and a side of 2 takes 16 in place of 36.
+
+#ifndef TENON_COMPILER_OPS_WINOGRAD_H_
+#define TENON_COMPILER_OPS_WINOGRAD_H_
+
+#include <cstdint>
+#include <string_view>
+#include <vector>
+
+#include "compiler/graph/attributes.h"
+#include "compiler/tensor/tensor.h"
+
+namespace tenon::ops {
+
+// It takes NHWC data, and the panels (see product.cc) of a matrix [inputs, outputs] for each point.
+inline constexpr std::string_view kWinogradConv = "winograd.conv2d";
+
+struct Winograd {
+  using Matrix = std::vector<std::vector<double>>;
+
+  static constexpr int64_t kTaps = 3;
+
+  // `side` is 2 or 4.
+  explicit Winograd(int64_t side);
+
+  int64_t points() const { return span * span; }
+
+  int64_t side;
+  int64_t span;
+  Matrix input;   // A: [span, span]
+  Matrix weight;  // B: [span, kTaps]
+  Matrix output;  // C: [side, span]
+};
+
+// The two operands of a call, as its tiles see them.
+struct WinogradOperands {
+  WinogradOperands(const te::Tensors& arguments, const graph::Attributes& attributes);
+
+  // One of the inputs of a tile, which is given as its image, row and column. It is 0 in the
+  // padding.
+  te::Expr Input(const te::Exprs& tile, const te::Expr& row, const te::Expr& column,
+                 const te::Expr& channel) const;
+  te::Expr Weight(const te::Expr& point, const te::Expr& input, const te::Expr& output) const;
+
+  Winograd transforms;
+  te::Tensor data;
+  te::Tensor panels;
+  graph::Ints padding;
+  te::Exprs tiles;  // How many images there are, and how many rows and columns of tiles in each.
+};
+
+}  // namespace tenon::ops
+
+#endif  // TENON_COMPILER_OPS_WINOGRAD_H_

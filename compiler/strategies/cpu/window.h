@@ -1,0 +1,21 @@
+// The loops of a window that keeps channels apart: a depthwise convolution or a pool.
+
+#ifndef TENON_COMPILER_STRATEGIES_CPU_WINDOW_H_
+#define TENON_COMPILER_STRATEGIES_CPU_WINDOW_H_
+
+#include "compiler/loop/stmt.h"
+#include "compiler/strategies/cpu/region.h"
+#include "compiler/strategies/knobs.h"
+#include "compiler/target/cpu_model.h"
+#include "compiler/tensor/tensor.h"
+
+namespace tenon::strategies {
+
+// Computes whole rows of `output`, which is a window operator and its epilogue. Null unless that is
+// a small window of this kind, over channels-last images of a known shape.
+loop::Stmt BuildChannelWindow(const te::Tensor& output, const Region& region, const CpuModel& cpu,
+                              Knobs& knobs);
+
+}  // namespace tenon::strategies
+
+#endif  // TENON_COMPILER_STRATEGIES_CPU_WINDOW_H_
