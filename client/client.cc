@@ -226,6 +226,10 @@ absl::StatusOr<std::vector<v1::RunnerStatus>> Client::ListRunners() const {
   return std::vector(response.runners().begin(), response.runners().end());
 }
 
+absl::Status Client::KeepSchedules(const v1::TuningRecords& records) const {
+  return Call<v1::KeepSchedulesResponse>(&Stub::KeepSchedules, records).status();
+}
+
 absl::StatusOr<std::string> Client::FetchBlob(const BlobId& id) const {
   std::string bytes;
   TENON_RETURN_IF_ERROR(Persist([&]() -> absl::Status {

@@ -43,6 +43,7 @@ class JobEvent;
 class JobResult;
 class ListRequest;
 class RunnerStatus;
+class TuningRecords;
 }  // namespace v1
 
 struct ClientOptions {
@@ -86,6 +87,8 @@ class Client {
   absl::StatusOr<v1::Job> Cancel(const std::string& job) const;
   absl::StatusOr<std::vector<v1::Job>> ListJobs(const v1::ListRequest& request) const;
   absl::StatusOr<std::vector<v1::RunnerStatus>> ListRunners() const;
+  // For the server's later compiles.
+  absl::Status KeepSchedules(const v1::TuningRecords& records) const;
 
   absl::StatusOr<std::string> FetchBlob(const BlobId& id) const;
   absl::StatusOr<std::vector<NamedTensor>> FetchOutputs(const v1::Execution& execution) const;

@@ -93,6 +93,7 @@ absl::StatusOr<v1::CompileSpec> MakeCompileSpec(const Model& model, const JobReq
   spec.set_no_cache(options.no_cache);
   spec.set_emit(options.emit);
   spec.set_precision(options.precision);
+  if (options.no_tuning) spec.mutable_tuning()->set_ignores_records(true);
   if (options.place_automatically) spec.mutable_placement()->set_automatic(true);
   for (const Pin& pin : options.pins) {
     v1::Pin& proto = *spec.mutable_placement()->add_pins();
@@ -127,7 +128,8 @@ absl::StatusOr<v1::JobSpec> MakeJobSpec(const Model& model, const JobRequest& re
     TENON_ASSIGN_OR_RETURN(*spec.mutable_compile(), MakeCompileSpec(model, request));
   } else if (request.kind == JobKind::kPlan || request.kind == JobKind::kDiff) {
     return NoGraph();
-  } else if (request.compile == CompileOptions()) {
+  } else if (request.compile == CompileOptions() ||
+             (request.against && request.against->source != nullptr)) {
     *spec.mutable_artifact() = ToProto(model.blobs.front().id);
   } else {
     return InputError("the model is already compiled, so it takes no targets, shapes or other ",
@@ -138,14 +140,19 @@ absl::StatusOr<v1::JobSpec> MakeJobSpec(const Model& model, const JobRequest& re
   AddTensors(request.inputs, *spec.mutable_inputs(), blobs);
   spec.set_seed(request.seed);
   spec.set_threads(request.threads);
-  if (request.kind == JobKind::kCheck) {
+  if (request.kind == JobKind::kCheck || request.kind == JobKind::kBench) {
     AddTensors(request.expected, *spec.mutable_check()->mutable_expected(), blobs);
     if (request.records) spec.mutable_check()->set_records(true);
     if (request.rtol) spec.mutable_check()->set_rtol(*request.rtol);
     if (request.atol) spec.mutable_check()->set_atol(*request.atol);
   }
-  if (request.kind == JobKind::kBench || request.profile)
+  if (request.kind == JobKind::kBench || request.profile) {
     spec.mutable_bench()->set_profile(request.profile);
+    spec.mutable_bench()->set_cold_caches(request.cold_caches);
+    spec.mutable_bench()->set_skips_check(request.skips_check);
+    spec.mutable_bench()->set_min_time_ms(
+        std::min<int64_t>(absl::ToInt64Milliseconds(request.min_time), UINT32_MAX));
+  }
   if (request.kind == JobKind::kPlan) {
     spec.mutable_plan()->set_form(ToProto(request.plan.form));
     spec.mutable_plan()->set_explain(request.plan.explain);
@@ -154,7 +161,16 @@ absl::StatusOr<v1::JobSpec> MakeJobSpec(const Model& model, const JobRequest& re
   if (request.kind == JobKind::kDiff) {
     if (!request.against) return InputError("a diff needs a second model");
     if (request.against->source == nullptr) return NoGraph();
-    TENON_ASSIGN_OR_RETURN(*spec.mutable_against(), MakeCompileSpec(*request.against, request));
+  }
+  if (request.against && (request.kind == JobKind::kDiff || request.kind == JobKind::kBench)) {
+    if (request.against->source == nullptr) {
+      *spec.mutable_against_artifact() = ToProto(request.against->blobs.front().id);
+    } else {
+      TENON_ASSIGN_OR_RETURN(*spec.mutable_against(), MakeCompileSpec(*request.against, request));
+      // It gets the first's, as the server resolves them.
+      if (request.kind == JobKind::kBench && spec.has_compile())
+        spec.mutable_against()->clear_targets();
+    }
     blobs.insert(blobs.end(), request.against->blobs.begin(), request.against->blobs.end());
   }
 

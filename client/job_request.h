@@ -43,6 +43,7 @@ struct CompileOptions {
   bool place_automatically = false;
   std::vector<Pin> pins;  // Of several that match a node, the last counts.
   std::string precision;  // "float16", "bfloat16" or "tf32". Empty for float32.
+  bool no_tuning = false;
 
   bool operator==(const CompileOptions&) const = default;
 };
@@ -64,7 +65,7 @@ struct JobRequest {
   uint64_t seed = 0;
   uint32_t threads = 0;  // 0 for all.
 
-  // For a check. With nothing expected, it compares with the float64 reference.
+  // For a check or a benchmark. With nothing expected, it compares with the float64 reference.
   std::vector<NamedTensor> expected;
   std::optional<double> rtol;
   std::optional<double> atol;
@@ -75,7 +76,7 @@ struct JobRequest {
   // For a plan.
   PlanOptions plan;
 
-  // For a diff: the second model. `compile` serves both.
+  // For a diff or a benchmark: the second model. `compile` serves both.
   std::optional<Model> against;
 
   // Which runners may take the job.
@@ -88,6 +89,11 @@ struct JobRequest {
   bool emulate = false;  // Lets an emulated GPU take the job.
   int32_t priority = 0;
   bool records = false;  // See CheckSettings.records.
+
+  // For a benchmark.
+  bool cold_caches = false;
+  bool skips_check = false;
+  absl::Duration min_time;  // Zero to go on until the result is precise.
 };
 
 // The request as the server takes it, with small tensors in place. Adds the blobs that it names to

@@ -116,8 +116,11 @@ absl::Status Serve(const ServerOptions& options,
 
   JobStore store(std::move(database));
   Journal journal(store);
+  const TuningFile tuning = TuningFile::In(options.data_folder);
+  Scheduler::Options scheduling = options.scheduler;
+  scheduling.tuning_revision = [&tuning] { return tuning.Revision(); };
   Scheduler scheduler(
-      options.scheduler, journal, *blobs, std::move(cache),
+      scheduling, journal, *blobs, std::move(cache),
       ShareCompiles(
           StartWorkerPool({.worker_arguments = {kWorkerCommand, "--", options.data_folder},
                            .workers = options.workers,
@@ -125,12 +128,12 @@ absl::Status Serve(const ServerOptions& options,
                            .memory_limit = options.worker_memory}),
           *blobs));
   if (!store.is_shared()) TENON_RETURN_IF_ERROR(scheduler.Recover());
-  Upkeep upkeep({options.scheduler.lease, options.blobs.limit, options.keep_jobs}, scheduler,
-                journal, *blobs);
+  Upkeep upkeep({options.scheduler.lease, options.blobs.limit, options.keep_jobs, tuning},
+                scheduler, journal, *blobs);
 
-  const std::unique_ptr<grpc::Service> services[] = {MakeBlobService(*gate, *blobs),
-                                                     MakeJobService(*gate, scheduler, journal),
-                                                     MakeRunnerService(*gate, scheduler)};
+  const std::unique_ptr<grpc::Service> services[] = {
+      MakeBlobService(*gate, *blobs), MakeJobService(*gate, scheduler, journal, tuning),
+      MakeRunnerService(*gate, scheduler)};
   std::atomic<bool> is_stopping = false;
   std::unique_ptr<Monitor> monitor;
   if (!options.http.empty()) {

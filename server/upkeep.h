@@ -11,6 +11,7 @@
 #include "absl/status/status.h"
 #include "absl/time/time.h"
 #include "base/eviction.h"
+#include "compiler/tuning_records.h"
 
 namespace tenon {
 
@@ -27,6 +28,7 @@ class Upkeep {
     absl::Duration lease;
     StoreLimit store_limit;
     absl::Duration keep_jobs;
+    TuningFile tuning;
   };
 
   Upkeep(const Options& options, Scheduler& scheduler, Journal& journal, BlobStore& blobs);
@@ -40,6 +42,7 @@ class Upkeep {
   void Every(absl::Duration interval, std::function<void()> task);
   void Sweep();
   void Announce();
+  void FetchSchedules();
   void Listen(const std::stop_token& stop);
 
   const Options options_;
@@ -51,6 +54,7 @@ class Upkeep {
   absl::Status health_;
   std::atomic<bool> has_offer_ = false;
   absl::Time next_claim_;
+  int64_t known_schedules_ = 0;
   std::vector<std::jthread> threads_;
 };
 

@@ -60,3 +60,13 @@ def test_a_server_keeps_its_jobs(programs, stored, tmp_path):
         assert job["state"] == "done"
         farm.json("watch", job["job"], "-o", tmp_path / "outputs.npz")
     require_agreement(dict(np.load(tmp_path / "outputs.npz")), EXPECTED, 1e-6)
+
+
+@each_stored("tuning.pb")
+def test_a_server_uses_its_tuned_schedules(programs, stored, tmp_path):
+    (tmp_path / "server").mkdir()
+    shutil.copyfile(stored, tmp_path / "server/tuning.pb")
+    model, target = stored.with_name("model.pb"), "--target=llvm -mcpu=x86-64-v2"
+    with start_farm(programs, tmp_path) as farm:
+        assert list(farm.json("compile", model, target)["tuned"].values()) == ["depth=4"]
+        require_agreement(run_tenon(farm, model, {"ids": IDS}, target), EXPECTED, 1e-6)

@@ -29,17 +29,19 @@ cc_library(
 cc_library(
     name = "reports",
     srcs = [
+        "bench/report.cc",
         "check/junit.cc",
         "check/report.cc",
         "check/result.cc",
         "module_forms.cc",
-        "profile_tables.cc",
-        "profile_tables.h",
         "progress_display.cc",
         "reports.cc",
         "text_layout.cc",
+        "traffic_table.cc",
+        "traffic_table.h",
     ],
     hdrs = [
+        "bench/report.h",
         "check/report.h",
         "check/result.h",
         "json.h",
@@ -60,9 +62,21 @@ cc_library(
     ],
 )
 
+cc_library(
+    name = "search",
+    srcs = ["bench/search.cc"],
+    hdrs = ["bench/search.h"],
+    deps = [
+        "//base:status",
+        "//proto:compile",
+    ],
+)
+
 cc_binary(
     name = "tenon",
     srcs = [
+        "bench/tune.cc",
+        "bench/tune.h",
         "check/command.cc",
         "check/command.h",
         "check/divergence.cc",
@@ -81,6 +95,7 @@ cc_binary(
     deps = [
         ":arguments",
         ":reports",
+        ":search",
         "//base/formats:gpu_library",
         "//base/process",
         "//client",
@@ -90,10 +105,14 @@ cc_binary(
 cc_test(
     name = "cli_test",
     size = "small",
-    srcs = ["cli_test.cc"],
+    srcs = [
+        "bench/search_test.cc",
+        "cli_test.cc",
+    ],
     deps = [
         ":arguments",
         ":reports",
+        ":search",
         "//base:testing",
         "@toolchain//:gtest_main",
     ],

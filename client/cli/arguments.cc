@@ -138,6 +138,8 @@ void AddCompileFlags(CLI::App& app, Arguments& arguments) {
             "Compute a float32 model in less: float16, bfloat16 or tf32")
       ->type_name("P");
   app.add_flag("--no-cache", request.compile.no_cache, "Compile every kernel afresh");
+  app.add_flag("--no-tuning", request.compile.no_tuning,
+               "Use none of the schedules that tuning found");
   app.add_flag("--emulate", request.emulate, "Let an emulated GPU take the job");
   AddParsed(app, "--runner", request.runner, ParseText, "The name that the runner must have")
       ->type_name("NAME");
@@ -158,6 +160,14 @@ void AddSeed(CLI::App& app, JobRequest& request) {
 
 CLI::Option* AddOutput(CLI::App& app, Arguments& arguments, const std::string& help) {
   return app.add_option("-o,--output", arguments.output, help)->type_name("FILE");
+}
+
+void AddExpectations(CLI::App& app, Arguments& arguments) {
+  JobRequest& request = arguments.request;
+  AddRepeated(app, "--expect", arguments.expected_files, "The expected outputs")
+      ->type_name("[NAME=]FILE");
+  AddParsed(app, "--rtol", request.rtol, ParseTolerance, "The relative tolerance")->type_name("R");
+  AddParsed(app, "--atol", request.atol, ParseTolerance, "The absolute tolerance")->type_name("A");
 }
 
 void AddJobCommands(CLI::App& app, Arguments& arguments) {
@@ -187,12 +197,7 @@ void AddJobCommands(CLI::App& app, Arguments& arguments) {
   AddCompileFlags(check, arguments);
   AddThreads(check, request);
   AddSeed(check, request);
-  AddRepeated(check, "--expect", arguments.expected_files, "The expected outputs")
-      ->type_name("[NAME=]FILE");
-  AddParsed(check, "--rtol", request.rtol, ParseTolerance, "The relative tolerance")
-      ->type_name("R");
-  AddParsed(check, "--atol", request.atol, ParseTolerance, "The absolute tolerance")
-      ->type_name("A");
+  AddExpectations(check, arguments);
   AddRepeated(check, "--each-target", arguments.each_target,
               "Check every case once for each of these")
       ->type_name("TARGET")
@@ -209,13 +214,42 @@ void AddJobCommands(CLI::App& app, Arguments& arguments) {
       .add_flag("--record", request.records,
                 "Write each folder's inputs, and the reference's outputs")
       ->excludes("--detach", "--expect");
+}
+
+void AddTimingCommands(CLI::App& app, Arguments& arguments) {
+  JobRequest& request = arguments.request;
 
   CLI::App& bench = AddCommand(app, arguments, Command::kBench, "bench", "Time a model");
   AddModel(bench, arguments);
   AddCompileFlags(bench, arguments);
   AddThreads(bench, request);
   AddSeed(bench, request);
-  bench.add_flag("--profile", request.profile, "Time each kernel too");
+  bench.add_flag("--profile", request.profile, "Time each kernel too, beside its device's limits");
+  AddParsed(bench, "--against", arguments.against, ParseText,
+            "Say whether MODEL is faster or slower than this one")
+      ->type_name("MODEL");
+  AddParsed(bench, "--trace", arguments.trace, ParseText, "Write one call as a trace for Perfetto")
+      ->type_name("FILE")
+      ->excludes("--detach");
+  bench.add_flag("--cold", request.cold_caches, "Empty the device's caches before each call");
+  AddParsed(bench, "--min-time", request.min_time, ParseDuration,
+            "Take samples for this long; by default, until the median is known to 1%")
+      ->type_name("DURATION");
+  AddExpectations(bench, arguments);
+  bench.add_flag("--no-check", request.skips_check, "Do not check the outputs")
+      ->excludes("--expect", "--rtol", "--atol");
+
+  CLI::App& tune = AddCommand(app, arguments, Command::kTune, "tune",
+                              "Search for faster schedules, which later compiles then use");
+  AddModel(tune, arguments);
+  tune.get_option("MODEL")->description("An .onnx file, or a module as .rly, .pb or .txtpb");
+  AddCompileFlags(tune, arguments);
+  for (const char* flag : {"--detach", "--emulate", "--no-cache", "--no-tuning"})
+    tune.remove_option(tune.get_option(flag));
+  AddThreads(tune, request);
+  AddSeed(tune, request);
+  AddParsed(tune, "--budget", arguments.budget, ParseDuration, "How long to search; by default, 2m")
+      ->type_name("DURATION");
 }
 
 void AddGraphCommands(CLI::App& app, Arguments& arguments) {
@@ -317,6 +351,7 @@ std::variant<Arguments, ExitStatus> ParseArguments(std::vector<std::string> word
   app.failure_message(DescribeMistake);
   app.get_formatter()->column_width(32);
   AddJobCommands(app, arguments);
+  AddTimingCommands(app, arguments);
   AddGraphCommands(app, arguments);
   AddFarmCommands(app, arguments);
   AddTokenCommands(app, arguments);

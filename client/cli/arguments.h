@@ -20,6 +20,7 @@ enum class Command : uint8_t {
   kRun,
   kCheck,
   kBench,
+  kTune,
   kPlan,
   kDiff,
   kJobs,
@@ -52,6 +53,12 @@ struct Arguments {
   std::string baseline;
   std::string junit;
   std::string shrink;
+
+  // For a benchmark. The paths are empty for none.
+  std::string against;
+  std::string trace;
+
+  absl::Duration budget = absl::Minutes(2);  // For tuning.
 
   // For the commands that find jobs. `jobs` also selects by request.tags.
   std::string job;

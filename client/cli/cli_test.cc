@@ -8,6 +8,7 @@
 #include "base/formats/tensor_file.h"
 #include "base/testing.h"
 #include "client/cli/arguments.h"
+#include "client/cli/bench/report.h"
 #include "client/cli/check/cases.h"
 #include "client/cli/check/report.h"
 #include "client/cli/flag_values.h"
@@ -187,8 +188,8 @@ TEST(Reports, GiveTheFieldsThatStay) {
   const Report bench = BenchReport("j", execution);
   EXPECT_THAT(bench.json, StartsWith(R"({"job":"j","runner":"r",)"));
   EXPECT_THAT(bench.json, HasSubstr(R"("emulated":false,"threads":2,)"));
-  EXPECT_THAT(bench.json, EndsWith(R"("samples":9,"median_ms":2.0,"min_ms":1.0,"p95_ms":4.0,)"
-                                   R"("ci95_ms":[1.5,2.5]})"));
+  EXPECT_THAT(bench.json, HasSubstr(R"("samples":9,"median_ms":2.0,"min_ms":1.0,"p95_ms":4.0,)"
+                                    R"("ci95_ms":[1.5,2.5],)"));
 
   const Report run = RunReport("j", execution, {{"a\"b", Tensor::FromInts({kInt8, {}}, {-3})}});
   EXPECT_THAT(run.json, EndsWith(R"("outputs":[{"name":"a\"b","dtype":"int8","shape":[]}]})"));

@@ -7,12 +7,15 @@
 #include <vector>
 
 #include "absl/time/clock.h"
+#include "base/file.h"
 #include "base/formats/gpu_library.h"
 #include "base/formats/manifest.h"
 #include "base/formats/tensor_file.h"
 #include "base/formats/user_file.h"
 #include "base/status.h"
 #include "base/tensor_proto.h"
+#include "client/cli/bench/report.h"
+#include "client/cli/bench/tune.h"
 #include "client/cli/check/command.h"
 #include "client/cli/graph_commands.h"
 #include "client/cli/reports.h"
@@ -52,14 +55,28 @@ absl::StatusOr<Report> FinishRun(const Client& client, const std::string& job,
   return RunReport(job, execution, outputs);
 }
 
-// Waits for a compile, a run or a benchmark, saves what it gave to `output`, and reports it.
+absl::StatusOr<Report> FinishBench(const std::string& job, v1::Execution execution,
+                                   const Arguments& arguments) {
+  if (!arguments.trace.empty() && execution.has_bench()) {
+    TENON_RETURN_IF_ERROR(WriteFile(arguments.trace, TraceOf(execution.bench())));
+    if (!arguments.request.profile) {
+      v1::BenchResult& bench = *execution.mutable_bench();
+      bench.clear_profile();
+      if (bench.has_comparison()) bench.mutable_comparison()->mutable_against()->clear_profile();
+    }
+  }
+  return BenchReport(job, execution);
+}
+
+// Waits for a compile, a run or a benchmark, saves what it gave, and reports it.
 absl::StatusOr<Report> Finish(Farm& farm, JobKind kind, const std::string& job,
-                              const std::string& output) {
+                              const Arguments& arguments) {
+  const std::string& output = arguments.output;
   TENON_ASSIGN_OR_RETURN(const Client* client, farm.client());
   TENON_ASSIGN_OR_RETURN(const v1::JobResult result, farm.Wait(job));
   if (kind == JobKind::kCompile) return FinishCompile(*client, job, result.compile(), output);
   if (kind == JobKind::kRun) return FinishRun(*client, job, result.execution(), output);
-  return BenchReport(job, result.execution());
+  return FinishBench(job, result.execution(), arguments);
 }
 
 absl::StatusOr<std::string> GpuSourceOf(const Model& model, const std::string& stage) {
@@ -98,7 +115,7 @@ absl::StatusOr<Report> DescribeArtifact(const Model& model, const Arguments& arg
 absl::StatusOr<Report> DoJob(JobKind kind, const Arguments& arguments, Farm& farm) {
   const std::string& path = arguments.models[0];
   farm.progress().Begin(std::filesystem::path(path).filename());
-  TENON_ASSIGN_OR_RETURN(const MetaTable meta, ReadMeta(arguments.meta, arguments.models));
+  TENON_ASSIGN_OR_RETURN(const MetaTable meta, ReadMeta(arguments.meta, {path, arguments.against}));
   TENON_ASSIGN_OR_RETURN(const Model model, LoadModel(path, meta));
   if (kind == JobKind::kCompile && model.manifest) return DescribeArtifact(model, arguments);
   TENON_RETURN_IF_ERROR(CheckOutputPath(kind, arguments.output));
@@ -106,9 +123,17 @@ absl::StatusOr<Report> DoJob(JobKind kind, const Arguments& arguments, Farm& far
   JobRequest request = arguments.request;
   request.kind = kind;
   TENON_ASSIGN_OR_RETURN(request.inputs, ReadInputs(arguments.input_files, model));
+  TENON_ASSIGN_OR_RETURN(request.expected, ReadExpected(arguments.expected_files, model));
+  if (!arguments.against.empty()) {
+    TENON_ASSIGN_OR_RETURN(request.against, LoadModel(arguments.against, meta));
+  }
+  if (!arguments.trace.empty()) {
+    TENON_RETURN_IF_ERROR(CheckWritable(arguments.trace));
+    request.profile = true;
+  }
   TENON_ASSIGN_OR_RETURN(const std::string job, farm.Submit(model, request));
   if (request.detached) return DetachedReport(job);
-  return Finish(farm, kind, job, arguments.output);
+  return Finish(farm, kind, job, arguments);
 }
 
 absl::StatusOr<JobKind> KindOf(const v1::Job& job) {
@@ -130,7 +155,7 @@ absl::StatusOr<Report> Watch(const Arguments& arguments, Farm& farm) {
   TENON_RETURN_IF_ERROR(CheckOutputPath(kind, arguments.output));
   if (kind == JobKind::kDiff) return FinishDiff(job.id(), farm);
   if (kind == JobKind::kCheck) return WatchCheck(arguments, farm);
-  return Finish(farm, kind, job.id(), arguments.output);
+  return Finish(farm, kind, job.id(), arguments);
 }
 
 absl::StatusOr<Report> ShowJob(const Arguments& arguments, Farm& farm) {
@@ -200,6 +225,8 @@ absl::StatusOr<Report> Dispatch(const Arguments& arguments, Farm& farm) {
       return Check(arguments, farm);
     case Command::kBench:
       return DoJob(JobKind::kBench, arguments, farm);
+    case Command::kTune:
+      return Tune(arguments, farm);
     case Command::kPlan:
       return Plan(arguments, farm);
     case Command::kDiff:

@@ -6,7 +6,7 @@
 #include <string>
 
 #include "nlohmann/json.hpp"
-#include "tenon/v1/tensor.pb.h"
+#include "tenon/v1/job.pb.h"
 
 namespace tenon::cli {
 
@@ -26,6 +26,16 @@ Json ArrayOf(const Range& values) {
 
 inline Json TensorJson(const std::string& name, const v1::TensorType& type) {
   return {{"name", name}, {"dtype", type.dtype()}, {"shape", ArrayOf(type.shape())}};
+}
+
+inline Json ExecutionJson(const std::string& job, const v1::Execution& execution) {
+  return {{"job", job},
+          {"runner", execution.runner()},
+          {"device", execution.device()},
+          {"emulated", execution.emulated()},
+          {"threads", execution.threads()},
+          {"load_ms", execution.load_ms()},
+          {"peak_resident_bytes", execution.peak_resident_bytes()}};
 }
 
 }  // namespace tenon::cli

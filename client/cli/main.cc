@@ -72,6 +72,7 @@ ClientOptions FarmFor(const Arguments& arguments) {
       .private_runner = arguments.command != Command::kPlan && arguments.command != Command::kDiff,
       .private_gpus = arguments.command == Command::kRunners ||
                       std::ranges::any_of(arguments.models, is_artifact) ||
+                      is_artifact(arguments.against) ||
                       std::ranges::any_of(arguments.each_target, is_not_cpu) ||
                       std::ranges::any_of(arguments.request.compile.targets, is_not_cpu)};
 }

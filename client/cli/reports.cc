@@ -13,8 +13,8 @@
 #include "base/formats/manifest.h"
 #include "client/cli/json.h"
 #include "client/cli/module_forms.h"
-#include "client/cli/profile_tables.h"
 #include "client/cli/text_layout.h"
+#include "client/cli/traffic_table.h"
 
 namespace tenon::cli {
 namespace {
@@ -50,16 +50,6 @@ Json DescribePorts(const google::protobuf::RepeatedPtrField<v1::Port>& ports, co
     rows.push_back({role, text});
   }
   return json;
-}
-
-Json ExecutionJson(const std::string& job, const v1::Execution& execution) {
-  return {{"job", job},
-          {"runner", execution.runner()},
-          {"device", execution.device()},
-          {"emulated", execution.emulated()},
-          {"threads", execution.threads()},
-          {"load_ms", execution.load_ms()},
-          {"peak_resident_bytes", execution.peak_resident_bytes()}};
 }
 
 std::string Preview(const Tensor& tensor) {
@@ -168,6 +158,11 @@ Report CompileReport(const std::string& job, const v1::CompileResult& result,
   rows.push_back({"memory", absl::StrCat(FormatBytes(manifest.prepared_bytes()), " of weights, ",
                                          FormatBytes(manifest.arena_bytes()), " of arena")});
   rows.push_back({"kernels", absl::StrCat(result.kernels())});
+  json["tuned"] = Json::object();
+  for (const v1::Kernel& kernel : manifest.kernels()) {
+    if (!kernel.schedule().empty()) json["tuned"][kernel.symbol()] = kernel.schedule();
+  }
+  if (!json["tuned"].empty()) rows.push_back({"tuned", Counted(json["tuned"].size(), "kernel")});
   if (!job.empty()) {
     json["job"] = job;
     rows.push_back({"compiled", absl::StrCat(Counted(result.kernels_compiled(), "kernel"), " in ",
@@ -198,34 +193,6 @@ Report RunReport(const std::string& job, const v1::Execution& execution,
   std::string text = FormatTable(rows);
   if (execution.emulated()) text += "(on an emulated GPU)\n";
   if (!execution.traffic().empty()) absl::StrAppend(&text, "\n", FormatTraffic(execution));
-  return {text, Dump(json)};
-}
-
-Report BenchReport(const std::string& job, const v1::Execution& execution) {
-  const v1::BenchResult& bench = execution.bench();
-  Json json = ExecutionJson(job, execution);
-  json.update({{"samples", bench.samples()},
-               {"median_ms", bench.median_ms()},
-               {"min_ms", bench.min_ms()},
-               {"p95_ms", bench.p95_ms()},
-               {"ci95_ms", {bench.ci95_low_ms(), bench.ci95_high_ms()}}});
-  std::string text = FormatTable({
-      {"median", absl::StrCat(FormatMilliseconds(bench.median_ms()),
-                              " (95% interval: ", FormatMilliseconds(bench.ci95_low_ms()), " to ",
-                              FormatMilliseconds(bench.ci95_high_ms()), ")")},
-      {"min", FormatMilliseconds(bench.min_ms())},
-      {"p95", FormatMilliseconds(bench.p95_ms())},
-      {"samples", absl::StrCat(bench.samples())},
-      {"runner", absl::StrCat(execution.runner(), ", ", execution.device(), ", ",
-                              Counted(execution.threads(), "thread"), ", peak memory ",
-                              FormatBytes(execution.peak_resident_bytes()))},
-  });
-  for (const v1::KernelTime& launch : bench.profile()) {
-    json["profile"].push_back({{"kernel", launch.symbol()},
-                               {"origin", launch.origin()},
-                               {"median_ms", launch.median_ms()}});
-  }
-  if (!bench.profile().empty()) absl::StrAppend(&text, "\n", FormatProfile(bench));
   return {text, Dump(json)};
 }
 

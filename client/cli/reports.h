@@ -28,7 +28,6 @@ Report CompileReport(const std::string& job, const v1::CompileResult& result,
                      const v1::Manifest& manifest, const std::string& emitted);
 Report RunReport(const std::string& job, const v1::Execution& execution,
                  const std::vector<NamedTensor>& outputs);
-Report BenchReport(const std::string& job, const v1::Execution& execution);
 
 // The text is whichever of the two is given, with an explanation as comments after a module, or
 // else a summary.

@@ -93,6 +93,7 @@ absl::Status TaskRunner::Fetch(const v1::Task& task, const std::stop_token& stop
                                ProgressListener on_progress) {
   std::vector<BlobId> artifacts = {FromProto(task.artifact())};
   if (task.has_reference()) artifacts.push_back(FromProto(task.reference()));
+  if (task.has_against()) artifacts.push_back(FromProto(task.against()));
   if (task.has_plain()) artifacts.push_back(FromProto(task.plain()));
 
   std::vector<BlobId> missing;

@@ -10,6 +10,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
@@ -90,6 +91,12 @@ class Device {
 
   // That of the work which has ended since the last call. Only an emulator counts it.
   virtual Traffic TakeTraffic() { return {}; }
+
+  // The float32 operations a second that it does at best, measured now. 0 if it cannot tell.
+  virtual double MeasurePeakFlops() { return 0; }
+
+  // What slows it at this moment, as far as its driver says, for people.
+  virtual std::vector<std::string> Disturbances() { return {}; }
 };
 
 }  // namespace tenon::runner

@@ -6,7 +6,6 @@ package(default_visibility = [
 cc_library(
     name = "executor",
     srcs = [
-        "benchmark.cc",
         "binding.cc",
         "compare.cc",
         "executor.cc",
@@ -15,7 +14,6 @@ cc_library(
         "verdict.cc",
     ],
     hdrs = [
-        "benchmark.h",
         "binding.h",
         "compare.h",
         "executor.h",
@@ -30,6 +28,7 @@ cc_library(
         "//base/process",
         "//base/rpc:error_proto",
         "//proto:runner_service",
+        "//runner/bench",
         "//runner/devices:discovery",
         "//runner/devices/cpu",
         "//runner/vm",

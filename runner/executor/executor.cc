@@ -1,5 +1,6 @@
 #include "runner/executor/executor.h"
 
+#include <algorithm>
 #include <cmath>
 #include <fstream>
 #include <optional>
@@ -13,9 +14,9 @@
 #include "base/rpc/error_proto.h"
 #include "base/status.h"
 #include "base/tensor_proto.h"
+#include "runner/bench/benchmark.h"
 #include "runner/devices/discovery.h"
 #include "runner/devices/gpu.h"
-#include "runner/executor/benchmark.h"
 #include "runner/executor/binding.h"
 #include "runner/executor/compare.h"
 #include "runner/executor/verdict.h"
@@ -56,6 +57,14 @@ absl::StatusOr<std::vector<NamedTensor>> ReadTensors(
     tensors.push_back({proto.name(), *std::move(tensor)});
   }
   return tensors;
+}
+
+absl::StatusOr<std::vector<Tensor>> InputsFor(const Model& model, const v1::Task& task,
+                                              const BlobFolder& blobs) {
+  TENON_ASSIGN_OR_RETURN(std::vector<NamedTensor> given, ReadTensors(task.inputs(), blobs));
+  std::optional<uint64_t> seed;
+  if (task.kind() != v1::JOB_KIND_RUN || task.generates_inputs()) seed = task.seed();
+  return BindInputs(model.signature().inputs, std::move(given), seed);
 }
 
 absl::StatusOr<Tolerances> ReadTolerances(const v1::CheckSettings& settings) {
@@ -115,11 +124,12 @@ absl::Status WriteTensors(const std::vector<Port>& ports, const std::vector<Tens
 // Calls the model again, on the inputs that it has.
 absl::Status CountTraffic(Model& model, v1::Execution& execution) {
   TENON_ASSIGN_OR_RETURN(const std::vector<LaunchTime> launches, model.Profile());
-  for (const auto& [kernel, launch, seconds, traffic] : launches) {
+  for (const LaunchTime& time : launches) {
+    const Traffic& traffic = time.traffic;
     if (traffic.transactions == 0) continue;  // It ran on the processor.
     v1::KernelTraffic& counts = *execution.add_traffic();
-    counts.set_symbol(kernel->symbol);
-    counts.set_origin(absl::StrJoin(launch->origins, ", "));
+    counts.set_symbol(time.kernel->symbol);
+    counts.set_origin(absl::StrJoin(time.launch->origins, ", "));
     counts.set_transactions(traffic.transactions);
     counts.set_least_transactions(traffic.least_transactions);
     counts.set_shared_requests(traffic.shared_requests);
@@ -147,11 +157,7 @@ absl::StatusOr<v1::Execution> Executor::Execute(const v1::Task& task) {
   }
 
   TENON_ASSIGN_OR_RETURN(Model* const model, Load(task.artifact(), execution));
-  TENON_ASSIGN_OR_RETURN(std::vector<NamedTensor> given, ReadTensors(task.inputs(), blobs_));
-  std::optional<uint64_t> seed;
-  if (task.kind() != v1::JOB_KIND_RUN || task.generates_inputs()) seed = task.seed();
-  TENON_ASSIGN_OR_RETURN(const std::vector<Tensor> inputs,
-                         BindInputs(model->signature().inputs, std::move(given), seed));
+  TENON_ASSIGN_OR_RETURN(const std::vector<Tensor> inputs, InputsFor(*model, task, blobs_));
   switch (task.kind()) {
     case v1::JOB_KIND_RUN:
       TENON_RETURN_IF_ERROR(Run(*model, inputs, execution));
@@ -166,25 +172,28 @@ absl::StatusOr<v1::Execution> Executor::Execute(const v1::Task& task) {
     default:
       return Unsupported("this runner cannot do a job of kind ", task.kind());
   }
-  execution.set_peak_resident_bytes(PeakResidentBytes());
+  if (execution.peak_resident_bytes() == 0) execution.set_peak_resident_bytes(PeakResidentBytes());
   return execution;
 }
 
 absl::StatusOr<Model*> Executor::Load(const v1::BlobRef& artifact, v1::Execution& execution) {
-  const BlobId id = FromProto(artifact);
-  return models_.Get(id, [&]() -> absl::StatusOr<Model> {
+  return models_.Get(FromProto(artifact), [&] {
     on_stage_("load");
     const absl::Time start = absl::Now();
-    TENON_ASSIGN_OR_RETURN(const MappedFile file, blobs_.Read(id));
-    TENON_ASSIGN_OR_RETURN(const v1::Manifest manifest, ParseManifest(file.bytes()));
-    TENON_RETURN_IF_ERROR(CheckFits(manifest, cpu_->description()));
-    std::vector<Device*> devices = {cpu_.get()};
-    if (gpu_ != nullptr) devices.push_back(gpu_.get());
-    absl::StatusOr<Model> model = Model::Load(manifest, blobs_, devices);
+    absl::StatusOr<Model> model = LoadAfresh(artifact);
     execution.set_load_ms(execution.load_ms() + absl::ToDoubleMilliseconds(absl::Now() - start));
     on_stage_("run");
     return model;
   });
+}
+
+absl::StatusOr<Model> Executor::LoadAfresh(const v1::BlobRef& artifact) {
+  TENON_ASSIGN_OR_RETURN(const MappedFile file, blobs_.Read(FromProto(artifact)));
+  TENON_ASSIGN_OR_RETURN(const v1::Manifest manifest, ParseManifest(file.bytes()));
+  TENON_RETURN_IF_ERROR(CheckFits(manifest, cpu_->description()));
+  std::vector<Device*> devices = {cpu_.get()};
+  if (gpu_ != nullptr) devices.push_back(gpu_.get());
+  return Model::Load(manifest, blobs_, devices);
 }
 
 absl::Status Executor::Run(Model& model, const std::vector<Tensor>& inputs,
@@ -264,8 +273,54 @@ absl::Status Executor::Bench(Model& model, const std::vector<Tensor>& inputs, co
                              v1::Execution& execution) {
   TENON_RETURN_IF_ERROR(model.Bind(inputs));
   on_stage_("bench");
-  TENON_ASSIGN_OR_RETURN(*execution.mutable_bench(), Benchmark(model, task.bench()));
+  TENON_ASSIGN_OR_RETURN(*execution.mutable_bench(),
+                         task.has_against() ? BenchAgainst(inputs, task)
+                                            : Benchmark(model, {task.bench(), *cpu_, gpu_.get()}));
+  // The check comes last, so that the reference's memory and time do not count as the model's.
+  execution.set_peak_resident_bytes(PeakResidentBytes());
+  if (task.bench().skips_check() || (task.check().expected().empty() && !task.has_reference()))
+    return absl::OkStatus();
+  const double load_ms = execution.load_ms();
+  TENON_ASSIGN_OR_RETURN(Model* const timed, Load(task.artifact(), execution));
+  TENON_RETURN_IF_ERROR(Check(*timed, inputs, task, execution));
+  execution.set_load_ms(load_ms);
+  if (!execution.check().passed()) execution.clear_bench();
   return absl::OkStatus();
+}
+
+absl::StatusOr<v1::BenchResult> Executor::BenchAgainst(const std::vector<Tensor>& inputs,
+                                                       const v1::Task& task) {
+  models_.Clear();  // Room for two.
+  struct Side {
+    std::vector<Tensor> inputs;
+    std::vector<Tensor> outputs;
+    bool has_run = false;
+  } sides[] = {{inputs}, {}};
+  Tolerances tolerances;
+  const auto load = [&](int number) -> absl::StatusOr<Model> {
+    Side& side = sides[number];
+    TENON_ASSIGN_OR_RETURN(Model model, LoadAfresh(number == 0 ? task.artifact() : task.against()));
+    if (!std::exchange(side.has_run, true)) {
+      if (number == 1) {
+        TENON_ASSIGN_OR_RETURN(side.inputs, InputsFor(model, task, blobs_));
+      }
+      TENON_ASSIGN_OR_RETURN(side.outputs, model.Run(side.inputs));
+      if (!model.precision().empty()) tolerances.precision = model.precision();
+    }
+    TENON_RETURN_IF_ERROR(model.Bind(side.inputs));
+    return model;
+  };
+  const auto load_and_blame = [&](int side) {
+    absl::StatusOr<Model> model = load(side);
+    return model.ok() || side == 0 ? std::move(model)
+                                   : Annotate(model.status(), "the second model");
+  };
+  TENON_ASSIGN_OR_RETURN(v1::BenchResult result,
+                         BenchmarkAgainst(load_and_blame, {task.bench(), *cpu_, gpu_.get()}));
+  result.mutable_comparison()->set_outputs_differ(!std::ranges::equal(
+      sides[0].outputs, sides[1].outputs,
+      [&](const Tensor& a, const Tensor& b) { return Compare(a, b, tolerances).passed(); }));
+  return result;
 }
 
 absl::Status ServeTasks(MessageSocket& parent, const BlobFolder& blobs, const BlobFolder& outbox,

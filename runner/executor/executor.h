@@ -17,6 +17,7 @@
 #include "runner/executor/model_cache.h"
 
 namespace tenon::v1 {
+class BenchResult;
 class BlobRef;
 class Execution;
 class Task;
@@ -39,6 +40,9 @@ class Executor {
   // Valid until the next call. Adds the time of any load to `execution`.
   absl::StatusOr<Model*> Load(const v1::BlobRef& artifact, v1::Execution& execution);
 
+  // A new copy, apart from the cache.
+  absl::StatusOr<Model> LoadAfresh(const v1::BlobRef& artifact);
+
   absl::Status Run(Model& model, const std::vector<Tensor>& inputs, v1::Execution& execution);
   absl::Status Check(Model& model, const std::vector<Tensor>& inputs, const v1::Task& task,
                      v1::Execution& execution);
@@ -48,6 +52,9 @@ class Executor {
                                            v1::Execution& execution);
   absl::Status Bench(Model& model, const std::vector<Tensor>& inputs, const v1::Task& task,
                      v1::Execution& execution);
+
+  absl::StatusOr<v1::BenchResult> BenchAgainst(const std::vector<Tensor>& inputs,
+                                               const v1::Task& task);
 
   const BlobFolder blobs_;
   const BlobFolder outbox_;

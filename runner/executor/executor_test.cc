@@ -6,7 +6,6 @@
 
 #include "base/tensor_proto.h"
 #include "base/testing.h"
-#include "runner/executor/benchmark.h"
 #include "runner/executor/binding.h"
 #include "runner/executor/compare.h"
 #include "runner/executor/generate.h"
@@ -133,38 +132,6 @@ TEST(Compare, RoundsFloat64AndRefusesOtherTypes) {
   EXPECT_TRUE(Compare(Reals({}), Reals({}), {}).passed());
 }
 
-// Samples a pretended model, under a clock that takes 40 ns to read.
-std::vector<double> SampleCallsOf(double seconds, const v1::BenchSettings& settings = {}) {
-  const auto timer = [&](int64_t calls) { return 40e-9 + seconds * static_cast<double>(calls); };
-  return Sample(timer, settings).value();
-}
-
-TEST(Sample, BatchesTinyCallsSoThatTheClockDoesNotCount) {
-  EXPECT_THAT(SampleCallsOf(1e-8), Each(testing::DoubleNear(1e-8, 1e-11)));
-}
-
-TEST(Sample, BoundsItsEffortUnlessAskedForMore) {
-  EXPECT_THAT(SampleCallsOf(0.1), SizeIs(20));
-  EXPECT_THAT(SampleCallsOf(60), SizeIs(6));
-  v1::BenchSettings settings;
-  settings.set_min_samples(30);
-  EXPECT_THAT(SampleCallsOf(60, settings), SizeIs(30));
-  settings.set_min_time_ms(10'000);
-  EXPECT_THAT(SampleCallsOf(0.1, settings), SizeIs(100));
-}
-
-TEST(Summarize, GivesOrderStatistics) {
-  std::vector<double> seconds(100);
-  std::iota(seconds.rbegin(), seconds.rend(), 1);
-  const v1::BenchResult result = Summarize(seconds);
-  EXPECT_EQ(result.min_ms(), 1000);
-  EXPECT_EQ(result.median_ms(), 50'500);
-  EXPECT_EQ(result.p95_ms(), 95'000);
-  EXPECT_EQ(result.ci95_low_ms(), 40'000);  // The ranks of the binomial table.
-  EXPECT_EQ(result.ci95_high_ms(), 61'000);
-  EXPECT_THAT(Summarize({0.002}).ci95_high_ms(), DoubleEq(2));
-}
-
 class ExecutorTest : public testing::Test {
  protected:
   v1::Task TaskFor(v1::JobKind kind, const v1::Manifest& manifest) {
@@ -278,8 +245,11 @@ TEST_F(ExecutorTest, NeedsAnOpenInputToBeGivenAndThenTakesAnyShape) {
             "found float32[3], expected float32[2]");
   task.set_kind(v1::JOB_KIND_BENCH);
   task.mutable_bench()->set_min_time_ms(1);
+  EXPECT_FALSE(executor_.Execute(task)->has_bench()) << "the outputs are wrong";
+  task.clear_check();
+  stages_.clear();
   EXPECT_GE(executor_.Execute(task)->bench().samples(), 6);
-  EXPECT_THAT(stages_, ElementsAre("load", "run", "bench"));
+  EXPECT_THAT(stages_, ElementsAre("bench"));
 }
 
 TEST_F(ExecutorTest, ModelCacheDropsTheLeastRecentlyUsedBeyondItsBytes) {

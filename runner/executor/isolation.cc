@@ -27,9 +27,10 @@ void AllowAll(std::initializer_list<const char*> paths, FileAccess access, FileR
 }
 
 void AllowSystem(FileRules& rules) {
-  AllowAll({"/usr", "/lib", "/lib64", "/etc/ld.so.cache", "/proc/self", "/proc/cpuinfo",
-            "/proc/meminfo", "/sys/devices/system", "/sys/kernel/mm"},
-           FileAccess::kRead, rules);
+  AllowAll(
+      {"/usr", "/lib", "/lib64", "/etc/ld.so.cache", "/proc/self", "/proc/cpuinfo", "/proc/meminfo",
+       "/proc/stat", "/sys/fs/cgroup", "/sys/devices/system", "/sys/kernel/mm"},
+      FileAccess::kRead, rules);
   AllowAll({"/dev/null", "/dev/urandom"}, FileAccess::kDevice, rules);
 }
 

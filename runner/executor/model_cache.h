@@ -22,6 +22,8 @@ class ModelCache {
   absl::StatusOr<Model*> Get(const BlobId& artifact,
                              absl::FunctionRef<absl::StatusOr<Model>()> load);
 
+  void Clear() { entries_.clear(); }
+
  private:
   struct Entry {
     BlobId artifact;

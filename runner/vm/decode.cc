@@ -38,7 +38,9 @@ absl::StatusOr<KernelDeclaration> DecodeKernel(const v1::Kernel& proto) {
   KernelDeclaration kernel{.symbol = proto.symbol(),
                            .device = proto.device(),
                            .input_count = proto.input_count(),
-                           .scratch_bytes = proto.scratch_bytes()};
+                           .scratch_bytes = proto.scratch_bytes(),
+                           .flops = proto.flops(),
+                           .bytes = proto.bytes()};
   for (const v1::TensorType& parameter : proto.parameters()) {
     TENON_ASSIGN_OR_RETURN(kernel.parameters.emplace_back(), DecodeOpenType(parameter));
   }

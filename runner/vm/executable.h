@@ -39,6 +39,8 @@ struct KernelDeclaration {
   std::vector<TensorType> parameters;
   uint32_t input_count = 0;
   uint64_t scratch_bytes = 0;
+  double flops = 0;
+  double bytes = 0;
 };
 
 // The index of the device that holds constants, shapes, sizes and offsets.

@@ -162,9 +162,16 @@ absl::Status Launcher::Start(const Launch& launch) {
   const KernelDeclaration& kernel = executable_.kernels[launch.kernel];
   Device& processor = spaces_.processor(kernel.device);
   processor.TakeTraffic();
+  const std::chrono::duration<double> offset = std::chrono::steady_clock::now() - profile_start_;
   TENON_ASSIGN_OR_RETURN(const double seconds, processor.Time(start));
   LaunchTime& time = profile_[launch.number];
-  time = {&kernel, &launch, time.seconds + seconds, time.traffic += processor.TakeTraffic()};
+  time.kernel = &kernel;
+  time.launch = &launch;
+  time.processor = &processor;
+  time.seconds += seconds;
+  time.traffic += processor.TakeTraffic();
+  ++time.runs;
+  if (spare_spans_-- > 0) time.spans.push_back({offset.count(), seconds});
   return absl::OkStatus();
 }
 
@@ -181,7 +188,12 @@ absl::Status Launcher::Synchronize() {
   return status;
 }
 
-void Launcher::StartProfile() { profile_.assign(launches_.size(), {}); }
+void Launcher::StartProfile() {
+  constexpr int64_t kMostSpans = 20'000;  // See KernelTime.spans.
+  profile_.assign(launches_.size(), {});
+  spare_spans_ = kMostSpans;
+  profile_start_ = std::chrono::steady_clock::now();
+}
 
 std::vector<LaunchTime> Launcher::EndProfile() {
   std::erase_if(profile_, [](const LaunchTime& time) { return time.launch == nullptr; });

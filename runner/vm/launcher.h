@@ -1,6 +1,7 @@
 #ifndef TENON_RUNNER_VM_LAUNCHER_H_
 #define TENON_RUNNER_VM_LAUNCHER_H_
 
+#include <chrono>
 #include <cstdint>
 #include <memory>
 #include <span>
@@ -18,10 +19,19 @@ namespace tenon::runner {
 // How long one launch instruction took in one call, however often it ran. The pointers are into the
 // executable.
 struct LaunchTime {
+  // In seconds, from the start of the call.
+  struct Span {
+    double start;
+    double seconds;
+  };
+
   const KernelDeclaration* kernel = nullptr;
   const Launch* launch = nullptr;
   double seconds = 0;
   Traffic traffic;
+  Device* processor = nullptr;
+  int64_t runs = 0;
+  std::vector<Span> spans;  // Of its runs, as long as the call has not had very many.
 };
 
 // Runs an executable's kernels, and keeps the promises that base/kernel_abi.h makes to them.
@@ -73,6 +83,8 @@ class Launcher {
   int64_t library_bytes_ = 0;
 
   std::vector<LaunchTime> profile_;  // By number. Empty unless profiling.
+  std::chrono::steady_clock::time_point profile_start_;
+  int64_t spare_spans_ = 0;
 
   // The state of one launch. The vectors keep their capacity.
   std::vector<void*> buffers_;

@@ -21,7 +21,7 @@ void BlobSet::Add(const google::protobuf::Message& message) {
       const auto& part = field->is_repeated() ? reflection.GetRepeatedMessage(message, field, i)
                                               : reflection.GetMessage(message, field);
       if (const auto* blob = google::protobuf::DynamicCastMessage<v1::BlobRef>(&part)) {
-        (field->name() == "artifact" ? artifacts : blobs).push_back(FromProto(*blob));
+        (field->name().ends_with("artifact") ? artifacts : blobs).push_back(FromProto(*blob));
       } else {
         Add(part);
       }

@@ -84,8 +84,10 @@ absl::Status ServeCompiles(const std::string& data_folder) {
   const std::string kernel_cache = data_folder + "/kernels";
   TENON_ASSIGN_OR_RETURN(const BlobFolder blobs, BlobFolder::Open(data_folder + "/blobs"));
   TENON_RETURN_IF_ERROR(MakeFolders(kernel_cache));
-  const CompileEnvironment environment{
-      .blobs = blobs, .kernel_cache = kernel_cache, .threads = UsableCores()};
+  const CompileEnvironment environment{.blobs = blobs,
+                                       .kernel_cache = kernel_cache,
+                                       .tuning = TuningFile::In(data_folder),
+                                       .threads = UsableCores()};
 
   MessageSocket parent = MessageSocket::ToParent();
   while (true) {

@@ -87,7 +87,7 @@ absl::Status CheckComparison(const v1::JobSpec& spec, const BlobFolder& blobs) {
       return InputError("a tolerance must be finite and not negative, and one is ", tolerance);
     }
   }
-  if (spec.has_artifact() && spec.check().expected().empty()) {
+  if (spec.kind() == v1::JOB_KIND_CHECK && spec.has_artifact() && spec.check().expected().empty()) {
     return InputError(
         "a compiled artifact has no float64 reference; give the expected outputs, or check the "
         "model that it was compiled from");
@@ -185,13 +185,20 @@ absl::StatusOr<JobPlan> Admit(const v1::JobSpec& spec, const BlobFolder& blobs) 
     return InputError("only an emulated GPU can profile a run; give --emulate, or use a benchmark");
   TENON_RETURN_IF_ERROR(CheckTags(spec.tags()));
   TENON_RETURN_IF_ERROR(CheckTensors(spec.inputs(), "input", blobs));
-  if (spec.kind() == v1::JOB_KIND_CHECK) TENON_RETURN_IF_ERROR(CheckComparison(spec, blobs));
-  if (spec.kind() == v1::JOB_KIND_DIFF) {
+  const bool is_bench = spec.kind() == v1::JOB_KIND_BENCH;
+  if (spec.kind() == v1::JOB_KIND_CHECK || is_bench)
+    TENON_RETURN_IF_ERROR(CheckComparison(spec, blobs));
+  if (spec.kind() == v1::JOB_KIND_DIFF || (is_bench && spec.has_against())) {
     TENON_RETURN_IF_ERROR(
         Annotate(CheckSource(spec.against().source(), blobs), "the second model"));
   }
 
   JobPlan plan;
+  if (is_bench && spec.has_against()) {
+    if (spec.has_against_artifact())
+      return InputError("a benchmark takes one second model, and has two");
+    TENON_ASSIGN_OR_RETURN(plan.against, BindInputs(spec.against(), spec.inputs()));
+  }
   if (spec.has_artifact()) {
     if (!NeedsRunner(spec.kind())) return InputError("the model is already compiled");
     TENON_ASSIGN_OR_RETURN(plan.requirement, RequirementOfArtifact(spec.artifact(), spec, blobs));
@@ -255,6 +262,22 @@ absl::StatusOr<v1::DeviceRequirement> RequirementOfArtifact(const v1::BlobRef& a
   if (!all.architecture().empty()) gpu.add_features(all.architecture());
   gpu.mutable_features()->MergeFrom(all.features());
   return gpu;
+}
+
+absl::StatusOr<v1::DeviceRequirement> BothOf(v1::DeviceRequirement a, v1::DeviceRequirement b) {
+  if (a.kind() == "cpu") a.Swap(&b);
+  if (b.kind() == "cpu" && a.kind() != "cpu") {
+    b.add_features(b.architecture());  // A GPU has its host's as a feature.
+  } else if (a.kind() != b.kind() || a.architecture() != b.architecture()) {
+    return InputError(
+        "it runs on another kind of device than the first, and the two must share one");
+  } else {
+    a.set_memory_bytes(std::max(a.memory_bytes(), b.memory_bytes()));
+  }
+  for (const std::string& feature : b.features()) {
+    if (std::ranges::count(a.features(), feature) == 0) a.add_features(feature);
+  }
+  return a;
 }
 
 }  // namespace tenon

@@ -16,7 +16,9 @@ namespace tenon {
 struct JobPlan {
   // The compile, with the job's inputs bound. None for a job that names an artifact.
   std::optional<v1::CompileSpec> compile;
-  // Whether that compile waits for a runner's device to say what its target means.
+  // Likewise, of a benchmark's second model.
+  std::optional<v1::CompileSpec> against;
+  // Whether the first waits for a runner's device to say what its target means.
   bool bare_target = false;
   // Whether it has a target for something other than a CPU.
   bool has_accelerator = false;
@@ -49,6 +51,9 @@ v1::DeviceRequirement GpuFor(const v1::JobSpec& spec, std::string_view kind);
 absl::StatusOr<v1::DeviceRequirement> RequirementOfArtifact(const v1::BlobRef& artifact,
                                                             const v1::JobSpec& spec,
                                                             const BlobFolder& blobs);
+
+// What one device must be to meet two such requirements at once.
+absl::StatusOr<v1::DeviceRequirement> BothOf(v1::DeviceRequirement a, v1::DeviceRequirement b);
 
 }  // namespace tenon
 

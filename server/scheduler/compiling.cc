@@ -4,7 +4,10 @@
 
 #include "base/status.h"
 #include "compiler/target/target_map.h"
+#include "server/fingerprint.h"
+#include "server/held_blobs.h"
 #include "server/scheduler/scheduler.h"
+#include "tenon/v1/artifact.pb.h"
 
 namespace tenon {
 namespace {
@@ -14,6 +17,12 @@ v1::JobSpec WorkOf(v1::JobKind kind, v1::CompileSpec spec) {
   work.set_kind(kind);
   *work.mutable_compile() = std::move(spec);
   return work;
+}
+
+v1::CompileResult ResultOf(const v1::BlobRef& artifact) {
+  v1::CompileResult result;
+  *result.mutable_artifact() = artifact;
+  return result;
 }
 
 }  // namespace
@@ -52,6 +61,7 @@ void Scheduler::ResolveTarget(LiveJob& job) {
                        gpu != nullptr && job.plan.gpu_kind == "cuda" ? gpu->device : nullptr);
   if (!targets.ok()) return Fail(job, targets.status());
   *spec.mutable_targets() = *std::move(targets);
+  Stamp(spec);
   job.plan.compile = spec;
   job.plan.bare_target = false;
   Compile(job, std::move(spec));
@@ -67,6 +77,26 @@ void Scheduler::CompileOnTrial(LiveJob& job) {
         });
 }
 
+void Scheduler::CompileAgainst(LiveJob& job) {
+  if (!job.plan.against) return OnCompiled(job, ResultOf(job.spec.against_artifact()));
+  v1::CompileSpec& spec = *job.plan.against;
+  if (spec.targets().targets().empty() ||
+      Fingerprint(spec.targets()) == Fingerprint(job.spec.compile().targets())) {
+    const absl::StatusOr<v1::Manifest> first = ReadArtifact(job.artifact(), blobs_.folder());
+    if (!first.ok()) return Fail(job, first.status());
+    *spec.mutable_targets() = first->targets();
+  }
+  Stamp(spec);
+  Compile(job, spec);
+}
+
+// So that the artifact cache gives nothing from before the last tuning.
+void Scheduler::Stamp(v1::CompileSpec& spec) const {
+  if (spec.tuning().ignores_records()) return;
+  if (const std::string revision = options_.tuning_revision(); !revision.empty())
+    spec.mutable_tuning()->set_revision(revision);
+}
+
 void Scheduler::Compile(LiveJob& job, v1::CompileSpec spec) {
   if (const std::optional<v1::CompileResult> cached = cache_.Find(spec)) {
     return OnCompiled(job, *cached);
@@ -79,15 +109,21 @@ void Scheduler::Compile(LiveJob& job, v1::CompileSpec spec) {
 }
 
 void Scheduler::OnCompiled(LiveJob& job, const v1::CompileResult& result) {
-  if (job.compiled) {
+  if (!job.needs_compile() && !job.needs_against()) {
     (job.needs_reference() ? job.reference : job.plain) = result.artifact();
     return Advance(job);
   }
 
   absl::StatusOr<v1::DeviceRequirement> requirement =
       RequirementOfArtifact(result.artifact(), job.spec, blobs_.folder());
-  if (!requirement.ok()) return Fail(job, requirement.status());
+  if (requirement.ok() && !job.needs_compile())
+    requirement = BothOf(job.plan.requirement, *requirement);
+  if (!requirement.ok()) return Fail(job, Annotate(requirement.status(), job.Subject()));
   job.plan.requirement = *std::move(requirement);
+  if (!job.needs_compile()) {
+    job.against = result.artifact();
+    return Advance(job);
+  }
   job.compiled = result;
   v1::JobEvent event;
   *event.mutable_compiled() = result;
@@ -118,7 +154,8 @@ void Scheduler::Order(LiveJob& job, v1::JobSpec work,
       .progressed =
           [this, with_job](v1::Progress progress) {
             with_job([&](LiveJob& live) {
-              if (live.compiled) progress.set_stage("reference: " + progress.stage());
+              if (!live.Subject().empty())
+                progress.set_stage(absl::StrCat(live.Subject(), ": ", progress.stage()));
               Report(live, progress);
             });
           },
@@ -128,7 +165,7 @@ void Scheduler::Order(LiveJob& job, v1::JobSpec work,
               live.has_order = false;
               if (result.ok()) return done(live, *result);
               if (absl::IsAborted(result.status())) return Retry(live, result.status());
-              Fail(live, Annotate(result.status(), live.compiled ? "the float64 reference" : ""));
+              Fail(live, Annotate(result.status(), live.Subject()));
             });
           },
   });

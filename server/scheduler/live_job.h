@@ -28,6 +28,7 @@ struct LiveJob {
 
   bool passed_trial = false;
   std::optional<v1::CompileResult> compiled;
+  std::optional<v1::BlobRef> against;  // A benchmark's second model.
   std::optional<v1::BlobRef> reference;
   // A check that found a mismatch runs again, with the reference and the plain model, to judge it.
   std::optional<v1::Execution> doubted;
@@ -42,9 +43,17 @@ struct LiveJob {
 
   bool needs_compile() const { return plan.compile && !compiled; }
 
+  bool needs_against() const {
+    return spec.kind() == v1::JOB_KIND_BENCH &&
+           (spec.has_against() || spec.has_against_artifact()) && !against;
+  }
+
   bool needs_reference() const {
-    return spec.kind() == v1::JOB_KIND_CHECK && (spec.check().expected().empty() || doubted) &&
-           !reference;
+    constexpr double kMostCheckedFlops = 10e9;  // See BenchSettings.skips_check.
+    const bool checks = spec.kind() == v1::JOB_KIND_CHECK ||
+                        (spec.kind() == v1::JOB_KIND_BENCH && !spec.bench().skips_check() &&
+                         compiled && compiled->flops() <= kMostCheckedFlops);
+    return ((checks && spec.check().expected().empty()) || doubted) && !reference;
   }
 
   bool needs_plain() const { return doubted && !plain; }
@@ -67,12 +76,22 @@ struct LiveJob {
     return absl::StrCat("waiting: ", record.waiting());
   }
 
+  const v1::BlobRef& artifact() const { return compiled ? compiled->artifact() : spec.artifact(); }
+
+  // What is compiled next, unless that is the job's own model.
+  std::string_view Subject() const {
+    if (needs_compile()) return "";
+    return needs_against() ? "the second model" : "the float64 reference";
+  }
+
   v1::CompileSpec NextCompile() const {
+    if (!needs_compile() && needs_against() && plan.against) return *plan.against;
     v1::CompileSpec next = plan.compile.value_or(v1::CompileSpec());
     if (compiled) {
       next.set_reference(needs_reference());
       next.set_optimize_through(needs_reference() ? "" : "none");
       next.clear_emit();
+      next.clear_tuning();
     }
     return next;
   }
@@ -80,7 +99,8 @@ struct LiveJob {
   v1::Task ToTask() const {
     v1::Task task;
     task.set_kind(spec.kind());
-    *task.mutable_artifact() = compiled ? compiled->artifact() : spec.artifact();
+    *task.mutable_artifact() = artifact();
+    if (against) *task.mutable_against() = *against;
     if (reference) *task.mutable_reference() = *reference;
     if (plain) *task.mutable_plain() = *plain;
     task.set_generates_inputs(spec.generates_inputs());

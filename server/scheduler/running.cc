@@ -177,8 +177,9 @@ void Scheduler::OnOutcome(Runner& runner, Slot& slot, const v1::TaskOutcome& out
 
 // A blob that was lost or corrupt is built again, if it was built here.
 void Scheduler::RetryRun(LiveJob& job, const absl::Status& cause) {
-  if (LacksBlob(cause) && job.compiled) {
+  if (LacksBlob(cause)) {
     job.compiled.reset();
+    job.against.reset();
     job.reference.reset();
     job.plain.reset();
   }

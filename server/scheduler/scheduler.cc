@@ -229,6 +229,7 @@ BlobSet Scheduler::NeededBlobs() {
     needed.Add(job->spec);
     if (job->compiled) needed.Add(*job->compiled);
     if (job->reference) needed.artifacts.push_back(FromProto(*job->reference));
+    if (job->against) needed.artifacts.push_back(FromProto(*job->against));
     if (job->plain) needed.artifacts.push_back(FromProto(*job->plain));
   }
   return needed;
@@ -268,6 +269,8 @@ void Scheduler::Advance(LiveJob& job) {
     ResolveTarget(job);
   } else if (job.spec.kind() == v1::JOB_KIND_COMPILE) {
     End(job, job.Done());
+  } else if (job.needs_against()) {
+    CompileAgainst(job);
   } else if (job.needs_reference() || job.needs_plain()) {
     Compile(job, job.NextCompile());
   } else {

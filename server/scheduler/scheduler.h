@@ -5,7 +5,8 @@
 //                  wait for a      retry if the                     wait          retry if the
 //                  runner          worker dies                                    runner is lost
 //
-// A check that finds a mismatch goes round once more, with what it takes to judge that.
+// A benchmark has a reference too, and may have a second model. A job that finds a mismatch goes
+// round once more, with what it takes to judge that.
 // A plan or a diff is one order for the compile queue, and ends with its answer.
 //
 // At any time a job is with the compile queue, or holds a lease, or is in the waiting room. Advance
@@ -55,6 +56,8 @@ class Scheduler {
     int64_t max_spec_bytes = int64_t{1} << 30;
     int64_t max_module_bytes = int64_t{2} << 30;
     std::function<absl::Time()> now = absl::Now;
+    // See Tuning.revision.
+    std::function<std::string()> tuning_revision = [] { return ""; };
   };
 
   struct Counts {
@@ -118,7 +121,9 @@ class Scheduler {
   void Analyze(LiveJob& job);
   void ResolveTarget(LiveJob& job);
   void CompileOnTrial(LiveJob& job);
+  void CompileAgainst(LiveJob& job);
   void Compile(LiveJob& job, v1::CompileSpec spec);
+  void Stamp(v1::CompileSpec& spec) const;
   void OnCompiled(LiveJob& job, const v1::CompileResult& result);
   // Calls `done` if the work succeeds and the job has not ended; otherwise retries or fails it.
   void Order(LiveJob& job, v1::JobSpec work,

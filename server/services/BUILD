@@ -15,6 +15,7 @@ cc_library(
     deps = [
         "//base:tokens",
         "//base/rpc:channel",
+        "//compiler:tuning_records",
         "//proto:blob_service_grpc",
         "//proto:job_service_grpc",
         "//proto:runner_service_grpc",

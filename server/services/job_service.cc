@@ -9,6 +9,7 @@
 
 #include "base/rpc/channel.h"
 #include "base/status.h"
+#include "compiler/tuning_records.h"
 #include "server/scheduler/admission.h"
 #include "server/scheduler/scheduler.h"
 #include "server/services/gate.h"
@@ -123,8 +124,8 @@ using JobServiceBase = v1::Jobs::WithCallbackMethod_SubmitAndWatch<
 
 class JobService final : public JobServiceBase {
  public:
-  JobService(Gate& gate, Scheduler& scheduler, Journal& journal)
-      : gate_(gate), scheduler_(scheduler), journal_(journal) {}
+  JobService(Gate& gate, Scheduler& scheduler, Journal& journal, const TuningFile& tuning)
+      : gate_(gate), scheduler_(scheduler), journal_(journal), tuning_(tuning) {}
 
   grpc::Status Submit(grpc::ServerContext* context, const v1::SubmitRequest* request,
                       v1::Job* response) override {
@@ -192,6 +193,18 @@ class JobService final : public JobServiceBase {
                   [&](const std::string&) { return scheduler_.ListRunners(); });
   }
 
+  grpc::Status KeepSchedules(grpc::ServerContext* context, const v1::TuningRecords* request,
+                             v1::KeepSchedulesResponse* response) override {
+    return Answer(*context, *response,
+                  [&](const std::string&) -> absl::StatusOr<v1::KeepSchedulesResponse> {
+                    TENON_RETURN_IF_ERROR(TuningFile::Validate(*request));
+                    TENON_RETURN_IF_ERROR(tuning_.Keep(*request));
+                    if (journal_.store().is_shared())
+                      TENON_RETURN_IF_ERROR(journal_.store().ShareSchedules(*request));
+                    return v1::KeepSchedulesResponse();
+                  });
+  }
+
  private:
   // `compute` takes the name of the caller's token.
   template <typename Response, typename Compute>
@@ -207,12 +220,14 @@ class JobService final : public JobServiceBase {
   Gate& gate_;
   Scheduler& scheduler_;
   Journal& journal_;
+  const TuningFile& tuning_;
 };
 
 }  // namespace
 
-std::unique_ptr<grpc::Service> MakeJobService(Gate& gate, Scheduler& scheduler, Journal& journal) {
-  return std::make_unique<JobService>(gate, scheduler, journal);
+std::unique_ptr<grpc::Service> MakeJobService(Gate& gate, Scheduler& scheduler, Journal& journal,
+                                              const TuningFile& tuning) {
+  return std::make_unique<JobService>(gate, scheduler, journal, tuning);
 }
 
 }  // namespace tenon

@@ -18,10 +18,12 @@ class BlobStore;
 class Gate;
 class Journal;
 class Scheduler;
+class TuningFile;
 
 // Each call must pass the gate, and a stream must pass it again for each message.
 std::unique_ptr<grpc::Service> MakeBlobService(Gate& gate, BlobStore& blobs);
-std::unique_ptr<grpc::Service> MakeJobService(Gate& gate, Scheduler& scheduler, Journal& journal);
+std::unique_ptr<grpc::Service> MakeJobService(Gate& gate, Scheduler& scheduler, Journal& journal,
+                                              const TuningFile& tuning);
 std::unique_ptr<grpc::Service> MakeRunnerService(Gate& gate, Scheduler& scheduler);
 
 }  // namespace tenon

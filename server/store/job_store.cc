@@ -287,6 +287,23 @@ absl::StatusOr<std::vector<Peer>> JobStore::Announce(absl::Time now, absl::Time 
   return peers;
 }
 
+absl::Status JobStore::ShareSchedules(const v1::TuningRecords& records) {
+  const std::lock_guard lock(writing_);
+  return writer().Transact(/*sync=*/true, [&] {
+    return writer().Execute("INSERT INTO schedules (records) VALUES (?)",
+                            {SqlBytes{records.SerializeAsString()}});
+  });
+}
+
+absl::StatusOr<std::vector<v1::TuningRecords>> JobStore::SharedSchedules(int64_t known) {
+  const std::lock_guard lock(reading());
+  // Rows may become visible out of their order, so a count tells more than the last position.
+  return Select<v1::TuningRecords>(
+      reader(),
+      "SELECT records FROM schedules WHERE (SELECT count(*) FROM schedules) <> ? ORDER BY position",
+      {known});
+}
+
 absl::StatusOr<News> JobStore::AwaitNews(absl::Duration patience) {
   TENON_ASSIGN_OR_RETURN(const std::vector<std::string> pieces,
                          database_.listener->Await(patience));

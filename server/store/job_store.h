@@ -105,6 +105,10 @@ class JobStore {
   absl::StatusOr<std::vector<Peer>> Announce(absl::Time now, absl::Time until,
                                              const v1::ListRunnersResponse& runners);
 
+  absl::Status ShareSchedules(const v1::TuningRecords& records);
+  // All that were ever shared, oldest first; or none, if there have been just `known` such calls.
+  absl::StatusOr<std::vector<v1::TuningRecords>> SharedSchedules(int64_t known);
+
   // For one thread. See SqlListener::Await.
   absl::StatusOr<News> AwaitNews(absl::Duration patience);
 

@@ -46,6 +46,13 @@ constexpr const char* kMigrations[] = {
       );
       CREATE TABLE servers (id BYTEA PRIMARY KEY, alive_until_ms BIGINT NOT NULL, runners BYTEA NOT NULL);
     )sql",
+    R"sql(
+      -- Each row is a tenon.v1.TuningRecords. A server that is alone needs only its file of them.
+      CREATE TABLE schedules (
+        position BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+        records BYTEA NOT NULL
+      );
+    )sql",
 };
 
 constexpr Oid kByteaType = 17;

@@ -59,3 +59,11 @@ def test_a_fault_in_resnet18_is_named_and_shrunk(
             check=False,
         )
         assert replay.returncode == status, replay.stderr
+
+
+@pytest.mark.parametrize("fault", ["kernel"])
+def test_a_wrong_model_gets_no_time(faulty, save):
+    network = seeded_resnet(bottleneck=False, width=64, image=(64, 64), blocks=RESNET_18)
+    result = faulty.call("bench", save(network), "--json")
+    assert result.returncode == 1
+    assert "median_ms" not in json.loads(result.stdout)

@@ -158,6 +158,16 @@ std::string Some(const std::set<std::string>& names) {
 
 }  // namespace
 
+Report MismatchReport(const v1::CheckResult& check) {
+  std::string text;
+  Json json = Json::array();
+  for (const v1::OutputCheck& output : check.outputs()) {
+    text += OutputText(output);
+    json.push_back(OutputJson(output));
+  }
+  return {text + "\n", Dump(json), ExitStatus::kAnswerIsNo};
+}
+
 std::string CaseText(const CaseResult& result) {
   std::string text = absl::StrFormat("%-11s  %s", result.status(), result.name);
   if (!result.target.empty() && result.target != "llvm")

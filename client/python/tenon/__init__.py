@@ -18,6 +18,7 @@ from tenon._module import Module, lower
 from tenon._options import Options
 from tenon._results import (
     CheckReport,
+    Comparison,
     KernelTime,
     KernelTraffic,
     OutputCheck,
@@ -32,6 +33,7 @@ __path__ = pkgutil.extend_path(__path__, __name__)
 __all__ = [
     "CheckReport",
     "Client",
+    "Comparison",
     "Error",
     "FarmError",
     "InputError",

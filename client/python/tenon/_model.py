@@ -61,9 +61,15 @@ class Model:
         report: CheckReport = self.request("check", inputs, options).perform()
         return report
 
-    def bench(self, inputs: Arrays = (), **options: Unpack[Options]) -> Timing:
-        """Times whole calls on a runner. Inputs that are not given are generated."""
-        timing: Timing = self.request("bench", inputs, options).perform()
+    def bench(
+        self, inputs: Arrays = (), *, against: "Model | None" = None, **options: Unpack[Options]
+    ) -> Timing:
+        """Times whole calls on a runner, in turns with `against` if that is given.
+
+        Inputs that are not given are generated. It raises Error if the outputs are wrong.
+        """
+        request = self.request("bench", inputs, options)
+        timing: Timing = replace(request, against=against and against._artifact).perform()
         return timing
 
     def emit(self, stage: str) -> str:
@@ -95,7 +101,8 @@ class Model:
 
         arrays = {name: self._typed(name, value) for name, value in self._by_name(inputs).items()}
         is_open = any(None in port.shape for port in self.inputs)
-        needs_source = is_open or kind in ("compile", "check")
+        checks = kind == "check" or (kind == "bench" and not merged.get("no_check"))
+        needs_source = is_open or checks or kind == "compile"
         if first.source.message is None or not needs_source:
             if options.keys() & {"shapes", "dims"}:
                 raise InputError("the model's shapes are already compiled in")

@@ -31,6 +31,7 @@ class Options(TypedDict, total=False):
     pins: Mapping[str, str]
     precision: Literal["float16", "bfloat16", "tf32"]
     no_cache: bool
+    no_tuning: bool
     # Where and how it runs.
     runner: str
     labels: Mapping[str, str]
@@ -40,12 +41,16 @@ class Options(TypedDict, total=False):
     priority: int
     tags: Mapping[str, str]
     seed: int
-    # For a check.
+    # For a check or a benchmark.
     expected: Arrays
     rtol: float
     atol: float
     # For a benchmark, or for a run on an emulated GPU.
     profile: bool
+    # For a benchmark.
+    cold: bool
+    no_check: bool
+    min_time: float
 
 
 COMPILE_OPTIONS = frozenset(
@@ -61,9 +66,14 @@ COMPILE_OPTIONS = frozenset(
         "pins",
         "precision",
         "no_cache",
+        "no_tuning",
     ]
 )
-_ONLY_FOR = {"expected": "check", "rtol": "check", "atol": "check", "profile": "bench"}
+_ONLY_FOR = {
+    **dict.fromkeys(["expected", "rtol", "atol"], ("check", "bench")),
+    **dict.fromkeys(["cold", "no_check", "min_time"], ("bench",)),
+    "profile": ("bench", "run"),
+}
 
 
 def check_options(kind: str, options: Options) -> None:
@@ -75,8 +85,8 @@ def check_options(kind: str, options: Options) -> None:
             raise InputError(
                 f"there is no option {name}" + (f"; did you mean {near[0]}?" if near else "")
             )
-        if _ONLY_FOR.get(name, kind) != kind and (name, kind) != ("profile", "run"):
-            raise InputError(f"{name} is for a {_ONLY_FOR[name]} job, and not for a {kind} job")
+        if kind not in _ONLY_FOR.get(name, [kind]):
+            raise InputError(f"{name} is for a {_ONLY_FOR[name][0]} job, and not for a {kind} job")
     if options.get("place") not in (None, "auto"):
         raise InputError('place can only be "auto"')
     if options.get("timeout") is not None and not 0 < options["timeout"] < math.inf:
@@ -98,18 +108,20 @@ def job_spec(kind: Kind, source: Source, inputs: Arrays, options: Options, blobs
             priority=options.get("priority"),
             timeout_ms=math.ceil((options.get("timeout") or 0) * 1000),
         )
-        if kind == "check":
+        if kind in ("check", "bench"):
             expected = encode_named(options.get("expected", []), blobs)
             spec.check.CopyFrom(
                 v1.CheckSettings(
                     expected=expected, rtol=options.get("rtol"), atol=options.get("atol")
                 )
             )
-        if options.get("profile"):
-            spec.bench.profile = True
+        spec.bench.profile = bool(options.get("profile"))
+        spec.bench.cold_caches = bool(options.get("cold"))
+        spec.bench.skips_check = bool(options.get("no_check"))
+        spec.bench.min_time_ms = math.ceil((options.get("min_time") or 0) * 1000)
         if source.message is not None:
             spec.compile.CopyFrom(_compile_spec(source, spec.inputs, options))
-    except (TypeError, ValueError, AttributeError) as error:
+    except (TypeError, ValueError, AttributeError, OverflowError) as error:
         if isinstance(error, InputError):
             raise
         raise InputError(f"an option has a value that it cannot take: {error}") from error
@@ -134,6 +146,8 @@ def _compile_spec(source: Source, inputs: Sequence[Message], options: Options) -
             "pins": [{"pattern": pattern, "device": device} for pattern, device in pins.items()],
         },
     )
+    if options.get("no_tuning"):
+        spec.tuning.ignores_records = True
     # The server binds the inputs that are given, and an input takes one binding.
     given = {each.name: list(each.tensor.type.shape) for each in inputs}
     for name, shape in options.get("shapes", {}).items():

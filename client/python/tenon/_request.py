@@ -6,7 +6,7 @@ from typing import Any
 from tenon._api import Message
 from tenon._blobs import Blobs
 from tenon._connection import Connection
-from tenon._errors import error_of
+from tenon._errors import Error, error_of
 from tenon._options import Kind, Options, job_spec
 from tenon._results import CheckReport, Outputs, Timing
 from tenon._sources import Source
@@ -23,11 +23,14 @@ class Request:
     source: Source
     inputs: Arrays
     options: Options
+    against: Message = None  # For a benchmark: the artifact of a second model.
 
     def upload(self) -> Message:
         """Sends what the server lacks of the tensors, and returns the JobSpec."""
         blobs = Blobs()
         spec = job_spec(self.kind, self.source, self.inputs, self.options, blobs)
+        if self.against is not None:
+            spec.against_artifact.CopyFrom(self.against)
         self.connection.upload(blobs)
         return spec
 
@@ -41,6 +44,9 @@ class Request:
                 return last_event.result.compile
             case "check":
                 return CheckReport.of(last_event.job, execution)
+            case "bench" if not execution.HasField("bench"):
+                wrong = ", ".join(each.name for each in execution.check.outputs if not each.passed)
+                raise Error(f"the outputs are wrong ({wrong}), so no time counts; see check()")
             case "bench":
                 return Timing.of(last_event.job, execution)
         download = self.connection.download

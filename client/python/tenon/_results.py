@@ -114,6 +114,32 @@ class KernelTime:
     symbol: str
     origin: str
     median_ms: float
+    device: str = ""
+    flops: float = 0
+    bytes: float = 0
+    peak_flops_per_second: float = 0
+    peak_bytes_per_second: float = 0
+
+    @classmethod
+    def of(cls, launch: Message) -> Self:
+        return cls(*(getattr(launch, field.name) for field in fields(cls)))
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """A model beside another. `ratio` is its time over the other's."""
+
+    verdict: str  # "faster", "slower" or "no difference".
+    ratio: float
+    ci95: tuple[float, float]
+    against_ms: float
+    outputs_differ: bool
+
+    @classmethod
+    def of(cls, found: Message) -> Self:
+        verdict = {2: "faster", 3: "slower"}.get(found.verdict, "no difference")
+        interval = found.ci95_low, found.ci95_high
+        return cls(verdict, found.ratio, interval, found.against.median_ms, found.outputs_differ)
 
 
 @dataclass(frozen=True)
@@ -129,6 +155,10 @@ class Timing:
     p95_ms: float
     ci95_ms: tuple[float, float]
     profile: tuple[KernelTime, ...]
+    checked: bool = False
+    warnings: tuple[str, ...] = ()
+    environment: tuple[tuple[str, str], ...] = ()
+    comparison: Comparison | None = None
 
     @classmethod
     def of(cls, job: str, execution: Message) -> Self:
@@ -142,5 +172,9 @@ class Timing:
             bench.min_ms,
             bench.p95_ms,
             (bench.ci95_low_ms, bench.ci95_high_ms),
-            tuple(KernelTime(each.symbol, each.origin, each.median_ms) for each in bench.profile),
+            tuple(map(KernelTime.of, bench.profile)),
+            execution.HasField("check"),
+            tuple(bench.warnings),
+            tuple((field.name, value) for field, value in bench.environment.ListFields()),
+            Comparison.of(bench.comparison) if bench.HasField("comparison") else None,
         )

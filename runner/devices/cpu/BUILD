@@ -5,6 +5,7 @@ cc_library(
     srcs = [
         "cpu_description.cc",
         "cpu_device.cc",
+        "fma_chains.cc",
         "host_memory.cc",
         "shared_object.cc",
         "thread_pool.cc",
@@ -12,6 +13,7 @@ cc_library(
     hdrs = [
         "cpu_description.h",
         "cpu_device.h",
+        "fma_chains.h",
         "host_memory.h",
         "shared_object.h",
         "thread_pool.h",

@@ -90,6 +90,7 @@ v1::Device DescribeCpu() {
   device.set_memory_bytes(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
   device.set_l1_cache_bytes(DataCacheBytes(1));
   device.set_l2_cache_bytes(DataCacheBytes(2));
+  device.set_last_cache_bytes(std::max(DataCacheBytes(2), DataCacheBytes(3)));
   return device;
 }
 

@@ -4,11 +4,13 @@
 #include <atomic>
 #include <chrono>
 #include <cstring>
+#include <functional>
 #include <utility>
 
 #include "base/kernel_abi.h"
 #include "base/status.h"
 #include "runner/devices/cpu/cpu_description.h"
+#include "runner/devices/cpu/fma_chains.h"
 #include "runner/devices/cpu/host_memory.h"
 #include "runner/devices/cpu/shared_object.h"
 #include "runner/devices/cpu/thread_pool.h"
@@ -26,6 +28,7 @@ constexpr int64_t kScratchAlignment = 4096;
 class KernelRuntime {
  public:
   int threads() const { return pool_->threads(); }
+  ThreadPool& pool() { return *pool_; }
 
   absl::Status SetThreads(int threads) {
     if (threads == pool_->threads()) return absl::OkStatus();
@@ -156,7 +159,17 @@ class HostCpu final : public CpuDevice {
   }
 
   absl::Status CopyWithin(const std::byte* from, std::byte* to, int64_t bytes) override {
-    std::memmove(to, from, bytes);
+    constexpr int64_t kPiece = 64 << 10;
+    if (bytes <= kPiece || (std::less<const std::byte*>()(from, to + bytes) &&
+                            std::less<const std::byte*>()(to, from + bytes))) {
+      std::memmove(to, from, bytes);
+      return absl::OkStatus();
+    }
+    runtime_.pool().ParallelFor(
+        (bytes + kPiece - 1) / kPiece, [&](int64_t begin, int64_t end, int) {
+          for (int64_t start = begin * kPiece; start < end * kPiece; start += kPiece)
+            std::memcpy(to + start, from + start, std::min(kPiece, bytes - start));
+        });
     return absl::OkStatus();
   }
 
@@ -176,6 +189,23 @@ class HostCpu final : public CpuDevice {
     const auto start = std::chrono::steady_clock::now();
     TENON_RETURN_IF_ERROR(work());
     return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+  }
+
+  double MeasurePeakFlops() override {
+    constexpr int kAttempts = 10;
+    constexpr int64_t kSteps = 1'000'000;
+    double best = 0;
+    for (int attempt = 0; attempt < kAttempts; ++attempt) {
+      std::atomic<double> flops = 0;
+      const absl::StatusOr<double> seconds = Time([&] {
+        runtime_.pool().ParallelFor(threads(), [&](int64_t begin, int64_t end, int) {
+          flops += RunFmaChains(kSteps * (end - begin));
+        });
+        return absl::OkStatus();
+      });
+      best = std::max(best, flops / *seconds);
+    }
+    return best;
   }
 
  private:

@@ -12,10 +12,14 @@ cc_library(
     name = "cuda",
     srcs = [
         "cuda_device.cc",
+        "management.cc",
         "stream.cc",
         "stream.h",
     ],
-    hdrs = ["cuda_device.h"],
+    hdrs = [
+        "cuda_device.h",
+        "management.h",
+    ],
     deps = [
         ":driver",
         "//base/formats:gpu_library",

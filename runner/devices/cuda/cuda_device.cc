@@ -9,6 +9,7 @@
 #include "base/formats/gpu_library.h"
 #include "base/gpu_features.h"
 #include "base/status.h"
+#include "runner/devices/cuda/management.h"
 #include "runner/devices/cuda/stream.h"
 #include "runner/devices/gpu.h"
 #include "tenon/v1/gpu.pb.h"
@@ -32,6 +33,8 @@ class Context {
   ~Context() {
     if (handle_ != nullptr) driver_.primary_ctx_release(device_);
   }
+
+  int device() const { return device_; }
 
   absl::Status Open(int ordinal) {
     TENON_RETURN_IF_ERROR(Check(driver_, driver_.device_get(&device_, ordinal), "start"));
@@ -184,6 +187,17 @@ class CudaDevice : public Device {
     return gpu_.driver.take_traffic();
   }
 
+  std::vector<std::string> Disturbances() override {
+    const auto get_bus = gpu_.driver.device_get_pci_bus_id;
+    std::array<char, 32> bus{};
+    if (get_bus == nullptr ||
+        get_bus(bus.data(), bus.size() - 1, gpu_.context.device()) != cuda::kSuccess)
+      return {};
+    const cuda::Management* management = cuda::Management::Installed();
+    return management == nullptr ? std::vector<std::string>()
+                                 : management->DisturbancesOf(bus.data());
+  }
+
  private:
   v1::Device description_;
   Gpu gpu_;
@@ -213,6 +227,9 @@ absl::StatusOr<v1::Device> DescribeCudaDevice(const Driver& driver, int ordinal)
   device.set_kind("cuda");
   device.set_architecture(absl::StrCat("sm_", major, minor));
   device.set_model(model.data());
+  if (int version = 0;
+      driver.driver_get_version != nullptr && driver.driver_get_version(&version) == cuda::kSuccess)
+    device.set_driver(absl::StrCat("CUDA ", version / 1000, ".", version % 1000 / 10));
   device.set_cores(cores);
   device.set_memory_bytes(bytes);
   for (const int capability : kCudaCapabilities) {

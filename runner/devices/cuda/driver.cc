@@ -47,6 +47,8 @@ absl::StatusOr<Driver> Load() {
   library.Find("cuEventDestroy_v2", driver.event_destroy);
   library.Find("cuEventRecord", driver.event_record);
   library.Find("cuEventElapsedTime", driver.event_elapsed_time);
+  library.Find("cuDriverGetVersion", driver.driver_get_version);
+  library.Find("cuDeviceGetPCIBusId", driver.device_get_pci_bus_id);
   if (!library.status().ok()) return library.status();
   if (const Result result = init(0); result != kSuccess) {
     return absl::NotFoundError(absl::StrCat("the CUDA driver does not start: error ", result));

@@ -76,6 +76,10 @@ struct Driver {
   Result (*event_record)(Handle event, Handle stream);
   Result (*event_elapsed_time)(float* milliseconds, Handle start, Handle end);
 
+  // NVIDIA's own; null in the emulator's.
+  Result (*driver_get_version)(int* version);
+  Result (*device_get_pci_bus_id)(char* id, int size, int device);
+
   // The emulator's own; null in NVIDIA's. See Device::TakeTraffic.
   Traffic (*take_traffic)();
 };

@@ -69,6 +69,7 @@ v1::Device Describe(const Api& api, Handle handle, size_t ordinal) {
   device.set_kind("opencl");
   device.set_architecture("opencl");
   device.set_model(Property<std::array<char, 1024>>(api, handle, opencl::kDeviceName).data());
+  device.set_driver(Property<std::array<char, 1024>>(api, handle, opencl::kDriverVersion).data());
   device.set_cores(Property<uint32_t>(api, handle, opencl::kDeviceMaxComputeUnits));
   device.set_memory_bytes(Property<uint64_t>(api, handle, opencl::kDeviceGlobalMemSize));
   AddGpuFeatures(/*is_emulated=*/false, device);

@@ -1,0 +1,168 @@
+#include "runner/bench/benchmark.h"
+
+#include <sys/utsname.h>
+
+#include <algorithm>
+#include <set>
+#include <span>
+#include <string>
+#include <utility>
+
+#include "base/build_id.h"
+#include "base/status.h"
+#include "runner/bench/comparison.h"
+#include "runner/bench/host_load.h"
+#include "runner/bench/profile.h"
+#include "runner/bench/sampling.h"
+#include "tenon/v1/target.pb.h"
+
+namespace tenon::runner {
+namespace {
+
+// More than the second-level cache of any GPU of today.
+constexpr uint64_t kUnknownCacheBytes = 128 << 20;
+constexpr uint64_t kMostEvictingBytes = 1 << 30;
+
+constexpr int kProfileCalls = 30;
+constexpr double kProfileSeconds = 1;
+constexpr double kProfileSecondsInRound = 0.2;
+
+// What surrounds the calls of one benchmark.
+class Timekeeper {
+ public:
+  explicit Timekeeper(const Testbed& testbed) : testbed_(testbed) {}
+
+  absl::Status Start() {
+    TENON_RETURN_IF_ERROR(CheckEffort(testbed_.settings));
+    if (testbed_.settings.cold_caches()) {
+      const uint64_t cache = device().description().last_cache_bytes();
+      evicting_bytes_ = static_cast<int64_t>(
+          std::min({2 * (cache > 0 ? cache : kUnknownCacheBytes), kMostEvictingBytes,
+                    device().description().memory_bytes() / 4}));
+      TENON_ASSIGN_OR_RETURN(evicting_, device().Allocate(evicting_bytes_));
+      TENON_RETURN_IF_ERROR(device().Zero(evicting_.get(), evicting_bytes_));
+    }
+    Look();
+    start_ = HostLoad::Now();
+    return absl::OkStatus();
+  }
+
+  double seconds() const { return HostLoad::Now().seconds - start_.seconds; }
+
+  absl::StatusOr<Elapsed> Time(Model& model, int64_t calls) {
+    TENON_ASSIGN_OR_RETURN(const double preparing, Prepare());
+    TENON_ASSIGN_OR_RETURN(const double seconds, model.Time(calls));
+    return Elapsed{seconds, preparing};
+  }
+
+  // Profiles each of the models in turn, for a while.
+  absl::Status AddProfiles(std::span<Model* const> models, std::span<Profile> profiles,
+                           double limit) {
+    double spent = 0;
+    for (int call = 0; testbed_.settings.profile() && call < kProfileCalls && spent < limit;
+         ++call) {
+      for (size_t i = 0; i < models.size(); ++i) {
+        TENON_ASSIGN_OR_RETURN(const double preparing, Prepare());
+        TENON_ASSIGN_OR_RETURN(const double seconds, profiles[i].Add(*models[i]));
+        spent += preparing + seconds;
+      }
+    }
+    return absl::OkStatus();
+  }
+
+  // Call it while the device is still under load: a GPU tells only of the moment.
+  void Look() {
+    for (std::string& each : device().Disturbances()) disturbances_.insert(std::move(each));
+  }
+
+  // Adds the circumstances.
+  void Describe(v1::BenchResult& result) const {
+    const v1::Device& cpu = testbed_.cpu.description();
+    const int threads = testbed_.gpu != nullptr ? 1 : testbed_.cpu.threads();
+    for (const std::string& each :
+         HostLoad::Now().DisturbancesSince(start_, threads, static_cast<int>(cpu.cores())))
+      result.add_warnings(each);
+    for (const std::string& each : disturbances_) result.add_warnings(each);
+    result.set_cold_caches(testbed_.settings.cold_caches());
+
+    v1::Environment& environment = *result.mutable_environment();
+    if (utsname host{}; uname(&host) == 0) {
+      environment.set_host(host.nodename);
+      environment.set_system(absl::StrCat(host.sysname, " ", host.release));
+    }
+    environment.set_processor(cpu.model());
+    environment.set_build(BuildId());
+    if (testbed_.gpu == nullptr) return;
+    environment.set_gpu(testbed_.gpu->description().model());
+    environment.set_driver(testbed_.gpu->description().driver());
+  }
+
+ private:
+  Device& device() const { return testbed_.gpu != nullptr ? *testbed_.gpu : testbed_.cpu; }
+
+  // Empties the caches if need be, by a copy of other data. Returns its seconds.
+  absl::StatusOr<double> Prepare() {
+    if (evicting_ == nullptr) return 0;
+    const int64_t half = evicting_bytes_ / 2;
+    return device().Time(
+        [&] { return device().CopyWithin(evicting_.get(), evicting_.get() + half, half); });
+  }
+
+  const Testbed& testbed_;
+  HostLoad start_;
+  std::set<std::string> disturbances_;
+  DeviceMemory evicting_;
+  int64_t evicting_bytes_ = 0;
+};
+
+}  // namespace
+
+absl::StatusOr<v1::BenchResult> Benchmark(Model& model, const Testbed& testbed) {
+  Timekeeper keeper(testbed);
+  TENON_RETURN_IF_ERROR(keeper.Start());
+  TENON_ASSIGN_OR_RETURN(
+      const std::vector<double> samples,
+      Sample([&](int64_t calls) { return keeper.Time(model, calls); }, testbed.settings));
+  keeper.Look();
+  v1::BenchResult result = Summarize(samples);
+  for (const std::string& doubt : DoubtsAbout(samples)) result.add_warnings(doubt);
+  keeper.Describe(result);
+
+  Profile profile;
+  Roofline roofline;
+  Model* const models[] = {&model};
+  TENON_RETURN_IF_ERROR(keeper.AddProfiles(models, {&profile, 1}, kProfileSeconds));
+  TENON_RETURN_IF_ERROR(profile.WriteTo(result, &roofline));
+  return result;
+}
+
+absl::StatusOr<v1::BenchResult> BenchmarkAgainst(
+    absl::FunctionRef<absl::StatusOr<Model>(int side)> load, const Testbed& testbed) {
+  Timekeeper keeper(testbed);
+  TENON_RETURN_IF_ERROR(keeper.Start());
+  Rounds rounds(testbed.settings);
+  Profile profiles[2];
+  while (!rounds.AreEnough(keeper.seconds())) {
+    const int leader = rounds.count() % 2;
+    TENON_ASSIGN_OR_RETURN(Model earlier, load(leader));
+    TENON_ASSIGN_OR_RETURN(Model later, load(1 - leader));
+    Model* const models[] = {leader == 0 ? &earlier : &later, leader == 0 ? &later : &earlier};
+    TENON_RETURN_IF_ERROR(
+        rounds.Add([&](int64_t calls) { return keeper.Time(*models[0], calls); },
+                   [&](int64_t calls) { return keeper.Time(*models[1], calls); }));
+    keeper.Look();
+    TENON_RETURN_IF_ERROR(keeper.AddProfiles(models, profiles, kProfileSecondsInRound));
+  }
+
+  v1::BenchResult result = Summarize(rounds.samples(0));
+  v1::Comparison& comparison = *result.mutable_comparison() = rounds.Conclude();
+  *comparison.mutable_against() = Summarize(rounds.samples(1));
+  if (comparison.ci95_high() / comparison.ratio() > 1 + 3 * kWantedPrecision)
+    result.add_warnings("the timings are noisy, so a small difference may have been missed");
+  keeper.Describe(result);
+  TENON_RETURN_IF_ERROR(profiles[0].WriteTo(result, nullptr));
+  TENON_RETURN_IF_ERROR(profiles[1].WriteTo(*comparison.mutable_against(), nullptr));
+  return result;
+}
+
+}  // namespace tenon::runner

@@ -1,0 +1,51 @@
+// Each kernel's time, beside what its device could do.
+
+#ifndef TENON_RUNNER_BENCH_PROFILE_H_
+#define TENON_RUNNER_BENCH_PROFILE_H_
+
+#include <cstdint>
+#include <map>
+#include <utility>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "runner/vm/model.h"
+#include "tenon/v1/job.pb.h"
+
+namespace tenon::runner {
+
+// The limits of devices, each measured when it is first asked for.
+class Roofline {
+ public:
+  double PeakFlops(Device& device);
+  // For data of about this size, which decides the cache that holds it.
+  absl::StatusOr<double> Bandwidth(Device& device, double bytes);
+
+ private:
+  std::map<Device*, double> flops_;
+  std::map<std::pair<Device*, int64_t>, double> bandwidths_;
+};
+
+// Gathers the calls of one artifact, over any number of loads.
+class Profile {
+ public:
+  // Profiles one call, and returns its kernels' seconds.
+  absl::StatusOr<double> Add(Model& model);
+
+  // Without a roofline, it leaves the peaks out.
+  absl::Status WriteTo(v1::BenchResult& result, Roofline* roofline) const;
+
+ private:
+  struct Entry {
+    v1::KernelTime last;
+    Device* processor;
+    double bytes_of_run;
+    std::vector<double> seconds;
+  };
+
+  std::map<int64_t, Entry> entries_;  // By the launch's number.
+};
+
+}  // namespace tenon::runner
+
+#endif  // TENON_RUNNER_BENCH_PROFILE_H_

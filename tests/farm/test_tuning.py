@@ -1,0 +1,97 @@
+"""Tuned schedules: how they are found, kept and used."""
+
+import signal
+import zipfile
+
+import grpc
+import pytest
+from google.protobuf import text_format
+
+from tenon._api import v1
+from tests.farm.site import call, open_channel
+from tools.daemon import eventually
+from tools.farm import GREETING
+from tools.models.builder import GraphBuilder
+
+
+@pytest.fixture
+def product(save):
+    graph = GraphBuilder()
+    operands = graph.input("x", [96, 128]), graph.weight(128, 128, spread=0.2)
+    return save(graph.model(graph.node("MatMul", *operands)))
+
+
+def schedules_in(server, model, *flags):
+    """The tuned schedule of each kernel of a model's artifact."""
+    path = model.with_suffix(".tenon")
+    digest = server.tenon.json("compile", model, "-o", path, *flags)["artifact"]
+    with zipfile.ZipFile(path) as archive:
+        manifest = v1.Manifest.FromString(archive.read(f"blobs/{digest}"))
+    return [kernel.schedule for kernel in manifest.kernels if kernel.schedule]
+
+
+def keep(server, model, settings, version=1):
+    """Stores settings for a model's matrix product."""
+    with open_channel(server.address) as channel:
+        path = model.with_suffix(".txtpb")
+        server.tenon.json("plan", model, "-o", path)
+        source = {"module": text_format.Parse(path.read_text(), v1.Module())}
+        spec = {"source": source, "tuning": {"lists_knobs": True}}
+        request = v1.SubmitRequest(spec={"kind": "JOB_KIND_COMPILE", "compile": spec})
+        *_, last = call(channel, "Jobs.SubmitAndWatch", request)
+        kernels = [each.schedule for each in last.result.compile.tunable]
+        [schedule] = [each for each in kernels if each.symbol.startswith("matmul")]
+        schedule.settings.clear()
+        schedule.settings.update(settings)
+        records = v1.TuningRecords(format_version=version, schedules=[schedule])
+        list(call(channel, "Jobs.KeepSchedules", records))
+
+
+@pytest.mark.parametrize("target", ["llvm", "opencl"])
+def test_a_search_leaves_a_right_model(farm, product, target):
+    report = farm.json("tune", product, "--budget=5s", "--threads=1", "--target", target)
+    assert (report["kernels"], report["rejected"]) == (1, 0)
+    assert report["ratio"] <= 1
+    assert farm.call("check", product, "--target", target).returncode == 0
+
+
+def test_an_interrupted_search_leaves_no_job(site, product):
+    server, _, _ = site.farm()
+    search = site.start("tune", product, "--budget=10m", TENON_SERVER=server.address)
+    eventually(lambda: len(server.tenon.json("jobs")["jobs"]) > 1)
+    search.process.send_signal(signal.SIGINT)
+    assert search.process.wait() != 0
+    states = {"done", "cancelled"}
+    eventually(lambda: {job["state"] for job in server.tenon.json("jobs")["jobs"]} <= states)
+    assert server.tenon.call("check", product).returncode == 0
+
+
+def test_later_compiles_use_what_is_kept(site, product):
+    server, _, _ = site.farm()
+    assert schedules_in(server, product) == []
+    keep(server, product, {"depth": 32, "tiles": 12345, "unheard_of": 1})
+    server.restart()
+    server.await_line(GREETING)
+    site.runner(server.address)
+    assert schedules_in(server, product) == ["depth=32"]
+    assert schedules_in(server, product, "--no-tuning") == []
+    assert server.tenon.call("check", product).returncode == 0
+    keep(server, product, {})
+    assert schedules_in(server, product) == []
+
+
+def test_servers_on_one_database_share_their_schedules(site, product, postgres, object_store):
+    name = postgres.create_database()
+    flags = ["--database", postgres.url(name), "--blobs", f"s3://farm/{name}", "--lease=2s"]
+    near, far = (site.server(*flags, variables=object_store.variables()) for _ in range(2))
+    keep(near, product, {"depth": 32})
+    eventually(lambda: schedules_in(far, product) == ["depth=32"])
+
+
+def test_records_that_cannot_be_used(site, product):
+    server = site.server()
+    with pytest.raises(grpc.RpcError, match="version 2"):
+        keep(server, product, {"depth": 32}, version=2)
+    (server.data / "tuning.pb").write_bytes(b"\xff\xff")
+    assert "tuning.pb: it is corrupt" in server.tenon.call("compile", product).stderr
+    assert schedules_in(server, product, "--no-tuning") == []
