@@ -4,21 +4,26 @@ import os
 import re
 import sys
 import tempfile
-from importlib.metadata import version
 from pathlib import Path
 
 from bench.compile_time import measure_compile_time
 from bench.farm import measure_farm
 from bench.kernels import measure_kernels, measure_latency
-from bench.matmul import measure_matmul
+from bench.matmul import measure_libraries, measure_matmul
 from bench.memory import measure_memory
-from bench.models import measure_models
+from bench.models import measure_convolutions, measure_models, measure_shapes
 from bench.planning import measure_planning
 from bench.suite import Setting
+from bench.trust import measure_tuning, measure_verdicts
 
 _SUITES = {
     "models": measure_models,
+    "shapes": measure_shapes,
+    "convolutions": measure_convolutions,
     "matmul": measure_matmul,
+    "libraries": measure_libraries,
+    "verdicts": measure_verdicts,
+    "tuning": measure_tuning,
     "kernels": measure_kernels,
     "latency": measure_latency,
     "compile": measure_compile_time,
@@ -30,7 +35,7 @@ _SUITES = {
 
 def main() -> None:
     cpu = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())[0]
-    print(f"{cpu}, {len(os.sched_getaffinity(0))} cores; ONNX Runtime {version('onnxruntime')}")
+    print(f"{cpu}, {len(os.sched_getaffinity(0))} cores")
     for name in sys.argv[1:]:
         print(f"\n### {name.capitalize()}\n", flush=True)
         with tempfile.TemporaryDirectory() as scratch:

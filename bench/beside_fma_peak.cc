@@ -20,48 +20,18 @@
 #include "base/status.h"
 #include "base/tensor.h"
 #include "runner/devices/cpu/cpu_device.h"
+#include "runner/devices/cpu/fma_chains.h"
 #include "runner/vm/model.h"
 #include "tenon/v1/artifact.pb.h"
 
 namespace tenon {
 namespace {
 
-// More independent chains than latency times ports (4 x 2), and few enough for 16 registers.
-constexpr int kChains = 12;
-// About 20 ms, so that both halves of a pair meet as many interruptions.
-constexpr int64_t kSteps = 10'000'000;
-
-// The compiler can neither know these values nor drop what is stored to them.
-volatile float factor = 0.5f;
-volatile float sink = 1.0f;
-
-// Returns the number of floating-point operations that it did.
-template <int kLanes>
-[[gnu::always_inline]] inline double RunChains() {
-  using Vector = float __attribute__((ext_vector_type(kLanes)));
-  const Vector scale = factor;
-  const Vector offset = factor;
-  Vector chains[kChains];
-  for (Vector& chain : chains) chain = factor;
-  for (int64_t step = 0; step < kSteps; ++step) {
-#pragma clang loop unroll(full)
-    for (Vector& chain : chains) chain = __builtin_elementwise_fma(chain, scale, offset);
-  }
-  for (const Vector& chain : chains) {
-    for (int lane = 0; lane < kLanes; ++lane) sink = chain[lane];
-  }
-  return 2.0 * kSteps * kChains * kLanes;
-}
-
-[[gnu::target("avx512f"), clang::min_vector_width(512)]] double RunChainsAvx512() {
-  return RunChains<16>();
-}
-
-[[gnu::target("avx2,fma")]] double RunChainsAvx2() { return RunChains<8>(); }
-
 double MeasurePeakFlops() {
+  // About 20 ms, so that both halves of a pair meet as many interruptions.
+  constexpr int64_t kSteps = 10'000'000;
   const auto start = std::chrono::steady_clock::now();
-  const double operations = __builtin_cpu_supports("avx512f") ? RunChainsAvx512() : RunChainsAvx2();
+  const double operations = runner::RunFmaChains(kSteps);
   const std::chrono::duration<double> spent = std::chrono::steady_clock::now() - start;
   return operations / spent.count();
 }
@@ -95,17 +65,16 @@ absl::Status Run(const std::vector<std::string>& arguments) {
   if (arguments.size() != 3 || !absl::SimpleAtoi(arguments[2], &pairs)) {
     return InputError("usage: beside_fma_peak MODEL.tenon SCRATCH_FOLDER PAIRS");
   }
-  if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) {
-    return Unsupported("measuring the peak needs AVX2 and FMA, which this processor lacks");
-  }
   const auto cpu = runner::CpuDevice::Create();
   TENON_ASSIGN_OR_RETURN(runner::Model model, Load(arguments[0], arguments[1], *cpu));
   TENON_RETURN_IF_ERROR(model.Bind(RandomInputs(model)));
-  TENON_RETURN_IF_ERROR(model.Time(/*calls=*/3).status());  // Warms it up.
+  TENON_RETURN_IF_ERROR(model.Time(/*calls=*/2).status());  // Warms it up.
+  TENON_ASSIGN_OR_RETURN(const double once, model.Time(/*calls=*/1));
+  const auto calls = static_cast<int64_t>(0.02 / once) + 1;
   for (int pair = 0; pair < pairs; ++pair) {
     const double peak = MeasurePeakFlops();
-    TENON_ASSIGN_OR_RETURN(const double seconds, model.Time(/*calls=*/1));
-    absl::PrintF("%.6e %.6e\n", peak, seconds);
+    TENON_ASSIGN_OR_RETURN(const double seconds, model.Time(calls));
+    absl::PrintF("%.6e %.6e\n", peak, seconds / static_cast<double>(calls));
   }
   return absl::OkStatus();
 }

@@ -28,7 +28,7 @@ def measure_kernels(setting: Setting) -> Table:
             kernel.save(artifact)
     for step, artifact in artifacts.items():
         pairs = 7 if step is naive else 50  # A naive call takes seconds.
-        table.add(f"`{step.__name__}`", *share_of_peak(setting, artifact, pairs))
+        table.add(f"`{step.__name__}`", *share_of_peak(setting, artifact, pairs, 2 * SIZE**3))
     return table
 
 

@@ -1,54 +1,94 @@
-"""Whole models beside ONNX Runtime."""
+"""Whole models, and chains of convolutions, beside the peers."""
 
+import os
 import statistics
+from collections.abc import Sequence
+from pathlib import Path
 
+import onnx
+
+from bench.chart import chart_of
 from bench.interval import median_with_interval
-from bench.peer import Peer
+from bench.race import Race, race
 from bench.suite import Setting, Table, Workload
-from tools.farm import Farm
-from tools.models import agreement
+from tools.models.builder import GraphBuilder
+from tools.models.inputs import normal, tokens
 
-_ROUNDS = 9  # The fewest whose interval leaves out the best and the worst round.
+_RIVALS = ["ONNX Runtime", "OpenVINO"]
+_OTHERS = ["ncnn", "IREE", "Apache TVM"]
+_CHAIN_LENGTH = 8
 
 
 def measure_models(setting: Setting) -> Table:
-    table = Table(["Model", "Threads", "Tenon, ms", "ONNX Runtime, ms", "Speed-up (95% interval)"])
-    workloads = setting.workloads()
-    with setting.cold_farm() as farm:
-        for threads in (1, 2):
-            speedups = []
-            for workload in workloads:
-                _compare_outputs(farm, workload, threads)
-                ours, theirs = _time_in_turns(farm, workload, threads)
-                speedups.append([peer / tenon for tenon, peer in zip(ours, theirs, strict=True)])
-                medians = (f"{statistics.median(times):.1f}" for times in (ours, theirs))
-                ratio = median_with_interval(speedups[-1], ".2f")
-                table.add(workload.title, threads, *medians, ratio)
-            by_round = map(statistics.geometric_mean, zip(*speedups, strict=True))
-            table.add("**Geomean**", threads, "", "", median_with_interval(by_round, ".2f"))
+    table, races = _compare(setting, setting.workloads(), [1, 2], _OTHERS)
+    if os.environ.get("TENON_UPDATE_DOCS"):
+        groups = {
+            title: {engine: statistics.median(times) for engine, times in each.ms.items()}
+            for (title, threads), each in races.items()
+            if threads == 1
+        }
+        title = "Speed on one thread, in float32: a longer bar is faster"
+        Path("docs/speed.svg").write_text(chart_of(title, groups))
     return table
 
 
-def _compare_outputs(farm: Farm, workload: Workload, threads: int) -> None:
-    agreement.require_agreement(
-        agreement.run_tenon(farm, workload.model, workload.inputs, "--threads", threads),
-        agreement.run_onnxruntime(workload.model, workload.inputs),
-        agreement.REAL_MODEL_TOLERANCE,
-    )
+def measure_shapes(setting: Setting) -> Table:
+    images = {"1x3x199x257": normal(1, 3, 199, 257), "8x3x224x224": normal(8, 3, 224, 224)}
+    workloads = [
+        setting.custom(f"{usual.title}, {shape}", _of_any_size(usual.model), {"input": image})
+        for usual in setting.workloads()
+        for shape, image in images.items()
+        if "input" in usual.inputs
+    ]
+    encoder = onnx.load(setting.workload("MiniLM-L6, 128 tokens").model)
+    workloads += [
+        setting.custom(f"MiniLM-L6, {count} tokens", encoder, tokens(1, count, vocabulary=30522))
+        for count in (16, 384)
+    ]
+    return _compare(setting, workloads, [1, 2])[0]
 
 
-def _time_in_turns(farm: Farm, workload: Workload, threads: int) -> tuple[list[float], list[float]]:
-    """Returns each round's median in milliseconds: Tenon's, then ONNX Runtime's."""
+def measure_convolutions(setting: Setting) -> Table:
+    chains = [_chain(setting, 56, 64), _chain(setting, 14, 256)]
+    return _compare(setting, chains, [1])[0]
 
-    def time_tenon() -> float:
-        flags = ["--input", workload.inputs_file, "--threads", threads]
-        return float(farm.json("bench", workload.model, *flags)["median_ms"])
 
-    ours: list[float] = []
-    theirs: list[float] = []
-    turns = [(ours, time_tenon), (theirs, Peer(workload, threads).median_ms)]
-    for _ in range(_ROUNDS):
-        for times, measure in turns:
-            times.append(measure())
-        turns.reverse()
-    return ours, theirs
+def _compare(
+    setting: Setting,
+    workloads: Sequence[Workload],
+    thread_counts: Sequence[int],
+    others: Sequence[str] = (),
+) -> tuple[Table, dict[tuple[str, int], Race]]:
+    engines = ["Tenon", *_RIVALS, *others]
+    table = Table(["Median, ms", "Threads", *engines, "Speed-up (95% interval)"])
+    races = {}
+    with setting.cold_farm() as farm:
+        for threads in thread_counts:
+            for workload in workloads:
+                each = race(farm, workload, threads, _RIVALS, optional=others)
+                races[workload.title, threads] = each
+                speedup = median_with_interval(each.speedups(_RIVALS), ".2f")
+                table.add(workload.title, threads, *map(each.median, engines), speedup)
+                table.notes |= each.notes
+    rounds = zip(*(each.speedups(_RIVALS) for each in races.values()), strict=True)
+    geomean = median_with_interval(map(statistics.geometric_mean, rounds), ".2f")
+    table.add("**Geomean**", *[""] * (len(engines) + 1), geomean)
+    return table, races
+
+
+def _of_any_size(path: Path) -> onnx.ModelProto:
+    model = onnx.load(path)
+    height, width = model.graph.input[0].type.tensor_type.shape.dim[2:]
+    height.dim_param, width.dim_param = "height", "width"
+    return model
+
+
+def _chain(setting: Setting, side: int, channels: int) -> Workload:
+    graph = GraphBuilder()
+    x = graph.input("x", [1, channels, side, side])
+    for _ in range(_CHAIN_LENGTH):
+        weight = graph.weight(channels, channels, 3, 3, spread=(6 / (9 * channels)) ** 0.5)
+        x = graph.node("Conv", x, weight, graph.weight(channels, spread=0.1), pads=[1] * 4)
+        x = graph.node("Relu", x)
+    title = f"{_CHAIN_LENGTH} layers of {side}x{side}x{channels}"
+    return setting.custom(title, graph.model(x), {"x": normal(1, channels, side, side)})

@@ -1,9 +1,12 @@
 """What a suite is given, and the table that it gives back."""
 
 import os
+import re
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
+
+import onnx
 
 from tools.farm import Farm, start_farm
 from tools.models.agreement import save_tensors
@@ -14,6 +17,7 @@ from tools.models.inputs import Tensors, inputs_for
 _MEASURED = {
     "ResNet-18": "resnet18-torchscript",
     "ResNet-50": "resnet50-torchscript",
+    "MobileNetV2": "mobilenetv2",
     "MiniLM-L6, 128 tokens": "minilm-xenova",
 }
 
@@ -48,6 +52,11 @@ class Setting:
         model = Path(os.environ["TENON_MODELS"], name, "model.onnx")
         return Workload(title, model, inputs, save_tensors(self.scratch / f"{name}.npz", inputs))
 
+    def custom(self, title: str, model: onnx.ModelProto, inputs: Tensors) -> Workload:
+        path = (self.scratch / re.sub(r"\W+", "-", title)).with_suffix(".onnx")
+        onnx.save(model, path)
+        return Workload(title, path, inputs, save_tensors(path.with_suffix(".npz"), inputs))
+
 
 @dataclass
 class Table:
@@ -55,10 +64,12 @@ class Table:
 
     columns: list[str]
     rows: list[list[str]] = field(default_factory=list)
+    notes: set[str] = field(default_factory=set)
 
     def add(self, *cells: object) -> None:
         self.rows.append([str(cell) for cell in cells])
 
     def __str__(self) -> str:
         lines = [self.columns, ["---"] * len(self.columns), *self.rows]
-        return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
+        table = "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
+        return f"{table}\n\n{'; '.join(sorted(self.notes))}" if self.notes else table

@@ -17,7 +17,10 @@ from tools.dev.models import fetch_models
 from tools.dev.testing import SANITIZERS, run_all_tests, run_pytest, run_sanitized
 from tools.dev.workspace import ENVIRONMENTS, ROOT, DevError, python
 
-_SUITES = ("models", "matmul", "kernels", "latency", "compile", "memory", "planning", "farm")
+_SUITES = (
+    *("models", "shapes", "convolutions", "matmul", "libraries", "verdicts", "tuning"),
+    *("kernels", "latency", "compile", "memory", "planning", "farm"),
+)
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -55,7 +58,7 @@ def _parser() -> argparse.ArgumentParser:
         default=Path("tenon-gpu-kit.tar.xz"),
         help="default: %(default)s",
     )
-    add("bench", help="measure beside ONNX Runtime").add_argument(
+    add("bench", help="measure speed and memory, beside the peers").add_argument(
         "suite", nargs="?", choices=_SUITES, help="default: all"
     )
     fuzzing = add("fuzz", help="fuzz the readers of modules, tensors, artifacts and ONNX models")
@@ -74,7 +77,9 @@ def _bench(suite: str | None) -> int:
         bazel.output("build", "//bench:beside_fma_peak")
     if suite in (None, "farm"):
         bazel.output("build", "//bench:farm_load")
-    if suite in (None, "models", "compile", "memory"):
+    if suite in (None, "models", "shapes", "convolutions", "libraries"):
+        variables["TENON_PEERS"] = str(python("peers"))
+    if suite in (None, "models", "shapes", "tuning", "compile", "memory"):
         variables["TENON_MODELS"] = str(fetch_models())
     suites = [suite] if suite else _SUITES
     return subprocess.call([python("test"), "-m", "bench", *suites], cwd=ROOT, env=variables)

@@ -42,7 +42,7 @@ def _compare(client: Client, device: str, workload: Workload, folder: Path) -> d
     mode = "reduce-overhead" if workload.is_network else "default"
     compiled = torch.compile(workload.function, mode=mode)
     engines: dict[str, Callable[[], float]] = {
-        "tenon": lambda: client.json("bench", *model)["median_ms"],
+        "tenon": lambda: client.json("bench", *model, "--no-check")["median_ms"],
         "eager": lambda: _median_ms(lambda: workload.function(*inputs)),
         "compiled": lambda: _median_ms(lambda: compiled(*inputs)),
     }
@@ -67,7 +67,7 @@ def _compare(client: Client, device: str, workload: Workload, folder: Path) -> d
         result["share_of_copy_bandwidth"] = (
             (len(inputs) + 1) / 2 * medians["copy"] / medians["tenon"]
         )
-    result["profile"] = client.json("bench", *model, "--profile")["profile"]
+    result["profile"] = client.json("bench", *model, "--no-check", "--profile")["profile"]
     return result
 
 

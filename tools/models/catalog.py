@@ -9,6 +9,7 @@ class Model:
     repository: str  # On Hugging Face.
     takes: Literal["image", "tokens"]
     exporter: Literal["torchscript", "dynamo"] | None  # None: the repository has an ONNX file.
+    is_seeded: bool = False  # If so, `repository` names a network of timm's, without weights.
 
 
 MODELS = {
@@ -16,6 +17,7 @@ MODELS = {
     "resnet18-dynamo": Model("timm/resnet18.a1_in1k", "image", "dynamo"),
     "resnet50-torchscript": Model("timm/resnet50.a1_in1k", "image", "torchscript"),
     "resnet50-dynamo": Model("timm/resnet50.a1_in1k", "image", "dynamo"),
+    "mobilenetv2": Model("mobilenetv2_100", "image", "torchscript", is_seeded=True),
     "minilm-xenova": Model("Xenova/all-MiniLM-L6-v2", "tokens", None),
     "minilm-torchscript": Model("sentence-transformers/all-MiniLM-L6-v2", "tokens", "torchscript"),
     "minilm-dynamo": Model("sentence-transformers/all-MiniLM-L6-v2", "tokens", "dynamo"),

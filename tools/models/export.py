@@ -18,7 +18,7 @@ import torch
 import transformers
 
 from tools.models.catalog import MODELS, Model
-from tools.models.zoo import SPECIMENS, Wrapped
+from tools.models.zoo import SPECIMENS, Wrapped, seeded
 
 
 class _Encoder(torch.nn.Module):
@@ -65,7 +65,12 @@ def _write(model: Model, path: Path) -> None:
     if model.exporter is None:
         shutil.copyfile(huggingface_hub.hf_hub_download(model.repository, "onnx/model.onnx"), path)
     elif model.takes == "image":
-        network = timm.create_model(f"hf-hub:{model.repository}", pretrained=True)
+        torch.manual_seed(0)
+        network = (
+            seeded(timm.create_model(model.repository))
+            if model.is_seeded
+            else timm.create_model(f"hf-hub:{model.repository}", pretrained=True)
+        )
         image = {"input": torch.zeros(2, 3, 224, 224)}
         _export(network, image, ["logits"], {0: "batch"}, path, dynamo=dynamo)
     else:

@@ -154,15 +154,20 @@ SPECIMENS: dict[str, Callable[[], Specimen]] = {
 }
 
 
+def seeded(network: torch.nn.Module) -> torch.nn.Module:
+    """Gives random values to biases and gains that are all alike: 0 and 1 hide faults."""
+    for vector in network.state_dict().values():
+        if vector.dim() == 1 and vector.is_floating_point() and vector.min() == vector.max():
+            vector.add_(0.2 * torch.rand_like(vector))
+    return network
+
+
 class Wrapped(torch.nn.Module):
-    """A specimen as the exporters need it, with seeded biases and gains: 0 and 1 hide faults."""
+    """A specimen as the exporters need it."""
 
     def __init__(self, specimen: Specimen) -> None:
         super().__init__()
-        self.network, self._call = specimen.network, specimen.call
-        for vector in self.network.state_dict().values():
-            if vector.dim() == 1 and vector.is_floating_point() and vector.min() == vector.max():
-                vector.add_(0.2 * torch.rand_like(vector))
+        self.network, self._call = seeded(specimen.network), specimen.call
 
     def forward(self, *inputs: torch.Tensor) -> tuple[torch.Tensor, ...]:
         return self._call(self.network, *inputs)

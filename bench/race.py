@@ -1,0 +1,135 @@
+"""Times Tenon and its peers in turns, on one model at one thread count."""
+
+import os
+import signal
+import statistics
+import subprocess
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from bench.suite import Workload
+from tools.farm import Farm
+from tools.models import agreement
+from tools.models.inputs import Tensors
+
+# Each peer's module in bench/peers.
+_MODULES = {
+    "ONNX Runtime": "onnx_runtime",
+    "OpenVINO": "open_vino",
+    "ncnn": "tencent_ncnn",
+    "IREE": "iree_cpu",
+    "Apache TVM": "apache_tvm",
+    "oneDNN": "one_dnn",
+    "OpenBLAS": "open_blas",
+}
+
+_ROUNDS = 9  # The fewest whose interval leaves out the best and the worst round.
+_FAR_BEHIND = 3  # A peer that takes this many times as long in the first round gets no more.
+
+Timer = Callable[[float], float]  # Calls a model for some seconds, and gives its median in ms.
+
+
+class RefusalError(Exception):
+    """A peer does not take a model, or gives wrong outputs for it."""
+
+
+@dataclass
+class Race:
+    ms: dict[str, list[float]] = field(default_factory=dict)  # Each engine's, in each round.
+    notes: set[str] = field(default_factory=set)  # The peers' versions and refusals.
+
+    def median(self, engine: str, style: str = ".1f") -> str:
+        return f"{statistics.median(self.ms[engine]):{style}}" if engine in self.ms else "none"
+
+    def speedups(self, peers: Sequence[str]) -> list[float]:
+        """For each round, the time of the fastest of these peers over Tenon's."""
+        best = min(peers, key=lambda peer: statistics.median(self.ms[peer]))
+        theirs = self.ms[best] * (_ROUNDS // len(self.ms[best]))
+        return [peer / tenon for tenon, peer in zip(self.ms["Tenon"], theirs, strict=True)]
+
+
+def race(
+    farm: Farm,
+    workload: Workload,
+    threads: int,
+    peers: Sequence[str],
+    *,
+    optional: Sequence[str] = (),
+    seconds: float = 0.3,
+) -> Race:
+    expected = agreement.run_onnxruntime(workload.model, workload.inputs)
+    result = Race()
+    timers = {"Tenon": _tenon(farm, workload, threads, expected)}
+    with ExitStack() as running:
+        for peer in [*peers, *optional]:
+            try:
+                started = _peer(peer, workload, threads, expected)
+                version, timers[peer] = running.enter_context(started)
+                result.notes.add(f"{peer} {version}")
+            except RefusalError as refusal:
+                if peer in peers:
+                    raise
+                result.notes.add(str(refusal))
+        order = list(timers)
+        for number in range(_ROUNDS):
+            for engine in order:
+                result.ms.setdefault(engine, []).append(timers[engine](seconds))
+            if number == 0:
+                limit = _FAR_BEHIND * result.ms["Tenon"][0]
+                order = [engine for engine in order if result.ms[engine][0] < limit]
+            order.reverse()
+    return result
+
+
+def _tenon(farm: Farm, workload: Workload, threads: int, expected: Tensors) -> Timer:
+    found = agreement.run_tenon(farm, workload.model, workload.inputs, "--threads", threads)
+    agreement.require_agreement(found, expected, agreement.REAL_MODEL_TOLERANCE)
+    job = ["bench", workload.model, "--input", workload.inputs_file, "--threads", threads]
+    return lambda seconds: farm.json(*job, "--no-check", "--min-time", f"{seconds}s")["median_ms"]
+
+
+@contextmanager
+def _peer(
+    name: str, workload: Workload, threads: int, expected: Tensors
+) -> Iterator[tuple[str, Timer]]:
+    """Gives a peer's version and timer. Between turns it is stopped, since idle threads spin."""
+    scratch = workload.inputs_file.with_suffix("") / _MODULES[name]
+    scratch.mkdir(parents=True, exist_ok=True)
+    outputs, log = scratch / "outputs.npz", scratch / "log"
+    arguments = [_MODULES[name], workload.model, workload.inputs_file, threads, outputs]
+    command = [os.environ["TENON_PEERS"], "-m", "bench.peers", *map(str, arguments)]
+    with (
+        log.open("w") as errors,
+        subprocess.Popen(
+            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=errors, text=True
+        ) as process,
+    ):
+
+        def answer() -> str:
+            line = process.stdout.readline().strip() if process.stdout else ""
+            if not line:
+                last = (log.read_text().strip() or "it crashed").splitlines()[-1]
+                last = last.replace(f"{Path(os.environ['TENON_PEERS']).parent}/", "")
+                raise RefusalError(f"{name} on {workload.title}: {last[:200]}")
+            process.send_signal(signal.SIGSTOP)
+            return line
+
+        def timer(seconds: float) -> float:
+            process.send_signal(signal.SIGCONT)
+            print(seconds, file=process.stdin, flush=True)
+            return float(answer())
+
+        try:
+            version = answer()
+            try:
+                found = dict(zip(expected, np.load(outputs).values(), strict=True))
+                agreement.require_agreement(found, expected, agreement.REAL_MODEL_TOLERANCE)
+            except (AssertionError, ValueError) as error:
+                raise RefusalError(f"{name} on {workload.title}: its outputs are wrong") from error
+            yield version, timer
+        finally:
+            process.kill()
