@@ -3,7 +3,9 @@ channels: [conda-forge]
 dependencies:
   - python=3.11
   - cuda-nvcc-tools # For ptxas.
+  - fish
   - grpcio
+  - grpcurl
   - hatchling
   - mypy
   - numpy
@@ -14,7 +16,9 @@ dependencies:
   - pytest
   - qemu-execve-aarch64
   - ruff
+  - selenium
   - sysroot_linux-aarch64
   - types-protobuf
+  - zsh
   - pip:
       - onnxruntime # Its makers' build, which is the one to be measured against.

@@ -14,6 +14,7 @@ dependencies:
   - buildifier
   - cli11
   - cpp-httplib
+  - dlpack
   - gmock
   - gtest
   - libcurl
