@@ -136,3 +136,18 @@ cc_library(
     hdrs = ["tokens.h"],
     deps = [":blob"],
 )
+
+cc_library(
+    name = "fingerprint",
+    srcs = ["fingerprint.cc"],
+    hdrs = ["fingerprint.h"],
+    deps = [
+        ":blob",
+        "@toolchain//:protobuf",
+    ],
+)
+
+cc_library(
+    name = "cores",
+    hdrs = ["cores.h"],
+)

@@ -13,9 +13,17 @@
 
 namespace tenon {
 
+// Somewhere to read blobs from.
+class BlobSource {
+ public:
+  virtual ~BlobSource() = default;
+
+  virtual absl::StatusOr<MappedFile> Read(const BlobId& id) const = 0;
+};
+
 // A folder of files, each named by its digest. Files arrive by rename and never change, so any
 // number of threads and processes may share one. Cheap to copy.
-class BlobFolder {
+class BlobFolder final : public BlobSource {
  public:
   // Makes the folder if it is missing.
   static absl::StatusOr<BlobFolder> Open(std::string path);
@@ -26,7 +34,7 @@ class BlobFolder {
   bool Contains(const BlobId& id) const;
 
   // kNotFound if the blob is not there; kDataLoss if its size is wrong.
-  absl::StatusOr<MappedFile> Read(const BlobId& id) const;
+  absl::StatusOr<MappedFile> Read(const BlobId& id) const override;
 
   absl::StatusOr<BlobId> Write(std::string_view bytes) const;
 

@@ -1,14 +1,16 @@
-// The kinds of flag that the server and the runner both have.
+// What the command lines of the server and of the runner share: kinds of flag, and exit statuses.
 
 #ifndef TENON_BASE_DAEMON_FLAGS_H_
 #define TENON_BASE_DAEMON_FLAGS_H_
 
 #include <cstdint>
+#include <iostream>
 #include <string>
 
 #include "CLI/CLI.hpp"
 #include "absl/time/time.h"
 #include "base/eviction.h"
+#include "base/status.h"
 
 namespace tenon {
 
@@ -38,6 +40,16 @@ inline void AddStoreLimit(CLI::App& app, StoreLimit& limit) {
   AddSize(app, "--store-size", limit.bytes, "The most that blobs and caches may take");
   AddDuration(app, "--store-grace", limit.grace,
               "How long after its last use a blob is safe from eviction");
+}
+
+inline constexpr int kUsageFault = 2;
+
+// Says what went wrong, if anything did, and gives the status to exit with.
+inline int Conclude(const absl::Status& status) {
+  constexpr int kFarmFault = 3;
+  if (status.ok()) return 0;
+  std::cerr << "error: " << status.message() << "\n";
+  return IsInputFault(status) ? kUsageFault : kFarmFault;
 }
 
 }  // namespace tenon

@@ -43,6 +43,19 @@ absl::StatusOr<MappedFile> MappedFile::Open(const std::string& path) {
   return file;
 }
 
+absl::StatusOr<MappedFile> MappedFile::InMemory(size_t size,
+                                                absl::FunctionRef<absl::Status(char* start)> fill) {
+  MappedFile file;
+  if (size == 0) return file;
+  void* data = mmap(nullptr, size, PROT_READ | PROT_WRITE,
+                    MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
+  if (data == MAP_FAILED) return SystemError("allocate", absl::StrCat(size, " bytes"));
+  file.data_.reset(static_cast<char*>(data), [size](char* start) { munmap(start, size); });
+  file.size_ = size;
+  TENON_RETURN_IF_ERROR(fill(static_cast<char*>(data)));
+  return file;
+}
+
 PendingFile::PendingFile(int descriptor, std::string path)
     : descriptor_(descriptor), path_(std::move(path)) {}
 

@@ -20,6 +20,10 @@ class MappedFile {
   // Errors name the path, and have the code that errno suggests: kNotFound for a missing file.
   static absl::StatusOr<MappedFile> Open(const std::string& path);
 
+  // Memory like that of a file, which `fill` writes once.
+  static absl::StatusOr<MappedFile> InMemory(size_t size,
+                                             absl::FunctionRef<absl::Status(char* start)> fill);
+
   std::string_view bytes() const { return {data_.get(), size_}; }
 
  private:

@@ -78,6 +78,11 @@ absl::Status Validate(const TensorType& type) {
   return absl::OkStatus();
 }
 
+absl::Status ValidateOpen(TensorType type) {
+  std::ranges::replace(type.shape, kOpenExtent, 1);
+  return Validate(type);
+}
+
 Tensor::Tensor(TensorType type) : type_(std::move(type)), bytes_(type_.bytes(), '\0') {}
 
 Tensor::Tensor(TensorType type, std::string bytes)

@@ -42,6 +42,8 @@ struct TensorType {
 // An input error unless every extent is known and sizes stay far from overflow (2^48 bytes, 32
 // axes). Check a type that comes from outside before asking for its size.
 absl::Status Validate(const TensorType& type);
+// Likewise, but extents may be open.
+absl::Status ValidateOpen(TensorType type);
 
 // A dense, row-major tensor that owns its bytes.
 class Tensor {

@@ -3,6 +3,7 @@
 #include <string>
 #include <utility>
 
+#include "absl/strings/str_join.h"
 #include "base/status.h"
 #include "tenon/v1/tensor.pb.h"
 
@@ -33,6 +34,13 @@ absl::StatusOr<TensorType> FromProto(const v1::TensorType& proto) {
   return type;
 }
 
+std::string TypeText(const v1::TensorType& proto) {
+  const auto format = [](std::string* out, int64_t extent) {
+    absl::StrAppend(out, extent == kOpenExtent ? "?" : absl::StrCat(extent));
+  };
+  return absl::StrCat(proto.dtype(), "[", absl::StrJoin(proto.shape(), ", ", format), "]");
+}
+
 v1::Tensor ToProto(const Tensor& tensor) {
   v1::Tensor proto;
   *proto.mutable_type() = ToProto(tensor.type());
@@ -49,7 +57,7 @@ absl::StatusOr<TensorType> CheckedType(const v1::Tensor& proto) {
   return type;
 }
 
-absl::StatusOr<Tensor> FromProto(const v1::Tensor& proto, const BlobFolder& blobs) {
+absl::StatusOr<Tensor> FromProto(const v1::Tensor& proto, const BlobSource& blobs) {
   TENON_ASSIGN_OR_RETURN(TensorType type, CheckedType(proto));
   if (!proto.has_blob()) return Tensor(std::move(type), proto.data());
   TENON_ASSIGN_OR_RETURN(const MappedFile file, blobs.Read(FromProto(proto.blob())));

@@ -3,6 +3,8 @@
 #ifndef TENON_BASE_TENSOR_PROTO_H_
 #define TENON_BASE_TENSOR_PROTO_H_
 
+#include <string>
+
 #include "absl/status/statusor.h"
 #include "base/blob_folder.h"
 #include "base/digest.h"
@@ -23,6 +25,9 @@ v1::TensorType ToProto(const TensorType& type);
 // The result passes Validate.
 absl::StatusOr<TensorType> FromProto(const v1::TensorType& proto);
 
+// As TensorType::ToString, whether or not the type is valid.
+std::string TypeText(const v1::TensorType& proto);
+
 // The tensor with its bytes in place.
 v1::Tensor ToProto(const Tensor& tensor);
 
@@ -30,7 +35,7 @@ v1::Tensor ToProto(const Tensor& tensor);
 absl::StatusOr<TensorType> CheckedType(const v1::Tensor& proto);
 
 // The tensor, read from `blobs` unless its bytes are in place.
-absl::StatusOr<Tensor> FromProto(const v1::Tensor& proto, const BlobFolder& blobs);
+absl::StatusOr<Tensor> FromProto(const v1::Tensor& proto, const BlobSource& blobs);
 
 }  // namespace tenon
 

@@ -16,6 +16,7 @@ cc_library(
         "model.h",
     ],
     deps = [
+        "//base:fingerprint",
         "//base:tensor_proto",
         "//base/formats:artifact_file",
         "//base/formats:onnx",

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "absl/strings/escaping.h"
+#include "base/fingerprint.h"
 #include "base/formats/artifact_file.h"
 #include "base/formats/manifest.h"
 #include "base/formats/user_file.h"
@@ -78,8 +79,8 @@ absl::StatusOr<Model> LoadArtifact(const std::string& path) {
   model.manifest = std::make_shared<v1::Manifest>(std::move(manifest));
   for (const BlobId& id : file->blobs()) {
     model.blobs.push_back({id, [file, id](LocalBlob::Borrower borrow) -> absl::Status {
-                             TENON_ASSIGN_OR_RETURN(const std::string bytes, file->Read(id));
-                             return borrow(bytes);
+                             TENON_ASSIGN_OR_RETURN(const MappedFile blob, file->Read(id));
+                             return borrow(blob.bytes());
                            }});
   }
   return model;
@@ -110,7 +111,7 @@ Model ModelOf(const v1::Module& module) {
   if (module.ByteSizeLong() <= kMaxInlineModuleBytes) {
     *source->mutable_module() = module;
   } else {
-    *source->mutable_module_blob() = AddBlob(SerializeModule(module), model);
+    *source->mutable_module_blob() = AddBlob(StableBytes(module), model);
   }
   return model;
 }

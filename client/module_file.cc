@@ -4,9 +4,7 @@
 #include "absl/strings/str_replace.h"
 #include "absl/strings/strip.h"
 #include "base/status.h"
-#include "google/protobuf/io/coded_stream.h"
 #include "google/protobuf/io/tokenizer.h"
-#include "google/protobuf/io/zero_copy_stream_impl_lite.h"
 #include "google/protobuf/text_format.h"
 #include "tenon/v1/module.pb.h"
 
@@ -63,16 +61,6 @@ absl::StatusOr<v1::Module> ParseModuleText(std::string_view text, std::string_vi
     return InputError(path, ": the file is not UTF-8 text");
   }
   return module;
-}
-
-std::string SerializeModule(const v1::Module& module) {
-  std::string bytes;
-  google::protobuf::io::StringOutputStream sink(&bytes);
-  google::protobuf::io::CodedOutputStream stream(&sink);
-  stream.SetSerializationDeterministic(true);
-  module.SerializeToCodedStream(&stream);
-  stream.Trim();
-  return bytes;
 }
 
 }  // namespace tenon

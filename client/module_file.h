@@ -19,9 +19,6 @@ absl::StatusOr<v1::Module> ParseModuleBytes(std::string_view bytes, std::string_
 // A syntax error reads PATH:LINE:COLUMN: WHAT.
 absl::StatusOr<v1::Module> ParseModuleText(std::string_view text, std::string_view path);
 
-// Equal modules give equal bytes, and so one blob and one cached artifact.
-std::string SerializeModule(const v1::Module& module);
-
 }  // namespace tenon
 
 #endif  // TENON_CLIENT_MODULE_FILE_H_

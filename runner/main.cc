@@ -26,9 +26,6 @@
 namespace tenon::runner {
 namespace {
 
-constexpr int kInputFault = 2;
-constexpr int kFarmFault = 3;
-
 std::string HostName() {
   char name[HOST_NAME_MAX + 1] = {};
   return gethostname(name, HOST_NAME_MAX) == 0 ? name : "runner";
@@ -152,16 +149,13 @@ int Main(int argc, char** argv) {
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {
-    return app.exit(error) == 0 ? 0 : kInputFault;
+    return app.exit(error) == 0 ? 0 : kUsageFault;
   }
 
   if (discovery->parsed()) return ReportGpus().ok() ? 0 : kFarmFault;
   absl::InitializeLog();
   absl::SetStderrThreshold(absl::LogSeverityAtLeast::kInfo);
-  const absl::Status status = executor->parsed() ? BeExecutor(flags) : BeDaemon(flags);
-  if (status.ok()) return 0;
-  std::cerr << "error: " << status.message() << "\n";
-  return IsInputFault(status) ? kInputFault : kFarmFault;
+  return Conclude(executor->parsed() ? BeExecutor(flags) : BeDaemon(flags));
 }
 
 }  // namespace

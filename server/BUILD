@@ -1,16 +1,6 @@
 package(default_visibility = ["//server:__subpackages__"])
 
 cc_library(
-    name = "fingerprint",
-    srcs = ["fingerprint.cc"],
-    hdrs = ["fingerprint.h"],
-    deps = [
-        "//base:blob",
-        "@toolchain//:protobuf",
-    ],
-)
-
-cc_library(
     name = "held_blobs",
     srcs = ["held_blobs.cc"],
     hdrs = ["held_blobs.h"],

@@ -17,9 +17,6 @@
 namespace tenon {
 namespace {
 
-constexpr int kInputFault = 2;
-constexpr int kFarmFault = 3;
-
 absl::Status BeDaemon(ServerOptions options) {
   if (options.data_folder.empty()) {
     TENON_ASSIGN_OR_RETURN(options.data_folder, DefaultHome());
@@ -111,17 +108,13 @@ int Main(int argc, char** argv) {
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {
-    return app.exit(error) == 0 ? 0 : kInputFault;
+    return app.exit(error) == 0 ? 0 : kUsageFault;
   }
 
   absl::InitializeLog();
   absl::SetStderrThreshold(options.temporary_queue ? absl::LogSeverityAtLeast::kWarning
                                                    : absl::LogSeverityAtLeast::kInfo);
-  const absl::Status status =
-      worker->parsed() ? ServeCompiles(options.data_folder) : BeDaemon(options);
-  if (status.ok()) return 0;
-  std::cerr << "error: " << status.message() << "\n";
-  return IsInputFault(status) ? kInputFault : kFarmFault;
+  return Conclude(worker->parsed() ? ServeCompiles(options.data_folder) : BeDaemon(options));
 }
 
 }  // namespace

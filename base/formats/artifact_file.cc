@@ -78,8 +78,17 @@ absl::StatusOr<ArtifactFile> ArtifactFile::Parse(const MappedFile& file) {
   return artifact;
 }
 
-absl::StatusOr<std::string> ArtifactFile::Read(const BlobId& blob) const {
-  return archive_.ReadWhole(EntryOf(blob.digest));
+absl::StatusOr<MappedFile> ArtifactFile::Read(const BlobId& blob) const {
+  if (std::ranges::count(blobs_, blob) == 0)
+    return InputError("the artifact has no blob ", blob.digest);
+  // A copy, since an entry may start at any byte.
+  return MappedFile::InMemory(blob.size, [&](char* start) {
+    size_t filled = 0;
+    return archive_.Read(EntryOf(blob.digest), [&](std::string_view piece) {
+      filled += piece.copy(start + filled, blob.size - filled);
+      return absl::OkStatus();
+    });
+  });
 }
 
 absl::Status WriteArtifactFile(const std::string& path, const BlobId& id, const BlobFolder& blobs) {

@@ -22,7 +22,7 @@
 namespace tenon {
 
 // An open .tenon file. For one thread at a time.
-class ArtifactFile {
+class ArtifactFile final : public BlobSource {
  public:
   // Checks every digest. A file that is missing, cut off, corrupt or of a newer version is an input
   // error that names it.
@@ -36,7 +36,7 @@ class ArtifactFile {
   const std::vector<BlobId>& blobs() const { return blobs_; }
 
   // The bytes of one of those.
-  absl::StatusOr<std::string> Read(const BlobId& blob) const;
+  absl::StatusOr<MappedFile> Read(const BlobId& blob) const override;
 
  private:
   ArtifactFile(MappedFile file, ZipReader archive)

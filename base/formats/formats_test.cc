@@ -239,7 +239,7 @@ TEST_F(ArtifactFileTest, HoldsEachBlobOnce) {
   const ArtifactFile file = ArtifactFile::Open(path_).value();
   EXPECT_EQ(file.id(), id_);
   EXPECT_THAT(file.blobs(), UnorderedElementsAre(id_, code_, weights_));
-  EXPECT_EQ(file.Read(weights_).value(), "some weights");
+  EXPECT_EQ(file.Read(weights_)->bytes(), "some weights");
 }
 
 TEST_F(ArtifactFileTest, RecordsNoTime) {

@@ -29,6 +29,7 @@ cc_library(
 cc_library(
     name = "reports",
     srcs = [
+        "admin/report.cc",
         "bench/report.cc",
         "check/junit.cc",
         "check/report.cc",
@@ -36,11 +37,12 @@ cc_library(
         "module_forms.cc",
         "progress_display.cc",
         "reports.cc",
-        "text_layout.cc",
+        "table.cc",
         "traffic_table.cc",
         "traffic_table.h",
     ],
     hdrs = [
+        "admin/report.h",
         "bench/report.h",
         "check/report.h",
         "check/result.h",
@@ -48,7 +50,7 @@ cc_library(
         "module_forms.h",
         "progress_display.h",
         "reports.h",
-        "text_layout.h",
+        "table.h",
     ],
     deps = [
         ":exit_status",
@@ -56,6 +58,7 @@ cc_library(
         "//base:tokens",
         "//base/formats:manifest",
         "//base/formats:tensor_file",
+        "//base/text:job_words",
         "//client:job_request",
         "//proto:job_service",
         "@toolchain//:json",
@@ -75,6 +78,8 @@ cc_library(
 cc_binary(
     name = "tenon",
     srcs = [
+        "admin/commands.cc",
+        "admin/commands.h",
         "bench/tune.cc",
         "bench/tune.h",
         "check/command.cc",

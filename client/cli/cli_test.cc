@@ -7,6 +7,8 @@
 
 #include "base/formats/tensor_file.h"
 #include "base/testing.h"
+#include "base/text/units.h"
+#include "client/cli/admin/report.h"
 #include "client/cli/arguments.h"
 #include "client/cli/bench/report.h"
 #include "client/cli/check/cases.h"
@@ -14,8 +16,8 @@
 #include "client/cli/flag_values.h"
 #include "client/cli/progress_display.h"
 #include "client/cli/reports.h"
+#include "client/cli/table.h"
 #include "client/cli/tensor_arguments.h"
-#include "client/cli/text_layout.h"
 #include "google/protobuf/text_format.h"
 #include "onnx/onnx_pb.h"
 
@@ -171,13 +173,13 @@ TEST(CheckCases, FindsASuitesCasesAndOrdersFilesByNumber) {
   EXPECT_THAT(FindCheckCases({folder.PathOf("notes")}), IsInputFaultWith("no model.onnx"));
 }
 
-TEST(TextLayout, ChoosesUnits) {
+TEST(Units, ChoosesUnits) {
   EXPECT_EQ(FormatMilliseconds(0.0123), "12.3 us");
   EXPECT_EQ(FormatMilliseconds(1500), "1.50 s");
   EXPECT_EQ(FormatBytes(300 << 20), "300 MiB");
 }
 
-TEST(TextLayout, AlignsByCharacters) {
+TEST(Table, AlignsByCharacters) {
   EXPECT_EQ(FormatTable({{"größe", "1"}, {"x", "2"}}), "größe  1\nx      2\n");
 }
 

@@ -6,7 +6,6 @@
 #include <string>
 #include <vector>
 
-#include "absl/time/clock.h"
 #include "base/file.h"
 #include "base/formats/gpu_library.h"
 #include "base/formats/manifest.h"
@@ -14,6 +13,7 @@
 #include "base/formats/user_file.h"
 #include "base/status.h"
 #include "base/tensor_proto.h"
+#include "client/cli/admin/commands.h"
 #include "client/cli/bench/report.h"
 #include "client/cli/bench/tune.h"
 #include "client/cli/check/command.h"
@@ -24,8 +24,6 @@
 
 namespace tenon::cli {
 namespace {
-
-constexpr size_t kJobsPerPage = 1000;
 
 absl::Status CheckOutputPath(JobKind kind, const std::string& path) {
   if (path.empty()) return absl::OkStatus();
@@ -156,59 +154,6 @@ absl::StatusOr<Report> Watch(const Arguments& arguments, Farm& farm) {
   if (kind == JobKind::kDiff) return FinishDiff(job.id(), farm);
   if (kind == JobKind::kCheck) return WatchCheck(arguments, farm);
   return Finish(farm, kind, job.id(), arguments);
-}
-
-absl::StatusOr<Report> ShowJob(const Arguments& arguments, Farm& farm) {
-  TENON_ASSIGN_OR_RETURN(const Client* client, farm.client());
-  TENON_ASSIGN_OR_RETURN(const v1::Job job, client->GetJob(arguments.job));
-  return JobReport(job);
-}
-
-absl::StatusOr<Report> ListJobs(const Arguments& arguments, Farm& farm) {
-  if (arguments.server.empty()) {
-    farm.progress().Notice("note: a private farm keeps no jobs; give --server or TENON_SERVER");
-    return JobListReport({});
-  }
-  TENON_ASSIGN_OR_RETURN(const Client* client, farm.client());
-  v1::ListRequest request;
-  request.mutable_tags()->insert(arguments.request.tags.begin(), arguments.request.tags.end());
-  if (arguments.since != absl::ZeroDuration()) {
-    request.set_since_ms(absl::ToUnixMillis(absl::Now() - arguments.since));
-  }
-  std::vector<v1::Job> jobs;
-  while (jobs.size() < arguments.limit) {
-    request.set_limit(std::min(arguments.limit - jobs.size(), kJobsPerPage));
-    TENON_ASSIGN_OR_RETURN(const std::vector<v1::Job> page, client->ListJobs(request));
-    jobs.insert(jobs.end(), page.begin(), page.end());
-    if (page.size() < request.limit()) break;
-    request.set_before(page.back().id());
-  }
-  return JobListReport(jobs);
-}
-
-absl::StatusOr<Report> Cancel(const Arguments& arguments, Farm& farm) {
-  TENON_ASSIGN_OR_RETURN(const Client* client, farm.client());
-  TENON_ASSIGN_OR_RETURN(const v1::Job job, client->Cancel(arguments.job));
-  return JobReport(job);
-}
-
-absl::StatusOr<Report> ListRunners(Farm& farm) {
-  TENON_ASSIGN_OR_RETURN(const Client* client, farm.client());
-  TENON_ASSIGN_OR_RETURN(const std::vector<v1::RunnerStatus> runners, client->ListRunners());
-  return RunnerListReport(runners);
-}
-
-absl::StatusOr<Report> ManageTokens(const Arguments& arguments) {
-  if (arguments.command == Command::kCreateToken) {
-    TENON_ASSIGN_OR_RETURN(
-        const std::string secret,
-        CreateToken(arguments.tokens_file, arguments.token_name, arguments.role));
-    return NewTokenReport({arguments.token_name, arguments.role}, secret);
-  }
-  if (arguments.command == Command::kRevokeToken)
-    TENON_RETURN_IF_ERROR(RevokeToken(arguments.tokens_file, arguments.token_name));
-  TENON_ASSIGN_OR_RETURN(const std::vector<Token> tokens, ReadTokens(arguments.tokens_file));
-  return TokenListReport(tokens);
 }
 
 absl::StatusOr<Report> Dispatch(const Arguments& arguments, Farm& farm) {

@@ -1,7 +1,6 @@
 #include "client/cli/reports.h"
 
 #include <algorithm>
-#include <map>
 #include <utility>
 
 #include "absl/strings/ascii.h"
@@ -9,32 +8,18 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
-#include "absl/time/time.h"
 #include "base/formats/manifest.h"
+#include "base/tensor_proto.h"
+#include "base/text/units.h"
 #include "client/cli/json.h"
 #include "client/cli/module_forms.h"
-#include "client/cli/text_layout.h"
+#include "client/cli/table.h"
 #include "client/cli/traffic_table.h"
 
 namespace tenon::cli {
 namespace {
 
-using StringMap = google::protobuf::Map<std::string, std::string>;
-
 constexpr int64_t kPreviewedElements = 6;
-
-std::map<std::string, std::string> Sorted(const StringMap& map) { return {map.begin(), map.end()}; }
-
-std::string FormatPairs(const StringMap& map) {
-  return absl::StrJoin(Sorted(map), " ", absl::PairFormatter("="));
-}
-
-std::string FormatType(const v1::TensorType& type) {
-  const auto append_extent = [](std::string* out, int64_t extent) {
-    *out += extent < 0 ? "?" : absl::StrCat(extent);
-  };
-  return absl::StrCat(type.dtype(), "[", absl::StrJoin(type.shape(), ", ", append_extent), "]");
-}
 
 // Adds the ports to `rows` too.
 Json DescribePorts(const google::protobuf::RepeatedPtrField<v1::Port>& ports, const char* role,
@@ -42,7 +27,7 @@ Json DescribePorts(const google::protobuf::RepeatedPtrField<v1::Port>& ports, co
   Json json = Json::array();
   for (const v1::Port& port : ports) {
     json.push_back(TensorJson(port.name(), port.type()));
-    std::string text = absl::StrCat(port.name(), ": ", FormatType(port.type()));
+    std::string text = absl::StrCat(port.name(), ": ", TypeText(port.type()));
     if (port.device() < devices.size()) {
       json.back()["device"] = devices[port.device()];
       if (devices.size() > 1) absl::StrAppend(&text, " on ", devices[port.device()]);
@@ -86,52 +71,6 @@ bool IsPlace(std::string_view text) {
   };
   const std::vector<std::string_view> parts = absl::StrSplit(text, ':');
   return parts.size() >= 3 && is_number(parts.back()) && is_number(parts[parts.size() - 2]);
-}
-
-std::string KindOf(const v1::Job& job) {
-  return absl::AsciiStrToLower(absl::StripPrefix(v1::JobKind_Name(job.kind()), "JOB_KIND_"));
-}
-
-std::string StateOf(const v1::Job& job) {
-  return absl::AsciiStrToLower(absl::StripPrefix(v1::JobState_Name(job.state()), "JOB_STATE_"));
-}
-
-Json JobJson(const v1::Job& job) {
-  Json json = {{"job", job.id()},
-               {"state", StateOf(job)},
-               {"kind", KindOf(job)},
-               {"tags", Sorted(job.tags())},
-               {"submit_time_ms", job.submit_time_ms()}};
-  if (job.finish_time_ms() != 0) json["finish_time_ms"] = job.finish_time_ms();
-  if (!job.runner().empty()) json["runner"] = job.runner();
-  if (!job.submitter().empty()) json["submitter"] = job.submitter();
-  if (!job.waiting().empty()) json["waiting"] = job.waiting();
-  if (job.has_error()) json["message"] = job.error().message();
-  return json;
-}
-
-std::string FormatJobs(const std::vector<v1::Job>& jobs) {
-  Table rows = {{"JOB", "KIND", "STATE", "SUBMITTED", "TOOK", "RUNNER", "TAGS"}};
-  for (const v1::Job& job : jobs) {
-    const auto took = static_cast<double>(job.finish_time_ms() - job.submit_time_ms());
-    rows.push_back(
-        {job.id(), KindOf(job), StateOf(job),
-         absl::FormatTime("%Y-%m-%d %H:%M:%S", absl::FromUnixMillis(job.submit_time_ms()),
-                          absl::LocalTimeZone()),
-         job.finish_time_ms() == 0 ? "" : FormatMilliseconds(std::max(took, 1.0)), job.runner(),
-         FormatPairs(job.tags())});
-  }
-  return FormatTable(rows);
-}
-
-Json DeviceJson(const v1::Device& device) {
-  return {{"name", device.name()},
-          {"kind", device.kind()},
-          {"architecture", device.architecture()},
-          {"model", device.model()},
-          {"cores", device.cores()},
-          {"memory_bytes", device.memory_bytes()},
-          {"features", ArrayOf(device.features())}};
 }
 
 }  // namespace
@@ -225,65 +164,6 @@ Report DiffReport(const std::string& job, const v1::DiffResult& result) {
 }
 
 Report DetachedReport(const std::string& job) { return {job + "\n", Dump({{"job", job}})}; }
-
-Report JobReport(const v1::Job& job) {
-  std::string text = FormatJobs({job});
-  if (!job.waiting().empty()) absl::StrAppend(&text, "waiting: ", job.waiting(), "\n");
-  if (job.state() == v1::JOB_STATE_FAILED)
-    absl::StrAppend(&text, ErrorText(job.error().message()), "\n");
-  return {text, Dump(JobJson(job))};
-}
-
-Report JobListReport(const std::vector<v1::Job>& jobs) {
-  Json list = Json::array();
-  for (const v1::Job& job : jobs) list.push_back(JobJson(job));
-  return {jobs.empty() ? "no jobs\n" : FormatJobs(jobs), Dump({{"jobs", list}})};
-}
-
-Report RunnerListReport(const std::vector<v1::RunnerStatus>& runners) {
-  Json list = Json::array();
-  Table rows = {{"RUNNER", "DEVICE", "HARDWARE", "JOBS", "ISOLATION", "LABELS"}};
-  std::string troubles;
-  for (const v1::RunnerStatus& runner : runners) {
-    Json names = Json::array(), details = Json::array();
-    for (const v1::Device& device : runner.devices()) {
-      names.push_back(device.name());
-      details.push_back(DeviceJson(device));
-      rows.push_back(
-          {runner.name(), device.name(),
-           absl::StrCat(device.model(), ", ", device.architecture(), ", ",
-                        Counted(device.cores(), "core"), ", ", FormatBytes(device.memory_bytes())),
-           absl::StrCat(runner.jobs_size()),
-           runner.isolation().empty() ? "none" : absl::StrJoin(runner.isolation(), ","),
-           FormatPairs(runner.labels())});
-    }
-    list.push_back({{"name", runner.name()},
-                    {"devices", names},
-                    {"labels", Sorted(runner.labels())},
-                    {"jobs", ArrayOf(runner.jobs())},
-                    {"device_details", details},
-                    {"isolation", ArrayOf(runner.isolation())}});
-    if (runner.unhealthy().empty()) continue;
-    list.back()["unhealthy"] = runner.unhealthy();
-    absl::StrAppend(&troubles, runner.name(), " takes no work: ", runner.unhealthy(), "\n");
-  }
-  return {runners.empty() ? "no runners\n" : FormatTable(rows) + troubles,
-          Dump({{"runners", list}})};
-}
-
-Report NewTokenReport(const Token& token, const std::string& secret) {
-  return {secret + "\n", Dump({{"name", token.name}, {"role", token.role}, {"token", secret}})};
-}
-
-Report TokenListReport(const std::vector<Token>& tokens) {
-  Json list = Json::array();
-  Table rows = {{"TOKEN", "ROLE"}};
-  for (const Token& token : tokens) {
-    list.push_back({{"name", token.name}, {"role", token.role}});
-    rows.push_back({token.name, token.role});
-  }
-  return {tokens.empty() ? "no tokens\n" : FormatTable(rows), Dump({{"tokens", list}})};
-}
 
 std::string ErrorText(std::string_view message) {
   const std::string_view first_line = message.substr(0, message.find('\n'));

@@ -10,10 +10,9 @@
 
 #include "absl/status/status.h"
 #include "base/tensor.h"
-#include "base/tokens.h"
 #include "client/cli/exit_status.h"
 #include "tenon/v1/artifact.pb.h"
-#include "tenon/v1/job_service.pb.h"
+#include "tenon/v1/job.pb.h"
 
 namespace tenon::cli {
 
@@ -37,13 +36,6 @@ Report PlanReport(const std::string& job, const v1::PlanResult& result,
 Report DiffReport(const std::string& job, const v1::DiffResult& result);
 
 Report DetachedReport(const std::string& job);
-Report JobReport(const v1::Job& job);
-Report JobListReport(const std::vector<v1::Job>& jobs);
-Report RunnerListReport(const std::vector<v1::RunnerStatus>& runners);
-// The text is the secret alone.
-Report NewTokenReport(const Token& token, const std::string& secret);
-Report TokenListReport(const std::vector<Token>& tokens);
-
 // The error for standard error: "error: WHAT", or "FILE:LINE:COLUMN: error: WHAT" if it starts with
 // a place, as editors expect. Later lines are unchanged.
 std::string ErrorText(std::string_view message);

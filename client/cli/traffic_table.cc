@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "absl/strings/str_cat.h"
-#include "client/cli/text_layout.h"
+#include "client/cli/table.h"
 
 namespace tenon::cli {
 

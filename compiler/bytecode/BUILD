@@ -26,6 +26,7 @@ cc_library(
         "//base:kernel_abi",
         "//base:tensor_proto",
         "//base/formats:manifest",
+        "//base/text",
         "//compiler/graph",
     ],
 )

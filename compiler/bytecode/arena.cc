@@ -3,18 +3,12 @@
 #include <algorithm>
 
 #include "base/kernel_abi.h"
+#include "compiler/loop/fold.h"
 
 namespace tenon::bytecode {
-namespace {
-
-int64_t Aligned(int64_t bytes) {
-  return (bytes + kBufferAlignment - 1) / kBufferAlignment * kBufferAlignment;
-}
-
-}  // namespace
 
 int64_t Arena::Allocate(int64_t bytes) {
-  bytes = Aligned(bytes);
+  bytes = loop::RoundUp(bytes, kBufferAlignment);
   if (bytes == 0) return 0;
   int64_t offset = size_;
   if (const auto fit = gaps_by_size_.lower_bound({bytes, 0}); fit != gaps_by_size_.end()) {
@@ -31,7 +25,7 @@ int64_t Arena::Allocate(int64_t bytes) {
 }
 
 void Arena::Free(int64_t offset, int64_t bytes) {
-  int64_t end = offset + Aligned(bytes);
+  int64_t end = offset + loop::RoundUp(bytes, kBufferAlignment);
   if (end == offset) return;
   if (const auto after = gaps_.find(end); after != gaps_.end()) {
     end += after->second;

@@ -3,11 +3,12 @@
 #include <vector>
 
 #include "absl/strings/ascii.h"
-#include "absl/strings/escaping.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/strip.h"
 #include "base/formats/manifest.h"
 #include "base/tensor.h"
+#include "base/tensor_proto.h"
+#include "base/text/quoted.h"
 #include "compiler/bytecode/generate.h"
 #include "tenon/v1/artifact.pb.h"
 
@@ -26,17 +27,6 @@ std::string Registers(const google::protobuf::RepeatedField<uint32_t>& numbers) 
 template <typename Operation, typename... Parts>
 std::string Assignment(const Operation& operation, const Parts&... parts) {
   return StrCat(Register(operation.result()), " = ", parts...);
-}
-
-std::string Quoted(std::string_view text) {
-  return StrCat("\"", absl::Utf8SafeCEscape(text), "\"");
-}
-
-std::string TypeText(const v1::TensorType& type) {
-  const auto format = [](std::string* out, int64_t extent) {
-    absl::StrAppend(out, extent == kOpenExtent ? "?" : StrCat(extent));
-  };
-  return StrCat(type.dtype(), "[", absl::StrJoin(type.shape(), ", ", format), "]");
 }
 
 // A rule names its extents and constants in place, and its other terms t0, t1, ...

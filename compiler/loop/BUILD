@@ -13,6 +13,7 @@ cc_library(
     deps = [
         "//base:spelling",
         "//base:tensor",
+        "//base/text",
     ],
 )
 

@@ -208,6 +208,16 @@ inline Expr Not(const Expr& a) { return Eq(a, Bool(false)); }
 inline Expr Fma(const Expr& a, const Expr& b, const Expr& c) {
   return Call(Intrinsic::kFma, {a, b, c});
 }
+// A constant of the type of `x`.
+inline Expr Like(const Expr& x, double value) { return Constant(x->dtype, value); }
+// Of any number.
+inline Expr Abs(const Expr& x) {
+  if (x->dtype.is_float()) return Call(Intrinsic::kAbs, {x});
+  return x->dtype.is_signed() ? Max(x, Like(x, 0) - x) : x;
+}
+inline Expr CopySign(const Expr& size, const Expr& sign) {
+  return Call(Intrinsic::kCopySign, {size, sign});
+}
 // Whether 0 <= index < extent.
 inline Expr InRange(const Expr& index, const Expr& extent) {
   return And(Le(0, index), Lt(index, extent));

@@ -58,11 +58,6 @@ Expr One(const Expr& like) { return IntConstant(like->dtype, 1); }
 // Unlike a difference from 0, the product gives a float's zero the other sign.
 Expr Negative(const Exprs& x) { return x[0] * IntConstant(x[0]->dtype, -1); }
 
-Expr Abs(const Exprs& x) {
-  if (x[0]->dtype.is_float()) return Call(Intrinsic::kAbs, x);
-  return x[0]->dtype.is_signed() ? Max(x[0], Negative(x)) : x[0];
-}
-
 Expr IsNan(const Exprs& x) {
   const DType dtype = x[0]->dtype;
   if (!dtype.is_float()) return Broadcast(Bool(false), dtype.lanes);
@@ -105,7 +100,7 @@ constexpr Operation kOperations[] = {
     Of("shift_left", BinaryOp::kShiftLeft, kIntegers),
     Of("shift_right", BinaryOp::kShiftRight, kIntegers),
     Of("not", Intrinsic::kBitwiseNot, 1, kBits, Invert),
-    Of("abs", Intrinsic::kAbs, 1, kNumbers, Abs),
+    Of("abs", Intrinsic::kAbs, 1, kNumbers, [](const Exprs& x) { return Abs(x[0]); }),
     Of("isnan", Intrinsic::kIsNan, 1, kAnything, IsNan),
     Of("ceil", Intrinsic::kCeil),
     Of("floor", Intrinsic::kFloor),

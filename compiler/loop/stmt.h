@@ -88,6 +88,9 @@ Stmt Seq(const Stmts& statements);
 
 // A loop or a let whose body is built from its new variable.
 Stmt For(std::string name, Expr extent, LoopKind kind, absl::FunctionRef<Stmt(const Expr&)> body);
+inline Stmt Unrolled(const char* name, int64_t count, absl::FunctionRef<Stmt(const Expr&)> body) {
+  return For(name, count, LoopKind::kUnrolled, body);
+}
 Stmt Let(std::string name, Expr value, absl::FunctionRef<Stmt(const Expr&)> body);
 
 // `body` within lets for `definitions`, each of which may use those before it.

@@ -11,9 +11,9 @@
 #include <vector>
 
 #include "absl/strings/ascii.h"
-#include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "base/text/quoted.h"
 #include "compiler/loop/block.h"
 #include "compiler/loop/walk.h"
 
@@ -63,10 +63,6 @@ std::string FloatText(const Expr& constant) {
                         ? std::to_chars(digits, std::end(digits), real).ptr
                         : std::to_chars(digits, std::end(digits), static_cast<float>(real)).ptr;
   return std::string(digits, end) + suffix;
-}
-
-std::string Quoted(std::string_view text) {
-  return absl::StrCat("\"", absl::Utf8SafeCEscape(text), "\"");
 }
 
 // In quotes, unless it cannot be taken for anything but a name.

@@ -85,15 +85,8 @@ Op Composed(std::string_view name, Expr (*formula)(const Expr&)) {
   });
 }
 
-Expr Like(const Expr& x, double value) { return loop::Constant(x->dtype, value); }
-
 // From -0, so that the negative of 0.0 is -0.0.
 Expr Negative(const Expr& x) { return Like(x, -0.0) - x; }
-
-Expr Abs(const Expr& x) {
-  if (x->dtype.is_float()) return Call(Intrinsic::kAbs, {x});
-  return x->dtype.is_signed() ? Max(x, Negative(x)) : x;
-}
 
 Expr Sigmoid(const Expr& x) {
   return Like(x, 1) / (Like(x, 1) + Call(Intrinsic::kExp, {Negative(x)}));

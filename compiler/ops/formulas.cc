@@ -7,13 +7,8 @@ namespace {
 
 using loop::Intrinsic;
 
-Expr Like(const Expr& x, double value) { return loop::Constant(x->dtype, value); }
-Expr Abs(const Expr& x) { return Call(Intrinsic::kAbs, {x}); }
 Expr Sqrt(const Expr& x) { return Call(Intrinsic::kSqrt, {x}); }
 Expr Log(const Expr& x) { return Call(Intrinsic::kLog, {x}); }
-Expr WithSignOf(const Expr& sign, const Expr& size) {
-  return Call(Intrinsic::kCopySign, {size, sign});
-}
 
 // Beyond this, 1 is lost beside its square.
 Expr IsHuge(const Expr& x) { return Lt(Like(x, 1e9), x); }
@@ -35,7 +30,7 @@ Expr Atan(const Expr& x) {
   Expr series = Like(x, 0);
   for (int i = x->dtype == kFloat64 ? 20 : 8; i >= 0; --i)
     series = Fma(series, t * t, Like(x, (i % 2 == 0 ? 2.0 : -2.0) / (2 * i + 1)));
-  return WithSignOf(x, Select(is_steep, Like(x, std::numbers::pi / 2) - t * series, t * series));
+  return CopySign(Select(is_steep, Like(x, std::numbers::pi / 2) - t * series, t * series), x);
 }
 
 Expr Sinh(const Expr& x) { return Cosh(x) * Call(Intrinsic::kTanh, {x}); }
@@ -49,14 +44,15 @@ Expr Cosh(const Expr& x) {
 Expr Asinh(const Expr& x) {
   const Expr a = Abs(x);
   const Expr near = a + a * a / (Like(x, 1) + Sqrt(Fma(a, a, Like(x, 1))));
-  return WithSignOf(x, Log1p(Select(IsHuge(a), a, near)) +
-                           Select(IsHuge(a), Like(x, std::numbers::ln2), Like(x, 0)));
+  return CopySign(
+      Log1p(Select(IsHuge(a), a, near)) + Select(IsHuge(a), Like(x, std::numbers::ln2), Like(x, 0)),
+      x);
 }
 
 Expr Acosh(const Expr& x) { return Asinh(Sqrt(x - Like(x, 1)) * Sqrt(x + Like(x, 1))); }
 
 Expr Atanh(const Expr& x) {
-  return WithSignOf(x, Like(x, 0.5) * Log1p(Like(x, 2) * Abs(x) / (Like(x, 1) - Abs(x))));
+  return CopySign(Like(x, 0.5) * Log1p(Like(x, 2) * Abs(x) / (Like(x, 1) - Abs(x))), x);
 }
 
 // The quotient undoes the rounding of the sum.
@@ -73,7 +69,7 @@ Expr Remainder(const Expr& a, const Expr& b) {
   // The quotient may have been rounded up to a whole number.
   const Expr result =
       Select(Lt(size, step), size, Select(Lt(rest, Like(rest, 0)), rest + step, rest));
-  return WithSignOf(a, Cast(a->dtype, result));
+  return CopySign(Cast(a->dtype, result), a);
 }
 
 }  // namespace tenon::ops::formulas

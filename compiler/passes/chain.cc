@@ -5,7 +5,6 @@
 
 #include <algorithm>
 #include <functional>
-#include <numeric>
 #include <optional>
 #include <unordered_map>
 #include <unordered_set>
@@ -45,10 +44,8 @@ struct Layers {
 };
 
 int64_t ProductOf(const Shape& shape, int64_t first, int64_t last) {
-  return std::reduce(shape.begin() + first, shape.begin() + last, int64_t{1}, std::multiplies());
+  return ElementCount({shape.begin() + first, shape.begin() + last});
 }
-
-int64_t SizeOf(const Expr& tensor) { return ProductOf(tensor->shape(), 0, tensor->rank()); }
 
 std::optional<Layers> ProductLayer(const Expr& call) {
   const Expr& left = call->operands[0];
@@ -71,7 +68,7 @@ std::optional<Layers> WindowLayer(const Expr& call) {
   if (call->Calls("packed.conv2d")) {
     size = attributes.List("size");
     inputs = layer.input->shape()[3];
-    layer.weight_bytes = SizeOf(call->operands[1]) * call->dtype().bytes();
+    layer.weight_bytes = ElementCount(call->operands[1]->shape()) * call->dtype().bytes();
   } else if (call->Calls("nn.conv2d")) {
     size = call->operands[1]->shape();
     if (size[2] != 1 || size[3] != layer.input->shape()[3]) return std::nullopt;
@@ -85,15 +82,15 @@ std::optional<Layers> WindowLayer(const Expr& call) {
                 .stride = attributes.List("strides")[0],
                 .reach = (size[0] - 1) * attributes.List("dilation")[0] + 1,
                 .padding = ops::PaddingOf(attributes)[0]};
-  layer.multiplications =
-      static_cast<double>(SizeOf(call)) * static_cast<double>(size[0] * size[1] * inputs);
+  layer.multiplications = static_cast<double>(ElementCount(call->shape())) *
+                          static_cast<double>(size[0] * size[1] * inputs);
   return layer;
 }
 
 std::optional<Layers> LayerOf(const Primitive& kernel) {
   const Exprs calls = CallsOf(kernel);
   const auto is_unfit = [](const Expr& node) {
-    return HasOpenExtent(node->type) || node->dtype().is_half() || SizeOf(node) == 0;
+    return HasOpenExtent(node->type) || node->dtype().is_half() || ElementCount(node->shape()) == 0;
   };
   if (kernel.body->dtype() != kFloat32 || std::ranges::any_of(PostOrder(kernel.body), is_unfit))
     return std::nullopt;
@@ -197,7 +194,8 @@ class Chainer {
             const Expr& result) const {
     const ops::Link& link = next.link;
     if (link.axis < 1 || link.axis != before.link.axis || link.stride > link.reach ||
-        before.count == kMostLayers || SizeOf(between) * kFloat32.bytes() <= cpu_.l2_bytes ||
+        before.count == kMostLayers ||
+        ElementCount(between->shape()) * kFloat32.bytes() <= cpu_.l2_bytes ||
         before.weight_bytes + next.weight_bytes > cpu_.l2_bytes / 4)
       return false;
     const int64_t wholes = ProductOf(between->shape(), 0, link.axis);
@@ -209,7 +207,7 @@ class Chainer {
     return result->shape()[1] >= bands &&
            result->shape()[2] >= kFewestTilesInRow * cpu_.Tile(kFloat32).rows &&
            repeated * before.multiplications <=
-               kSavingPerElement * static_cast<double>(SizeOf(between));
+               kSavingPerElement * static_cast<double>(ElementCount(between->shape()));
   }
 
   const CpuModel& cpu_;

@@ -11,19 +11,6 @@ cc_library(
 )
 
 cc_library(
-    name = "svg",
-    srcs = [
-        "layout.cc",
-        "svg.cc",
-    ],
-    hdrs = [
-        "layout.h",
-        "svg.h",
-    ],
-    deps = ["@toolchain//:absl"],
-)
-
-cc_library(
     name = "planner",
     srcs = [
         "annotation.cc",
@@ -55,7 +42,7 @@ cc_library(
     ],
     deps = [
         ":partition",
-        ":svg",
+        "//base/drawing",
         "//compiler/graph",
         "//compiler/target",
     ],

@@ -7,15 +7,17 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "base/drawing/svg.h"
 #include "compiler/graph/op.h"
 #include "compiler/graph/walk.h"
 #include "compiler/planner/annotation.h"
 #include "compiler/planner/reasons.h"
-#include "compiler/planner/svg.h"
 
 namespace tenon::planner {
 namespace {
 
+using drawing::Box;
+using drawing::Diagram;
 using graph::Expr;
 using graph::Node;
 

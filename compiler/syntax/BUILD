@@ -14,6 +14,7 @@ cc_library(
     hdrs = ["print.h"],
     deps = [
         ":scalar_text",
+        "//base/text",
         "//compiler/graph",
     ],
 )

@@ -11,6 +11,7 @@
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_join.h"
 #include "base/status.h"
+#include "base/text/quoted.h"
 #include "compiler/graph/op.h"
 #include "compiler/graph/scopes.h"
 #include "compiler/graph/walk.h"
@@ -20,10 +21,6 @@ namespace tenon::graph {
 namespace {
 
 using Texts = std::vector<std::string>;
-
-std::string Quoted(std::string_view text) {
-  return absl::StrCat("\"", absl::Utf8SafeCEscape(text), "\"");
-}
 
 std::string Identifier(std::string_view name) {
   const bool plain =

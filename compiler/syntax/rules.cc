@@ -54,11 +54,6 @@ std::vector<std::string_view> CalleeNames() {
 
 }  // namespace
 
-absl::Status CheckTensorType(TensorType type) {
-  std::ranges::replace(type.shape, kOpenExtent, 1);
-  return Validate(type);
-}
-
 absl::Status CheckNesting(int depth, std::string_view what) {
   if (depth <= kMaxNesting) return absl::OkStatus();
   return InputError(what, " nest more than ", kMaxNesting, " deep");

@@ -15,9 +15,6 @@
 
 namespace tenon::graph {
 
-// As Validate, but extents may be open.
-absl::Status CheckTensorType(TensorType type);
-
 // `depth` is the number of types or patterns around one. `what` is "types" or "patterns".
 absl::Status CheckNesting(int depth, std::string_view what);
 

@@ -96,7 +96,7 @@ absl::StatusOr<Type> TypeParser::ParseTensor(const Token& start) {
   TENON_RETURN_IF_ERROR(tokens_.Blame(name, dtype.status()));
   tensor.dtype = *dtype;
   TENON_RETURN_IF_ERROR(tokens_.Expect("]"));
-  TENON_RETURN_IF_ERROR(tokens_.Blame(start, CheckTensorType(tensor)));
+  TENON_RETURN_IF_ERROR(tokens_.Blame(start, ValidateOpen(tensor)));
   return Type::Of(std::move(tensor));
 }
 

@@ -14,11 +14,6 @@ namespace {
 // Whether a type parameter is in scope.
 using IsBound = absl::FunctionRef<bool(const std::string& name)>;
 
-absl::Status CheckTensor(TensorType type) {
-  std::ranges::replace(type.shape, kOpenExtent, 1);
-  return Validate(type);
-}
-
 absl::Status CheckData(const Type& type, const Module& module) {
   const auto found = module.types.find(type.name);
   if (found == module.types.end() && type.name != kStorage) {
@@ -30,7 +25,7 @@ absl::Status CheckData(const Type& type, const Module& module) {
 }
 
 absl::Status CheckType(const Type& type, const Module& module, IsBound is_bound) {
-  if (type.is_tensor()) return CheckTensor(type.tensor);
+  if (type.is_tensor()) return ValidateOpen(type.tensor);
   if (type.kind == Type::Kind::kData) TENON_RETURN_IF_ERROR(CheckData(type, module));
   if (type.kind == Type::Kind::kParameter && !is_bound(type.name)) {
     return InputError("the type parameter ", type.name, " is not in scope here; ",

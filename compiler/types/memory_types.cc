@@ -32,9 +32,7 @@ absl::StatusOr<Type> ShapedBy(const Type& vector, const Ints& stated, DType dtyp
     return InputError("its shape is ", vector, ", which gives no rank that a tensor can have");
   }
   const TensorType type{dtype, stated.empty() ? Shape(rank, kOpenExtent) : stated};
-  TensorType smallest = type;
-  std::ranges::replace(smallest.shape, kOpenExtent, 1);
-  TENON_RETURN_IF_ERROR(Validate(smallest));
+  TENON_RETURN_IF_ERROR(ValidateOpen(type));
   return Type::Of(type);
 }
 

@@ -122,7 +122,7 @@ v1::BenchResult Summarize(std::vector<double> seconds) {
   v1::BenchResult result;
   result.set_samples(seconds.size());
   result.set_min_ms(ms_at_rank(1));
-  result.set_median_ms((ms_at_rank(std::floor(middle)) + ms_at_rank(std::ceil(middle))) / 2);
+  result.set_median_ms(Median(seconds) * kMsPerSecond);
   result.set_p95_ms(ms_at_rank(std::ceil(count * 95 / 100)));
   result.set_ci95_low_ms(ms_at_rank(std::floor(middle - reach)));
   result.set_ci95_high_ms(ms_at_rank(std::ceil(middle + reach)));

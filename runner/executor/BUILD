@@ -11,6 +11,8 @@ cc_library(
         "executor.cc",
         "generate.cc",
         "model_cache.cc",
+        "task_tensors.cc",
+        "task_tensors.h",
         "verdict.cc",
     ],
     hdrs = [

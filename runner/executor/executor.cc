@@ -19,6 +19,7 @@
 #include "runner/devices/gpu.h"
 #include "runner/executor/binding.h"
 #include "runner/executor/compare.h"
+#include "runner/executor/task_tensors.h"
 #include "runner/executor/verdict.h"
 #include "runner/vm/decode.h"
 #include "runner/vm/open_type.h"
@@ -32,9 +33,6 @@ namespace {
 // beyond the running model's own memory.
 constexpr int64_t kSpareModelBytes = int64_t{24} << 20;
 
-// See Execution.outputs.
-constexpr int64_t kInlineOutputBytes = int64_t{1} << 20;
-
 // Of the reference, in the search for a tie.
 constexpr uint32_t kNudgedCalls = 8;
 
@@ -46,25 +44,6 @@ uint64_t PeakResidentBytes() {
   uint64_t kibibytes = 0;
   status >> kibibytes;
   return kibibytes * 1024;
-}
-
-absl::StatusOr<std::vector<NamedTensor>> ReadTensors(
-    const google::protobuf::RepeatedPtrField<v1::NamedTensor>& protos, const BlobFolder& blobs) {
-  std::vector<NamedTensor> tensors;
-  for (const v1::NamedTensor& proto : protos) {
-    absl::StatusOr<Tensor> tensor = FromProto(proto.tensor(), blobs);
-    if (!tensor.ok()) return Annotate(tensor.status(), proto.name());
-    tensors.push_back({proto.name(), *std::move(tensor)});
-  }
-  return tensors;
-}
-
-absl::StatusOr<std::vector<Tensor>> InputsFor(const Model& model, const v1::Task& task,
-                                              const BlobFolder& blobs) {
-  TENON_ASSIGN_OR_RETURN(std::vector<NamedTensor> given, ReadTensors(task.inputs(), blobs));
-  std::optional<uint64_t> seed;
-  if (task.kind() != v1::JOB_KIND_RUN || task.generates_inputs()) seed = task.seed();
-  return BindInputs(model.signature().inputs, std::move(given), seed);
 }
 
 absl::StatusOr<Tolerances> ReadTolerances(const v1::CheckSettings& settings) {
@@ -93,32 +72,6 @@ absl::Status CheckFits(const v1::Manifest& manifest, const v1::Device& device) {
   return absl::ResourceExhaustedError(absl::StrFormat(
       "the model's weights, inputs, outputs and arena need %.1f GB, and %s has %.1f GB",
       needed / 1e9, device.name(), available / 1e9));
-}
-
-// A reference's float64 is rounded to the dtype of its port.
-absl::Status WriteTensors(const std::vector<Port>& ports, const std::vector<Tensor>& tensors,
-                          const BlobFolder& outbox,
-                          google::protobuf::RepeatedPtrField<v1::NamedTensor>& protos) {
-  int64_t room = kInlineOutputBytes;
-  for (size_t i = 0; i < tensors.size(); ++i) {
-    std::optional<Tensor> rounded;
-    if (tensors[i].dtype() != ports[i].type.dtype)
-      rounded =
-          Tensor::FromDoubles({ports[i].type.dtype, tensors[i].shape()}, tensors[i].ToDoubles());
-    const Tensor& value = rounded ? *rounded : tensors[i];
-    v1::NamedTensor& named = *protos.Add();
-    named.set_name(ports[i].name);
-    v1::Tensor& tensor = *named.mutable_tensor();
-    *tensor.mutable_type() = ToProto(value.type());
-    if (std::ssize(value.bytes()) <= room) {
-      room -= std::ssize(value.bytes());
-      tensor.set_data(value.bytes());
-    } else {
-      TENON_ASSIGN_OR_RETURN(const BlobId blob, outbox.Write(value.bytes()));
-      *tensor.mutable_blob() = ToProto(blob);
-    }
-  }
-  return absl::OkStatus();
 }
 
 // Calls the model again, on the inputs that it has.

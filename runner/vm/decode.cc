@@ -25,7 +25,7 @@ absl::Status CheckVersion(std::string_view what, uint32_t found, uint32_t newest
                      ", and this runner knows up to ", newest, "; upgrade the runner");
 }
 
-absl::StatusOr<Port> DecodePort(const v1::Port& proto, const BlobFolder& blobs) {
+absl::StatusOr<Port> DecodePort(const v1::Port& proto, const BlobSource& blobs) {
   Port port{.name = proto.name(), .index_limit = proto.index_limit(), .device = proto.device()};
   TENON_ASSIGN_OR_RETURN(port.type, DecodeOpenType(proto.type()));
   if (proto.has_bound_value()) {
@@ -202,7 +202,7 @@ absl::StatusOr<uint32_t> FindRoutine(const std::vector<Routine>& routines, std::
 }
 
 absl::StatusOr<Executable> DecodeCurrentFormat(const v1::Manifest& manifest,
-                                               const BlobFolder& blobs) {
+                                               const BlobSource& blobs) {
   Executable executable{.slot_count = manifest.program().slot_count(),
                         .prepared_bytes = static_cast<int64_t>(manifest.prepared_bytes())};
   for (const v1::DeviceCode& device : manifest.devices()) {
@@ -237,7 +237,7 @@ absl::StatusOr<TensorType> DecodeOpenType(const v1::TensorType& proto) {
   return TensorType{type.dtype, ToVector(proto.shape())};
 }
 
-absl::StatusOr<Executable> Decode(const v1::Manifest& manifest, const BlobFolder& blobs) {
+absl::StatusOr<Executable> Decode(const v1::Manifest& manifest, const BlobSource& blobs) {
   TENON_RETURN_IF_ERROR(CheckVersion("format", manifest.format_version(), kManifestVersion));
   TENON_RETURN_IF_ERROR(
       CheckVersion("kernel ABI", manifest.kernel_abi_version(), kKernelAbiVersion));

@@ -17,7 +17,7 @@ absl::StatusOr<TensorType> DecodeOpenType(const v1::TensorType& proto);
 
 // The manifest as plain structs that pass Verify. It trusts nothing: a malformed manifest is an
 // input error, and one of a newer version is unsupported. Of `blobs` it reads only bound values.
-absl::StatusOr<Executable> Decode(const v1::Manifest& manifest, const BlobFolder& blobs);
+absl::StatusOr<Executable> Decode(const v1::Manifest& manifest, const BlobSource& blobs);
 
 }  // namespace tenon::runner
 

@@ -27,10 +27,10 @@ absl::Status ErrorAt(std::string_view origin, const Parts&... parts) {
 
 // Loading and running.
 
-Interpreter::Interpreter(Executable executable, BlobFolder blobs,
+Interpreter::Interpreter(Executable executable, const BlobSource& blobs,
                          std::span<Device* const> processors)
     : executable_(std::move(executable)),
-      blobs_(std::move(blobs)),
+      blobs_(blobs),
       spaces_(executable_.devices, processors),
       launcher_(executable_, spaces_),
       slots_(executable_.slot_count),
@@ -38,9 +38,9 @@ Interpreter::Interpreter(Executable executable, BlobFolder blobs,
       inputs_(executable_.signature.inputs.size()) {}
 
 absl::StatusOr<std::unique_ptr<Interpreter>> Interpreter::Create(
-    Executable executable, BlobFolder blobs, std::span<Device* const> processors) {
+    Executable executable, const BlobSource& blobs, std::span<Device* const> processors) {
   std::unique_ptr<Interpreter> interpreter(
-      new Interpreter(std::move(executable), std::move(blobs), processors));
+      new Interpreter(std::move(executable), blobs, processors));
   TENON_RETURN_IF_ERROR(interpreter->Prepare());
   return interpreter;
 }

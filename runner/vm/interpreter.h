@@ -27,7 +27,7 @@ class Interpreter {
   // Loads the kernels and runs `prepare`. The executable must pass Verify, and `processors` has the
   // one that serves each of its devices.
   static absl::StatusOr<std::unique_ptr<Interpreter>> Create(Executable executable,
-                                                             BlobFolder blobs,
+                                                             const BlobSource& blobs,
                                                              std::span<Device* const> processors);
 
   const Signature& signature() const { return executable_.signature; }
@@ -48,7 +48,7 @@ class Interpreter {
   int64_t held_bytes() const;
 
  private:
-  Interpreter(Executable executable, BlobFolder blobs, std::span<Device* const> processors);
+  Interpreter(Executable executable, const BlobSource& blobs, std::span<Device* const> processors);
 
   absl::Status Prepare();
   absl::StatusOr<Value> ReadConstant(uint32_t index);
@@ -100,8 +100,8 @@ class Interpreter {
   absl::Status WrongKind(Register source, ValueKind wanted) const;
 
   const Executable executable_;
-  const BlobFolder blobs_;
-  MemorySpaces spaces_;  // Before all that holds a value.
+  const BlobSource& blobs_;  // Only until Create returns.
+  MemorySpaces spaces_;      // Before all that holds a value.
   Launcher launcher_;
 
   std::vector<Value> slots_;

@@ -51,7 +51,7 @@ Launcher::Launcher(const Executable& executable, MemorySpaces& spaces)
   }
 }
 
-absl::Status Launcher::Load(const BlobFolder& blobs) {
+absl::Status Launcher::Load(const BlobSource& blobs) {
   std::map<std::pair<Device*, std::string>, Library*> loaded;
   for (const KernelDeclaration& kernel : executable_.kernels) {
     Device& processor = spaces_.processor(kernel.device);

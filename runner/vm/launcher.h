@@ -43,7 +43,7 @@ class Launcher {
   Launcher(const Executable& executable, MemorySpaces& spaces);
 
   // Loads the libraries, each once for each processor, and finds the kernels in them.
-  absl::Status Load(const BlobFolder& blobs);
+  absl::Status Load(const BlobSource& blobs);
 
   // An input error unless each argument has its parameter's device and type, and each that the
   // kernel writes may be written and overlaps no other.

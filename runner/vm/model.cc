@@ -45,7 +45,7 @@ absl::StatusOr<Device*> ChooseDevice(const v1::DeviceRequirement& requirement,
 
 }  // namespace
 
-absl::StatusOr<Model> Model::Load(const v1::Manifest& manifest, const BlobFolder& blobs,
+absl::StatusOr<Model> Model::Load(const v1::Manifest& manifest, const BlobSource& blobs,
                                   std::span<Device* const> devices) {
   TENON_ASSIGN_OR_RETURN(Executable executable, Decode(manifest, blobs));
   std::vector<Device*> chosen;
@@ -58,7 +58,7 @@ absl::StatusOr<Model> Model::Load(const v1::Manifest& manifest, const BlobFolder
   return Model(std::move(interpreter), manifest.precision());
 }
 
-absl::StatusOr<Model> Model::Load(const v1::Manifest& manifest, const BlobFolder& blobs,
+absl::StatusOr<Model> Model::Load(const v1::Manifest& manifest, const BlobSource& blobs,
                                   Device& device) {
   Device* const devices[] = {&device};
   return Load(manifest, blobs, devices);

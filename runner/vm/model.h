@@ -33,9 +33,9 @@ class Model {
   // Validates the manifest, loads its code and prepares its weights. Each device that it needs is
   // served by the first of `devices` that suits, so one CPU serves cpu:0 and cpu:1. With none, the
   // error is kFailedPrecondition and names both sides. Nothing is read from `blobs` afterwards.
-  static absl::StatusOr<Model> Load(const v1::Manifest& manifest, const BlobFolder& blobs,
+  static absl::StatusOr<Model> Load(const v1::Manifest& manifest, const BlobSource& blobs,
                                     std::span<Device* const> devices);
-  static absl::StatusOr<Model> Load(const v1::Manifest& manifest, const BlobFolder& blobs,
+  static absl::StatusOr<Model> Load(const v1::Manifest& manifest, const BlobSource& blobs,
                                     Device& device);
 
   const Signature& signature() const { return interpreter_->signature(); }

@@ -6,8 +6,8 @@ cc_library(
     hdrs = ["artifact_cache.h"],
     deps = [
         "//base:build_id",
+        "//base:fingerprint",
         "//proto:compile",
-        "//server:fingerprint",
         "//server:held_blobs",
     ],
 )
@@ -34,6 +34,7 @@ cc_library(
     srcs = ["worker.cc"],
     hdrs = ["worker.h"],
     deps = [
+        "//base:cores",
         "//base/process",
         "//base/process:device_lock",
         "//base/rpc:error_proto",
@@ -47,7 +48,7 @@ cc_library(
     hdrs = ["shared_compiles.h"],
     deps = [
         ":compile_queue",
-        "//server:fingerprint",
+        "//base:fingerprint",
         "//server/blobs",
     ],
 )

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
-#include "server/fingerprint.h"
+#include "base/fingerprint.h"
 
 namespace tenon {
 namespace {

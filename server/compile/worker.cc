@@ -1,11 +1,10 @@
 #include "server/compile/worker.h"
 
-#include <sched.h>
-
 #include <string_view>
 #include <utility>
 
 #include "absl/time/clock.h"
+#include "base/cores.h"
 #include "base/file.h"
 #include "base/process/device_lock.h"
 #include "base/process/message_socket.h"
@@ -20,11 +19,6 @@ namespace {
 
 // Each report becomes a stored event, and a model may have thousands of kernels.
 constexpr absl::Duration kStepReportInterval = absl::Milliseconds(100);
-
-int UsableCores() {
-  cpu_set_t cores;
-  return sched_getaffinity(0, sizeof(cores), &cores) == 0 ? CPU_COUNT(&cores) : 1;
-}
 
 absl::StatusOr<v1::JobResult> Do(const v1::JobSpec& work, const CompileEnvironment& environment) {
   v1::JobResult result;

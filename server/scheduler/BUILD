@@ -18,12 +18,12 @@ cc_library(
         "waiting_room.h",
     ],
     deps = [
+        "//base:fingerprint",
         "//base:gpu_features",
         "//base/rpc:error_proto",
         "//base/rpc:protocol",
         "//compiler/target",
         "//proto:runner_service",
-        "//server:fingerprint",
         "//server:held_blobs",
         "//server/blobs",
         "//server/compile:artifact_cache",

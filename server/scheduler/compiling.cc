@@ -2,9 +2,9 @@
 
 #include <optional>
 
+#include "base/fingerprint.h"
 #include "base/status.h"
 #include "compiler/target/target_map.h"
-#include "server/fingerprint.h"
 #include "server/held_blobs.h"
 #include "server/scheduler/scheduler.h"
 #include "tenon/v1/artifact.pb.h"

@@ -4,10 +4,10 @@
 #include <limits>
 #include <optional>
 
+#include "base/fingerprint.h"
 #include "base/rpc/error_proto.h"
 #include "base/status.h"
 #include "base/tensor_proto.h"
-#include "server/fingerprint.h"
 
 namespace tenon {
 namespace {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <tuple>
 
-#include "server/fingerprint.h"
+#include "base/fingerprint.h"
 
 namespace tenon {
 namespace {

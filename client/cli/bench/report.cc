@@ -1,55 +1,23 @@
 #include "client/cli/bench/report.h"
 
-#include <algorithm>
-#include <functional>
 #include <map>
 #include <vector>
 
 #include "absl/strings/str_format.h"
+#include "base/text/job_words.h"
+#include "base/text/units.h"
 #include "client/cli/check/report.h"
 #include "client/cli/json.h"
-#include "client/cli/text_layout.h"
+#include "client/cli/table.h"
 
 namespace tenon::cli {
 namespace {
 
-// A kernel's speed, and how near that comes to the limit that binds it.
-struct Rates {
-  explicit Rates(const v1::KernelTime& launch) {
-    if (launch.median_ms() <= 0) return;
-    flops = launch.flops() * 1e3 / launch.median_ms();
-    bytes = launch.bytes() * 1e3 / launch.median_ms();
-    const auto share_of = [](double rate, double peak) { return peak > 0 ? rate / peak : 0; };
-    const double of_flops = share_of(flops, launch.peak_flops_per_second());
-    const double of_bytes = share_of(bytes, launch.peak_bytes_per_second());
-    share = std::max(of_flops, of_bytes);
-    bound = of_flops > of_bytes ? "compute" : "memory";
-  }
-
-  double flops = 0;
-  double bytes = 0;
-  double share = 0;  // 0 if it is not known.
-  std::string bound;
-};
-
-// The slowest comes first.
 std::string FormatProfile(const v1::BenchResult& bench) {
-  std::vector<v1::KernelTime> launches(bench.profile().begin(), bench.profile().end());
-  std::ranges::stable_sort(launches, std::greater(), &v1::KernelTime::median_ms);
-  double total = 0;
-  for (const v1::KernelTime& launch : launches) total += launch.median_ms();
-  const auto billions = [](double rate) {
-    return rate > 0 ? absl::StrFormat("%.1f", rate / 1e9) : "-";
-  };
   Table rows = {{"TIME", "SHARE", "GFLOP/S", "GB/S", "ROOFLINE", "KERNEL", "COMPUTES"}};
-  for (const v1::KernelTime& launch : launches) {
-    const Rates rates(launch);
-    rows.push_back(
-        {FormatMilliseconds(launch.median_ms()),
-         absl::StrFormat("%4.1f%%", total > 0 ? 100 * launch.median_ms() / total : 0),
-         billions(rates.flops), billions(rates.bytes),
-         rates.share > 0 ? absl::StrFormat("%3.0f%% %s", 100 * rates.share, rates.bound) : "-",
-         launch.symbol(), launch.origin()});
+  for (const ProfileLine& line : ProfileOf(bench)) {
+    rows.push_back({line.time, absl::StrFormat("%4.1f%%", 100 * line.share), line.gigaflops,
+                    line.gigabytes, line.roofline, line.launch->symbol(), line.launch->origin()});
   }
   return FormatTable(rows);
 }
@@ -80,17 +48,6 @@ Json TimingsJson(const v1::BenchResult& bench) {
   return json;
 }
 
-std::string FormatMedian(const v1::BenchResult& bench) {
-  return absl::StrCat(FormatMilliseconds(bench.median_ms()),
-                      " (95% interval: ", FormatMilliseconds(bench.ci95_low_ms()), " to ",
-                      FormatMilliseconds(bench.ci95_high_ms()), ")");
-}
-
-std::string VerdictOf(const v1::Comparison& comparison) {
-  if (comparison.verdict() == v1::Comparison::VERDICT_FASTER) return "faster";
-  return comparison.verdict() == v1::Comparison::VERDICT_SLOWER ? "slower" : "no difference";
-}
-
 void AddComparison(const v1::Comparison& comparison, Json& json, Table& rows) {
   json["verdict"] = VerdictOf(comparison);
   json["ratio"] = comparison.ratio();
@@ -101,11 +58,7 @@ void AddComparison(const v1::Comparison& comparison, Json& json, Table& rows) {
   rows.push_back(
       {"against", absl::StrCat(FormatMedian(comparison.against()),
                                comparison.outputs_differ() ? ", with other outputs" : "")});
-  rows.push_back(
-      {"verdict",
-       absl::StrFormat("%s: %.3f times as long (95%% interval: %.3f to %.3f, over %d rounds)",
-                       VerdictOf(comparison), comparison.ratio(), comparison.ci95_low(),
-                       comparison.ci95_high(), comparison.rounds())});
+  rows.push_back({"verdict", Describe(comparison)});
 }
 
 void AddCircumstances(const v1::Execution& execution, Json& json, Table& rows) {

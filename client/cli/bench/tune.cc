@@ -8,14 +8,18 @@
 #include "absl/strings/str_format.h"
 #include "absl/time/clock.h"
 #include "base/status.h"
+#include "base/text/units.h"
 #include "client/cli/bench/report.h"
 #include "client/cli/bench/search.h"
 #include "client/cli/json.h"
+#include "client/cli/table.h"
 #include "client/cli/tensor_arguments.h"
-#include "client/cli/text_layout.h"
 
 namespace tenon::cli {
 namespace {
+
+// The lowest that holds what a search finds, so that every server takes it.
+constexpr uint32_t kRecordsVersion = 1;
 
 std::map<std::string, double> MsByKernel(const v1::BenchResult& bench) {
   std::map<std::string, double> times;
@@ -64,7 +68,7 @@ class JobTrials final : public TuningFarm {
 
   absl::Status Keep(const Schedules& schedules) override {
     v1::TuningRecords records;
-    records.set_format_version(1);
+    records.set_format_version(kRecordsVersion);
     for (const auto& [symbol, schedule] : schedules) *records.add_schedules() = schedule;
     TENON_ASSIGN_OR_RETURN(const Client* client, farm_.client());
     return client->KeepSchedules(records);

@@ -2,23 +2,16 @@
 
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
+#include "base/text/markup.h"
 #include "client/cli/check/report.h"
-#include "client/cli/json.h"
 
 namespace tenon::cli {
 namespace {
 
-// XML has no way to write most control characters, or bytes that are not UTF-8.
-std::string Escaped(const std::string& bytes) {
-  std::string text;
-  for (const char c : Json::parse(Dump(bytes)).get<std::string>()) {
-    if (std::string_view("<>&\"\n\t").find(c) != std::string_view::npos) {
-      absl::StrAppend(&text, "&#", static_cast<int>(c), ";");
-    } else {
-      text += static_cast<unsigned char>(c) < ' ' ? '?' : c;
-    }
-  }
-  return text;
+// An attribute would otherwise read these two as spaces.
+std::string Escaped(std::string_view text) {
+  return absl::StrReplaceAll(Escape(text).xml, {{"\n", "&#10;"}, {"\t", "&#9;"}});
 }
 
 std::string ElementOf(const CaseResult& result) {

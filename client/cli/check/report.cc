@@ -6,44 +6,21 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "base/formats/user_file.h"
+#include "base/text/job_words.h"
+#include "base/text/units.h"
 #include "client/cli/json.h"
-#include "client/cli/text_layout.h"
+#include "client/cli/table.h"
 
 namespace tenon::cli {
 namespace {
 
 constexpr size_t kNamedCases = 3;
 
-std::string Describe(const v1::ElementError& element) {
-  return absl::StrFormat("at [%s], is %.9g and should be %.9g",
-                         absl::StrJoin(element.index(), ", "), element.found(), element.expected());
-}
-
-std::string DescribeMismatch(const v1::OutputCheck& output) {
-  if (!output.type_mismatch().empty()) return output.type_mismatch();
-  const auto& shape = output.type().shape();
-  return absl::StrFormat("%d of %s beyond rtol %g, atol %g; the worst, %s", output.mismatches(),
-                         Counted(ElementCount({shape.begin(), shape.end()}), "element"),
-                         output.rtol(), output.atol(), Describe(output.worst()));
-}
-
-std::string DescribeVerdict(const v1::OutputCheck& output) {
-  const std::string verdict = VerdictOf(output);
-  if (verdict == "tie")
-    return "a tie: the float64 reference moves as far when its inputs move by their rounding";
-  if (verdict == "suspect_expected")
-    return "a suspect expected file: the float64 reference sides with the result";
-  return absl::StrFormat("%s: against float64, plain arithmetic errs by %.3g",
-                         verdict == "rounding" ? "rounding" : "a real difference",
-                         output.plain_error());
-}
-
 std::string DescribeHistogram(const v1::OutputCheck& output) {
   std::vector<std::string> bins;
-  for (int bin = 0, last = output.histogram_size() - 1; bin <= last; ++bin) {
-    const std::string end =
-        bin == 0 ? "exact" : (bin == last ? "above 1" : absl::StrCat("to 1e", bin + 1 - last));
-    if (output.histogram(bin) > 0) bins.push_back(absl::StrCat(output.histogram(bin), " ", end));
+  for (int bin = 0; bin < output.histogram_size(); ++bin) {
+    if (output.histogram(bin) > 0)
+      bins.push_back(absl::StrCat(output.histogram(bin), " ", NameOfBin(output, bin)));
   }
   return absl::StrJoin(bins, ", ");
 }

@@ -3,10 +3,9 @@
 #include <algorithm>
 #include <regex>
 
-#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
-#include "absl/strings/strip.h"
+#include "base/text/job_words.h"
 
 namespace tenon::cli {
 namespace {
@@ -35,12 +34,6 @@ std::vector<std::string> CausesOf(const absl::Status& error) {
 }
 
 }  // namespace
-
-std::string VerdictOf(const v1::OutputCheck& output) {
-  if (output.verdict() == v1::OutputCheck::VERDICT_UNSPECIFIED) return "";
-  return absl::AsciiStrToLower(
-      absl::StripPrefix(v1::OutputCheck::Verdict_Name(output.verdict()), "VERDICT_"));
-}
 
 // A difference in one data set stands, whatever became of the next.
 std::string CaseResult::status() const {

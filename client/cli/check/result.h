@@ -50,9 +50,6 @@ struct CaseResult {
   std::optional<std::string> before;  // With a baseline: its status there, or empty if it had none.
 };
 
-// "rounding", "tie", "difference" or "suspect_expected"; or empty.
-std::string VerdictOf(const v1::OutputCheck& output);
-
 }  // namespace tenon::cli
 
 #endif  // TENON_CLIENT_CLI_CHECK_RESULT_H_

@@ -47,10 +47,6 @@ int64_t BlocksIn(const Stmt& loop, int64_t block = kBlock) {
   return extent % block == 0 ? extent / block : 0;
 }
 
-Stmt Unrolled(const char* name, int64_t count, absl::FunctionRef<Stmt(const Expr&)> body) {
-  return For(name, count, LoopKind::kUnrolled, body);
-}
-
 // Directly nested loops, outermost first, and what is in them.
 struct Nest {
   explicit Nest(Stmt statement) : inside(std::move(statement)) {

@@ -15,11 +15,7 @@ constexpr double kLn2Tail = 2.3190468138462996e-17;
 constexpr double kHalfPiTail = 6.123233995736766e-17;
 
 Expr Real(double value) { return Constant(kFloat64, value); }
-Expr Abs(const Expr& x) { return Call(Intrinsic::kAbs, {x}); }
 Expr Round(const Expr& x) { return Call(Intrinsic::kRound, {x}); }
-Expr CopySign(const Expr& size, const Expr& sign) {
-  return Call(Intrinsic::kCopySign, {size, sign});
-}
 double Factorial(int n) { return n < 2 ? 1 : n * Factorial(n - 1); }
 
 // The sum of coefficient(i) * x^i, for i below `count`.

@@ -32,6 +32,7 @@ using loop::Expr;
 using loop::Exprs;
 using loop::LoopKind;
 using loop::Stmt;
+using loop::Unrolled;
 
 // The numbers of the GPU's axes.
 enum : uint8_t { kBlockX, kBlockY, kBlockZ, kThreadX, kThreadY, kThreadZ };
@@ -92,10 +93,6 @@ void FindVectors(Operand& operand, const Axes& depth) {
 Expr IsWithin(const Expr& position, const Expr& extent, int64_t lanes) {
   const int64_t run = std::gcd(lanes, loop::AsInt(extent).value_or(1));
   return Lt(FloorDiv(position, run) * run, extent);
-}
-
-Stmt Unrolled(const char* name, int64_t count, absl::FunctionRef<Stmt(const Expr&)> body) {
-  return loop::For(name, count, LoopKind::kUnrolled, body);
 }
 
 Stmt Vectorized(int64_t lanes, absl::FunctionRef<Stmt(const Expr&)> body) {

@@ -19,6 +19,7 @@ cc_library(
         "thread_pool.h",
     ],
     deps = [
+        "//base:cores",
         "//base:kernel_abi",
         "//base:status",
         "//proto:artifact",

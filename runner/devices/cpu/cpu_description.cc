@@ -1,6 +1,5 @@
 #include "runner/devices/cpu/cpu_description.h"
 
-#include <sched.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -16,6 +15,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
+#include "base/cores.h"
 #include "base/cpu_features.h"
 #include "tenon/v1/target.pb.h"
 
@@ -48,12 +48,6 @@ uint64_t DataCacheBytes(int level) {
     const std::string size = ReadSystemFile(folder + "size");
     return absl::SimpleAtoi(absl::StripSuffix(size, "K"), &kibibytes) ? kibibytes * 1024 : 0;
   }
-}
-
-uint32_t UsableCores() {
-  cpu_set_t allowed;
-  if (sched_getaffinity(0, sizeof(allowed), &allowed) == 0) return CPU_COUNT(&allowed);
-  return std::max(1L, sysconf(_SC_NPROCESSORS_ONLN));
 }
 
 }  // namespace

@@ -1,12 +1,12 @@
 // Draws a graph, coloured by device.
 
-#ifndef TENON_COMPILER_PLANNER_SVG_H_
-#define TENON_COMPILER_PLANNER_SVG_H_
+#ifndef TENON_BASE_DRAWING_SVG_H_
+#define TENON_BASE_DRAWING_SVG_H_
 
 #include <string>
 #include <vector>
 
-namespace tenon::planner {
+namespace tenon::drawing {
 
 struct Box {
   std::string label;        // Such as "nn.conv2d" or "%x".
@@ -26,6 +26,6 @@ struct Diagram {
 // A whole SVG document with a legend, in nearly linear time. Any bytes in any text stay text.
 std::string DrawSvg(const std::vector<Diagram>& diagrams);
 
-}  // namespace tenon::planner
+}  // namespace tenon::drawing
 
-#endif  // TENON_COMPILER_PLANNER_SVG_H_
+#endif  // TENON_BASE_DRAWING_SVG_H_

@@ -1,12 +1,12 @@
 // Lays a graph out in rows, with every edge going down from one row to the next.
 
-#ifndef TENON_COMPILER_PLANNER_LAYOUT_H_
-#define TENON_COMPILER_PLANNER_LAYOUT_H_
+#ifndef TENON_BASE_DRAWING_LAYOUT_H_
+#define TENON_BASE_DRAWING_LAYOUT_H_
 
 #include <cstdint>
 #include <vector>
 
-namespace tenon::planner {
+namespace tenon::drawing {
 
 struct Vertex {
   int width = 0;
@@ -38,6 +38,6 @@ struct Layout {
 // Takes nearly linear time. An echo is as wide as its vertex.
 Layout LayOut(const std::vector<Vertex>& vertices);
 
-}  // namespace tenon::planner
+}  // namespace tenon::drawing
 
-#endif  // TENON_COMPILER_PLANNER_LAYOUT_H_
+#endif  // TENON_BASE_DRAWING_LAYOUT_H_

@@ -1,4 +1,4 @@
-#include "compiler/planner/layout.h"
+#include "base/drawing/layout.h"
 
 #include <algorithm>
 #include <cmath>
@@ -6,7 +6,7 @@
 #include <map>
 #include <utility>
 
-namespace tenon::planner {
+namespace tenon::drawing {
 namespace {
 
 constexpr int kGap = 20;
@@ -154,4 +154,4 @@ Layout LayOut(const std::vector<Vertex>& vertices) {
   return layout;
 }
 
-}  // namespace tenon::planner
+}  // namespace tenon::drawing

@@ -1,0 +1,26 @@
+package(default_visibility = ["//visibility:public"])
+
+cc_library(
+    name = "text",
+    srcs = [
+        "markup.cc",
+        "units.cc",
+    ],
+    hdrs = [
+        "markup.h",
+        "quoted.h",
+        "units.h",
+    ],
+    deps = ["@toolchain//:absl"],
+)
+
+cc_library(
+    name = "job_words",
+    srcs = ["job_words.cc"],
+    hdrs = ["job_words.h"],
+    deps = [
+        ":text",
+        "//base:tensor",
+        "//proto:job",
+    ],
+)

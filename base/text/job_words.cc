@@ -1,0 +1,116 @@
+#include "base/text/job_words.h"
+
+#include <algorithm>
+#include <functional>
+#include <map>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/strip.h"
+#include "base/tensor.h"
+#include "base/text/units.h"
+
+namespace tenon {
+namespace {
+
+std::string Lowered(std::string_view name, std::string_view prefix) {
+  return absl::AsciiStrToLower(absl::StripPrefix(name, prefix));
+}
+
+std::string Billions(double rate) { return rate > 0 ? absl::StrFormat("%.1f", rate / 1e9) : "-"; }
+
+}  // namespace
+
+std::string NameOf(v1::JobKind kind) { return Lowered(v1::JobKind_Name(kind), "JOB_KIND_"); }
+
+std::string NameOf(v1::JobState state) { return Lowered(v1::JobState_Name(state), "JOB_STATE_"); }
+
+std::string FormatPairs(const google::protobuf::Map<std::string, std::string>& pairs) {
+  return absl::StrJoin(std::map<std::string, std::string>(pairs.begin(), pairs.end()), " ",
+                       absl::PairFormatter("="));
+}
+
+std::string Describe(const v1::Device& device) {
+  return absl::StrCat(device.model(), ", ", device.architecture(), ", ",
+                      Counted(device.cores(), "core"), ", ", FormatBytes(device.memory_bytes()));
+}
+
+std::string Describe(const v1::ElementError& element) {
+  return absl::StrFormat("at [%s], is %.9g and should be %.9g",
+                         absl::StrJoin(element.index(), ", "), element.found(), element.expected());
+}
+
+std::string DescribeMismatch(const v1::OutputCheck& output) {
+  if (!output.type_mismatch().empty()) return output.type_mismatch();
+  const auto& shape = output.type().shape();
+  return absl::StrFormat("%d of %s beyond rtol %g, atol %g; the worst, %s", output.mismatches(),
+                         Counted(ElementCount({shape.begin(), shape.end()}), "element"),
+                         output.rtol(), output.atol(), Describe(output.worst()));
+}
+
+std::string VerdictOf(const v1::OutputCheck& output) {
+  if (output.verdict() == v1::OutputCheck::VERDICT_UNSPECIFIED) return "";
+  return Lowered(v1::OutputCheck::Verdict_Name(output.verdict()), "VERDICT_");
+}
+
+std::string DescribeVerdict(const v1::OutputCheck& output) {
+  const std::string verdict = VerdictOf(output);
+  if (verdict == "tie")
+    return "a tie: the float64 reference moves as far when its inputs move by their rounding";
+  if (verdict == "suspect_expected")
+    return "a suspect expected file: the float64 reference sides with the result";
+  return absl::StrFormat("%s: against float64, plain arithmetic errs by %.3g",
+                         verdict == "rounding" ? "rounding" : "a real difference",
+                         output.plain_error());
+}
+
+std::string NameOfBin(const v1::OutputCheck& output, int bin) {
+  const int last = output.histogram_size() - 1;
+  return bin == 0 ? "exact" : (bin == last ? "above 1" : absl::StrCat("to 1e", bin + 1 - last));
+}
+
+std::string FormatMedian(const v1::BenchResult& bench) {
+  return absl::StrCat(FormatMilliseconds(bench.median_ms()),
+                      " (95% interval: ", FormatMilliseconds(bench.ci95_low_ms()), " to ",
+                      FormatMilliseconds(bench.ci95_high_ms()), ")");
+}
+
+std::string VerdictOf(const v1::Comparison& comparison) {
+  if (comparison.verdict() == v1::Comparison::VERDICT_FASTER) return "faster";
+  return comparison.verdict() == v1::Comparison::VERDICT_SLOWER ? "slower" : "no difference";
+}
+
+std::string Describe(const v1::Comparison& comparison) {
+  return absl::StrFormat("%s: %.3f times as long (95%% interval: %.3f to %.3f, over %d rounds)",
+                         VerdictOf(comparison), comparison.ratio(), comparison.ci95_low(),
+                         comparison.ci95_high(), comparison.rounds());
+}
+
+Rates::Rates(const v1::KernelTime& launch) {
+  if (launch.median_ms() <= 0) return;
+  flops = launch.flops() * 1e3 / launch.median_ms();
+  bytes = launch.bytes() * 1e3 / launch.median_ms();
+  const auto share_of = [](double rate, double peak) { return peak > 0 ? rate / peak : 0; };
+  const double of_flops = share_of(flops, launch.peak_flops_per_second());
+  const double of_bytes = share_of(bytes, launch.peak_bytes_per_second());
+  share = std::max(of_flops, of_bytes);
+  bound = of_flops > of_bytes ? "compute" : "memory";
+}
+
+std::vector<ProfileLine> ProfileOf(const v1::BenchResult& bench) {
+  double total = 0;
+  for (const v1::KernelTime& launch : bench.profile()) total += launch.median_ms();
+  std::vector<ProfileLine> lines;
+  for (const v1::KernelTime& launch : bench.profile()) {
+    const Rates rates(launch);
+    lines.push_back(
+        {&launch, total > 0 ? launch.median_ms() / total : 0,
+         FormatMilliseconds(launch.median_ms()), Billions(rates.flops), Billions(rates.bytes),
+         rates.share > 0 ? absl::StrFormat("%3.0f%% %s", 100 * rates.share, rates.bound) : "-"});
+  }
+  std::ranges::stable_sort(lines, std::greater(), &ProfileLine::share);
+  return lines;
+}
+
+}  // namespace tenon

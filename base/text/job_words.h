@@ -1,0 +1,65 @@
+// Jobs and their results in words, as the command and the status page both give them.
+
+#ifndef TENON_BASE_TEXT_JOB_WORDS_H_
+#define TENON_BASE_TEXT_JOB_WORDS_H_
+
+#include <string>
+#include <vector>
+
+#include "tenon/v1/job.pb.h"
+#include "tenon/v1/target.pb.h"
+
+namespace tenon {
+
+// "bench", "queued".
+std::string NameOf(v1::JobKind kind);
+std::string NameOf(v1::JobState state);
+
+// "a=1 b=2", in the order of the keys.
+std::string FormatPairs(const google::protobuf::Map<std::string, std::string>& pairs);
+
+// Its product, its architecture and its size.
+std::string Describe(const v1::Device& device);
+
+std::string Describe(const v1::ElementError& element);
+// For an output that did not pass.
+std::string DescribeMismatch(const v1::OutputCheck& output);
+// "rounding", "tie", "difference" or "suspect_expected"; or empty.
+std::string VerdictOf(const v1::OutputCheck& output);
+// For an output that has one.
+std::string DescribeVerdict(const v1::OutputCheck& output);
+// Of its histogram: "exact", "to 1e-7", "above 1".
+std::string NameOfBin(const v1::OutputCheck& output, int bin);
+
+// With its interval.
+std::string FormatMedian(const v1::BenchResult& bench);
+// "faster", "slower" or "no difference".
+std::string VerdictOf(const v1::Comparison& comparison);
+std::string Describe(const v1::Comparison& comparison);
+
+// A kernel's speed, and how near that comes to the limit that binds it.
+struct Rates {
+  explicit Rates(const v1::KernelTime& launch);
+
+  double flops = 0;
+  double bytes = 0;
+  double share = 0;  // 0 if it is not known.
+  std::string bound;
+};
+
+struct ProfileLine {
+  const v1::KernelTime* launch;
+  double share;  // Of the time of all.
+  std::string time;
+  // Each is "-" if it is not known.
+  std::string gigaflops;
+  std::string gigabytes;
+  std::string roofline;
+};
+
+// The slowest comes first.
+std::vector<ProfileLine> ProfileOf(const v1::BenchResult& bench);
+
+}  // namespace tenon
+
+#endif  // TENON_BASE_TEXT_JOB_WORDS_H_

@@ -1,0 +1,62 @@
+#include "runner/executor/task_tensors.h"
+
+#include <optional>
+#include <utility>
+
+#include "base/status.h"
+#include "base/tensor_proto.h"
+#include "runner/executor/binding.h"
+
+namespace tenon::runner {
+namespace {
+
+// See Execution.outputs.
+constexpr int64_t kInlineOutputBytes = int64_t{1} << 20;
+
+}  // namespace
+
+absl::StatusOr<std::vector<NamedTensor>> ReadTensors(
+    const google::protobuf::RepeatedPtrField<v1::NamedTensor>& protos, const BlobFolder& blobs) {
+  std::vector<NamedTensor> tensors;
+  for (const v1::NamedTensor& proto : protos) {
+    absl::StatusOr<Tensor> tensor = FromProto(proto.tensor(), blobs);
+    if (!tensor.ok()) return Annotate(tensor.status(), proto.name());
+    tensors.push_back({proto.name(), *std::move(tensor)});
+  }
+  return tensors;
+}
+
+absl::StatusOr<std::vector<Tensor>> InputsFor(const Model& model, const v1::Task& task,
+                                              const BlobFolder& blobs) {
+  TENON_ASSIGN_OR_RETURN(std::vector<NamedTensor> given, ReadTensors(task.inputs(), blobs));
+  std::optional<uint64_t> seed;
+  if (task.kind() != v1::JOB_KIND_RUN || task.generates_inputs()) seed = task.seed();
+  return BindInputs(model.signature().inputs, std::move(given), seed);
+}
+
+absl::Status WriteTensors(const std::vector<Port>& ports, const std::vector<Tensor>& tensors,
+                          const BlobFolder& outbox,
+                          google::protobuf::RepeatedPtrField<v1::NamedTensor>& protos) {
+  int64_t room = kInlineOutputBytes;
+  for (size_t i = 0; i < tensors.size(); ++i) {
+    std::optional<Tensor> rounded;
+    if (tensors[i].dtype() != ports[i].type.dtype)
+      rounded =
+          Tensor::FromDoubles({ports[i].type.dtype, tensors[i].shape()}, tensors[i].ToDoubles());
+    const Tensor& value = rounded ? *rounded : tensors[i];
+    v1::NamedTensor& named = *protos.Add();
+    named.set_name(ports[i].name);
+    v1::Tensor& tensor = *named.mutable_tensor();
+    *tensor.mutable_type() = ToProto(value.type());
+    if (std::ssize(value.bytes()) <= room) {
+      room -= std::ssize(value.bytes());
+      tensor.set_data(value.bytes());
+    } else {
+      TENON_ASSIGN_OR_RETURN(const BlobId blob, outbox.Write(value.bytes()));
+      *tensor.mutable_blob() = ToProto(blob);
+    }
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace tenon::runner

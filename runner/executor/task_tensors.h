@@ -1,0 +1,29 @@
+// The tensors that a task brings, and those that its outcome takes away.
+
+#ifndef TENON_RUNNER_EXECUTOR_TASK_TENSORS_H_
+#define TENON_RUNNER_EXECUTOR_TASK_TENSORS_H_
+
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "base/blob_folder.h"
+#include "runner/vm/model.h"
+#include "tenon/v1/runner_service.pb.h"
+
+namespace tenon::runner {
+
+absl::StatusOr<std::vector<NamedTensor>> ReadTensors(
+    const google::protobuf::RepeatedPtrField<v1::NamedTensor>& protos, const BlobFolder& blobs);
+
+// Those that the task gives, and the rest from its seed if its kind of job allows that.
+absl::StatusOr<std::vector<Tensor>> InputsFor(const Model& model, const v1::Task& task,
+                                              const BlobFolder& blobs);
+
+// Large ones go to `outbox`. A reference's float64 is rounded to the dtype of its port.
+absl::Status WriteTensors(const std::vector<Port>& ports, const std::vector<Tensor>& tensors,
+                          const BlobFolder& outbox,
+                          google::protobuf::RepeatedPtrField<v1::NamedTensor>& protos);
+
+}  // namespace tenon::runner
+
+#endif  // TENON_RUNNER_EXECUTOR_TASK_TENSORS_H_
