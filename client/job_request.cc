@@ -179,6 +179,7 @@ absl::StatusOr<v1::JobSpec> MakeJobSpec(const Model& model, const JobRequest& re
   spec.mutable_tags()->insert(request.tags.begin(), request.tags.end());
   spec.set_timeout_ms(
       absl::ToInt64Milliseconds(absl::Ceil(request.timeout, absl::Milliseconds(1))));
+  spec.set_name(request.name.empty() ? model.name : request.name);
   spec.set_detached(request.detached);
   spec.set_emulate(request.emulate);
   spec.set_priority(request.priority);

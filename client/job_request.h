@@ -94,6 +94,8 @@ struct JobRequest {
   bool cold_caches = false;
   bool skips_check = false;
   absl::Duration min_time;  // Zero to go on until the result is precise.
+
+  std::string name;  // Empty for the model's.
 };
 
 // The request as the server takes it, with small tensors in place. Adds the blobs that it names to

@@ -1,5 +1,6 @@
 #include "client/model.h"
 
+#include <filesystem>
 #include <utility>
 
 #include "absl/strings/escaping.h"
@@ -86,9 +87,7 @@ absl::StatusOr<Model> LoadArtifact(const std::string& path) {
   return model;
 }
 
-}  // namespace
-
-absl::StatusOr<Model> LoadModel(const std::string& path, const MetaTable& meta) {
+absl::StatusOr<Model> LoadByExtension(const std::string& path, const MetaTable& meta) {
   const std::string extension = ExtensionOf(path);
   if (extension == ".onnx") return LoadOnnxModel(path);
   if (extension == ".tenon") return LoadArtifact(path);
@@ -102,6 +101,30 @@ absl::StatusOr<Model> LoadModel(const std::string& path, const MetaTable& meta) 
                                                       ? ParseModuleBytes(file.bytes(), path)
                                                       : ParseModuleText(file.bytes(), path));
   return ModelOf(module);
+}
+
+// A file's name may be any bytes, and a protobuf string may not.
+std::string AsUtf8(std::string_view name) {
+  return utf8_range::IsStructurallyValid(name) ? std::string(name) : absl::CHexEscape(name);
+}
+
+// Exporters and suites call every model "model", and tell them apart by their folders.
+std::string NameOfFile(const std::string& path) {
+  constexpr size_t kMaxBytes = 512;  // See JobSpec.name. Only an escaped one can be longer.
+  std::error_code ignored;
+  const std::filesystem::path whole = std::filesystem::absolute(path, ignored).lexically_normal();
+  const std::filesystem::path name = whole.stem() == "model"
+                                         ? whole.parent_path().filename() / whole.filename()
+                                         : whole.filename();
+  return AsUtf8(name.string()).substr(0, kMaxBytes);
+}
+
+}  // namespace
+
+absl::StatusOr<Model> LoadModel(const std::string& path, const MetaTable& meta) {
+  TENON_ASSIGN_OR_RETURN(Model model, LoadByExtension(path, meta));
+  model.name = NameOfFile(path);
+  return model;
 }
 
 Model ModelOf(const v1::Module& module) {
@@ -120,9 +143,7 @@ Model ModelOfText(std::string text, std::string_view file_name, const MetaTable&
   const auto source = std::make_shared<v1::Source>();
   Model model{.source = source};
   v1::TextSource& proto = *source->mutable_text();
-  // A file's name may be any bytes, and a protobuf string may not.
-  proto.set_file_name(utf8_range::IsStructurallyValid(file_name) ? std::string(file_name)
-                                                                 : absl::CHexEscape(file_name));
+  proto.set_file_name(AsUtf8(file_name));
   *proto.mutable_meta() = EncodeMetaTable(meta, model);
   if (text.size() <= kMaxInlineModuleBytes) {
     proto.set_text(std::move(text));

@@ -35,6 +35,8 @@ struct Model {
   std::vector<std::string> outputs;
   // ONNX inputs that have an initializer. They are not in `inputs`, and bind by name alone.
   std::vector<std::string> optional_inputs;
+  // What its jobs are called, unless they say otherwise. It may be empty.
+  std::string name;
 };
 
 // Reads a file by its extension, in any case: .onnx, with its external data; .rly, graph text,

@@ -119,6 +119,9 @@ void AddInputs(CLI::App& app, Arguments& arguments) {
 
 // The flags of every job.
 void AddJobFlags(CLI::App& app, JobRequest& request) {
+  AddParsed(app, "--name", request.name, ParseText,
+            "What to call the model; by default, as its file")
+      ->type_name("NAME");
   AddMap(app, "--tag", request.tags, ParseKeyValue, "A tag to find the job by")->type_name("K=V");
   AddParsed(app, "--timeout", request.timeout, ParseDuration, "A deadline, such as 90s or 5m")
       ->type_name("DURATION");
@@ -288,6 +291,9 @@ void AddFarmCommands(CLI::App& app, Arguments& arguments) {
   add_id(jobs);
   AddMap(jobs, "--tag", arguments.request.tags, ParseKeyValue, "Only jobs with this tag")
       ->type_name("K=V")
+      ->excludes("ID");
+  AddParsed(jobs, "--name", arguments.request.name, ParseText, "Only jobs with this name")
+      ->type_name("NAME")
       ->excludes("ID");
   AddParsed(jobs, "--since", arguments.since, ParseDuration, "Only jobs this recent, such as 2h")
       ->type_name("DURATION")

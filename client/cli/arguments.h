@@ -60,7 +60,7 @@ struct Arguments {
 
   absl::Duration budget = absl::Minutes(2);  // For tuning.
 
-  // For the commands that find jobs. `jobs` also selects by request.tags.
+  // For the commands that find jobs. `jobs` also selects by request.name and request.tags.
   std::string job;
   absl::Duration since;  // Zero for any time.
   uint32_t limit = 100;

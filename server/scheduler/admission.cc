@@ -9,6 +9,7 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/str_join.h"
+#include "base/fingerprint.h"
 #include "base/gpu_features.h"
 #include "base/status.h"
 #include "base/tensor_proto.h"
@@ -24,6 +25,7 @@ using NamedTensors = google::protobuf::RepeatedPtrField<v1::NamedTensor>;
 // A page of 1,000 records must fit in one message.
 constexpr size_t kMaxTags = 32;
 constexpr size_t kMaxTagBytes = 2048;
+constexpr size_t kMaxNameBytes = 512;
 
 // Enough for two numbers for each axis of any tensor. The values of a bound input enter the
 // artifact cache's key, so a larger one, such as a sentence of tokens, would miss it every time.
@@ -166,6 +168,17 @@ int64_t ModuleBytes(const v1::Source& source) {
   return static_cast<int64_t>(in_blobs + source.ByteSizeLong());
 }
 
+std::string NameOf(const v1::JobSpec& spec) {
+  constexpr size_t kDigits = 12;
+  if (!spec.name().empty()) return spec.name();
+  const v1::Source& source = spec.compile().source();
+  const std::string& file = source.text().file_name();
+  if (!file.empty() && file.size() <= kMaxNameBytes) return file;
+  if (spec.has_artifact()) return spec.artifact().digest().substr(0, kDigits);
+  return (source.has_onnx() ? source.onnx().model().digest() : Fingerprint(source))
+      .substr(0, kDigits);
+}
+
 absl::Status CheckTags(const google::protobuf::Map<std::string, std::string>& tags) {
   size_t bytes = 0;
   for (const auto& [key, value] : tags) bytes += key.size() + value.size();
@@ -184,6 +197,10 @@ absl::StatusOr<JobPlan> Admit(const v1::JobSpec& spec, const BlobFolder& blobs) 
   if (CountsTraffic(spec) && !spec.emulate())
     return InputError("only an emulated GPU can profile a run; give --emulate, or use a benchmark");
   TENON_RETURN_IF_ERROR(CheckTags(spec.tags()));
+  if (spec.name().size() > kMaxNameBytes) {
+    return InputError("the job's name has ", spec.name().size(), " bytes, and the limit is ",
+                      kMaxNameBytes);
+  }
   TENON_RETURN_IF_ERROR(CheckTensors(spec.inputs(), "input", blobs));
   const bool is_bench = spec.kind() == v1::JOB_KIND_BENCH;
   if (spec.kind() == v1::JOB_KIND_CHECK || is_bench)

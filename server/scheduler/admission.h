@@ -40,6 +40,9 @@ bool NeedsRunner(v1::JobKind kind);
 // The size of a model's own file, which a compile worker must parse.
 int64_t ModuleBytes(const v1::Source& source);
 
+// See JobSpec.name.
+std::string NameOf(const v1::JobSpec& spec);
+
 // An input error if there are more tags than a job may have.
 absl::Status CheckTags(const google::protobuf::Map<std::string, std::string>& tags);
 

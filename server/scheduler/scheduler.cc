@@ -173,6 +173,7 @@ void Scheduler::Submit(const v1::SubmitRequest& request, const std::string& subm
   absl::StatusOr<JobPlan> plan = Check(job->spec);
   const auto bytes = static_cast<int64_t>(job->spec.ByteSizeLong());
 
+  if (plan.ok()) job->record.set_name(NameOf(job->spec));
   std::unique_lock lock(mutex_);
   if (const absl::Status refusal = plan.ok() ? CheckRoom(bytes) : plan.status(); !refusal.ok()) {
     lock.unlock();

@@ -79,9 +79,11 @@ absl::Status JobStore::Add(const JobChange& change, absl::Status& outcome) {
   const v1::Job& job = change.job;
   int64_t position = -1;
   TENON_RETURN_IF_ERROR(writer().Query(
-      "INSERT INTO jobs (id, idempotency_key, submit_time_ms, event_count, record, holder) "
-      "VALUES (?, NULLIF(?, ''), ?, 1, ?, ?) ON CONFLICT DO NOTHING RETURNING position",
-      {job.id(), change.key, job.submit_time_ms(), SqlBytes{job.SerializeAsString()}, id_},
+      "INSERT INTO jobs (id, idempotency_key, submit_time_ms, event_count, record, holder, name, "
+      "kind) "
+      "VALUES (?, NULLIF(?, ''), ?, 1, ?, ?, ?, ?) ON CONFLICT DO NOTHING RETURNING position",
+      {job.id(), change.key, job.submit_time_ms(), SqlBytes{job.SerializeAsString()}, id_,
+       job.name(), int64_t{job.kind()}},
       [&](const SqlRow& row) { position = row.Integer(0); }));
   if (position < 0) {
     // Unless an earlier try of this very change was committed after all.
@@ -244,6 +246,10 @@ absl::StatusOr<std::vector<v1::Job>> JobStore::List(const v1::ListRequest& reque
   }
   std::string sql = "SELECT record FROM jobs WHERE position < ? AND submit_time_ms >= ?";
   std::vector<SqlValue> values = {end.position, request.since_ms()};
+  if (!request.name().empty()) {
+    sql += " AND name = ?";
+    values.emplace_back(request.name());
+  }
   for (const auto& [key, value] : request.tags()) {
     sql += " AND position IN (SELECT job FROM tags WHERE key = ? AND value = ?)";
     values.insert(values.end(), {key, value});
@@ -251,6 +257,27 @@ absl::StatusOr<std::vector<v1::Job>> JobStore::List(const v1::ListRequest& reque
   sql += " ORDER BY position DESC LIMIT ?";
   values.emplace_back(request.limit());
   return Select<v1::Job>(reader(), sql, values);
+}
+
+absl::StatusOr<std::vector<v1::Job>> JobStore::Benchmarks(const std::string& name, int limit) {
+  const std::lock_guard lock(reading());
+  return Select<v1::Job>(
+      reader(),
+      "SELECT record FROM jobs WHERE name = ? AND kind = ? ORDER BY position DESC LIMIT ?",
+      {name, int64_t{v1::JOB_KIND_BENCH}, limit});
+}
+
+absl::StatusOr<Backlog> JobStore::Unfinished(int limit) {
+  const std::lock_guard lock(reading());
+  Backlog backlog;
+  TENON_RETURN_IF_ERROR(reader().Query("SELECT count(*) FROM jobs WHERE finish_time_ms = 0", {},
+                                       [&](const SqlRow& row) { backlog.count = row.Integer(0); }));
+  TENON_ASSIGN_OR_RETURN(
+      backlog.oldest,
+      Select<v1::Job>(reader(),
+                      "SELECT record FROM jobs WHERE finish_time_ms = 0 ORDER BY position LIMIT ?",
+                      {limit}));
+  return backlog;
 }
 
 absl::StatusOr<JobStore::JobRow> JobStore::Find(const std::string& id) {

@@ -24,6 +24,12 @@ struct EventPage {
   bool last = false;
 };
 
+// The jobs that have not ended, on every server.
+struct Backlog {
+  int64_t count = 0;
+  std::vector<v1::Job> oldest;
+};
+
 struct JobChange {
   enum class Kind : uint8_t {
     // A new job with its spec and its first event. kAlreadyExists if another has the key.
@@ -96,6 +102,9 @@ class JobStore {
 
   // The jobs that the request selects, newest first. Its limit is taken as it is.
   absl::StatusOr<std::vector<v1::Job>> List(const v1::ListRequest& request);
+  // The newest of those with this name, newest first.
+  absl::StatusOr<std::vector<v1::Job>> Benchmarks(const std::string& name, int limit);
+  absl::StatusOr<Backlog> Unfinished(int limit);
 
   // The rest are for a database that is shared.
   bool is_shared() const { return database_.listener != nullptr; }

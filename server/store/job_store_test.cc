@@ -146,6 +146,30 @@ TEST_F(JobStoreTest, ListsByTagTimeAndPage) {
   EXPECT_THAT(list({{"night", "1"}, {odd, ""}}, 0, "", 9), ElementsAre("a"));
 }
 
+TEST_F(JobStoreTest, FindsJobsByNameAndThoseThatHaveNotEnded) {
+  const auto add = [&](const char* id, const char* name, v1::JobKind kind) {
+    JobChange change{Kind::kAdd};
+    change.job.set_id(id);
+    change.job.set_name(name);
+    change.job.set_kind(kind);
+    EXPECT_THAT(Apply(*store_, change), IsOk());
+    return change.job;
+  };
+  ASSERT_THAT(Fail(*store_, add("a", "net", v1::JOB_KIND_BENCH)), IsOk());
+  add("b", "net", v1::JOB_KIND_RUN);
+  add("c", "other", v1::JOB_KIND_BENCH);
+  add("d", "net", v1::JOB_KIND_BENCH);
+
+  v1::ListRequest request;
+  request.set_name("net");
+  request.set_limit(10);
+  EXPECT_THAT(Ids(store_->List(request)), ElementsAre("d", "b", "a"));
+  EXPECT_THAT(Ids(store_->Benchmarks("net", 10)), ElementsAre("d", "a"));
+  const Backlog backlog = store_->Unfinished(2).value();
+  EXPECT_EQ(backlog.count, 3);
+  EXPECT_THAT(Ids(backlog.oldest), ElementsAre("b", "c"));
+}
+
 TEST_F(JobStoreTest, KeepsJobsForTheNextServer) {
   Add("a", 7);
   ASSERT_THAT(Fail(*store_, Add("b")), IsOk());

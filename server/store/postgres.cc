@@ -53,6 +53,11 @@ constexpr const char* kMigrations[] = {
         records BYTEA NOT NULL
       );
     )sql",
+    R"sql(
+      ALTER TABLE jobs ADD COLUMN name BYTEA NOT NULL DEFAULT '';
+      ALTER TABLE jobs ADD COLUMN kind BIGINT NOT NULL DEFAULT 0;
+      CREATE INDEX jobs_by_name ON jobs (name, position);
+    )sql",
 };
 
 constexpr Oid kByteaType = 17;

@@ -63,6 +63,11 @@ constexpr const char* kMigrations[] = {
         runners BLOB NOT NULL  -- A tenon.v1.ListRunnersResponse.
       );
     )sql",
+    R"sql(
+      ALTER TABLE jobs ADD COLUMN name TEXT NOT NULL DEFAULT '';
+      ALTER TABLE jobs ADD COLUMN kind INTEGER NOT NULL DEFAULT 0;  -- 0 in rows with no name.
+      CREATE INDEX jobs_by_name ON jobs (name, position);
+    )sql",
 };
 
 // How long to wait for a lock that another program holds, such as a backup.

@@ -21,6 +21,7 @@ Json JobJson(const v1::Job& job) {
   Json json = {{"job", job.id()},
                {"state", NameOf(job.state())},
                {"kind", NameOf(job.kind())},
+               {"name", job.name()},
                {"tags", Sorted(job.tags())},
                {"submit_time_ms", job.submit_time_ms()}};
   if (job.finish_time_ms() != 0) json["finish_time_ms"] = job.finish_time_ms();
@@ -32,7 +33,7 @@ Json JobJson(const v1::Job& job) {
 }
 
 std::string FormatJobs(const std::vector<v1::Job>& jobs) {
-  Table rows = {{"JOB", "KIND", "STATE", "SUBMITTED", "TOOK", "RUNNER", "TAGS"}};
+  Table rows = {{"JOB", "KIND", "STATE", "SUBMITTED", "TOOK", "RUNNER", "NAME", "TAGS"}};
   for (const v1::Job& job : jobs) {
     const auto took = static_cast<double>(job.finish_time_ms() - job.submit_time_ms());
     rows.push_back(
@@ -40,7 +41,7 @@ std::string FormatJobs(const std::vector<v1::Job>& jobs) {
          absl::FormatTime("%Y-%m-%d %H:%M:%S", absl::FromUnixMillis(job.submit_time_ms()),
                           absl::LocalTimeZone()),
          job.finish_time_ms() == 0 ? "" : FormatMilliseconds(std::max(took, 1.0)), job.runner(),
-         FormatPairs(job.tags())});
+         job.name(), FormatPairs(job.tags())});
   }
   return FormatTable(rows);
 }

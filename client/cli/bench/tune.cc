@@ -38,6 +38,7 @@ class JobTrials final : public TuningFarm {
  public:
   JobTrials(Farm& farm, v1::JobSpec spec, absl::Time deadline)
       : farm_(farm), spec_(std::move(spec)), deadline_(deadline) {
+    spec_.set_name("a tuning trial");  // No part of the model's history.
     spec_.mutable_bench()->set_profile(true);
     // The first job has checked what they compare with.
     spec_.mutable_bench()->set_skips_check(true);
