@@ -151,3 +151,8 @@ cc_library(
     name = "cores",
     hdrs = ["cores.h"],
 )
+
+cc_library(
+    name = "version",
+    hdrs = ["version.h"],
+)

@@ -16,6 +16,9 @@
 namespace tenon {
 namespace {
 
+// See PlanResult.drawing.
+constexpr size_t kAlwaysDrawnNodes = 500;
+
 absl::Status Store(std::string_view bytes, const BlobFolder& blobs, v1::BlobRef& reference) {
   TENON_ASSIGN_OR_RETURN(const BlobId blob, blobs.Write(bytes));
   reference = ToProto(blob);
@@ -38,7 +41,7 @@ absl::StatusOr<v1::PlanResult> Plan(const v1::CompileSpec& spec, const v1::PlanS
   if (settings.explain()) {
     TENON_RETURN_IF_ERROR(Store(Explain(placement), blobs, *result.mutable_explanation()));
   }
-  if (settings.draw())
+  if (settings.draw() || placement.constraints.nodes.size() <= kAlwaysDrawnNodes)
     TENON_RETURN_IF_ERROR(Store(Draw(placement), blobs, *result.mutable_drawing()));
   const planner::Summary summary = Summarize(placement);
   for (const VirtualDevice& device : summary.devices) result.add_devices(device.ToString());

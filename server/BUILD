@@ -10,8 +10,6 @@ cc_library(
 cc_library(
     name = "server",
     srcs = [
-        "monitor.cc",
-        "monitor.h",
         "server.cc",
         "upkeep.cc",
         "upkeep.h",
@@ -20,11 +18,11 @@ cc_library(
     deps = [
         "//server/compile:shared_compiles",
         "//server/compile:worker_pool",
+        "//server/http",
         "//server/services",
         "//server/store:postgres",
         "//server/store:sqlite",
         "@toolchain//:grpc_reflection",
-        "@toolchain//:httplib",
     ],
 )
 

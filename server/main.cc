@@ -32,7 +32,7 @@ void AddAccessFlags(CLI::App& app, ServerOptions& options) {
   app.add_option("--listen", options.listen, "The address to serve; port 0 picks a free one")
       ->type_name("HOST:PORT")
       ->capture_default_str();
-  app.add_option("--http", options.http, "Where to serve /metrics and /healthz, to anyone")
+  app.add_option("--http", options.http, "Where to serve the status page, /metrics and /healthz")
       ->type_name("HOST:PORT");
   const CLI::Validator exists = CLI::Validator(CLI::ExistingPath).description("");
   app.add_option("--tokens", options.tokens, "Admit only the tokens that `tenon token` keeps here")
@@ -46,6 +46,9 @@ void AddAccessFlags(CLI::App& app, ServerOptions& options) {
                          ->type_name("FILE")
                          ->check(exists)
                          ->needs(certificate));
+  app.add_option("--https", options.https, "Where to serve what --http does, with TLS")
+      ->type_name("HOST:PORT")
+      ->needs(certificate);
   app.add_flag("--insecure", options.insecure,
                "Allow an address other than loopback without tokens and TLS. Whoever reaches it "
                "can run code on the runners");

@@ -4,6 +4,7 @@
 #include <chrono>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <utility>
 
@@ -19,7 +20,7 @@
 #include "grpcpp/server_builder.h"
 #include "server/compile/shared_compiles.h"
 #include "server/compile/worker_pool.h"
-#include "server/monitor.h"
+#include "server/http/http_server.h"
 #include "server/services/gate.h"
 #include "server/services/services.h"
 #include "server/store/postgres.h"
@@ -48,8 +49,7 @@ absl::StatusOr<Address> ParseAddress(std::string_view flag, const std::string& t
   return address;
 }
 
-absl::StatusOr<std::shared_ptr<grpc::ServerCredentials>> CredentialsOf(
-    const ServerOptions& options) {
+absl::StatusOr<std::optional<TlsIdentity>> IdentityOf(const ServerOptions& options) {
   if (!options.insecure && !IsLoopback(options.listen) &&
       (options.tokens.empty() || options.tls_certificate.empty())) {
     return InputError("refusing to listen on ", options.listen,
@@ -57,12 +57,29 @@ absl::StatusOr<std::shared_ptr<grpc::ServerCredentials>> CredentialsOf(
                       "--tls-cert and --tls-key; or listen on 127.0.0.1 and tunnel with ssh -L; or "
                       "pass --insecure");
   }
-  if (options.tls_certificate.empty()) return grpc::InsecureServerCredentials();
+  if (options.tls_certificate.empty()) return std::nullopt;
+  TlsIdentity identity;
+  TENON_ASSIGN_OR_RETURN(identity.key, ReadSecretFile(options.tls_key));
+  TENON_ASSIGN_OR_RETURN(identity.certificates, ReadSecretFile(options.tls_certificate));
+  return identity;
+}
+
+std::shared_ptr<grpc::ServerCredentials> CredentialsOf(const std::optional<TlsIdentity>& identity) {
+  if (!identity) return grpc::InsecureServerCredentials();
   grpc::SslServerCredentialsOptions tls;
-  auto& [key, chain] = tls.pem_key_cert_pairs.emplace_back();
-  TENON_ASSIGN_OR_RETURN(key, ReadSecretFile(options.tls_key));
-  TENON_ASSIGN_OR_RETURN(chain, ReadSecretFile(options.tls_certificate));
+  tls.pem_key_cert_pairs.push_back({identity->key, identity->certificates});
   return grpc::SslServerCredentials(tls);
+}
+
+// Null if the flag was not given.
+absl::StatusOr<std::unique_ptr<HttpServer>> StartHttp(const Address& address,
+                                                      const TlsIdentity* tls,
+                                                      const HttpSources& sources) {
+  if (address.host.empty()) return nullptr;
+  TENON_ASSIGN_OR_RETURN(auto server, HttpServer::Start(address.host, address.port, tls, sources));
+  LOG(INFO) << "the status page is at " << server->url() << "/ and metrics are at " << server->url()
+            << "/metrics";
+  return server;
 }
 
 absl::StatusOr<Database> OpenDatabase(const ServerOptions& options) {
@@ -107,7 +124,10 @@ absl::Status Serve(const ServerOptions& options,
   TENON_ASSIGN_OR_RETURN(Address address, ParseAddress("--listen", options.listen));
   TENON_ASSIGN_OR_RETURN(const Address http,
                          options.http.empty() ? Address() : ParseAddress("--http", options.http));
-  TENON_ASSIGN_OR_RETURN(auto credentials, CredentialsOf(options));
+  TENON_ASSIGN_OR_RETURN(const Address https, options.https.empty()
+                                                  ? Address()
+                                                  : ParseAddress("--https", options.https));
+  TENON_ASSIGN_OR_RETURN(const std::optional<TlsIdentity> identity, IdentityOf(options));
   TENON_ASSIGN_OR_RETURN(const std::unique_ptr<Gate> gate, Gate::Open(options.tokens));
   TENON_ASSIGN_OR_RETURN(const std::unique_ptr<BlobStore> blobs, OpenBlobs(options));
   TENON_ASSIGN_OR_RETURN(ArtifactCache cache,
@@ -135,16 +155,15 @@ absl::Status Serve(const ServerOptions& options,
       MakeBlobService(*gate, *blobs), MakeJobService(*gate, scheduler, journal, tuning),
       MakeRunnerService(*gate, scheduler)};
   std::atomic<bool> is_stopping = false;
-  std::unique_ptr<Monitor> monitor;
-  if (!options.http.empty()) {
-    TENON_ASSIGN_OR_RETURN(monitor, Monitor::Start(http.host, http.port, scheduler, *blobs, [&] {
-                             return is_stopping ? absl::UnavailableError("the server is stopping")
-                                                : upkeep.health();
-                           }));
-    LOG(INFO) << "metrics are at http://" << http.host << ":" << monitor->port() << "/metrics";
-  }
+  const auto health = [&] {
+    return is_stopping ? absl::UnavailableError("the server is stopping") : upkeep.health();
+  };
+  const HttpSources sources{*gate, options.insecure, scheduler, store, *blobs, health};
+  TENON_ASSIGN_OR_RETURN(const auto plain, StartHttp(http, nullptr, sources));
+  TENON_ASSIGN_OR_RETURN(const auto encrypted,
+                         StartHttp(https, identity ? &*identity : nullptr, sources));
   TENON_ASSIGN_OR_RETURN(const std::unique_ptr<grpc::Server> server,
-                         Listen(options, std::move(credentials), services, address.port));
+                         Listen(options, CredentialsOf(identity), services, address.port));
 
   const bool drains = while_serving(absl::StrCat(address.host, ":", address.port));
   is_stopping = true;

@@ -19,7 +19,9 @@ inline constexpr char kWorkerCommand[] = "compile-worker";
 // The command line's settings, with their defaults.
 struct ServerOptions {
   std::string listen = "127.0.0.1:7070";
-  std::string http;  // Empty for none.
+  // For the status page and the metrics. Empty for none.
+  std::string http;
+  std::string https;
   // The files of its tokens and of its certificate. Empty for none.
   std::string tokens;
   std::string tls_certificate;

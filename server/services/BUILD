@@ -4,16 +4,14 @@ cc_library(
     name = "services",
     srcs = [
         "blob_service.cc",
-        "gate.cc",
         "job_service.cc",
         "runner_service.cc",
     ],
     hdrs = [
-        "gate.h",
         "services.h",
     ],
     deps = [
-        "//base:tokens",
+        ":gate",
         "//base/rpc:channel",
         "//compiler:tuning_records",
         "//proto:blob_service_grpc",
@@ -21,5 +19,15 @@ cc_library(
         "//proto:runner_service_grpc",
         "//server:held_blobs",
         "//server/scheduler",
+    ],
+)
+
+cc_library(
+    name = "gate",
+    srcs = ["gate.cc"],
+    hdrs = ["gate.h"],
+    deps = [
+        "//base:tokens",
+        "@toolchain//:grpc",
     ],
 )

@@ -34,14 +34,18 @@ absl::Status Gate::Refresh() {
 
 absl::StatusOr<std::string> Gate::Admit(const grpc::ServerContextBase& call,
                                         std::initializer_list<std::string_view> roles) {
-  if (path_.empty()) return "";
+  if (admits_everyone()) return "";
   const auto header = call.client_metadata().find("authorization");
   if (header == call.client_metadata().end())
     return absl::UnauthenticatedError("the server needs a token; give --token-file or TENON_TOKEN");
-  // The time that the search takes tells of the digest alone, which is no help in finding a secret.
-  const std::string digest =
-      Digest(absl::StripPrefix({header->second.data(), header->second.size()}, "Bearer "));
+  return Admit(absl::StripPrefix({header->second.data(), header->second.size()}, "Bearer "), roles);
+}
 
+absl::StatusOr<std::string> Gate::Admit(std::string_view secret,
+                                        std::initializer_list<std::string_view> roles) {
+  if (admits_everyone()) return "";
+  // The time that the search takes tells of the digest alone, which is no help in finding a secret.
+  const std::string digest = Digest(secret);
   const std::lock_guard lock(mutex_);
   if (const absl::Status status = Refresh(); !status.ok()) {
     LOG_EVERY_N_SEC(ERROR, 10) << status.message();

@@ -30,6 +30,11 @@ class Gate {
   // kPermissionDenied.
   absl::StatusOr<std::string> Admit(const grpc::ServerContextBase& call,
                                     std::initializer_list<std::string_view> roles);
+  // Likewise, for a token's secret.
+  absl::StatusOr<std::string> Admit(std::string_view secret,
+                                    std::initializer_list<std::string_view> roles);
+
+  bool admits_everyone() const { return path_.empty(); }
 
  private:
   explicit Gate(std::string path) : path_(std::move(path)) {}

@@ -1,0 +1,52 @@
+#include "server/http/visit.h"
+
+#include "absl/strings/escaping.h"
+#include "absl/strings/match.h"
+#include "absl/strings/strip.h"
+#include "base/rpc/channel.h"
+
+namespace tenon {
+namespace {
+
+bool IsLocalPeer(std::string_view peer) {
+  return peer == "::1" || IsLoopback(absl::StrCat(absl::StripPrefix(peer, "::ffff:"), ":0"));
+}
+
+// A web page can point a name of its own at 127.0.0.1, and have a browser fetch from that.
+bool IsLocalName(std::string_view host) {
+  return IsLoopback(host) || IsLoopback(absl::StrCat(host, ":0"));
+}
+
+std::string SecretIn(std::string_view authorization) {
+  const std::string_view value = authorization.substr(authorization.find(' ') + 1);
+  if (absl::StartsWithIgnoreCase(authorization, "Bearer ")) return std::string(value);
+  std::string user_and_password;
+  if (!absl::StartsWithIgnoreCase(authorization, "Basic ") ||
+      !absl::Base64Unescape(value, &user_and_password))
+    return "";
+  return user_and_password.substr(user_and_password.find(':') + 1);
+}
+
+}  // namespace
+
+absl::Status AdmitVisit(const Visit& visit, Gate& gate, bool insecure) {
+  const bool is_local = IsLocalPeer(visit.peer);
+  if (gate.admits_everyone()) {
+    if (insecure || (is_local && IsLocalName(visit.host))) return absl::OkStatus();
+    return absl::PermissionDeniedError(
+        "the server has no tokens, so it shows its status only at localhost; use ssh -L, or give "
+        "it --tokens and --https");
+  }
+  if (!insecure && !is_local && !visit.is_encrypted) {
+    return absl::PermissionDeniedError(
+        "a token would cross the network unencrypted; use the server's --https address, or ssh -L");
+  }
+  const std::string secret = SecretIn(visit.authorization);
+  if (secret.empty())
+    return absl::UnauthenticatedError("give a client's token as the password, with any user name");
+  const absl::Status status = gate.Admit(secret, {kClientRole}).status();
+  // The browser should ask again, since a token of another role would do.
+  return absl::IsPermissionDenied(status) ? absl::UnauthenticatedError(status.message()) : status;
+}
+
+}  // namespace tenon

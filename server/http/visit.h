@@ -1,0 +1,28 @@
+// Who may see the status page.
+
+#ifndef TENON_SERVER_HTTP_VISIT_H_
+#define TENON_SERVER_HTTP_VISIT_H_
+
+#include <string>
+
+#include "absl/status/status.h"
+#include "server/services/gate.h"
+
+namespace tenon {
+
+// One request for it.
+struct Visit {
+  std::string peer;  // Its IP address.
+  bool is_encrypted = false;
+  std::string host;  // The headers of these names. Empty for none.
+  std::string authorization;
+};
+
+// As for gRPC, another machine needs a token and TLS, unless the server is `insecure`. The token is
+// a client's, as a bearer token or as the password of HTTP's basic scheme. kUnauthenticated asks
+// for one; kPermissionDenied says that none would do, and so none should be sent.
+absl::Status AdmitVisit(const Visit& visit, Gate& gate, bool insecure);
+
+}  // namespace tenon
+
+#endif  // TENON_SERVER_HTTP_VISIT_H_

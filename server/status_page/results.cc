@@ -1,0 +1,145 @@
+#include "server/status_page/results.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
+#include "base/tensor_proto.h"
+#include "base/text/job_words.h"
+#include "base/text/units.h"
+#include "server/status_page/job_parts.h"
+
+namespace tenon::status_page {
+namespace {
+
+constexpr size_t kKernelsShown = 200;
+
+Html Timing(const v1::Execution& execution) {
+  if (!execution.has_bench()) return {};
+  const v1::BenchResult& bench = execution.bench();
+  const v1::Environment& place = bench.environment();
+  std::vector<Fact> facts = {
+      {"Median", FormatMedian(bench)},
+      {"Samples", absl::StrCat(bench.samples(), "; least ", FormatMilliseconds(bench.min_ms()),
+                               ", 95th percentile ", FormatMilliseconds(bench.p95_ms()))},
+      {"Hardware", absl::StrCat(place.gpu().empty() ? place.processor() : place.gpu(), ", ",
+                                Counted(execution.threads(), "thread"))},
+  };
+  if (bench.has_comparison()) {
+    facts.push_back({"Against", FormatMedian(bench.comparison().against())});
+    facts.push_back({"Verdict", Describe(bench.comparison())});
+  }
+  for (const std::string& warning : bench.warnings()) facts.push_back({"Warning", warning});
+  return Facts(facts);
+}
+
+Html Profile(const v1::BenchResult& bench) {
+  const std::vector<ProfileLine> lines = ProfileOf(bench);
+  if (lines.empty()) return {};
+  std::vector<Row> rows;
+  for (const ProfileLine& line : lines) {
+    if (rows.size() == kKernelsShown) break;
+    rows.push_back({line.time, absl::StrFormat("%.1f%%", 100 * line.share),
+                    Bar(0, line.share > 0 ? line.share / lines[0].share : 0), line.gigaflops,
+                    line.gigabytes, line.roofline, line.launch->device(),
+                    Tag("code", {}, line.launch->symbol()), line.launch->origin()});
+  }
+  return Join(
+      {Table({"Time", "Share", "", "GFLOP/s", "GB/s", "Roofline", "Device", "Kernel", "Computes"},
+             rows),
+       rows.size() < lines.size()
+           ? Aside(absl::StrCat("The slowest ", rows.size(), " of ", lines.size(), "."))
+           : Html()});
+}
+
+Html Histogram(const v1::OutputCheck& output) {
+  constexpr int kPitch = 52, kWidth = 44, kTallest = 80, kBase = 96, kHeight = 114;
+  if (output.histogram().empty()) return {};
+  const auto most =
+      static_cast<double>(std::max<uint64_t>(std::ranges::max(output.histogram()), 1));
+  Html bins;
+  for (int bin = 0; bin < output.histogram_size(); ++bin) {
+    const auto count = static_cast<double>(output.histogram(bin));
+    const auto label = [&](double y, const std::string& text) {
+      return Tag("text", {{"x", absl::StrCat(bin * kPitch + kPitch / 2)}, {"y", absl::StrCat(y)}},
+                 text);
+    };
+    // One wrong element among a million must still show.
+    const double height = count == 0 ? 0 : std::max(2.0, kTallest * count / most);
+    bins += Tag("rect",
+                {{"x", absl::StrCat(bin * kPitch + (kPitch - kWidth) / 2)},
+                 {"y", absl::StrCat(kBase - height)},
+                 {"width", absl::StrCat(kWidth)},
+                 {"height", absl::StrCat(height)}},
+                {});
+    if (count > 0) bins += label(kBase - height - 4, absl::StrCat(output.histogram(bin)));
+    bins += label(kHeight - 4, NameOfBin(output, bin));
+  }
+  const std::string width = absl::StrCat(output.histogram_size() * kPitch);
+  return Join({Tag("svg",
+                   {{"class", "histogram"},
+                    {"width", width},
+                    {"viewBox", absl::StrCat("0 0 ", width, " ", kHeight)},
+                    {"role", "img"},
+                    {"aria-label", "A histogram of the errors"}},
+                   bins),
+               Aside(absl::StrFormat(
+                   "Elements by their error, as a share of the largest expected magnitude, %.3g.",
+                   output.max_abs_expected()))});
+}
+
+Html Numerics(const v1::CheckResult& check) {
+  Html all;
+  for (const v1::OutputCheck& output : check.outputs()) {
+    std::vector<Fact> facts = {
+        {"Against", check.against_reference() ? "the float64 reference" : "the expected values"},
+        {"Largest error", absl::StrFormat("%.3g, with rtol %g and atol %.3g",
+                                          output.max_abs_error(), output.rtol(), output.atol())},
+        {"Mismatch", output.passed() ? "" : DescribeMismatch(output)},
+        {"Verdict", VerdictOf(output).empty() ? "" : DescribeVerdict(output)},
+    };
+    for (int i = 1; i < output.worst_elements_size(); ++i)
+      facts.push_back({"The next", Describe(output.worst_elements(i))});
+    all += Join({Tag("h3", {},
+                     Join({Badge(output.passed() ? "passed" : "failed"), " ", output.name(), " ",
+                           Tag("code", {}, TypeText(output.type()))})),
+                 Facts(facts), Histogram(output)});
+  }
+  return all;
+}
+
+Html Outputs(const v1::Execution& execution) {
+  std::vector<Row> rows;
+  for (const v1::NamedTensor& output : execution.outputs())
+    rows.push_back({output.name(), Tag("code", {}, TypeText(output.tensor().type()))});
+  return rows.empty() ? Html() : Table({"Name", "Type"}, rows);
+}
+
+Html Plan(const v1::JobResult& result) {
+  if (!result.has_plan()) return {};
+  const v1::PlanResult& plan = result.plan();
+  return Facts(
+      {{"Devices", absl::StrJoin(plan.devices(), ", ")},
+       {"Copies", absl::StrCat(plan.copies(), ", of ", FormatBytes(plan.copied_bytes()))}});
+}
+
+Html Difference(const v1::JobResult& result) {
+  if (!result.has_diff()) return {};
+  return result.diff().equal() ? Aside("None.") : Tag("pre", {}, result.diff().difference());
+}
+
+}  // namespace
+
+Html Results(const v1::JobResult& result) {
+  const v1::Execution& execution = result.execution();
+  return Join({
+      Section("timing", "Timing", Timing(execution)),
+      Section("profile", "Kernel profile", Profile(execution.bench())),
+      Section("numerics", "Numerics", Numerics(execution.check())),
+      Section("outputs", "Outputs", Outputs(execution)),
+      Section("plan", "Plan", Plan(result)),
+      Section("difference", "Difference", Difference(result)),
+  });
+}
+
+}  // namespace tenon::status_page
