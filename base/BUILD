@@ -107,7 +107,9 @@ cc_library(
     name = "daemon_flags",
     hdrs = ["daemon_flags.h"],
     deps = [
+        ":completion",
         ":storekeeping",
+        ":version",
         "@toolchain//:cli11",
     ],
 )
@@ -155,4 +157,14 @@ cc_library(
 cc_library(
     name = "version",
     hdrs = ["version.h"],
+)
+
+cc_library(
+    name = "completion",
+    srcs = ["completion.cc"],
+    hdrs = ["completion.h"],
+    deps = [
+        "@toolchain//:absl",
+        "@toolchain//:cli11",
+    ],
 )

@@ -5,12 +5,16 @@
 
 #include <cstdint>
 #include <iostream>
+#include <optional>
 #include <string>
+#include <vector>
 
 #include "CLI/CLI.hpp"
 #include "absl/time/time.h"
+#include "base/completion.h"
 #include "base/eviction.h"
 #include "base/status.h"
+#include "base/version.h"
 
 namespace tenon {
 
@@ -43,6 +47,23 @@ inline void AddStoreLimit(CLI::App& app, StoreLimit& limit) {
 }
 
 inline constexpr int kUsageFault = 2;
+
+// Gives the status to exit with, if the command line is mistaken or asks only for help, the version
+// or a completion.
+inline std::optional<int> ParseFlags(CLI::App& app, int argc, char** argv,
+                                     const Choices& choices = {}) {
+  app.set_version_flag("--version", absl::StrCat("tenon ", kVersion));
+  if (argc > 1 && argv[1] == kCompleteFlag) {
+    std::cout << Complete(app, std::vector<std::string>(argv + 2, argv + argc), choices);
+    return 0;
+  }
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? 0 : kUsageFault;
+  }
+  return std::nullopt;
+}
 
 // Says what went wrong, if anything did, and gives the status to exit with.
 inline int Conclude(const absl::Status& status) {

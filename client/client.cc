@@ -226,6 +226,10 @@ absl::StatusOr<std::vector<v1::RunnerStatus>> Client::ListRunners() const {
   return std::vector(response.runners().begin(), response.runners().end());
 }
 
+absl::StatusOr<v1::ServerDescription> Client::Describe() const {
+  return Call<v1::ServerDescription>(&Stub::Describe, v1::DescribeRequest());
+}
+
 absl::Status Client::KeepSchedules(const v1::TuningRecords& records) const {
   return Call<v1::KeepSchedulesResponse>(&Stub::KeepSchedules, records).status();
 }

@@ -43,6 +43,7 @@ class JobEvent;
 class JobResult;
 class ListRequest;
 class RunnerStatus;
+class ServerDescription;
 class TuningRecords;
 }  // namespace v1
 
@@ -87,6 +88,8 @@ class Client {
   absl::StatusOr<v1::Job> Cancel(const std::string& job) const;
   absl::StatusOr<std::vector<v1::Job>> ListJobs(const v1::ListRequest& request) const;
   absl::StatusOr<std::vector<v1::RunnerStatus>> ListRunners() const;
+  // kUnimplemented from a server that is too old to say.
+  absl::StatusOr<v1::ServerDescription> Describe() const;
   // For the server's later compiles.
   absl::Status KeepSchedules(const v1::TuningRecords& records) const;
 

@@ -34,14 +34,19 @@ absl::StatusOr<std::unique_ptr<PrivateFarm>> PrivateFarm::Start(std::string home
     return absl::FailedPreconditionError(
         absl::StrCat(made.message(), "; set TENON_HOME to a folder for the cache"));
   }
-  TENON_ASSIGN_OR_RETURN(const std::string server, FindSiblingProgram("tenon-server"));
+  const absl::StatusOr<std::string> server = FindSiblingProgram("tenon-server");
+  if (!server.ok()) {
+    return absl::NotFoundError(
+        absl::StrCat(server.status().message(),
+                     "\n  hint: give --server or TENON_SERVER, or install the whole of Tenon"));
+  }
   TENON_ASSIGN_OR_RETURN(const std::string runner, FindSiblingProgram("tenon-runner"));
 
   std::unique_ptr<PrivateFarm> farm(new PrivateFarm);
   // No other runner will ever attach, so a job that this one does not match need not wait long.
   TENON_ASSIGN_OR_RETURN(
       farm->server_, ChildProcess::Start({.name = kServerName,
-                                          .program = server,
+                                          .program = *server,
                                           .arguments = {"--private", "--listen=127.0.0.1:0",
                                                         "--no-runner-timeout=1s", "--data", home},
                                           .capture_output = true}));

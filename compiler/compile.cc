@@ -9,6 +9,7 @@
 #include "base/kernel_abi.h"
 #include "base/status.h"
 #include "base/tensor_proto.h"
+#include "compiler/codegen/ptxas.h"
 #include "compiler/entry.h"
 #include "compiler/kernels.h"
 #include "compiler/module_file.h"
@@ -183,5 +184,7 @@ absl::StatusOr<v1::CompileResult> Compile(const v1::CompileSpec& spec,
   result.set_compile_ms(absl::ToDoubleMilliseconds(absl::Now() - start));
   return result;
 }
+
+std::string PathOfPtxas() { return codegen::InstalledPtxas().path; }
 
 }  // namespace tenon

@@ -42,6 +42,9 @@ struct CompileEnvironment {
 absl::StatusOr<v1::CompileResult> Compile(const v1::CompileSpec& spec,
                                           const CompileEnvironment& environment);
 
+// That of the CUDA assembler which Compile uses. Empty if there is none.
+std::string PathOfPtxas();
+
 // Infers the types of the model of `spec` and plans its devices. It runs no other pass, needs no
 // code generator, and leaves open whatever extents of a module `spec` does not bind.
 absl::StatusOr<v1::PlanResult> Plan(const v1::CompileSpec& spec, const v1::PlanSettings& settings,

@@ -16,6 +16,7 @@
 #include "absl/log/initialize.h"
 #include "base/daemon_flags.h"
 #include "base/home/home.h"
+#include "base/process/host_survey.h"
 #include "base/process/stop_signals.h"
 #include "base/status.h"
 #include "runner/daemon/daemon.h"
@@ -145,14 +146,12 @@ int Main(int argc, char** argv) {
   executor->add_option("blobs", flags.blob_folder)->required();
   executor->add_option("scratch", flags.scratch)->required();
   executor->add_option("device", flags.device)->required();
-  CLI::App* const discovery = app.add_subcommand(kDiscoveryCommand)->group("");
-  try {
-    app.parse(argc, argv);
-  } catch (const CLI::ParseError& error) {
-    return app.exit(error) == 0 ? 0 : kUsageFault;
-  }
+  CLI::App* const survey = app.add_subcommand(kSurveyCommand)->group("");
+  if (const std::optional<int> status = ParseFlags(
+          app, argc, argv, {{"--device", {"cpu", "cuda:0", "opencl:0", "cuda-emulated"}}}))
+    return *status;
 
-  if (discovery->parsed()) return ReportGpus().ok() ? 0 : kFarmFault;
+  if (survey->parsed()) return Conclude(ReportSurvey());
   absl::InitializeLog();
   absl::SetStderrThreshold(absl::LogSeverityAtLeast::kInfo);
   return Conclude(executor->parsed() ? BeExecutor(flags) : BeDaemon(flags));

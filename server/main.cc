@@ -11,6 +11,7 @@
 #include "base/home/home.h"
 #include "base/process/stop_signals.h"
 #include "base/status.h"
+#include "compiler/compile.h"
 #include "server/compile/worker.h"
 #include "server/server.h"
 
@@ -21,6 +22,7 @@ absl::Status BeDaemon(ServerOptions options) {
   if (options.data_folder.empty()) {
     TENON_ASSIGN_OR_RETURN(options.data_folder, DefaultHome());
   }
+  options.ptxas = PathOfPtxas();
   BlockStopSignals();
   return Serve(options, [&](const std::string& address) {
     std::cout << "listening on " << address << '\n' << std::flush;
@@ -108,11 +110,7 @@ int Main(int argc, char** argv) {
   AddLimitFlags(app, options);
   CLI::App* const worker = app.add_subcommand(kWorkerCommand)->group("");
   worker->add_option("data", options.data_folder)->required();
-  try {
-    app.parse(argc, argv);
-  } catch (const CLI::ParseError& error) {
-    return app.exit(error) == 0 ? 0 : kUsageFault;
-  }
+  if (const std::optional<int> status = ParseFlags(app, argc, argv)) return *status;
 
   absl::InitializeLog();
   absl::SetStderrThreshold(options.temporary_queue ? absl::LogSeverityAtLeast::kWarning

@@ -12,6 +12,7 @@
 #include "absl/strings/numbers.h"
 #include "base/rpc/channel.h"
 #include "base/status.h"
+#include "base/version.h"
 #include "grpcpp/ext/proto_server_reflection_plugin.h"
 #include "grpcpp/health_check_service_interface.h"
 #include "grpcpp/impl/service_type.h"
@@ -151,8 +152,12 @@ absl::Status Serve(const ServerOptions& options,
   Upkeep upkeep({options.scheduler.lease, options.blobs.limit, options.keep_jobs, tuning},
                 scheduler, journal, *blobs);
 
+  v1::ServerDescription description;
+  description.set_version(kVersion);
+  description.set_ptxas(options.ptxas);
   const std::unique_ptr<grpc::Service> services[] = {
-      MakeBlobService(*gate, *blobs), MakeJobService(*gate, scheduler, journal, tuning),
+      MakeBlobService(*gate, *blobs),
+      MakeJobService(*gate, scheduler, journal, tuning, description),
       MakeRunnerService(*gate, scheduler)};
   std::atomic<bool> is_stopping = false;
   const auto health = [&] {

@@ -40,6 +40,7 @@ struct ServerOptions {
   Scheduler::Options scheduler;
   BlobStore::Options blobs;
   int workers = 2;
+  std::string ptxas;  // The one that they will find.
   absl::Duration compile_timeout = absl::Minutes(30);
   int64_t worker_memory = int64_t{16} << 30;
   absl::Duration keep_jobs = absl::InfiniteDuration();

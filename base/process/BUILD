@@ -36,3 +36,13 @@ cc_library(
     hdrs = ["device_lock.h"],
     deps = [":process"],
 )
+
+cc_library(
+    name = "host_survey",
+    srcs = ["host_survey.cc"],
+    hdrs = ["host_survey.h"],
+    deps = [
+        ":process",
+        "//proto:runner_service",
+    ],
+)

@@ -4,6 +4,8 @@ cc_library(
         "arguments.cc",
         "check/cases.cc",
         "flag_values.cc",
+        "shell_scripts.cc",
+        "shell_scripts.h",
         "tensor_arguments.cc",
     ],
     hdrs = [
@@ -14,6 +16,8 @@ cc_library(
     ],
     deps = [
         ":exit_status",
+        "//base:completion",
+        "//base:version",
         "//base/formats:tensor_file",
         "//client:job_request",
         "@toolchain//:cli11",
@@ -29,6 +33,7 @@ cc_library(
 cc_library(
     name = "reports",
     srcs = [
+        "admin/findings.cc",
         "admin/report.cc",
         "bench/report.cc",
         "check/junit.cc",
@@ -42,6 +47,7 @@ cc_library(
         "traffic_table.h",
     ],
     hdrs = [
+        "admin/findings.h",
         "admin/report.h",
         "bench/report.h",
         "check/report.h",
@@ -56,11 +62,13 @@ cc_library(
         ":exit_status",
         "//base:tensor",
         "//base:tokens",
+        "//base:version",
         "//base/formats:manifest",
         "//base/formats:tensor_file",
         "//base/text:job_words",
         "//client:job_request",
         "//proto:job_service",
+        "//proto:runner_service",
         "@toolchain//:json",
     ],
 )
@@ -80,6 +88,8 @@ cc_binary(
     srcs = [
         "admin/commands.cc",
         "admin/commands.h",
+        "admin/doctor.cc",
+        "admin/doctor.h",
         "bench/tune.cc",
         "bench/tune.h",
         "check/command.cc",
@@ -103,6 +113,7 @@ cc_binary(
         ":search",
         "//base/formats:gpu_library",
         "//base/process",
+        "//base/process:host_survey",
         "//client",
     ],
 )

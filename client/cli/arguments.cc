@@ -4,8 +4,11 @@
 #include <utility>
 
 #include "CLI/CLI.hpp"
+#include "base/completion.h"
 #include "base/status.h"
+#include "base/version.h"
 #include "client/cli/flag_values.h"
+#include "client/cli/shell_scripts.h"
 
 namespace tenon::cli {
 namespace {
@@ -309,6 +312,8 @@ void AddFarmCommands(CLI::App& app, Arguments& arguments) {
 
   add_id(AddCommand(app, arguments, Command::kCancel, "cancel", "Stop a job"))->required();
   AddCommand(app, arguments, Command::kRunners, "runners", "List the attached runners");
+  AddCommand(app, arguments, Command::kDoctor, "doctor",
+             "Say what this machine and the server have, and how to fix what they lack");
 
   // For the help alone: main deals with these before any argument is read.
   app.add_subcommand("farm", "Run a private server and runner until standard input ends");
@@ -337,6 +342,29 @@ void AddTokenCommands(CLI::App& app, Arguments& arguments) {
   add(Command::kRevokeToken, "revoke", "End a token, in running servers too");
 }
 
+void AddCompletionCommand(CLI::App& app, std::string& shell) {
+  app.add_subcommand("completion", "Print the script that completes this command in a shell")
+      ->add_option("SHELL", shell)
+      ->type_name("")
+      ->check(CLI::IsMember(ShellScripts()))
+      ->required();
+}
+
+Choices ChoicesOfValues() {
+  const std::vector<std::string> targets = {"llvm", "cuda", "opencl"};
+  return {
+      {"--default-device", {"cpu", "cuda", "opencl"}},
+      {"--each-target", targets},
+      {"--emit",
+       {"graph", "planned", "fused", "loops", "llvm", "asm", "ptx", "opencl", "bytecode", "proto"}},
+      {"--place", {"auto"}},
+      {"--precision", {"float16", "bfloat16", "tf32"}},
+      {"--role", {"client", "runner"}},
+      {"--target", targets},
+      {"SHELL", {"bash", "fish", "zsh"}},
+  };
+}
+
 std::string DescribeMistake(const CLI::App* app, const CLI::Error& error) {
   if (!app->get_subcommands().empty()) {
     return absl::StrCat("error: ", error.what(), "\n  hint: see tenon ",
@@ -361,6 +389,13 @@ std::variant<Arguments, ExitStatus> ParseArguments(std::vector<std::string> word
   AddGraphCommands(app, arguments);
   AddFarmCommands(app, arguments);
   AddTokenCommands(app, arguments);
+  std::string shell;
+  AddCompletionCommand(app, shell);
+  app.set_version_flag("--version", absl::StrCat("tenon ", kVersion));
+  if (!words.empty() && words[0] == kCompleteFlag) {
+    out << Complete(app, std::span(words).subspan(1), ChoicesOfValues());
+    return ExitStatus::kDone;
+  }
 
   std::ranges::reverse(words);  // CLI11 takes them from the back.
   try {
@@ -368,7 +403,9 @@ std::variant<Arguments, ExitStatus> ParseArguments(std::vector<std::string> word
   } catch (const CLI::ParseError& error) {
     return app.exit(error, out, err) == 0 ? ExitStatus::kDone : ExitStatus::kInputFault;
   }
-  return arguments;
+  if (shell.empty()) return arguments;
+  out << ShellScripts().at(shell);
+  return ExitStatus::kDone;
 }
 
 }  // namespace tenon::cli

@@ -27,6 +27,7 @@ enum class Command : uint8_t {
   kWatch,
   kCancel,
   kRunners,
+  kDoctor,
   kCreateToken,
   kListTokens,
   kRevokeToken
@@ -71,8 +72,8 @@ struct Arguments {
   std::string role;
 };
 
-// Parses the words after the program's name, and TENON_SERVER. If they ask for help or are
-// mistaken, it says so on `out` or `err`, and gives the status to exit with.
+// Parses the words after the program's name, and TENON_SERVER. If they ask for help, the version or
+// a completion, or are mistaken, it answers on `out` or `err`, and gives the status to exit with.
 std::variant<Arguments, ExitStatus> ParseArguments(std::vector<std::string> words,
                                                    std::ostream& out, std::ostream& err);
 

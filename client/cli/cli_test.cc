@@ -8,6 +8,7 @@
 #include "base/formats/tensor_file.h"
 #include "base/testing.h"
 #include "base/text/units.h"
+#include "client/cli/admin/findings.h"
 #include "client/cli/admin/report.h"
 #include "client/cli/arguments.h"
 #include "client/cli/bench/report.h"
@@ -257,6 +258,18 @@ TEST(PlanReport, MakesCommentsOfAnExplanationThatFollowsAModule) {
   EXPECT_EQ(PlanReport("", {}, "#[version]\n", "a\n\nb\n").text, "#[version]\n\n// a\n//\n// b\n");
   EXPECT_EQ(PlanReport("", {}, "nodes {}\n", "a\rb\n").text, "nodes {}\n\n# a\n# b\n");
   EXPECT_EQ(PlanReport("", {}, std::nullopt, "a\n").text, "a\n");
+}
+
+TEST(DoctorReport, SaysWhatEachMissingPartNeeds) {
+  const Report report = DoctorReport(FindingsOf(FromText<v1::HostSurvey>(R"(
+      devices { name: "cuda:0" model: "H100" driver: "12.4" }
+      isolation: "network"
+      absences { key: "opencl" value: "cannot load it" })")));
+  for (const char* part : {"H100", "driver 12.4", "cannot load it", "TENON_OPENCL",
+                           "\"files\" needs Linux 5.13", "\"processes\" needs Linux 6.12"})
+    EXPECT_THAT(report.text, HasSubstr(part));
+  EXPECT_THAT(report.text, testing::Not(HasSubstr("nvidia-smi")));
+  EXPECT_EQ(report.exit_status, ExitStatus::kDone);
 }
 
 TEST(ErrorText, StartsWithThePlaceIfThereIsOne) {

@@ -14,6 +14,7 @@
 #include "base/status.h"
 #include "base/tensor_proto.h"
 #include "client/cli/admin/commands.h"
+#include "client/cli/admin/doctor.h"
 #include "client/cli/bench/report.h"
 #include "client/cli/bench/tune.h"
 #include "client/cli/check/command.h"
@@ -184,6 +185,8 @@ absl::StatusOr<Report> Dispatch(const Arguments& arguments, Farm& farm) {
       return Cancel(arguments, farm);
     case Command::kRunners:
       return ListRunners(farm);
+    case Command::kDoctor:
+      return Doctor(arguments, farm);
     case Command::kCreateToken:
     case Command::kListTokens:
     case Command::kRevokeToken:

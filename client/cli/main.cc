@@ -13,6 +13,7 @@
 
 #include "absl/log/globals.h"
 #include "absl/log/initialize.h"
+#include "base/completion.h"
 #include "base/formats/user_file.h"
 #include "base/process/child_process.h"
 #include "base/process/stop_signals.h"
@@ -23,6 +24,8 @@
 
 namespace tenon::cli {
 namespace {
+
+bool IsDaemon(std::string_view command) { return command == "serve" || command == "runner"; }
 
 // Becomes the sibling program, with `argv` from its second word. Returns only on failure.
 absl::Status ExecSibling(const std::string& name, char** argv) {
@@ -70,18 +73,19 @@ ClientOptions FarmFor(const Arguments& arguments) {
   return {
       .server = arguments.server,
       .private_runner = arguments.command != Command::kPlan && arguments.command != Command::kDiff,
-      .private_gpus = arguments.command == Command::kRunners ||
-                      std::ranges::any_of(arguments.models, is_artifact) ||
-                      is_artifact(arguments.against) ||
-                      std::ranges::any_of(arguments.each_target, is_not_cpu) ||
-                      std::ranges::any_of(arguments.request.compile.targets, is_not_cpu)};
+      .private_gpus =
+          arguments.command == Command::kRunners || arguments.command == Command::kDoctor ||
+          std::ranges::any_of(arguments.models, is_artifact) || is_artifact(arguments.against) ||
+          std::ranges::any_of(arguments.each_target, is_not_cpu) ||
+          std::ranges::any_of(arguments.request.compile.targets, is_not_cpu)};
 }
 
 ExitStatus Main(int argc, char** argv) {
-  if (const std::string_view command = argc > 1 ? argv[1] : "";
-      command == "serve" || command == "runner") {
-    const absl::Status error =
-        ExecSibling(command == "serve" ? "tenon-server" : "tenon-runner", argv + 1);
+  // `--complete serve WORD...` is for the server, as `serve --complete WORD...`.
+  if (argc > 3 && argv[1] == kCompleteFlag && IsDaemon(argv[2])) std::swap(argv[1], argv[2]);
+  if (argc > 1 && IsDaemon(argv[1])) {
+    const absl::Status error = ExecSibling(
+        std::string_view(argv[1]) == "serve" ? "tenon-server" : "tenon-runner", argv + 1);
     std::cerr << "error: " << error.message() << "\n";
     return ExitStatus::kFarmFault;
   }

@@ -24,12 +24,12 @@ cc_library(
         "opencl_kernel.cc",
         "opencl_kernel.h",
         "ptxas.cc",
-        "ptxas.h",
     ],
     hdrs = [
         "cpu_backend.h",
         "gpu_backend.h",
         "link.h",
+        "ptxas.h",
     ],
     deps = [
         "//base:file",

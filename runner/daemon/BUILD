@@ -21,6 +21,7 @@ cc_library(
         "//base/formats:manifest",
         "//base/process",
         "//base/process:device_lock",
+        "//base/process:host_survey",
         "//base/rpc:blob_client",
         "//base/rpc:channel",
         "//base/rpc:error_proto",

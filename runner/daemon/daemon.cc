@@ -7,8 +7,8 @@
 #include "absl/algorithm/container.h"
 #include "absl/log/log.h"
 #include "absl/strings/str_join.h"
-#include "absl/time/clock.h"
 #include "base/pause.h"
+#include "base/process/host_survey.h"
 #include "base/rpc/channel.h"
 #include "base/status.h"
 #include "runner/devices/cpu/cpu_description.h"
@@ -23,27 +23,14 @@ namespace {
 constexpr std::chrono::milliseconds kFirstRetry{50};
 constexpr std::chrono::milliseconds kLongestRetry{2'000};
 
-constexpr absl::Duration kDiscoveryTimeout = absl::Seconds(60);
-
-// A process of its own asks the drivers, since one may crash, hang or keep much memory.
-absl::StatusOr<v1::Hello> AskDrivers() {
-  TENON_ASSIGN_OR_RETURN(const std::unique_ptr<ChildProcess> process,
-                         ChildProcess::Start({.name = "the search for GPUs",
-                                              .program = kThisProgram,
-                                              .arguments = {kDiscoveryCommand}}));
-  v1::Hello found;
-  TENON_RETURN_IF_ERROR(process->Receive(found, absl::Now() + kDiscoveryTimeout));
-  return found;
-}
-
 std::vector<v1::Device> FindDevices(const std::vector<std::string>& wanted) {
   std::vector<v1::Device> devices = {DescribeCpu()};
   const auto needs_driver = [](const std::string& name) {
     return name != "cpu" && name != kEmulatorName;
   };
   if (wanted.empty() || absl::c_any_of(wanted, needs_driver)) {
-    if (const absl::StatusOr<v1::Hello> found = AskDrivers(); found.ok()) {
-      devices.insert(devices.end(), found->devices().begin(), found->devices().end());
+    if (const absl::StatusOr<v1::HostSurvey> found = SurveyHost(kThisProgram); found.ok()) {
+      devices.assign(found->devices().begin(), found->devices().end());
     } else {
       LOG(WARNING) << found.status().message();
     }
@@ -88,10 +75,14 @@ bool IsRefusal(const absl::Status& status) {
 
 }  // namespace
 
-absl::Status ReportGpus() {
-  v1::Hello found;
-  for (const v1::Device& device : DescribeRealGpus()) *found.add_devices() = device;
-  return MessageSocket::ToParent().Send(found);
+absl::Status ReportSurvey() {
+  v1::HostSurvey survey;
+  *survey.add_devices() = DescribeCpu();
+  for (const std::string& kind : AvailableIsolation()) survey.add_isolation(kind);
+  const RealGpus gpus = FindRealGpus();
+  survey.mutable_devices()->Add(gpus.devices.begin(), gpus.devices.end());
+  survey.mutable_absences()->insert(gpus.absences.begin(), gpus.absences.end());
+  return MessageSocket::ToParent().Send(survey);
 }
 
 absl::Status RunDaemon(const DaemonOptions& options, const Ending& ending) {

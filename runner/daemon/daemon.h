@@ -28,9 +28,8 @@ struct DaemonOptions {
   ExecutorOptions executor;
 };
 
-// The hidden subcommand that makes this program call ReportGpus, which tells its parent of them.
-inline constexpr char kDiscoveryCommand[] = "find-gpus";
-absl::Status ReportGpus();
+// The other end of SurveyHost.
+absl::Status ReportSurvey();
 
 // Attaches to the server and does its tasks, dialling again whenever the connection is lost.
 // Returns OK once it is to end, or an error if the server refuses this runner for good.

@@ -12,18 +12,36 @@
 #include "tenon/v1/target.pb.h"
 
 namespace tenon::runner {
+namespace {
 
-std::vector<v1::Device> DescribeRealGpus() {
-  std::vector<v1::Device> devices;
-  const absl::StatusOr<const cuda::Driver*> driver = cuda::InstalledDriver();
+absl::StatusOr<std::vector<v1::Device>> DescribeCudaDevices() {
+  TENON_ASSIGN_OR_RETURN(const cuda::Driver* driver, cuda::InstalledDriver());
   int count = 0;
-  if (driver.ok() && (*driver)->device_get_count(&count) != cuda::kSuccess) count = 0;
+  TENON_RETURN_IF_ERROR(Check(*driver, driver->device_get_count(&count), "be counted"));
+  std::vector<v1::Device> devices;
+  absl::Status failure;
   for (int ordinal = 0; ordinal < count; ++ordinal) {
-    if (absl::StatusOr<v1::Device> gpu = DescribeCudaDevice(**driver, ordinal); gpu.ok())
-      devices.push_back(*std::move(gpu));
+    absl::StatusOr<v1::Device> gpu = DescribeCudaDevice(*driver, ordinal);
+    failure.Update(gpu.status());
+    if (gpu.ok()) devices.push_back(*std::move(gpu));
   }
-  for (v1::Device& device : DescribeOpenClDevices()) devices.push_back(std::move(device));
+  if (devices.empty() && !failure.ok()) return failure;
   return devices;
+}
+
+}  // namespace
+
+RealGpus FindRealGpus() {
+  RealGpus gpus;
+  for (const auto& [kind, found] :
+       {std::pair("cuda", DescribeCudaDevices()), {"opencl", DescribeOpenClDevices()}}) {
+    if (found.ok() && !found->empty()) {
+      gpus.devices.insert(gpus.devices.end(), found->begin(), found->end());
+    } else {
+      gpus.absences[kind] = found.ok() ? "its library finds no device" : found.status().message();
+    }
+  }
+  return gpus;
 }
 
 v1::Device DescribeEmulatedGpu() { return DescribeCudaDevice(cuda::EmulatedDriver(), 0).value(); }

@@ -124,8 +124,13 @@ using JobServiceBase = v1::Jobs::WithCallbackMethod_SubmitAndWatch<
 
 class JobService final : public JobServiceBase {
  public:
-  JobService(Gate& gate, Scheduler& scheduler, Journal& journal, const TuningFile& tuning)
-      : gate_(gate), scheduler_(scheduler), journal_(journal), tuning_(tuning) {}
+  JobService(Gate& gate, Scheduler& scheduler, Journal& journal, const TuningFile& tuning,
+             v1::ServerDescription description)
+      : gate_(gate),
+        scheduler_(scheduler),
+        journal_(journal),
+        tuning_(tuning),
+        description_(std::move(description)) {}
 
   grpc::Status Submit(grpc::ServerContext* context, const v1::SubmitRequest* request,
                       v1::Job* response) override {
@@ -205,6 +210,11 @@ class JobService final : public JobServiceBase {
                   });
   }
 
+  grpc::Status Describe(grpc::ServerContext* context, const v1::DescribeRequest* /*request*/,
+                        v1::ServerDescription* response) override {
+    return Answer(*context, *response, [&](const std::string&) { return description_; });
+  }
+
  private:
   // `compute` takes the name of the caller's token.
   template <typename Response, typename Compute>
@@ -221,13 +231,15 @@ class JobService final : public JobServiceBase {
   Scheduler& scheduler_;
   Journal& journal_;
   const TuningFile& tuning_;
+  const v1::ServerDescription description_;
 };
 
 }  // namespace
 
 std::unique_ptr<grpc::Service> MakeJobService(Gate& gate, Scheduler& scheduler, Journal& journal,
-                                              const TuningFile& tuning) {
-  return std::make_unique<JobService>(gate, scheduler, journal, tuning);
+                                              const TuningFile& tuning,
+                                              v1::ServerDescription description) {
+  return std::make_unique<JobService>(gate, scheduler, journal, tuning, std::move(description));
 }
 
 }  // namespace tenon

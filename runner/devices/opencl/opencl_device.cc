@@ -293,12 +293,10 @@ class OpenClDevice : public Device {
 
 }  // namespace
 
-std::vector<v1::Device> DescribeOpenClDevices() {
+absl::StatusOr<std::vector<v1::Device>> DescribeOpenClDevices() {
+  TENON_ASSIGN_OR_RETURN(const Api* api, opencl::InstalledApi());
   std::vector<v1::Device> devices;
-  const absl::StatusOr<const Api*> api = opencl::InstalledApi();
-  if (!api.ok()) return devices;
-  for (Handle handle : ListDevices(**api))
-    devices.push_back(Describe(**api, handle, devices.size()));
+  for (Handle handle : ListDevices(*api)) devices.push_back(Describe(*api, handle, devices.size()));
   return devices;
 }
 

@@ -9,8 +9,8 @@
 
 namespace tenon::runner {
 
-// Those of every platform, numbered in order. None if OpenCL is not installed.
-std::vector<v1::Device> DescribeOpenClDevices();
+// Those of every platform, numbered in order. An error if OpenCL is not installed.
+absl::StatusOr<std::vector<v1::Device>> DescribeOpenClDevices();
 
 // It runs the kernels of proto/tenon/v1/gpu.proto.
 absl::StatusOr<std::unique_ptr<Device>> OpenOpenClDevice(int ordinal);
