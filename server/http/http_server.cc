@@ -88,14 +88,27 @@ void AddMonitoring(httplib::Server& server, const HttpSources& sources) {
   });
 }
 
+// httplib itself would send only the first of the certificates.
+bool UseIdentity(const TlsIdentity& tls, SSL_CTX* context) {
+  if (!httplib::tls::set_server_cert_pem(context, tls.certificates.c_str(), tls.key.c_str(),
+                                         nullptr))
+    return false;
+  const std::unique_ptr<BIO, decltype(&BIO_free)> text(
+      BIO_new_mem_buf(tls.certificates.c_str(), -1), BIO_free);
+  const auto next = [&] { return PEM_read_bio_X509(text.get(), nullptr, nullptr, nullptr); };
+  X509_free(next());
+  while (X509* issuer = next()) SSL_CTX_add0_chain_cert(context, issuer);
+  ERR_clear_error();  // The end of the text is one.
+  return true;
+}
+
 std::unique_ptr<httplib::Server> MakeServer(const TlsIdentity* tls) {
-  std::unique_ptr<httplib::Server> server =
-      tls == nullptr ? std::make_unique<httplib::Server>()
-                     : std::make_unique<httplib::SSLServer>(
-                           httplib::SSLServer::PemMemory{.cert_pem = tls->certificates.data(),
-                                                         .cert_pem_len = tls->certificates.size(),
-                                                         .key_pem = tls->key.data(),
-                                                         .key_pem_len = tls->key.size()});
+  const auto set_up = [tls](void* context) {
+    return UseIdentity(*tls, static_cast<SSL_CTX*>(context));
+  };
+  std::unique_ptr<httplib::Server> server = tls == nullptr
+                                                ? std::make_unique<httplib::Server>()
+                                                : std::make_unique<httplib::SSLServer>(set_up);
   server->new_task_queue = [] { return new httplib::ThreadPool(kThreads); };
   server->set_payload_max_length(0);
   server->set_keep_alive_max_count(1);
