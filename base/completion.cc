@@ -8,19 +8,8 @@
 namespace tenon {
 namespace {
 
-// A command's own, and those of the one above it if it takes them too.
-std::vector<const CLI::Option*> OptionsOf(const CLI::App& command) {
-  std::vector<const CLI::Option*> options = command.get_options();
-  if (command.get_fallthrough()) {
-    for (const CLI::Option* option : command.get_parent()->get_options()) {
-      if (option != command.get_parent()->get_help_ptr()) options.push_back(option);
-    }
-  }
-  return options;
-}
-
 const CLI::Option* FindFlagWithValue(const CLI::App& command, const std::string& word) {
-  for (const CLI::Option* option : OptionsOf(command)) {
+  for (const CLI::Option* option : command.get_options()) {
     if (word.starts_with('-') && option->check_name(word) && option->get_items_expected_max() > 0)
       return option;
   }
@@ -39,7 +28,7 @@ std::vector<std::string> ValuesOf(const CLI::Option* option, const Choices& choi
 // For a word that is no flag's value.
 std::vector<std::string> WordsOf(const CLI::App& command, bool is_flag, const Choices& choices) {
   std::vector<std::string> words;
-  for (const CLI::Option* option : OptionsOf(command)) {
+  for (const CLI::Option* option : command.get_options()) {
     if (is_flag && !option->get_positional()) words.push_back(option->get_name());
     if (!is_flag && option->get_positional())
       std::ranges::copy(ValuesOf(option, choices), std::back_inserter(words));

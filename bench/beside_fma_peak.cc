@@ -1,7 +1,7 @@
 // Times an artifact on one thread, in turns with a loop of nothing but fused multiply-adds. A
 // core's speed drifts, so only neighbouring measurements can be compared.
 //
-//   beside_fma_peak MODEL.tenon SCRATCH_FOLDER PAIRS
+//   beside_fma_peak MODEL.tenon PAIRS
 //
 // Each pair prints a line: the core's peak in FLOP/s, then the seconds of one call of the model.
 
@@ -36,16 +36,10 @@ double MeasurePeakFlops() {
   return operations / spent.count();
 }
 
-absl::StatusOr<runner::Model> Load(const std::string& path, const std::string& scratch,
-                                   runner::CpuDevice& cpu) {
+absl::StatusOr<runner::Model> Load(const std::string& path, runner::CpuDevice& cpu) {
   TENON_ASSIGN_OR_RETURN(const ArtifactFile file, ArtifactFile::Open(path));
-  TENON_ASSIGN_OR_RETURN(const BlobFolder blobs, BlobFolder::Open(scratch));
-  for (const BlobId& blob : file.blobs()) {
-    TENON_ASSIGN_OR_RETURN(const std::string bytes, file.Read(blob));
-    TENON_RETURN_IF_ERROR(blobs.Write(bytes).status());
-  }
   TENON_ASSIGN_OR_RETURN(const v1::Manifest manifest, ParseManifest(file.manifest()));
-  return runner::Model::Load(manifest, blobs, cpu);
+  return runner::Model::Load(manifest, file, cpu);
 }
 
 // Zeros would draw less power, and so flatter the model.
@@ -62,11 +56,11 @@ std::vector<Tensor> RandomInputs(const runner::Model& model) {
 
 absl::Status Run(const std::vector<std::string>& arguments) {
   int pairs = 0;
-  if (arguments.size() != 3 || !absl::SimpleAtoi(arguments[2], &pairs)) {
-    return InputError("usage: beside_fma_peak MODEL.tenon SCRATCH_FOLDER PAIRS");
+  if (arguments.size() != 2 || !absl::SimpleAtoi(arguments[1], &pairs)) {
+    return InputError("usage: beside_fma_peak MODEL.tenon PAIRS");
   }
   const auto cpu = runner::CpuDevice::Create();
-  TENON_ASSIGN_OR_RETURN(runner::Model model, Load(arguments[0], arguments[1], *cpu));
+  TENON_ASSIGN_OR_RETURN(runner::Model model, Load(arguments[0], *cpu));
   TENON_RETURN_IF_ERROR(model.Bind(RandomInputs(model)));
   TENON_RETURN_IF_ERROR(model.Time(/*calls=*/2).status());  // Warms it up.
   TENON_ASSIGN_OR_RETURN(const double once, model.Time(/*calls=*/1));

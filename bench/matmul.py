@@ -66,7 +66,7 @@ def measure_libraries(setting: Setting) -> Table:
 def share_of_peak(setting: Setting, artifact: Path, count: int, flops: int) -> list[str]:
     """Times a compiled product `count` times, and returns a cell for each of SHARE_COLUMNS."""
     timer = setting.programs.parent / "bench/beside_fma_peak"
-    report = subprocess.check_output([timer, artifact, setting.scratch / "blobs", str(count)])
+    report = subprocess.check_output([timer, artifact, str(count)])
     pairs = [line.split() for line in report.splitlines()]
     peaks = [float(peak) for peak, _ in pairs]
     rates = [flops / float(seconds) for _, seconds in pairs]

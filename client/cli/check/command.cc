@@ -21,6 +21,7 @@
 #include "client/cli/check/report.h"
 #include "client/cli/check/settings.h"
 #include "client/cli/tensor_arguments.h"
+#include "tenon/v1/job_service.pb.h"
 
 namespace tenon::cli {
 namespace {
