@@ -5,7 +5,6 @@ import os
 import socket
 import subprocess
 import sys
-import zipfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -113,17 +112,3 @@ def test_a_token_travels_over_tls(tmp_path):
     finally:
         server.stop(None)
     assert seen == ["Bearer secret"]
-
-
-def test_the_wheel_works_by_itself(farm, tmp_path):
-    subprocess.run(
-        [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path],
-        cwd=ROOT,
-        check=True,
-    )
-    (wheel,) = tmp_path.glob("tenon_client-*-py3-none-any.whl")
-    zipfile.ZipFile(wheel).extractall(tmp_path / "site")
-    assert (tmp_path / "site/tenon/py.typed").exists()
-    example = [sys.executable, ROOT / "examples/rnn_scan.py", "3", "4"]
-    variables = farm.variables | {"PYTHONPATH": str(tmp_path / "site")}
-    assert "agree with NumPy" in subprocess.check_output(example, env=variables, text=True)

@@ -4,14 +4,17 @@
     model = client.compile("resnet18.onnx", shapes={"input": (1, 3, 224, 224)})
     outputs = model.run(input=image)
 
-`tenon.te` writes kernels, and `tenon.lower` makes a module of one.
+`tenon.te` writes kernels, and `tenon.lower` makes a module of one. `tenon.backend` is ONNX's
+standard interface.
 """
 
+import importlib
 import pkgutil
+from types import ModuleType
 
 from tenon import te
 from tenon._client import Client, connect
-from tenon._errors import Error, FarmError, InputError
+from tenon._errors import Error, FarmError, InputError, UnsupportedError
 from tenon._job import Job, as_completed
 from tenon._model import Model
 from tenon._module import Module, lower
@@ -26,6 +29,8 @@ from tenon._results import (
     Port,
     Timing,
 )
+
+__version__ = "0.1.0"
 
 # Stubs that a program generates for itself are tenon.v1, in a folder of its own.
 __path__ = pkgutil.extend_path(__path__, __name__)
@@ -47,8 +52,15 @@ __all__ = [
     "Outputs",
     "Port",
     "Timing",
+    "UnsupportedError",
     "as_completed",
     "connect",
     "lower",
     "te",
 ]
+
+
+def __getattr__(name: str) -> ModuleType:
+    if name == "backend":  # It needs the package onnx, and so waits until it is asked for.
+        return importlib.import_module("tenon.backend")
+    raise AttributeError(f"module 'tenon' has no attribute {name!r}")

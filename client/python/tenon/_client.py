@@ -1,24 +1,24 @@
 """A connection to a farm."""
 
 import os
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal, Self, TypeAlias, Unpack, overload
 
 from tenon._api import v1
-from tenon._blobs import FilePath, read_file
+from tenon._blobs import Blobs, FilePath, read_file
 from tenon._connection import Connection
 from tenon._errors import InputError
 from tenon._job import Job
 from tenon._model import Model
-from tenon._module import Module
 from tenon._options import COMPILE_OPTIONS, Kind, Options, check_options
 from tenon._private_farm import PrivateFarm
 from tenon._request import Request
 from tenon._results import CheckReport, Outputs, Timing
-from tenon._sources import read_source
+from tenon._sources import Source, Uncompiled, read_source
 from tenon._tensors import Arrays
 
-AnyModel: TypeAlias = FilePath | Module | Model
+AnyModel: TypeAlias = Uncompiled | Source | Model
 
 
 class Client:
@@ -41,9 +41,11 @@ class Client:
         if self._farm is not None:
             self._farm.close()
 
-    def compile(
-        self, model: FilePath | Module, inputs: Arrays = (), **options: Unpack[Options]
-    ) -> Model:
+    def devices(self) -> set[str]:
+        """The names of those that the attached runners offer, such as "cpu" and "cuda:0"."""
+        return {device.name for runner in self._connection.runners() for device in runner.devices}
+
+    def compile(self, model: Uncompiled, inputs: Arrays = (), **options: Unpack[Options]) -> Model:
         """Compiles a model, or opens a .tenon file. Any `inputs` bind its open dimensions."""
         request = self._request("compile", model, inputs, options)
         if request.source.artifact is not None:
@@ -93,12 +95,15 @@ class Client:
         if isinstance(model, Model):
             return model.request(kind, inputs, options)
         check_options(kind, options)
-        source = read_source(model, options.get("meta"), options.get("kernels", {}))
+        source = (
+            model
+            if isinstance(model, Source)
+            else read_source(model, options.get("meta"), options.get("kernels", {}))
+        )
         if source.artifact is not None and (fixed := COMPILE_OPTIONS & options.keys()):
             raise InputError(f"{model} is compiled, so it takes no {min(fixed)}")
         self._connection.upload(source.blobs)
-        source.blobs.clear()
-        return Request(self._connection, kind, source, inputs, options)
+        return Request(self._connection, kind, replace(source, blobs=Blobs()), inputs, options)
 
 
 def connect(

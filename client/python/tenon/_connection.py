@@ -99,6 +99,11 @@ class Connection:
     def get(self, job: str) -> Message:
         return self._persist(lambda: self._call("Get", v1.GetRequest(job=job)))
 
+    def runners(self) -> list[Message]:
+        return list(
+            self._persist(lambda: self._call("ListRunners", v1.ListRunnersRequest())).runners
+        )
+
     def cancel(self, job: str) -> None:
         self._persist(lambda: self._call("Cancel", v1.CancelRequest(job=job)))
 

@@ -12,16 +12,20 @@ class InputError(Error, ValueError):
     """The input is at fault, as when the `tenon` command exits with 2."""
 
 
+class UnsupportedError(InputError):
+    """The input is valid, and needs something that Tenon does not have."""
+
+
 class FarmError(Error):
     """The farm is at fault or the job died, as when the `tenon` command exits with 3."""
 
 
-# gRPC's INVALID_ARGUMENT, OUT_OF_RANGE and UNIMPLEMENTED.
-_INPUT_FAULTS = (3, 11, 12)
+# By gRPC's code: INVALID_ARGUMENT, OUT_OF_RANGE and UNIMPLEMENTED.
+_INPUT_FAULTS: dict[int, type[Error]] = {3: InputError, 11: InputError, 12: UnsupportedError}
 
 
 def error_of(code: int, message: str) -> Error:
-    return InputError(message) if code in _INPUT_FAULTS else FarmError(message)
+    return _INPUT_FAULTS.get(code, FarmError)(message)
 
 
 @contextmanager

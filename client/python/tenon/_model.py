@@ -7,7 +7,6 @@ from typing import Unpack, cast
 
 import numpy as np
 from google.protobuf.message import DecodeError
-from numpy.typing import ArrayLike
 
 from tenon._api import Message, v1
 from tenon._artifact_file import gpu_source, write_artifact
@@ -17,7 +16,8 @@ from tenon._options import COMPILE_OPTIONS, Kind, Options, check_options
 from tenon._request import Request
 from tenon._results import CheckReport, Outputs, Port, Timing
 from tenon._sources import Source
-from tenon._tensors import Arrays, as_array, numpy_dtype
+from tenon._tables import table
+from tenon._tensors import AnyArray, Arrays, as_array, in_order, numpy_dtype
 
 
 class Model:
@@ -47,7 +47,16 @@ class Model:
         )
         return f"<tenon.Model ({inputs}) -> ({outputs})>"
 
-    def run(self, /, *ordered: ArrayLike | Mapping[str, ArrayLike], **named: ArrayLike) -> Outputs:
+    def __str__(self) -> str:
+        ports = [("input", port) for port in self.inputs] + [
+            ("output", port) for port in self.outputs
+        ]
+        return table(
+            [("target", target) for target in self.targets]
+            + [(role, str(port)) for role, port in ports]
+        )
+
+    def run(self, /, *ordered: AnyArray | Mapping[str, AnyArray], **named: AnyArray) -> Outputs:
         """Calls the model on inputs that are given in order, by name, or as one mapping."""
         inputs = ordered[0] if len(ordered) == 1 and isinstance(ordered[0], Mapping) else ordered
         given = self._by_name(cast(Arrays, inputs))
@@ -106,7 +115,8 @@ class Model:
         if first.source.message is None or not needs_source:
             if options.keys() & {"shapes", "dims"}:
                 raise InputError("the model's shapes are already compiled in")
-            return Request(first.connection, kind, Source(artifact=self._artifact), arrays, merged)
+            source = Source(artifact=self._artifact, name=first.source.name)
+            return Request(first.connection, kind, source, arrays, merged)
         return replace(
             first, kind=kind, inputs=self._by_name(first.inputs) | arrays, options=merged
         )
@@ -120,17 +130,17 @@ class Model:
             f'this .tenon file has no stage "{stage}"; compile the model that it came from'
         )
 
-    def _by_name(self, inputs: Arrays) -> dict[str, ArrayLike]:
+    def _by_name(self, inputs: Arrays) -> dict[str, AnyArray]:
         if isinstance(inputs, Mapping):
             return dict(inputs)
-        ordered = [inputs] if isinstance(inputs, np.ndarray) else inputs
+        ordered = in_order(inputs)
         if len(ordered) > len(self.inputs):
             raise InputError(
                 f"the model has {len(self.inputs)} inputs, and is given {len(ordered)}"
             )
         return {port.name: value for port, value in zip(self.inputs, ordered, strict=False)}
 
-    def _typed(self, name: str, value: ArrayLike) -> ArrayLike:
+    def _typed(self, name: str, value: AnyArray) -> AnyArray:
         """Python's own numbers have no dtype, and so take their input's if it holds them."""
         port = next((port for port in self.inputs if port.name == name), None)
         if port is None or type(value) not in (bool, int, float, list, tuple):

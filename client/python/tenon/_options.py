@@ -39,6 +39,7 @@ class Options(TypedDict, total=False):
     threads: int
     timeout: float
     priority: int
+    name: str
     tags: Mapping[str, str]
     seed: int
     # For a check or a benchmark.
@@ -104,6 +105,7 @@ def job_spec(kind: Kind, source: Source, inputs: Arrays, options: Options, blobs
             threads=options.get("threads"),
             runner={"name": options.get("runner"), "labels": options.get("labels")},
             emulate=options.get("emulate"),
+            name=options.get("name", source.name),
             tags=options.get("tags"),
             priority=options.get("priority"),
             timeout_ms=math.ceil((options.get("timeout") or 0) * 1000),

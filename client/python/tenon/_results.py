@@ -4,7 +4,17 @@ from dataclasses import dataclass, fields
 from typing import Self
 
 from tenon._api import Message
+from tenon._tables import Printable, duration, table
 from tenon._tensors import Array
+
+_PREVIEWED = 6
+_EMULATED = "\n(on an emulated GPU)"
+
+
+def _verdict_of(message: Message) -> str:
+    """Empty for none, or for one that is newer than this client."""
+    value = message.DESCRIPTOR.enum_types_by_name["Verdict"].values_by_number.get(message.verdict)
+    return str(value.name).removeprefix("VERDICT_").lower() if value and value.number else ""
 
 
 @dataclass(frozen=True)
@@ -19,6 +29,10 @@ class Port:
     def of(cls, port: Message) -> Self:
         shape = tuple(None if extent < 0 else extent for extent in port.type.shape)
         return cls(port.name, port.type.dtype, shape)
+
+    def __str__(self) -> str:
+        extents = ", ".join("?" if extent is None else str(extent) for extent in self.shape)
+        return f"{self.name}: {self.dtype}[{extents}]"
 
 
 @dataclass(frozen=True)
@@ -37,7 +51,7 @@ class KernelTraffic:
         return cls(*(getattr(launch, field.name) for field in fields(cls)))
 
 
-class Outputs(dict[str, Array]):
+class Outputs(Printable, dict[str, Array]):
     """The outputs of a run, by name."""
 
     emulated: bool = False
@@ -50,8 +64,14 @@ class Outputs(dict[str, Array]):
         outputs.profile = tuple(map(KernelTraffic.of, execution.traffic))
         return outputs
 
-
-_VERDICTS = {1: "rounding", 2: "tie", 3: "difference", 4: "suspect_expected"}
+    def __str__(self) -> str:
+        rows = [("OUTPUT", "TYPE", "VALUES")]
+        for name, array in self.items():
+            values = [str(value) for value in array.flat[:_PREVIEWED]] + ["..."] * (
+                array.size > _PREVIEWED
+            )
+            rows.append((name, f"{array.dtype.name}{list(array.shape)}", f"[{', '.join(values)}]"))
+        return table(rows) + _EMULATED * self.emulated
 
 
 @dataclass(frozen=True)
@@ -80,12 +100,12 @@ class OutputCheck:
             output.atol,
             (tuple(worst.index), worst.found, worst.expected) if output.HasField("worst") else None,
             output.type_mismatch,
-            _VERDICTS.get(output.verdict, ""),
+            _verdict_of(output),
         )
 
 
 @dataclass(frozen=True)
-class CheckReport:
+class CheckReport(Printable):
     """The outcome of a check. It is true if the check passed."""
 
     job: str
@@ -105,6 +125,22 @@ class CheckReport:
 
     def __bool__(self) -> bool:
         return self.passed
+
+    def __str__(self) -> str:
+        headings = "OUTPUT", "STATUS", "MISMATCHES", "MAX ERROR", "RTOL", "ATOL", "VERDICT"
+        rows = [
+            (
+                each.name,
+                "passed" if each.passed else "failed",
+                each.mismatches,
+                f"{each.max_abs_error:.3g}",
+                f"{each.rtol:.3g}",
+                f"{each.atol:.3g}",
+                each.type_mismatch or each.verdict,
+            )
+            for each in self.outputs
+        ]
+        return table([headings, *rows]) + _EMULATED * self.emulated
 
 
 @dataclass(frozen=True)
@@ -137,13 +173,17 @@ class Comparison:
 
     @classmethod
     def of(cls, found: Message) -> Self:
-        verdict = {2: "faster", 3: "slower"}.get(found.verdict, "no difference")
+        verdict = _verdict_of(found).replace("_", " ")
         interval = found.ci95_low, found.ci95_high
         return cls(verdict, found.ratio, interval, found.against.median_ms, found.outputs_differ)
 
+    def __str__(self) -> str:
+        low, high = self.ci95
+        return f"{self.verdict}: {self.ratio:.3f} times as long (95% interval: {low:.3f} to {high:.3f})"
+
 
 @dataclass(frozen=True)
-class Timing:
+class Timing(Printable):
     """The outcome of a benchmark. A sample is one whole call on the runner."""
 
     job: str
@@ -178,3 +218,35 @@ class Timing:
             tuple((field.name, value) for field, value in bench.environment.ListFields()),
             Comparison.of(bench.comparison) if bench.HasField("comparison") else None,
         )
+
+    def __str__(self) -> str:
+        low, high = map(duration, self.ci95_ms)
+        rows: list[tuple[str, object]] = [
+            ("median", f"{duration(self.median_ms)} (95% interval: {low} to {high})"),
+            ("min", duration(self.min_ms)),
+            ("p95", duration(self.p95_ms)),
+            ("samples", self.samples),
+            ("outputs", "checked" if self.checked else "not checked"),
+            ("runner", self.runner),
+            ("threads", self.threads),
+        ]
+        if self.comparison is not None:
+            rows += [
+                ("against", duration(self.comparison.against_ms)),
+                ("verdict", self.comparison),
+            ]
+        rows += [("warning", warning) for warning in self.warnings]
+        return table(rows) + (f"\n\n{self._profile_table()}" if self.profile else "")
+
+    def _profile_table(self) -> str:
+        total = sum(kernel.median_ms for kernel in self.profile) or 1
+        rows = [
+            (
+                duration(kernel.median_ms),
+                f"{kernel.median_ms / total:5.1%}",
+                kernel.symbol,
+                kernel.origin,
+            )
+            for kernel in sorted(self.profile, key=lambda kernel: -kernel.median_ms)
+        ]
+        return table([("TIME", "SHARE", "KERNEL", "COMPUTES"), *rows])

@@ -1,13 +1,15 @@
 """Reads a model, in whichever form it is given."""
 
 import json
+import os
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING, TypeAlias, Union
 
 import numpy as np
 from google.protobuf import text_format
-from google.protobuf.message import DecodeError
+from google.protobuf.message import DecodeError, EncodeError
 from google.protobuf.message import Message as AnyMessage
 
 from tenon._api import Message, onnx_outline, v1
@@ -17,6 +19,12 @@ from tenon._errors import InputError, blaming_files
 from tenon._module import Module
 from tenon._tensors import encode_tensors
 
+if TYPE_CHECKING:
+    import onnx
+
+Uncompiled: TypeAlias = Union[FilePath, Module, "onnx.ModelProto"]
+
+_NAME_BYTES = 512  # See JobSpec.name.
 # A larger module travels as a blob, which leaves the request room for its tensors.
 _IN_PLACE_BYTES = 256 << 10
 
@@ -28,28 +36,38 @@ class Source:
     message: Message = None
     artifact: Message = None
     blobs: Blobs = field(default_factory=Blobs)
+    name: str = ""
 
 
-def read_source(
-    model: FilePath | Module, meta: FilePath | None, kernels: Mapping[str, Module]
-) -> Source:
-    source = Source()
-    if isinstance(model, Module):
-        path, extension = Path(), ""
-    else:
-        try:
-            path = Path(model)
-        except TypeError:
-            raise InputError(
-                f"a model is a path, or what tenon.lower gives, and not a {type(model).__name__}"
-            ) from None
-        extension = path.suffix.lower()
-    if (meta is not None or kernels) and extension != ".rly":
+def read_source(model: Uncompiled, meta: FilePath | None, kernels: Mapping[str, Module]) -> Source:
+    is_text = isinstance(model, str | os.PathLike) and Path(model).suffix.lower() == ".rly"
+    if (meta is not None or kernels) and not is_text:
         raise InputError("only graph text takes meta or kernels")
 
+    source = Source()
     if isinstance(model, Module):
         source.message = _module(model.message, source.blobs)
-    elif extension == ".tenon":
+        source.name = next((each.function.name for each in model.message.loop_globals), "")
+    elif isinstance(model, str | os.PathLike):
+        _read_file(Path(model), meta, kernels, source)
+        source.name = _name_of(Path(model))
+    elif isinstance(model, AnyMessage) and model.DESCRIPTOR.full_name == "onnx.ModelProto":
+        source.message = v1.Source(onnx=_onnx_in_memory(model, source.blobs))
+        source.name = model.graph.name
+    else:
+        raise InputError(
+            "a model is a path, an onnx.ModelProto, or what tenon.lower gives, and not a "
+            + type(model).__name__
+        )
+    source.name = source.name.encode(errors="replace")[:_NAME_BYTES].decode(errors="ignore")
+    return source
+
+
+def _read_file(
+    path: Path, meta: FilePath | None, kernels: Mapping[str, Module], source: Source
+) -> None:
+    extension = path.suffix.lower()
+    if extension == ".tenon":
         source.artifact = read_artifact(path, source.blobs)
     elif extension == ".onnx":
         source.message = v1.Source(onnx=_onnx(path, source.blobs))
@@ -59,7 +77,12 @@ def read_source(
         source.message = _module(_read_module(path, is_text=extension == ".txtpb"), source.blobs)
     else:
         raise InputError(f"{path}: a model's name must end in .onnx, .rly, .pb, .txtpb or .tenon")
-    return source
+
+
+def _name_of(path: Path) -> str:
+    """As the command has it."""
+    folder = Path(os.path.abspath(path)).parent.name
+    return Path(folder, path.name).as_posix() if path.stem == "model" else path.name
 
 
 def _module(module: Message, blobs: Blobs) -> Message:
@@ -114,6 +137,20 @@ def _external_locations(message: Message) -> Iterator[str]:
     for _, value in message.ListFields():
         for part in [value] if isinstance(value, AnyMessage) else value:
             yield from _external_locations(part)
+
+
+def _onnx_in_memory(model: Message, blobs: Blobs) -> Message:
+    try:
+        data = model.SerializeToString()
+    except (EncodeError, ValueError) as error:
+        raise InputError(
+            f"the model cannot be serialised ({error}); save it with external data, and give its path"
+        ) from error
+    for location in _external_locations(onnx_outline.Model.FromString(data)):
+        raise InputError(
+            f"the model's external data {location!r} is not loaded; give the model's path instead"
+        )
+    return v1.OnnxSource(model=blobs.add(data))
 
 
 def _onnx(path: Path, blobs: Blobs) -> Message:

@@ -1,18 +1,25 @@
 """NumPy arrays as messages."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, TypeAlias, cast
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from typing import Any, Protocol, TypeAlias, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from tenon._api import Message, v1
 from tenon._blobs import Blobs
+from tenon._dlpack import from_dlpack
 from tenon._errors import InputError
 
+
+class SupportsDLPack(Protocol):
+    def __dlpack_device__(self) -> tuple[Any, int]: ...
+
+
 Array: TypeAlias = NDArray[Any]
-# By name, or else in order.
-Arrays: TypeAlias = Mapping[str, ArrayLike] | Sequence[ArrayLike]
+AnyArray: TypeAlias = ArrayLike | SupportsDLPack
+# By name, or else in order; or just one.
+Arrays: TypeAlias = Mapping[str, AnyArray] | Sequence[AnyArray] | AnyArray
 
 # A tensor of up to this size may decide a shape, which it can do only in place.
 _ALWAYS_IN_PLACE_BYTES = 1 << 10
@@ -30,17 +37,39 @@ def numpy_dtype(name: str) -> np.dtype[Any]:
     return np.dtype(name).newbyteorder("<")
 
 
-def as_array(value: ArrayLike) -> Array:
+def _to_numpy(value: AnyArray) -> Array:
+    if hasattr(value, "__dlpack__") and not isinstance(value, np.ndarray | np.generic):
+        try:
+            array, is_bfloat16 = from_dlpack(value)
+            return array.view(numpy_dtype("bfloat16")) if is_bfloat16 else array
+        except (BufferError, RuntimeError, TypeError):
+            # Some libraries convert what they cannot export, such as an array on several devices.
+            if not hasattr(value, "__array__"):
+                raise
+    return np.asarray(value)
+
+
+def in_order(arrays: Arrays) -> Sequence[AnyArray]:
+    """For arrays that have no names."""
+    is_one = (
+        hasattr(arrays, "__array__")
+        or hasattr(arrays, "__dlpack__")
+        or not isinstance(arrays, Collection)
+    )
+    return [cast(AnyArray, arrays)] if is_one else list(cast(Collection[AnyArray], arrays))
+
+
+def as_array(value: AnyArray) -> Array:
     try:
-        array = np.asarray(value)
-    except (TypeError, ValueError) as error:
+        array = _to_numpy(value)
+    except (BufferError, RuntimeError, TypeError, ValueError) as error:
         raise InputError(f"a {type(value).__name__} is no tensor: {error}") from error
     if array.dtype.kind not in "biuf" and array.dtype.name != "bfloat16":
         raise InputError(f"a tensor holds numbers or bools, and not {array.dtype}")
     return array.astype(numpy_dtype(array.dtype.name), order="C", copy=False)
 
 
-def encode_tensors(values: Iterable[ArrayLike], blobs: Blobs) -> list[Message]:
+def encode_tensors(values: Iterable[AnyArray], blobs: Blobs) -> list[Message]:
     tensors = []
     room = _IN_PLACE_BYTES
     for array in map(as_array, values):
@@ -55,10 +84,9 @@ def encode_tensors(values: Iterable[ArrayLike], blobs: Blobs) -> list[Message]:
 
 
 def encode_named(arrays: Arrays, blobs: Blobs) -> list[Message]:
-    if isinstance(arrays, np.ndarray):
-        arrays = [arrays]
-    names = list(arrays) if isinstance(arrays, Mapping) else [""] * len(arrays)
-    tensors = encode_tensors(arrays.values() if isinstance(arrays, Mapping) else arrays, blobs)
+    values = list(arrays.values()) if isinstance(arrays, Mapping) else in_order(arrays)
+    names = list(arrays) if isinstance(arrays, Mapping) else [""] * len(values)
+    tensors = encode_tensors(values, blobs)
     return [
         v1.NamedTensor(name=name, tensor=tensor)
         for name, tensor in zip(names, tensors, strict=True)

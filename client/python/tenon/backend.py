@@ -1,0 +1,119 @@
+"""Tenon as an ONNX backend, for ONNX's test runner and for whatever else takes one.
+
+    tests = onnx.backend.test.BackendTest(tenon.backend, __name__)
+
+It connects as `tenon.connect()` does, on first use. Keyword arguments are a job's options.
+"""
+
+import functools
+from collections.abc import Sequence
+from typing import Any, cast
+
+import onnx
+from onnx import helper
+from onnx.backend.base import Backend, BackendRep, namedtupledict
+
+from tenon._client import Client, connect
+from tenon._errors import InputError, UnsupportedError
+from tenon._options import Options
+from tenon._sources import read_source
+from tenon._tensors import Arrays, as_array, in_order
+
+_TARGETS = {"CPU": "llvm", "CUDA": "cuda"}
+
+
+@functools.cache
+def _client() -> Client:
+    return connect()
+
+
+def _options_for(device: str, given: dict[str, Any]) -> Options:
+    target = _TARGETS.get(device.partition(":")[0])
+    if target is None:
+        raise InputError(f'there is no device "{device}"; there are CPU and CUDA')
+    # The test runner hands on a case's tolerances, which it applies itself.
+    options = {name: value for name, value in given.items() if name not in ("rtol", "atol")}
+    return cast(Options, {"target": target} | options)
+
+
+class TenonRep(BackendRep):
+    """Inputs bind a model's open dimensions, so it compiles when it first sees each shape."""
+
+    def __init__(self, model: onnx.ModelProto, options: Options) -> None:
+        self._options = options
+        self._source = read_source(model, None, {})
+
+    def run(self, inputs: Arrays, **kwargs: Any) -> tuple[Any, ...]:
+        """Gives the outputs in order, in a tuple that also takes their names."""
+        outputs = (
+            _client()
+            .submit("run", self._source, inputs, **self._options | cast(Options, kwargs))
+            .result()
+        )
+        make: Any = namedtupledict("Outputs", list(outputs))
+        return cast(tuple[Any, ...], make(*outputs.values()))
+
+
+class TenonBackend(Backend):
+    @classmethod
+    def supports_device(cls, device: str) -> bool:
+        """CUDA needs a runner with a real GPU."""
+        return device.partition(":")[0] == "CPU" or (
+            device.partition(":")[0] == "CUDA" and _has_gpu()
+        )
+
+    @classmethod
+    def is_compatible(cls, model: onnx.ModelProto, device: str = "CPU", **kwargs: Any) -> bool:
+        """False if the compiler refuses something that the model uses, whatever its inputs."""
+        try:
+            _client().compile(model, **_options_for(device, kwargs))
+        except InputError as error:
+            return not isinstance(error, UnsupportedError) or "--input" in str(error)
+        return True
+
+    @classmethod
+    def prepare(cls, model: onnx.ModelProto, device: str = "CPU", **kwargs: Any) -> TenonRep:
+        return TenonRep(model, _options_for(device, kwargs))
+
+    @classmethod
+    def run_node(
+        cls,
+        node: onnx.NodeProto,
+        inputs: Arrays,
+        device: str = "CPU",
+        outputs_info: Sequence[tuple[Any, tuple[int, ...]]] | None = None,
+        **kwargs: Any,
+    ) -> tuple[Any, ...]:
+        """`inputs` has an array for each of the node's that has a name. `opset_version` may be given."""
+        names, values = [name for name in node.input if name], in_order(inputs)
+        if len(names) != len(values):
+            raise InputError(f"the node has {len(names)} inputs, and is given {len(values)}")
+        arrays = dict(zip(names, map(as_array, values), strict=True))
+        graph = helper.make_graph(
+            [node],
+            node.op_type,
+            [
+                helper.make_tensor_value_info(
+                    name, helper.np_dtype_to_tensor_dtype(array.dtype), array.shape
+                )
+                for name, array in arrays.items()
+            ],
+            [helper.make_empty_tensor_value_info(name) for name in node.output if name],
+        )
+        opset = (
+            kwargs.pop("opset_version", None) or onnx.defs.get_schema(node.op_type).since_version
+        )
+        model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", opset)])
+        return cls.prepare(model, device, **kwargs).run(arrays)
+
+
+@functools.cache
+def _has_gpu() -> bool:
+    return any(name.startswith("cuda:") for name in _client().devices())
+
+
+is_compatible = TenonBackend.is_compatible
+prepare = TenonBackend.prepare
+run_model = TenonBackend.run_model
+run_node = TenonBackend.run_node
+supports_device = TenonBackend.supports_device
