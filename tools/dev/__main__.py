@@ -14,6 +14,7 @@ from tools.dev.install import install
 from tools.dev.lint import format_files, lint
 from tools.dev.lock import lock_environment
 from tools.dev.models import fetch_models
+from tools.dev.package import package
 from tools.dev.testing import SANITIZERS, run_all_tests, run_pytest, run_sanitized
 from tools.dev.workspace import ENVIRONMENTS, ROOT, DevError, python
 
@@ -51,6 +52,9 @@ def _parser() -> argparse.ArgumentParser:
     ):
         command.add_argument("paths", nargs="*", type=Path, metavar="PATH", help="default: all")
     add("install", help="make a relocatable install").add_argument("prefix", type=Path)
+    add("package", help="make the archives, the wheel and the sdist").add_argument(
+        "folder", nargs="?", type=Path, default=ROOT / "dist", help="default: dist"
+    )
     add("gpu-kit", help="pack the GPU tests and benchmark for a host with no network").add_argument(
         "archive",
         nargs="?",
@@ -112,6 +116,8 @@ def _dispatch(arguments: list[str]) -> int:
         case "install":
             install(options.prefix)
             print(f"installed {options.prefix / 'bin/tenon'}")
+        case "package":
+            package(options.folder)
         case "gpu-kit":
             pack_gpu_kit(options.archive)
         case "lock":

@@ -18,4 +18,4 @@ def demo() -> None:
         for arguments in (["runners"], ["compile", _MODEL], ["check", _MODEL], ["bench", _MODEL]):
             print("\n$ tenon", *arguments)
             subprocess.run([farm.program, *arguments], cwd=ROOT, env=farm.variables, check=True)
-    print("\nNext: ./dev install PREFIX, then PREFIX/bin/tenon check YOUR_MODEL.onnx")
+    print("\nNext: ./dev install PREFIX, then docs/walk-throughs/first-model.md")

@@ -20,7 +20,7 @@ exec python3 -u -m tools.gpu_kit "$@"
 def pack_gpu_kit(archive: Path) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         kit = Path(scratch, _NAME)
-        install(kit, strip=True)
+        install(kit, extras=False, strip=True)
         subprocess.run([python("test"), "-m", "tools.gpu_kit.cases", kit / "cases"], check=True)
         shutil.copytree(
             ROOT / "tools/gpu_kit",

@@ -1,0 +1,96 @@
+"""tenon_runtime.h, for ctypes."""
+
+import ctypes as c
+
+import numpy as np
+
+
+class DType(c.Structure):
+    _fields_ = (("code", c.c_uint8), ("bits", c.c_uint8), ("lanes", c.c_uint16))
+
+
+class Tensor(c.Structure):
+    _fields_ = (
+        ("data", c.c_void_p),
+        ("device_type", c.c_int32),
+        ("device_id", c.c_int32),
+        ("ndim", c.c_int32),
+        ("dtype", DType),
+        ("shape", c.POINTER(c.c_int64)),
+        ("strides", c.POINTER(c.c_int64)),
+        ("byte_offset", c.c_uint64),
+    )
+
+
+class Port(c.Structure):
+    _fields_ = (
+        ("name", c.c_char_p),
+        ("dtype", DType),
+        ("ndim", c.c_int32),
+        ("shape", c.POINTER(c.c_int64)),
+    )
+
+
+def tensor_of(array):
+    """It borrows the array's memory."""
+    integers = c.c_int64 * array.ndim
+    return Tensor(
+        data=array.ctypes.data,
+        device_type=1,
+        ndim=array.ndim,
+        dtype=DType({"i": 0, "u": 1, "f": 2, "b": 6}[array.dtype.kind], 8 * array.itemsize, 1),
+        shape=integers(*array.shape),
+        strides=integers(*(stride // array.itemsize for stride in array.strides)),
+    )
+
+
+class Output:
+    """NumPy takes over the tensor, and calls its deleter."""
+
+    def __init__(self, pointer):
+        self.pointer = pointer
+
+    def __dlpack__(self, **options):
+        make = c.PYFUNCTYPE(c.py_object, c.c_void_p, c.c_char_p, c.c_void_p)(
+            ("PyCapsule_New", c.pythonapi)
+        )
+        return make(self.pointer, b"dltensor_versioned", None)
+
+
+class RefusalError(Exception):
+    pass
+
+
+class Model:
+    def __init__(self, library, path, gpu=None, threads=0):
+        self.library = c.CDLL(library)
+        self.library.tenon_last_error.restype = c.c_char_p
+        self.library.tenon_input.restype = c.POINTER(Port)
+        self.handle = c.c_void_p()
+        self.check(self.library.tenon_load(bytes(path), gpu, threads, c.byref(self.handle)))
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *exception):
+        self.library.tenon_free(self.handle)
+
+    def check(self, status):
+        if status != 0:
+            raise RefusalError(f"{status}: {self.library.tenon_last_error().decode()}")
+
+    def input(self, index):
+        port = self.library.tenon_input(self.handle, c.c_size_t(index))
+        return (port[0].name.decode(), port[0].shape[: port[0].ndim]) if port else None
+
+    def run(self, *arrays):
+        inputs = (Tensor * len(arrays))(
+            *(each if isinstance(each, Tensor) else tensor_of(each) for each in arrays)
+        )
+        outputs = (c.c_void_p * self.library.tenon_output_count(self.handle))()
+        self.check(
+            self.library.tenon_run(
+                self.handle, inputs, c.c_size_t(len(inputs)), outputs, c.c_size_t(len(outputs))
+            )
+        )
+        return [np.from_dlpack(Output(pointer)) for pointer in outputs]

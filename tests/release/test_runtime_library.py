@@ -1,0 +1,149 @@
+"""libtenon_runtime, within this process, which has its own protobuf, Abseil and OpenSSL loaded."""
+
+import functools
+import subprocess
+
+import numpy as np
+import pytest
+
+from tests.manual import ROOT
+from tests.release.runtime_binding import Model, RefusalError, tensor_of
+from tests.test_stored import EXPECTED, IDS, STORED, each_stored
+
+DOUBLE = "def @main(%x: Tensor[(?, ?, 3), DTYPE]) { (add(%x, %x), less(%x, add(%x, %x))) }"
+
+
+@pytest.fixture
+def load(prefix):
+    return functools.partial(Model, prefix / "lib/libtenon_runtime.so")
+
+
+@pytest.fixture
+def compiled(farm, tmp_path):
+    def compile_text(text, *flags):
+        (tmp_path / "net.rly").write_text(text)
+        farm.json("compile", tmp_path / "net.rly", "-o", tmp_path / "net.tenon", *flags)
+        return tmp_path / "net.tenon"
+
+    return compile_text
+
+
+@each_stored("model.tenon")
+def test_a_stored_model_runs_and_outlasts_a_bad_index(load, stored):
+    with load(stored) as model:
+        with pytest.raises(RefusalError, match=r"^2: .*index 5 is out of range"):
+            model.run(np.array([0, 5, 0]))
+        [y] = model.run(IDS)
+    np.testing.assert_allclose(y, EXPECTED["y"], atol=1e-5)
+    assert y.ctypes.data % 256 == 0
+
+
+def test_a_gpus_model_runs_on_the_one_that_is_named(prefix, variables):
+    # In a process of its own, since the emulator handles SIGSEGV.
+    program = f"""
+from pathlib import Path
+from tests.release.runtime_binding import Model, np
+model = Model({str(prefix / "lib/libtenon_runtime.so")!r}, Path({str(STORED / "2/gpu_cuda.tenon")!r}), b"cuda-emulated")
+print(*model.run(np.array({IDS.tolist()}))[0].flat)"""
+    printed = subprocess.check_output(
+        ["python3", "-c", program], cwd=ROOT, env=variables, text=True
+    )
+    np.testing.assert_allclose(list(map(float, printed.split())), EXPECTED["y"].flat, atol=1e-5)
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32", "int8", "uint64"])
+def test_inputs_have_any_strides_and_open_extents(load, compiled, dtype):
+    whole = np.arange(4 * 6 * 3).reshape(4, 6, 3).astype(dtype)
+    views = [
+        whole,
+        whole[1:, ::2],
+        whole[::-1, :, ::-1],
+        whole.swapaxes(0, 1),
+        whole[:0],
+        whole[:1, :1],
+    ]
+    views.append(np.broadcast_to(whole[1, 1], (2, 2, 3)))
+    with load(
+        compiled(DOUBLE.replace("DTYPE", dtype), "--target=llvm -mcpu=x86-64"), threads=2
+    ) as model:
+        assert (model.input(0), model.input(1)) == (("x", [-1, -1, 3]), None)
+        for x in views:
+            doubled, grew = model.run(x)
+            np.testing.assert_array_equal(doubled, x + x, strict=True)
+            np.testing.assert_array_equal(grew, x < x + x, strict=True)
+
+
+def test_each_bad_input_is_named(load, compiled):
+    x = np.ones((1, 1, 3), np.float32)
+
+    def spoilt(**fields):
+        tensor = tensor_of(x)
+        for name, value in fields.items():
+            setattr(tensor, name, value)
+        return [tensor]
+
+    with load(compiled(DOUBLE.replace("DTYPE", "float32"))) as model:
+        for inputs, complaint in [
+            ([], "the model has 1 inputs and 2 outputs, and the call has 0 and 2"),
+            ([x.astype(np.float64)], "float64"),
+            ([np.ones((1, 1, 4), np.float32)], r"float32\[1, 1, 4\]"),
+            (spoilt(device_type=2), 'input "x": it is on a device'),
+            (spoilt(data=None), "its data is NULL"),
+            (spoilt(shape=None), "no shape"),
+            (spoilt(ndim=-1), "-1 axes"),
+            (spoilt(dtype=(5, 64, 1)), "no dtype of DLPack's code 5"),
+            (spoilt(dtype=(2, 24, 1)), "float24"),
+        ]:
+            with pytest.raises(RefusalError, match=f"^2: .*{complaint}"):
+                model.run(*inputs)
+        assert model.run(x)[0].tolist() == [[[2, 2, 2]]]
+
+
+def test_each_bad_file_is_named(load, compiled, tmp_path):
+    foreign = compiled(
+        DOUBLE.replace("DTYPE", "float32"), "--target=llvm -mtriple=aarch64-linux-gnu"
+    )
+    (tmp_path / "cut.tenon").write_bytes(foreign.read_bytes()[:-100])
+    for arguments, complaint in [
+        ([tmp_path / "absent.tenon"], "2: .*absent.tenon"),
+        ([tmp_path / "cut.tenon"], "2: .*cut.tenon"),
+        ([foreign], "3: the artifact needs a cpu device that is aarch64"),
+        ([foreign, None, -1], "2: there cannot be -1 threads"),
+        (
+            [STORED / "2/gpu_cuda.tenon", b"cuda:99"],
+            "[23]: the model needs a GPU, and cannot have cuda:99",
+        ),
+    ]:
+        with pytest.raises(RefusalError, match=f"^{complaint}"):
+            load(*arguments)
+
+
+@pytest.mark.parametrize("language", [["-xc", "-std=c99"], ["-xc++", "-std=c++11"]])
+def test_the_header_stands_alone(prefix, clang, language):
+    flags = [
+        "-fsyntax-only",
+        "-Wall",
+        "-Wextra",
+        "-pedantic",
+        "-Werror",
+        "-Wno-unused-command-line-argument",
+        "-I",
+        prefix / "include",
+    ]
+    subprocess.run(
+        [clang, *language, *flags, "-"], input=b"#include <tenon_runtime.h>\n", check=True
+    )
+
+
+def test_it_and_its_libraries_define_no_name_that_a_program_might(prefix, clang):
+    libraries = [prefix / "lib/libtenon_runtime.so", *prefix.glob("lib/tenon/tenon-*")]
+    listing = subprocess.check_output(
+        [clang.with_name("llvm-nm"), "-D", "--defined-only", *libraries], text=True
+    )
+    symbols = [
+        words
+        for words in map(str.split, listing.splitlines())
+        if len(words) == 3 and words[1] != "A"
+    ]
+    assert len(symbols) > 10_000
+    assert [name for _, _, name in symbols if "tenon" not in name] == []
