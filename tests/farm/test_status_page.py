@@ -1,0 +1,255 @@
+"""The status page. server/http/visit_test.cc tests what other machines may see."""
+
+import base64
+import http.client
+import re
+import ssl
+import subprocess
+import sys
+from pathlib import Path
+from urllib.parse import quote
+
+import numpy as np
+import pytest
+
+from tests.farm.browser import Browser
+from tests.farm.site import FOREVER, inputs
+from tests.farm.test_trust import Tokens
+from tests.manual import ROOT
+from tools.daemon import eventually
+from tools.models.builder import GraphBuilder
+
+NAME = "<script>"
+ODD = """"'></a><img src=x onerror=alert(1)>&lt;%41#?"""
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with Browser() as started:
+        yield started
+
+
+def start(site, *flags):
+    server = site.server("--http=127.0.0.1:0", *flags)
+    server.pages = server.await_line(r"http://(\S+)/metrics")
+    return server
+
+
+def fetch(server, path, method="GET", **headers):
+    connection = http.client.HTTPConnection(server.pages)
+    connection.request(method, path, headers=headers)
+    with connection.getresponse() as response:
+        return response.status, response.read().decode()
+
+
+def assert_is_plain(browser, server):
+    """Nothing ran, nothing was blocked, and nothing came from elsewhere."""
+    assert browser.all("script, [onerror], iframe, object") == []
+    loaded = browser.execute_script(
+        "return performance.getEntriesByType('resource').map(e => e.name)"
+    )
+    assert loaded
+    assert [url for url in loaded if f"{server.pages}/" not in url] == []
+    assert browser.get_log("browser") == []
+
+
+def follow(browser, element):
+    before = browser.current_url
+    element.click()
+    eventually(
+        lambda: (
+            browser.current_url != before
+            and browser.execute_script("return document.readyState") == "complete"
+        )
+    )
+
+
+def test_a_job_named_script_from_the_search_to_its_models_chart(site, browser, save):
+    graph = GraphBuilder()
+    product = graph.node("MatMul", graph.input("x", [16, 32]), graph.weight(32, 8, spread=1))
+    model = graph.model(graph.node("Relu", product, output=ODD))
+    model.graph.node[0].name = ODD
+    server = start(site)
+    for name in (ODD, "plain"):
+        site.runner(server.address, "--label", f"host={name}")
+    client = site.connect(server.address)
+    options = {"name": NAME, "tags": {ODD: ODD}, "profile": True, "min_time": 0.01}
+    jobs = [
+        client.submit("bench", model, threads=threads, labels={"host": host}, **options)
+        for threads, host in [(1, ODD), (1, ODD), (2, ODD), (1, "plain")]
+    ]
+    for job in [*jobs, client.submit("check", save(model))]:
+        job.result()
+
+    browser.get(f"http://{server.pages}/")
+    assert f"host={ODD}" in browser.text("#runners")
+    assert_is_plain(browser, server)
+    browser.get(f"http://{server.pages}/jobs")
+    assert len(browser.all("tbody tr")) == 5
+    browser.all("input")[0].send_keys(f"{NAME.upper()} done {ODD}")
+    follow(browser, browser.all("button")[0])
+    assert browser.texts("tbody td:nth-child(2)") == [NAME] * 4
+    assert browser.all("input")[0].get_attribute("value").endswith(ODD)
+    assert_is_plain(browser, server)
+
+    follow(browser, browser.all("tbody tr:last-child a")[0])
+    assert browser.title == f"bench {NAME} - Tenon"
+    assert jobs[0].id in browser.text("main > dl")
+    assert "95% interval" in browser.text("#timing")
+    assert ODD in browser.text("#profile")
+    assert browser.text("#numerics h3").startswith(f"passed {ODD}")
+    assert sum(int(text) for text in browser.texts(".histogram text") if text.isdigit()) == 16 * 8
+    assert "running: bench" in browser.text("#stages")
+    assert "given to runner1" in browser.text("#log")
+    assert browser.all("#placement img")[0].get_property("naturalWidth") > 0
+    assert_is_plain(browser, server)
+
+    follow(browser, browser.all("h1 a")[0])
+    assert browser.text("h1") == NAME
+    assert [text.split(" (")[0] for text in browser.texts("#timings h3")] == [
+        "cpu of runner1",
+        "cpu of runner2",
+    ]
+    assert [text.split(":")[0] for text in browser.texts(".legend li")] == [
+        "1 thread",
+        "2 threads",
+        "1 thread",
+    ]
+    assert len(browser.all(".chart circle")) == 4
+    assert_is_plain(browser, server)
+    follow(browser, browser.all(".chart circle")[-1])
+    assert browser.current_url.endswith(jobs[-1].id)
+
+    follow(browser, browser.all("#placement a")[0])
+    assert any(ODD in text for text in browser.texts("title"))
+    assert browser.all("script, img") == []
+
+
+def test_the_queue_says_why_jobs_wait_and_a_browser_gives_its_token(site, browser):
+    tokens = Tokens(site)
+    secret, runner = tokens.secret("ada", "client"), tokens.create("rack", "runner")
+    server = start(site, "--tokens", tokens.path)
+    site.runner(server.address, "--token-file", runner)
+    client = site.connect(server.address, token=secret)
+    running, behind = (client.submit("run", site.scale(), inputs(n=FOREVER)) for _ in range(2))
+    unmatched = client.submit("run", site.scale(), inputs(), runner=ODD, timeout=600, name=ODD)
+
+    def queue():
+        browser.get(f"http://anyone:{secret}@{server.pages}/")
+        rows = browser.texts("#queue tbody tr")
+        return (
+            rows
+            if len(rows) == 3 and "on runner1" in rows[0] and "worker" not in "".join(rows)
+            else None
+        )
+
+    first, second, third = eventually(queue)
+    assert running.id in first
+    assert re.search(f"{behind.id}.*queued.*ada.*busy", second, re.S)
+    assert third.startswith(f"{unmatched.id}\t{ODD}")
+    assert f"busy {running.id}" in browser.text("#runners")
+    assert browser.all("script, [onerror]") == []
+
+
+def test_failures_and_plans_have_pages(site):
+    server = start(site)
+    site.runner(server.address)
+    client = site.connect(server.address)
+    wrong = client.submit("check", site.scale(), inputs(), expected=[np.float32([2, 4, 6, 9])])
+    assert not wrong.result()
+    page = fetch(server, f"/job?id={wrong.id}")[1]
+    for part in ("differs", "is 8 and should be 9", "suspect expected file"):
+        assert part in page
+
+    (site.folder / "bad.rly").write_text("def @main() { <b> }")
+    bad = client.submit("compile", site.folder / "bad.rly")
+    bad.wait()
+    page = fetch(server, f"/job?id={bad.id}")[1]
+    assert "{ &#60;b&#62; }" in page
+    assert "the model has not been compiled" in page
+
+    for command in ("plan", "check"):
+        job = server.tenon.json(command, ROOT / "examples/two_devices.rly", "--detach")["job"]
+        server.await_state(job, "done")
+        assert "copy to cpu:0" in fetch(server, f"/placement.svg?id={job}")[1]
+    assert [job["kind"] for job in server.tenon.json("jobs", "--name=two_devices.rly")["jobs"]] == [
+        "check",
+        "plan",
+    ]
+    assert "No benchmark" in fetch(server, "/model?name=two_devices.rly")[1]
+
+    for path in ("/job?id=", "/model?name=", "/placement.svg?id=", "/jobs?before="):
+        status, page = fetch(server, path + quote(NAME.encode() + b"\xff\0"))
+        assert (status, NAME in page) == (404, False)
+    assert fetch(server, "/", "POST")[0] in (400, 404)
+    assert fetch(server, "/", Host="farm.example")[0] == 403
+
+
+def test_a_search_goes_on_from_page_to_page(site):
+    server = start(site)
+    client = site.connect(server.address)
+    jobs = [client.submit("compile", site.scale(), tags={"n": str(n % 5)}) for n in range(130)]
+    found, path = [], "jobs?q=compile+scale"
+    while path:
+        page = fetch(server, "/" + path.replace("&#38;", "&"))[1]
+        found += re.findall(r"job\?id=(\w+)", page)
+        path = "".join(re.findall(r'href="(jobs\?q=[^"]*)', page))
+    assert found == [job.id for job in reversed(jobs)]
+    assert fetch(server, "/jobs?q=n%3D3")[1].count("job?id=") == 26
+
+
+def test_every_page_needs_a_clients_token(site):
+    tokens = Tokens(site)
+    client, runner = tokens.secret("a", "client"), tokens.secret("b", "runner")
+    server = start(site, "--tokens", tokens.path)
+    job = site.connect(server.address, token=client).submit("compile", site.scale(), name="m")
+    job.wait()
+    basic = "Basic " + base64.b64encode(f":{client}".encode()).decode()
+    paths = ["/", "/jobs", f"/job?id={job.id}", "/model?name=m", f"/placement.svg?id={job.id}"]
+    for path in paths:
+        given = ["", "Bearer wrong", f"Bearer {runner}", f"Bearer {client}", basic]
+        assert [fetch(server, path, Authorization=each)[0] for each in given] == [
+            401,
+            401,
+            401,
+            200,
+            200,
+        ]
+    assert fetch(server, "/metrics")[0] == 200
+    tokens.revoke("a")
+    assert fetch(server, "/", Authorization=basic)[0] == 401
+
+
+def test_https_sends_the_whole_chain(site):
+    def certify(name, *flags):
+        request = (
+            f"req -x509 -newkey ed25519 -nodes -subj /CN={name} -keyout {name}.key -out {name}.pem"
+        )
+        command = [Path(sys.executable).with_name("openssl"), *request.split(), *flags]
+        subprocess.run(command, cwd=site.folder, check=True, capture_output=True)
+        return (site.folder / f"{name}.pem").read_text()
+
+    root = certify("root")
+    middle = certify("middle", "-CA", "root.pem", "-CAkey", "root.key")
+    leaf = certify(
+        "leaf",
+        "-CA",
+        "middle.pem",
+        "-CAkey",
+        "middle.key",
+        "-addext",
+        "subjectAltName=IP:127.0.0.1",
+    )
+    (site.folder / "chain.pem").write_text(leaf + middle)
+    server = site.server(
+        "--https=127.0.0.1:0",
+        "--tls-cert",
+        site.folder / "chain.pem",
+        "--tls-key",
+        site.folder / "leaf.key",
+    )
+    connection = http.client.HTTPSConnection(
+        server.await_line(r"https://(\S+)/metrics"), context=ssl.create_default_context(cadata=root)
+    )
+    connection.request("GET", "/")
+    assert "No runner is attached" in connection.getresponse().read().decode()
