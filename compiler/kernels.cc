@@ -163,6 +163,7 @@ absl::StatusOr<int> KernelSet::Compile(const CompileEnvironment& environment, bo
   std::atomic<int> next = 0;
   std::mutex reporting;
   int done = 0;
+  if (total > 0 && environment.progress) environment.progress("kernels", 0, total);
   const auto work = [&] {
     for (int i = next++; i < total; i = next++) {
       absl::StatusOr<codegen::KernelCode> object =

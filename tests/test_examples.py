@@ -1,12 +1,15 @@
 """The programs in examples/, at small sizes that their tiles do not divide."""
 
+import base64
+import re
+import struct
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
-ROOT = Path(__file__).parents[1]
+from tests.manual import ROOT, blocks_of
 
 
 @pytest.mark.parametrize(
@@ -38,5 +41,17 @@ def test_the_cpp_example(farm):
 @pytest.mark.parametrize("page", ["kernels.md", "python.md"])
 def test_the_program_in_the_manual(farm, tmp_path, page):
     program = tmp_path / "program.py"
-    program.write_text((ROOT / "docs" / page).read_text().split("```python\n")[1].split("```")[0])
+    program.write_text(blocks_of(f"docs/{page}", "python")[0][1])
     assert subprocess.check_output([sys.executable, program], cwd=ROOT, env=farm.variables)
+
+
+def test_grpcurl_alone_runs_a_module(farm):
+    [(_, script)] = blocks_of("docs/api.md", "sh")
+    printed = subprocess.check_output(
+        ["bash", "-ec", script.replace("127.0.0.1:7070", farm.address)],
+        env={"PATH": f"{Path(sys.executable).parent}:/usr/bin:/bin"},
+        text=True,
+    )
+    [data] = re.findall(r'"data": "(.*)"', printed)
+    assert struct.unpack("<3f", base64.b64decode(data)) == (2, 4, 6)
+    assert data in (ROOT / "docs/api.md").read_text()

@@ -81,7 +81,8 @@ struct LiveJob {
   // What is compiled next, unless that is the job's own model.
   std::string_view Subject() const {
     if (needs_compile()) return "";
-    return needs_against() ? "the second model" : "the float64 reference";
+    if (needs_against()) return "the second model";
+    return needs_reference() ? "the float64 reference" : "the unoptimised model";
   }
 
   v1::CompileSpec NextCompile() const {

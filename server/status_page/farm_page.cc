@@ -44,9 +44,8 @@ Html Queue(const Backlog& backlog) {
   if (backlog.oldest.empty()) return Aside("Every job has ended.");
   std::vector<Row> rows;
   for (const v1::Job& job : backlog.oldest) {
-    rows.push_back({JobLink(job.id()), ModelLink(job), NameOf(job.kind()),
-                    Badge(NameOf(job.state())), FormatSpan(job.submit_time_ms(), 0),
-                    job.submitter(),
+    rows.push_back({JobLink(job.id()), ModelLink(job), NameOf(job.kind()), Badges(job),
+                    FormatSpan(job.submit_time_ms(), 0), job.submitter(),
                     job.state() == v1::JOB_STATE_RUNNING ? "on " + job.runner() : WhyItWaits(job)});
   }
   Html table =

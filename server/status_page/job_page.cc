@@ -83,11 +83,9 @@ Html Log(const EventPage& page) {
 Html Summary(const v1::Job& job, const v1::JobSpec& spec) {
   const v1::Execution& execution = job.result().execution();
   const std::string device = execution.device().empty() ? "" : ", " + execution.device();
-  const bool differs = execution.has_check() && !execution.check().passed();
   return Join({
       Tag("h1", {},
-          Join({NameOf(job.kind()), " ", ModelLink(job), " ", Badge(NameOf(job.state())),
-                differs ? Badge("differs") : Html(),
+          Join({NameOf(job.kind()), " ", ModelLink(job), " ", Badges(job),
                 execution.emulated() ? Badge("emulated") : Html()})),
       Facts({
           {"Job", Tag("code", {}, job.id())},

@@ -30,6 +30,10 @@ Html ModelLink(const v1::Job& job) {
 
 Html Badge(const std::string& word) { return Tag("span", {{"class", "badge " + word}}, word); }
 
+Html Badges(const v1::Job& job) {
+  return Join({Badge(NameOf(job.state())), job.differs() ? Badge("differs") : Html()});
+}
+
 std::string WhyItWaits(const v1::Job& job) {
   if (job.state() != v1::JOB_STATE_QUEUED) return "";
   return job.waiting().empty() ? "it is waiting for a compile worker" : job.waiting();
@@ -60,7 +64,7 @@ Html JobTable(const std::vector<v1::Job>& jobs) {
   std::vector<Row> rows;
   for (const v1::Job& job : jobs) {
     rows.push_back(
-        {JobLink(job.id()), ModelLink(job), NameOf(job.kind()), Badge(NameOf(job.state())),
+        {JobLink(job.id()), ModelLink(job), NameOf(job.kind()), Badges(job),
          FormatTime(job.submit_time_ms()),
          job.finish_time_ms() == 0 ? "" : FormatSpan(job.submit_time_ms(), job.finish_time_ms()),
          job.runner(), job.submitter(), FormatPairs(job.tags())});

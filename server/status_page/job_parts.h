@@ -23,6 +23,9 @@ Html ModelLink(const v1::Job& job);
 // A word that is coloured by its meaning, such as a state.
 Html Badge(const std::string& word);
 
+// Its state, and whether it differs.
+Html Badges(const v1::Job& job);
+
 // Empty unless it is queued.
 std::string WhyItWaits(const v1::Job& job);
 

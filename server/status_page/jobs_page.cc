@@ -20,7 +20,8 @@ constexpr int kMostSteps = 40;
 bool Matches(const v1::Job& job, const std::vector<std::string_view>& words) {
   const std::string text =
       absl::StrCat(job.id(), " ", job.name(), " ", NameOf(job.kind()), " ", NameOf(job.state()),
-                   " ", job.runner(), " ", job.submitter(), " ", FormatPairs(job.tags()));
+                   job.differs() ? " differs " : " ", job.runner(), " ", job.submitter(), " ",
+                   FormatPairs(job.tags()));
   return std::ranges::all_of(
       words, [&](std::string_view word) { return absl::StrContainsIgnoreCase(text, word); });
 }

@@ -95,8 +95,8 @@ Html Numerics(const v1::CheckResult& check) {
         {"Against", check.against_reference() ? "the float64 reference" : "the expected values"},
         {"Largest error", absl::StrFormat("%.3g, with rtol %g and atol %.3g",
                                           output.max_abs_error(), output.rtol(), output.atol())},
-        {"Mismatch", output.passed() ? "" : DescribeMismatch(output)},
         {"Verdict", VerdictOf(output).empty() ? "" : DescribeVerdict(output)},
+        {"Mismatch", output.passed() ? "" : DescribeMismatch(output)},
     };
     for (int i = 1; i < output.worst_elements_size(); ++i)
       facts.push_back({"The next", Describe(output.worst_elements(i))});

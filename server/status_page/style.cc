@@ -49,7 +49,7 @@ h1 .badge { vertical-align: middle; }
 .queued, .emulated { color: var(--wait); }
 
 .columns { display: grid; grid-template-columns: repeat(auto-fit, minmax(min(30em, 100%), 1fr)); gap: 0 2.5em; }
-.picture { max-height: 36em; overflow: auto; border: 1px solid var(--rule); background: #fff; }
+.picture { max-height: 44em; overflow: auto; border: 1px solid var(--rule); background: #fff; }
 .picture img { display: block; margin: auto; }
 .bar { width: 100%; min-width: 7em; height: .75em; fill: var(--accent); }
 .histogram { max-width: 100%; margin-top: .5em; fill: var(--accent); text-anchor: middle; }

@@ -33,6 +33,9 @@ JobChange Step(Kind kind, v1::Job& job, v1::JobEvent event) {
   job.set_waiting(event.waiting());
   if (event.has_assigned()) job.set_runner(event.assigned());
   if (event.has_result() || event.has_error()) job.set_finish_time_ms(event.time_ms());
+  const v1::JobResult& result = event.result();
+  job.set_differs((result.execution().has_check() && !result.execution().check().passed()) ||
+                  (result.has_diff() && !result.diff().equal()));
   Log(event);
   return {kind, job, std::move(event)};
 }

@@ -161,6 +161,10 @@ def test_failures_and_plans_have_pages(site):
     for part in ("differs", "is 8 and should be 9", "suspect expected file"):
         assert part in page
 
+    assert client.submit("check", site.scale(), inputs()).result()
+    assert re.findall(r"job\?id=(\w+)", fetch(server, "/jobs?q=differs")[1]) == [wrong.id]
+    assert server.tenon.json("jobs", wrong.id)["differs"]
+
     (site.folder / "bad.rly").write_text("def @main() { <b> }")
     bad = client.submit("compile", site.folder / "bad.rly")
     bad.wait()

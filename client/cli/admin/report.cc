@@ -25,6 +25,7 @@ Json JobJson(const v1::Job& job) {
                {"tags", Sorted(job.tags())},
                {"submit_time_ms", job.submit_time_ms()}};
   if (job.finish_time_ms() != 0) json["finish_time_ms"] = job.finish_time_ms();
+  if (job.differs()) json["differs"] = true;
   if (!job.runner().empty()) json["runner"] = job.runner();
   if (!job.submitter().empty()) json["submitter"] = job.submitter();
   if (!job.waiting().empty()) json["waiting"] = job.waiting();
