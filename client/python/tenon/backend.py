@@ -64,7 +64,7 @@ class TenonBackend(Backend):
 
     @classmethod
     def is_compatible(cls, model: onnx.ModelProto, device: str = "CPU", **kwargs: Any) -> bool:
-        """False if the compiler refuses something that the model uses, whatever its inputs."""
+        """False if the compiler refuses something that the model uses, and asks for no input."""
         try:
             _client().compile(model, **_options_for(device, kwargs))
         except InputError as error:
