@@ -78,8 +78,7 @@ absl::Status Load(const char* path, const char* gpu_name, int32_t threads, tenon
   if (gpu != nullptr) devices.push_back(gpu.get());
   TENON_ASSIGN_OR_RETURN(Model model, Model::Load(manifest, file, devices));
 
-  std::unique_ptr<tenon_model> loaded(
-      new tenon_model{std::move(cpu), std::move(gpu), std::move(model)});
+  auto loaded = std::make_unique<tenon_model>(std::move(cpu), std::move(gpu), std::move(model));
   loaded->inputs = PortsOf(loaded->model.signature().inputs);
   loaded->outputs = PortsOf(loaded->model.signature().outputs);
   *result = loaded.release();

@@ -38,7 +38,8 @@ class Browser(webdriver.Chrome):
     def texts(self, selector):
         """In one step, since a live page may reload between two."""
         return self.execute_script(
-            "return Array.from(document.querySelectorAll(arguments[0]), e => e.innerText ?? e.textContent)",
+            "const found = document.querySelectorAll(arguments[0]);"
+            "return Array.from(found, each => each.innerText ?? each.textContent)",
             selector,
         )
 

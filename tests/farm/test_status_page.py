@@ -8,10 +8,12 @@ import subprocess
 import sys
 from pathlib import Path
 from urllib.parse import quote
+from xml.etree import ElementTree
 
 import numpy as np
 import pytest
 
+from tenon._blobs import Blobs
 from tests.farm.browser import Browser
 from tests.farm.site import FOREVER, inputs
 from tests.farm.test_trust import Tokens
@@ -187,6 +189,39 @@ def test_failures_and_plans_have_pages(site):
         assert (status, NAME in page) == (404, False)
     assert fetch(server, "/", "POST")[0] in (400, 404)
     assert fetch(server, "/", Host="farm.example")[0] == 403
+
+
+@pytest.mark.parametrize("sample", ["examples/lists.rly", "tests/stored/2/gpu_opencl.tenon"])
+def test_any_artifact_has_a_picture(site, sample):
+    server = start(site)
+    client = site.connect(server.address)
+    client.compile(ROOT / sample).save(site.folder / "saved.tenon")
+    model = client.compile(site.folder / "saved.tenon")
+
+    def picture():
+        job = client.submit("run", model, timeout=600)
+        status, svg = fetch(server, f"/placement.svg?id={job.id}")
+        assert status == 200
+        return "".join(ElementTree.fromstring(svg).itertext())
+
+    assert "@main" in picture()
+
+    # A client may write any manifest, and only a runner verifies its bytecode.
+    far = 2**32 - 1
+    manifest = model._manifest
+    manifest.kernels[0].input_count = manifest.kernels[0].device = far
+    manifest.program.routines.add(name="empty")
+    steps = [
+        {"launch": {"kernel": far}},
+        {"launch": {"kernel": 0, "arguments": [far]}},
+        {"call": {"routine": far, "arguments": [far], "result": far}},
+        {"copy": {"source": far, "to_device": far}},
+    ]
+    manifest.program.routines.add(name=NAME, instructions=steps)
+    blobs = Blobs()
+    model._artifact = blobs.add(manifest.SerializeToString())
+    client._connection.upload(blobs)
+    assert f"@{NAME}" in picture()
 
 
 def test_a_search_goes_on_from_page_to_page(site):

@@ -43,7 +43,8 @@ def test_a_gpus_model_runs_on_the_one_that_is_named(prefix, variables):
     program = f"""
 from pathlib import Path
 from tests.release.runtime_binding import Model, np
-model = Model({str(prefix / "lib/libtenon_runtime.so")!r}, Path({str(STORED / "2/gpu_cuda.tenon")!r}), b"cuda-emulated")
+library = {str(prefix / "lib/libtenon_runtime.so")!r}
+model = Model(library, Path({str(STORED / "2/gpu_cuda.tenon")!r}), b"cuda-emulated")
 print(*model.run(np.array({IDS.tolist()}))[0].flat)"""
     printed = subprocess.check_output(
         ["python3", "-c", program], cwd=ROOT, env=variables, text=True

@@ -22,7 +22,8 @@ def follow(variables, clang, tmp_path):
         for old, new in dict(replacements).items():
             assert old in script
             script = script.replace(old, new)
-        prologue = f"""trap 'jobs -p | xargs -r kill; wait' EXIT; cc() {{ "{clang}" -fuse-ld=lld "$@"; }}\n"""
+        prologue = f"""trap 'jobs -p | xargs -r kill; wait' EXIT
+            cc() {{ "{clang}" -fuse-ld=lld "$@"; }}\n"""
         gpu = {
             name: os.environ[name] for name in ("TENON_OPENCL", "OCL_ICD_VENDORS", "POCL_CACHE_DIR")
         }

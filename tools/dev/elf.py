@@ -46,7 +46,7 @@ def copy_binary(
 
 
 def copy_with_private_libraries(library: Path, folder: Path, subfolder: str) -> set[Path]:
-    """Copies a library that other people's programs load, and returns what it needs, which goes in `subfolder`.
+    """Copies a library for users' programs, and returns those it needs, which go in `subfolder`.
 
     Such a program may have its own protobuf, Abseil, OpenSSL or C++ library, of any version. Our
     copies get other names, and so does every symbol that they define, so the two never meet.
@@ -76,7 +76,12 @@ def copy_with_private_libraries(library: Path, folder: Path, subfolder: str) -> 
 
 
 def _defined_symbols(libraries: Collection[Path]) -> list[str]:
-    command = [TOOLCHAIN / "bin/llvm-nm", "--dynamic", "--defined-only", *libraries]
+    command: list[Path | str] = [
+        TOOLCHAIN / "bin/llvm-nm",
+        "--dynamic",
+        "--defined-only",
+        *libraries,
+    ]
     # Those of the type A are the names of versions.
     return sorted(
         set(re.findall(r"^\w+ [^A] ([^@\s]+)", subprocess.check_output(command, text=True), re.M))

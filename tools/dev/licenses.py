@@ -44,7 +44,7 @@ def _copy_texts(record: dict[str, Any], folder: Path) -> None:
     if own.exists():
         shutil.copytree(own, folder)
     elif "GCC-exception" in record["license"]:
-        # GCC's libraries come with the exception alone, and binutils with the licence that it amends.
+        # GCC's libraries bring the exception alone. Binutils has the licence that it amends.
         shutil.copytree(TOOLCHAIN / "share/licenses/libstdc++", folder)
         shutil.copy(next(_TEXTS.glob("binutils_impl*/COPYING3")), folder)
     elif record["license"] in _IN_PUBLIC_DOMAIN:

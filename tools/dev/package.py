@@ -22,17 +22,20 @@ def package(folder: Path) -> None:
             f"{runner} has {runner.stat().st_size} bytes, and the limit is {_MAX_RUNNER_BYTES}"
         )
 
-    build = [python("test"), "-m", "hatchling", "build", "--directory", folder.resolve()]
-    subprocess.run(build, cwd=ROOT, check=True)
+    _hatchling("build", "--directory", str(folder.resolve()))
     for path in [whole, runner, *sorted(folder.glob(f"tenon_client-{_version()}[-.]*"))]:
         print(f"wrote {path} ({path.stat().st_size / 1e6:.1f} MB)")
 
 
 @functools.cache
 def _version() -> str:
+    return _hatchling("version").strip()
+
+
+def _hatchling(*arguments: str) -> str:
     return subprocess.check_output(
-        [python("test"), "-m", "hatchling", "version"], cwd=ROOT, text=True
-    ).strip()
+        [python("test"), "-m", "hatchling", *arguments], cwd=ROOT, text=True
+    )
 
 
 def _archive(folder: Path, name: str, **contents: Any) -> Path:

@@ -29,7 +29,7 @@ class _OnHost:
     def __dlpack_device__(self) -> tuple[int, int]:
         return _CPU, 0
 
-    def __dlpack__(self, **options: Any) -> object:
+    def __dlpack__(self, **options: Any) -> Any:
         if self._source.__dlpack_device__()[0] == _CPU:
             capsule = self._source.__dlpack__(**options)
         else:

@@ -179,7 +179,8 @@ class Comparison:
 
     def __str__(self) -> str:
         low, high = self.ci95
-        return f"{self.verdict}: {self.ratio:.3f} times as long (95% interval: {low:.3f} to {high:.3f})"
+        interval = f"95% interval: {low:.3f} to {high:.3f}"
+        return f"{self.verdict}: {self.ratio:.3f} times as long ({interval})"
 
 
 @dataclass(frozen=True)

@@ -144,7 +144,7 @@ def _onnx_in_memory(model: Message, blobs: Blobs) -> Message:
         data = model.SerializeToString()
     except (EncodeError, ValueError) as error:
         raise InputError(
-            f"the model cannot be serialised ({error}); save it with external data, and give its path"
+            f"cannot serialise the model ({error}); save it with external data, and give its path"
         ) from error
     for location in _external_locations(onnx_outline.Model.FromString(data)):
         raise InputError(

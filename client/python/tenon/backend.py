@@ -84,7 +84,7 @@ class TenonBackend(Backend):
         outputs_info: Sequence[tuple[Any, tuple[int, ...]]] | None = None,
         **kwargs: Any,
     ) -> tuple[Any, ...]:
-        """`inputs` has an array for each of the node's that has a name. `opset_version` may be given."""
+        """Takes an array for each input that has a name, and perhaps an `opset_version`."""
         names, values = [name for name in node.input if name], in_order(inputs)
         if len(names) != len(values):
             raise InputError(f"the node has {len(names)} inputs, and is given {len(values)}")
