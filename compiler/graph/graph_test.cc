@@ -50,6 +50,8 @@ TEST(BindInputs, OverridesADefaultOnlyByName) {
 
 TEST(BindInputs, GivesBothSidesAndTheFix) {
   EXPECT_THAT(Bind({}), IsInputFaultWith("--dim batch=N"));
+  const DeclaredInput cube{"x", kFloat32, Shape(3, kOpenExtent), {"a", "b", "b"}};
+  EXPECT_THAT(BindInputs({cube}, {}), IsInputFaultWith("with --dim a=N --dim b=N, --shape"));
   EXPECT_THAT(Bind({{{"c", kInt64, {5}}}}), IsInputFaultWith("its inputs are \"a\", \"b\""));
   EXPECT_THAT(Bind({{{"a", kFloat64, {1, 3}}}}), IsInputFaultWith("convert it to float32"));
   EXPECT_THAT(Bind({{{"a", kFloat32, {1, 4}}}}),

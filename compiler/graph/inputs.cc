@@ -94,19 +94,22 @@ absl::Status Unify(const DeclaredInput& declared, const GivenInput& given, Dimen
 // The shape of an input that the job does not describe.
 absl::StatusOr<Shape> ShapeFromDimensions(const DeclaredInput& input,
                                           const Dimensions& dimensions) {
-  const auto still_open = [&](const std::string& name) {
-    return InputError("input \"", input.name, "\" is ", DeclaredText(input),
-                      ", which leaves a dimension open; bind it with ",
-                      name.empty() ? "" : absl::StrCat("--dim ", name, "=N, "), "--shape ",
-                      input.name, "=AxBx... or --input");
-  };
-  if (!input.shape) return still_open("");
-  Shape shape = *input.shape;
+  Shape shape = input.shape.value_or(Shape());
+  std::string flags;  // All at once, so that one more try is enough.
   for (size_t axis = 0; axis < shape.size(); ++axis) {
     if (shape[axis] != kOpenExtent) continue;
-    const auto bound = dimensions.find(DimensionName(input, axis));
-    if (bound == dimensions.end()) return still_open(DimensionName(input, axis));
-    shape[axis] = bound->second;
+    const std::string name = DimensionName(input, axis);
+    const std::string flag = absl::StrCat("--dim ", name, "=N");
+    if (const auto bound = dimensions.find(name); bound != dimensions.end()) {
+      shape[axis] = bound->second;
+    } else if (!name.empty() && flags.find(flag) == std::string::npos) {
+      absl::StrAppend(&flags, flags.empty() ? "" : " ", flag);
+    }
+  }
+  if (!input.shape || std::ranges::count(shape, kOpenExtent) > 0) {
+    return InputError("input \"", input.name, "\" is ", DeclaredText(input),
+                      ", which leaves a dimension open; bind it with ", flags,
+                      flags.empty() ? "" : ", ", "--shape ", input.name, "=AxBx... or --input");
   }
   return shape;
 }
