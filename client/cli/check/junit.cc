@@ -1,5 +1,7 @@
 // A suite for each target. What does not bear on the exit status is skipped.
 
+#include <algorithm>
+
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
@@ -9,8 +11,10 @@
 namespace tenon::cli {
 namespace {
 
-// An attribute would otherwise read these two as spaces.
-std::string Escaped(std::string_view text) {
+// XML has no way to write most control characters, and an attribute reads the rest as spaces.
+std::string Escaped(std::string text) {
+  std::ranges::replace_if(
+      text, [](unsigned char c) { return c < ' ' && c != '\n' && c != '\t'; }, '?');
   return absl::StrReplaceAll(Escape(text).xml, {{"\n", "&#10;"}, {"\t", "&#9;"}});
 }
 
