@@ -42,7 +42,7 @@ def _to_numpy(value: AnyArray) -> Array:
         try:
             array, is_bfloat16 = from_dlpack(value)
             return array.view(numpy_dtype("bfloat16")) if is_bfloat16 else array
-        except (BufferError, RuntimeError, TypeError):
+        except (AttributeError, BufferError, RuntimeError, TypeError):
             # Some libraries convert what they cannot export, such as an array on several devices.
             if not hasattr(value, "__array__"):
                 raise
@@ -62,7 +62,7 @@ def in_order(arrays: Arrays) -> Sequence[AnyArray]:
 def as_array(value: AnyArray) -> Array:
     try:
         array = _to_numpy(value)
-    except (BufferError, RuntimeError, TypeError, ValueError) as error:
+    except (AttributeError, BufferError, RuntimeError, TypeError, ValueError) as error:
         raise InputError(f"a {type(value).__name__} is no tensor: {error}") from error
     if array.dtype.kind not in "biuf" and array.dtype.name != "bfloat16":
         raise InputError(f"a tensor holds numbers or bools, and not {array.dtype}")
