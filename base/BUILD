@@ -8,13 +8,6 @@ cc_library(
 )
 
 cc_library(
-    name = "spelling",
-    srcs = ["spelling.cc"],
-    hdrs = ["spelling.h"],
-    deps = ["@toolchain//:absl"],
-)
-
-cc_library(
     name = "tensor",
     srcs = [
         "dtype.cc",

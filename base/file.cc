@@ -94,8 +94,7 @@ absl::Status PendingFile::Commit(const std::string& path, bool sync) {
   return folder >= 0 && fsync(folder) == 0 ? absl::OkStatus() : SystemError("write", path);
 }
 
-absl::Status ReadInPieces(const std::string& path,
-                          absl::FunctionRef<absl::Status(std::string_view)> use) {
+absl::Status ReadInPieces(const std::string& path, ByteSink use) {
   constexpr size_t kPieceBytes = 1 << 20;
   const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
   if (descriptor < 0) return SystemError("open", path);

@@ -56,9 +56,11 @@ class PendingFile {
   std::string path_;  // Empty once committed.
 };
 
+// Takes each piece of some bytes in turn. An error ends the transfer.
+using ByteSink = absl::FunctionRef<absl::Status(std::string_view)>;
+
 // Gives `use` each piece of a file in turn. Unlike a mapping, that takes little memory.
-absl::Status ReadInPieces(const std::string& path,
-                          absl::FunctionRef<absl::Status(std::string_view)> use);
+absl::Status ReadInPieces(const std::string& path, ByteSink use);
 
 // Replaces the file at `path` in one step.
 absl::Status WriteFile(const std::string& path, std::string_view bytes);

@@ -14,7 +14,6 @@ namespace tenon {
 namespace {
 
 constexpr int64_t kMaxBytes = int64_t{1} << 48;
-constexpr int64_t kMaxRank = 32;
 
 static_assert(std::endian::native == std::endian::little);
 
@@ -57,12 +56,16 @@ int64_t ElementCount(const Shape& shape) {
   return count;
 }
 
-std::string TensorType::ToString() const {
+std::string ShapeText(std::span<const int64_t> shape) {
   const auto format = [](std::string* out, int64_t extent) {
     absl::StrAppend(out, extent == kOpenExtent ? "?" : absl::StrCat(extent));
   };
-  return absl::StrCat(dtype, "[", absl::StrJoin(shape, ", ", format), "]");
+  return absl::StrCat("[", absl::StrJoin(shape, ", ", format), "]");
 }
+
+std::string TensorType::ToString() const { return absl::StrCat(dtype, ShapeText(shape)); }
+
+bool IsOpen(const TensorType& type) { return std::ranges::count(type.shape, kOpenExtent) > 0; }
 
 absl::Status Validate(const TensorType& type) {
   if (type.rank() > kMaxRank) {

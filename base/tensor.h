@@ -4,6 +4,7 @@
 #define TENON_BASE_TENSOR_H_
 
 #include <cstdint>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -18,7 +19,12 @@ using Shape = std::vector<int64_t>;
 // An extent that is not yet bound. It prints as "?".
 inline constexpr int64_t kOpenExtent = -1;
 
+inline constexpr int64_t kMaxRank = 32;
+
 int64_t ElementCount(const Shape& shape);
+
+// "[?, 3]".
+std::string ShapeText(std::span<const int64_t> shape);
 
 struct TensorType {
   DType dtype;
@@ -44,6 +50,8 @@ struct TensorType {
 absl::Status Validate(const TensorType& type);
 // Likewise, but extents may be open.
 absl::Status ValidateOpen(TensorType type);
+
+bool IsOpen(const TensorType& type);
 
 // A dense, row-major tensor that owns its bytes.
 class Tensor {

@@ -3,7 +3,6 @@
 #include <string>
 #include <utility>
 
-#include "absl/strings/str_join.h"
 #include "base/status.h"
 #include "tenon/v1/tensor.pb.h"
 
@@ -27,18 +26,21 @@ v1::TensorType ToProto(const TensorType& type) {
   return proto;
 }
 
-absl::StatusOr<TensorType> FromProto(const v1::TensorType& proto) {
+absl::StatusOr<TensorType> DecodeOpenType(const v1::TensorType& proto) {
   TENON_ASSIGN_OR_RETURN(const DType dtype, ParseDType(proto.dtype()));
   TensorType type{dtype, {proto.shape().begin(), proto.shape().end()}};
+  TENON_RETURN_IF_ERROR(ValidateOpen(type));
+  return type;
+}
+
+absl::StatusOr<TensorType> FromProto(const v1::TensorType& proto) {
+  TENON_ASSIGN_OR_RETURN(TensorType type, DecodeOpenType(proto));
   TENON_RETURN_IF_ERROR(Validate(type));
   return type;
 }
 
 std::string TypeText(const v1::TensorType& proto) {
-  const auto format = [](std::string* out, int64_t extent) {
-    absl::StrAppend(out, extent == kOpenExtent ? "?" : absl::StrCat(extent));
-  };
-  return absl::StrCat(proto.dtype(), "[", absl::StrJoin(proto.shape(), ", ", format), "]");
+  return proto.dtype() + ShapeText(proto.shape());
 }
 
 v1::Tensor ToProto(const Tensor& tensor) {

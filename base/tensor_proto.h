@@ -24,6 +24,8 @@ BlobId FromProto(const v1::BlobRef& proto);
 v1::TensorType ToProto(const TensorType& type);
 // The result passes Validate.
 absl::StatusOr<TensorType> FromProto(const v1::TensorType& proto);
+// The result passes ValidateOpen.
+absl::StatusOr<TensorType> DecodeOpenType(const v1::TensorType& proto);
 
 // As TensorType::ToString, whether or not the type is valid.
 std::string TypeText(const v1::TensorType& proto);

@@ -1,7 +1,6 @@
 """What the farm costs apart from any model: its latency, throughput, scaling and memory."""
 
 import os
-import re
 import shutil
 import statistics
 import subprocess
@@ -12,7 +11,7 @@ from pathlib import Path
 
 from bench.interval import median_with_interval
 from bench.suite import Setting, Table
-from tools.daemon import Daemon, children_of
+from tools.daemon import Daemon, children_of, status_bytes
 from tools.farm import GREETING, client_variables
 
 _ROUNDS = 7
@@ -25,8 +24,7 @@ def _load(setting: Setting, *arguments: object) -> list[float]:
 
 
 def _megabytes(process: int, field: str) -> float:
-    status = Path(f"/proc/{process}/status").read_text()
-    return int(re.findall(rf"{field}:\s*(\d+)", status)[0]) * 1024 / 1e6
+    return status_bytes(process, field) / 1e6
 
 
 @contextmanager

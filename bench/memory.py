@@ -1,13 +1,12 @@
 """The runner's peak memory, against what a model needs."""
 
-import re
 from dataclasses import dataclass
-from pathlib import Path
 
 import onnx
 from onnx import numpy_helper
 
 from bench.suite import Setting, Table, Workload
+from tools.daemon import children_of, status_bytes
 from tools.farm import Farm
 
 _ALLOWANCE = 100_000_000
@@ -52,14 +51,7 @@ def footprint(farm: Farm, workload: Workload) -> Footprint:
 
 def _peak_resident_bytes(daemon: int) -> int:
     """Adds the peaks of a daemon and its executors. Pages that they share count for each."""
-    peaks = []
-    for path in Path("/proc").glob("[0-9]*/status"):
-        try:
-            status = dict(re.findall(r"^(\w+):\s*(\d+)", path.read_text(), re.MULTILINE))
-        except OSError:
-            continue  # That process has just ended.
-        if str(daemon) in (status["Pid"], status["PPid"]):
-            peaks.append(int(status["VmHWM"]) * 1024)
+    peaks = [status_bytes(each, "VmHWM") for each in (daemon, *children_of(daemon))]
     if len(peaks) < 2:
         raise RuntimeError("the runner has no executor to measure")
     return sum(peaks)

@@ -42,8 +42,8 @@ class Race:
     ms: dict[str, list[float]] = field(default_factory=dict)  # Each engine's, in each round.
     notes: set[str] = field(default_factory=set)  # The peers' versions and refusals.
 
-    def median(self, engine: str, style: str = ".1f") -> str:
-        return f"{statistics.median(self.ms[engine]):{style}}" if engine in self.ms else "none"
+    def median(self, engine: str) -> str:
+        return f"{statistics.median(self.ms[engine]):.1f}" if engine in self.ms else "none"
 
     def speedups(self, peers: Sequence[str]) -> list[float]:
         """For each round, the time of the fastest of these peers over Tenon's."""

@@ -245,20 +245,25 @@ absl::StatusOr<std::string> Client::FetchBlob(const BlobId& id) const {
 
 absl::StatusOr<std::vector<NamedTensor>> Client::FetchOutputs(
     const v1::Execution& execution) const {
-  std::vector<NamedTensor> outputs;
-  for (const v1::NamedTensor& output : execution.outputs()) {
-    TellProgress("download", outputs.size(), execution.outputs_size());
-    TENON_ASSIGN_OR_RETURN(const TensorType type, CheckedType(output.tensor()));
-    std::string bytes = output.tensor().data();
-    if (output.tensor().has_blob()) {
-      TENON_ASSIGN_OR_RETURN(bytes, FetchBlob(FromProto(output.tensor().blob())));
+  return FetchTensors(execution.outputs());
+}
+
+absl::StatusOr<std::vector<NamedTensor>> Client::FetchTensors(
+    const google::protobuf::RepeatedPtrField<v1::NamedTensor>& tensors) const {
+  std::vector<NamedTensor> fetched;
+  for (const v1::NamedTensor& each : tensors) {
+    TellProgress("download", fetched.size(), tensors.size());
+    TENON_ASSIGN_OR_RETURN(const TensorType type, CheckedType(each.tensor()));
+    std::string bytes = each.tensor().data();
+    if (each.tensor().has_blob()) {
+      TENON_ASSIGN_OR_RETURN(bytes, FetchBlob(FromProto(each.tensor().blob())));
     }
     if (std::ssize(bytes) != type.bytes()) {
-      return absl::DataLossError(absl::StrCat("output \"", output.name(), "\" has the wrong size"));
+      return absl::DataLossError(absl::StrCat("tensor \"", each.name(), "\" has the wrong size"));
     }
-    outputs.push_back({output.name(), Tensor(type, std::move(bytes))});
+    fetched.push_back({each.name(), Tensor(type, std::move(bytes))});
   }
-  return outputs;
+  return fetched;
 }
 
 absl::Status Client::SaveArtifact(const BlobId& artifact, const std::string& path) const {

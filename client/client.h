@@ -29,6 +29,7 @@
 #include "client/job_request.h"
 #include "client/model.h"
 #include "client/private_farm.h"
+#include "google/protobuf/repeated_ptr_field.h"
 
 namespace grpc {
 class Channel;
@@ -38,6 +39,7 @@ namespace tenon {
 
 namespace v1 {
 class Execution;
+class NamedTensor;
 class Job;
 class JobEvent;
 class JobResult;
@@ -95,6 +97,8 @@ class Client {
 
   absl::StatusOr<std::string> FetchBlob(const BlobId& id) const;
   absl::StatusOr<std::vector<NamedTensor>> FetchOutputs(const v1::Execution& execution) const;
+  absl::StatusOr<std::vector<NamedTensor>> FetchTensors(
+      const google::protobuf::RepeatedPtrField<v1::NamedTensor>& tensors) const;
   // Writes a .tenon file.
   absl::Status SaveArtifact(const BlobId& artifact, const std::string& path) const;
 

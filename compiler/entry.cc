@@ -11,6 +11,7 @@
 #include "base/tensor_proto.h"
 #include "compiler/graph/op_call.h"
 #include "compiler/graph/walk.h"
+#include "compiler/planner/annotation.h"
 #include "tenon/v1/artifact.pb.h"
 
 namespace tenon {
@@ -47,16 +48,13 @@ std::vector<std::string> GlobalsIn(const Expr& function) {
 std::unordered_map<const graph::Node*, int64_t> IndexLimits(const Expr& function) {
   std::unordered_map<const graph::Node*, int64_t> limits;
   const auto restrict_to = [&](const Expr& indices, int64_t limit) {
-    if (limit == kOpenExtent) return;
     int64_t& known = limits.emplace(indices.get(), limit).first->second;
     known = std::min(known, limit);
   };
   const graph::Exprs order = PostOrder(function);
   for (const Expr& call : std::views::reverse(order)) {
-    if (limits.contains(call.get()) && call->Is<graph::BuiltinCall>() &&
-        call->operands.size() == 1 && call->type == call->operands[0]->type) {
-      restrict_to(call->operands[0], limits.at(call.get()));  // An annotation.
-    }
+    if (limits.contains(call.get()) && planner::IsAnnotation(*call))
+      restrict_to(call->operands[0], limits.at(call.get()));
     if (!call->Is<graph::OpCall>()) continue;
     const graph::Op& op = call->op();
     if (op.index_limit) restrict_to(call->operands[1], IndexLimit(call));

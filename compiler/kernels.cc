@@ -46,7 +46,7 @@ std::string SymbolFor(const graph::Node& kernel, std::string_view source) {
   }
   std::vector<std::string_view> names;
   for (const graph::Expr& call : CallsOf(*kernel.As<graph::Primitive>())) {
-    const std::string_view name = call->op().name.substr(call->op().name.find('.') + 1);
+    const std::string_view name = call->op().short_name();
     if (names.size() < kMaxNamedOperators && std::ranges::count(names, name) == 0) {
       names.push_back(name);
     }
@@ -275,7 +275,7 @@ absl::StatusOr<loop::Function> KernelSet::Lower(const Kernel& kernel, Knobs& kno
                      : strategies::LowerKernel(primitive, kernel.symbol, target_.cpu, knobs);
   if (function.ok() && target_.cpu && test_hooks.after_schedule != nullptr)
     test_hooks.after_schedule(*function);
-  const absl::Status status = function.ok() ? VerifyMemory(*function, "cpu") : function.status();
+  const absl::Status status = function.ok() ? VerifyMemory(*function) : function.status();
   if (status.ok()) return function;
   // The schedule was ours, so the input is not to blame.
   return absl::InternalError(absl::StrCat("cannot lower ", kernel.source, "\n", status.message()));

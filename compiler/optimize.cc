@@ -17,6 +17,10 @@
 namespace tenon {
 namespace {
 
+// What CompileSpec.optimize_through may be, in order.
+constexpr std::string_view kOptimizations[] = {"none", "simplify", "fold_scales", "choose_layouts",
+                                               "fuse"};
+
 using graph::Expr;
 
 // What a pass may know beyond its function.

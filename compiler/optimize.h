@@ -13,16 +13,12 @@
 
 namespace tenon {
 
-// What CompileSpec.optimize_through may be, in order.
-inline constexpr std::string_view kOptimizations[] = {"none", "simplify", "fold_scales",
-                                                      "choose_layouts", "fuse"};
-
 // What main needs of `planned`, with every operator in a kernel. With no `cpu`, it is the float64
 // reference: no rewrite, fusion or layout. With `narrow`, operators take that in place of float32.
+// `through` is CompileSpec.optimize_through.
 absl::StatusOr<bytecode::Program> Optimize(graph::Module planned, const CompilationConfig& config,
                                            const std::optional<CpuModel>& cpu,
-                                           std::optional<DType> narrow,
-                                           std::string_view through = "");
+                                           std::optional<DType> narrow, std::string_view through);
 
 }  // namespace tenon
 

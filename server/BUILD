@@ -16,6 +16,7 @@ cc_library(
     ],
     hdrs = ["server.h"],
     deps = [
+        "//base/home",
         "//server/compile:shared_compiles",
         "//server/compile:worker_pool",
         "//server/http",

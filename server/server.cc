@@ -10,6 +10,7 @@
 
 #include "absl/log/log.h"
 #include "absl/strings/numbers.h"
+#include "base/home/home.h"
 #include "base/rpc/channel.h"
 #include "base/status.h"
 #include "base/version.h"
@@ -90,13 +91,13 @@ absl::StatusOr<Database> OpenDatabase(const ServerOptions& options) {
 }
 
 absl::StatusOr<std::unique_ptr<BlobStore>> OpenBlobs(const ServerOptions& options) {
-  TENON_ASSIGN_OR_RETURN(BlobFolder folder, BlobFolder::Open(options.data_folder + "/blobs"));
+  TENON_ASSIGN_OR_RETURN(BlobFolder folder, BlobFolder::Open(options.data_folder + kBlobsFolder));
   std::unique_ptr<Bucket> bucket;
   if (!options.bucket.empty()) {
     TENON_ASSIGN_OR_RETURN(bucket, Bucket::Open(options.bucket));
   }
   BlobStore::Options settings = options.blobs;
-  settings.caches = {options.data_folder + "/artifacts", options.data_folder + "/kernels"};
+  settings.caches = {options.data_folder + kArtifactsFolder, options.data_folder + kKernelsFolder};
   settings.syncs = !options.temporary_queue;
   return std::make_unique<BlobStore>(std::move(folder), std::move(bucket), std::move(settings));
 }
@@ -131,8 +132,9 @@ absl::Status Serve(const ServerOptions& options,
   TENON_ASSIGN_OR_RETURN(const std::optional<TlsIdentity> identity, IdentityOf(options));
   TENON_ASSIGN_OR_RETURN(const std::unique_ptr<Gate> gate, Gate::Open(options.tokens));
   TENON_ASSIGN_OR_RETURN(const std::unique_ptr<BlobStore> blobs, OpenBlobs(options));
-  TENON_ASSIGN_OR_RETURN(ArtifactCache cache,
-                         ArtifactCache::Open(options.data_folder + "/artifacts", blobs->folder()));
+  TENON_ASSIGN_OR_RETURN(
+      ArtifactCache cache,
+      ArtifactCache::Open(options.data_folder + kArtifactsFolder, blobs->folder()));
   TENON_ASSIGN_OR_RETURN(Database database, OpenDatabase(options));
 
   JobStore store(std::move(database));

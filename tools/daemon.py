@@ -41,6 +41,12 @@ def children_of(process: int) -> list[int]:
     return found
 
 
+def status_bytes(process: int, field: str) -> int:
+    """A size from the process's status, such as VmHWM."""
+    status = Path(f"/proc/{process}/status").read_text()
+    return int(status.partition(f"\n{field}:")[2].split()[0]) * 1024
+
+
 class Daemon:
     """It can be killed and started again. All that it prints goes to `log`."""
 

@@ -39,6 +39,7 @@ cc_library(
     srcs = ["zip_archive.cc"],
     hdrs = ["zip_archive.h"],
     deps = [
+        "//base:file",
         "//base:status",
         "@toolchain//:zip",
     ],

@@ -11,13 +11,11 @@
 #include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "base/file.h"
 
 struct zip;
 
 namespace tenon {
-
-// Takes the next piece of some bytes. An error stops them.
-using ByteSink = absl::FunctionRef<absl::Status(std::string_view)>;
 
 // Reads an archive, compressed or not. Damage is an input error. For one thread at a time.
 class ZipReader {

@@ -35,7 +35,7 @@ absl::StatusOr<std::vector<BlobId>> BlobClient::FindMissing(std::span<const Blob
 }
 
 absl::Status BlobClient::Stream(const BlobId& id,
-                                absl::FunctionRef<absl::Status(Sink)> source) const {
+                                absl::FunctionRef<absl::Status(ByteSink)> source) const {
   v1::Blobs::Stub stub(channel_);
   grpc::ClientContext context;
   v1::UploadResponse response;
@@ -56,18 +56,11 @@ absl::Status BlobClient::Stream(const BlobId& id,
 }
 
 absl::Status BlobClient::Upload(const BlobId& id, std::string_view bytes) const {
-  return Stream(id, [&](Sink send) -> absl::Status {
+  return Stream(id, [&](ByteSink send) -> absl::Status {
     for (size_t start = 0; start < bytes.size(); start += kBlobChunkBytes)
       TENON_RETURN_IF_ERROR(send(bytes.substr(start, kBlobChunkBytes)));
     return absl::OkStatus();
   });
-}
-
-absl::StatusOr<BlobId> BlobClient::Put(std::string_view bytes) const {
-  BlobId id{Digest(bytes), std::ssize(bytes)};
-  TENON_ASSIGN_OR_RETURN(const std::vector<BlobId> missing, FindMissing({&id, 1}));
-  if (!missing.empty()) TENON_RETURN_IF_ERROR(Upload(id, bytes));
-  return id;
 }
 
 absl::Status BlobClient::Push(std::span<const BlobId> ids, const BlobFolder& folder) const {
@@ -76,13 +69,12 @@ absl::Status BlobClient::Push(std::span<const BlobId> ids, const BlobFolder& fol
     if (!folder.Contains(id))
       return absl::NotFoundError(absl::StrCat("there is no blob ", id.digest));
     TENON_RETURN_IF_ERROR(
-        Stream(id, [&](Sink send) { return ReadInPieces(folder.PathOf(id.digest), send); }));
+        Stream(id, [&](ByteSink send) { return ReadInPieces(folder.PathOf(id.digest), send); }));
   }
   return absl::OkStatus();
 }
 
-absl::Status BlobClient::Download(const BlobId& id,
-                                  absl::FunctionRef<absl::Status(std::string_view)> sink) const {
+absl::Status BlobClient::Download(const BlobId& id, ByteSink sink) const {
   v1::Blobs::Stub stub(channel_);
   grpc::ClientContext context;
   v1::DownloadRequest request;

@@ -12,6 +12,7 @@
 #include "absl/status/statusor.h"
 #include "base/blob_folder.h"
 #include "base/digest.h"
+#include "base/file.h"
 
 namespace grpc {
 class Channel;
@@ -29,25 +30,20 @@ class BlobClient {
 
   // Sends `bytes`, whose id is `id`, whether or not the server has them.
   absl::Status Upload(const BlobId& id, std::string_view bytes) const;
-  // Sends `bytes`, such as a MappedFile's, unless the server has them.
-  absl::StatusOr<BlobId> Put(std::string_view bytes) const;
   // Sends those of `ids` that the server lacks.
   absl::Status Push(std::span<const BlobId> ids, const BlobFolder& folder) const;
 
   // Gives `sink` each chunk in turn. The digest can be checked only after the last, so the bytes
   // must not be trusted unless the result is OK.
-  absl::Status Download(const BlobId& id,
-                        absl::FunctionRef<absl::Status(std::string_view)> sink) const;
+  absl::Status Download(const BlobId& id, ByteSink sink) const;
   // The whole blob, in memory.
   absl::StatusOr<std::string> Get(const BlobId& id) const;
   // Downloads those of `ids` that `folder` lacks.
   absl::Status Pull(std::span<const BlobId> ids, const BlobFolder& folder) const;
 
  private:
-  using Sink = absl::FunctionRef<absl::Status(std::string_view)>;
-
   // Sends the chunks that `source` gives to its argument.
-  absl::Status Stream(const BlobId& id, absl::FunctionRef<absl::Status(Sink)> source) const;
+  absl::Status Stream(const BlobId& id, absl::FunctionRef<absl::Status(ByteSink)> source) const;
 
   std::shared_ptr<grpc::Channel> channel_;
 };

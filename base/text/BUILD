@@ -4,11 +4,13 @@ cc_library(
     name = "text",
     srcs = [
         "markup.cc",
+        "spelling.cc",
         "units.cc",
     ],
     hdrs = [
         "markup.h",
         "quoted.h",
+        "spelling.h",
         "units.h",
     ],
     deps = ["@toolchain//:absl"],

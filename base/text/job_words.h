@@ -11,6 +11,16 @@
 
 namespace tenon {
 
+// A kernel's symbol without the hash that ends it.
+inline std::string KernelName(const std::string& symbol) {
+  return symbol.substr(0, symbol.rfind('_'));
+}
+
+// The GPU's model if there is one, and otherwise the processor's.
+inline const std::string& HardwareOf(const v1::Environment& place) {
+  return place.gpu().empty() ? place.processor() : place.gpu();
+}
+
 // "bench", "queued".
 std::string NameOf(v1::JobKind kind);
 std::string NameOf(v1::JobState state);

@@ -4,6 +4,7 @@
 #define TENON_CLIENT_CLI_JSON_H_
 
 #include <string>
+#include <string_view>
 
 #include "nlohmann/json.hpp"
 #include "tenon/v1/job.pb.h"
@@ -15,6 +16,12 @@ using Json = nlohmann::ordered_json;
 // A file's name need not be UTF-8. JSON has no infinity or NaN, which become null.
 inline std::string Dump(const Json& json) {
   return json.dump(-1, ' ', false, Json::error_handler_t::replace);
+}
+
+// Without the library's own name for the error.
+inline std::string_view ReasonOf(const Json::exception& error) {
+  const std::string_view message = error.what();
+  return message.substr(message.find(' ') + 1);
 }
 
 template <typename Range>

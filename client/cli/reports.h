@@ -1,4 +1,5 @@
-// What each command prints. Scripts rely on the JSON fields: add to them, and rename none.
+// Errors, and what compile, run, plan and diff print. Scripts rely on the JSON fields: add to them,
+// and rename none.
 
 #ifndef TENON_CLIENT_CLI_REPORTS_H_
 #define TENON_CLIENT_CLI_REPORTS_H_

@@ -114,7 +114,7 @@ class FunctionWriter {
       if (!ends_with_result || IsMadeOnDemand(result)) break;
       if (result.Is<graph::If>()) return WriteIf(result, destination);
       if (result.Is<graph::Match>()) return WriteMatch(result, destination);
-      if (result.Is<graph::Call>() && !result.operands[0]->Is<graph::Primitive>() && !destination) {
+      if (result.Is<graph::Call>() && !IsKernelCall(result) && !destination) {
         return values_.WriteTailCall(result);
       }
       if (!result.Is<graph::Let>()) {

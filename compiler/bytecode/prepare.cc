@@ -11,8 +11,7 @@ namespace tenon::bytecode {
 namespace {
 
 using graph::Expr;
-
-constexpr graph::DeviceIndex kHost = 0;
+using graph::kHost;
 
 Register LoadConstant(const graph::Node& node, RoutineWriter& writer, v1::Program& program) {
   auto& load = *writer.Add().mutable_load_constant();

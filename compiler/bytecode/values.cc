@@ -12,13 +12,8 @@ namespace {
 using graph::Builtin;
 using graph::DeviceIndex;
 using graph::Expr;
+using graph::kHost;
 using graph::Node;
-
-constexpr DeviceIndex kHost = 0;
-
-bool IsKernelCall(const Node& node) {
-  return node.Is<graph::Call>() && node.operands[0]->Is<graph::Primitive>();
-}
 
 std::string LabelOfBuiltin(const Node& call) {
   return LabelOf(call, SpecOf(call.As<graph::BuiltinCall>()->builtin).name);

@@ -17,6 +17,7 @@
 #include "compiler/codegen/llvm_arithmetic.h"
 #include "compiler/codegen/llvm_emitter.h"
 #include "compiler/codegen/llvm_passes.h"
+#include "compiler/loop/gpu/primitives.h"
 #include "compiler/loop/simplify.h"
 #include "compiler/loop/walk.h"
 
@@ -31,8 +32,6 @@ using loop::Stmt;
 constexpr char kTriple[] = "nvptx64-nvidia-cuda";
 constexpr unsigned kGlobalSpace = 1;
 constexpr unsigned kSharedSpace = 3;
-// That of every buffer, and of the widest access.
-constexpr int64_t kAlignment = 16;
 
 constexpr llvm::Intrinsic::ID kIndexReaders[] = {
     llvm::Intrinsic::nvvm_read_ptx_sreg_ctaid_x, llvm::Intrinsic::nvvm_read_ptx_sreg_ctaid_y,
@@ -78,7 +77,7 @@ class CudaEmitter : public LlvmEmitter {
         bytes > 0 ? llvm::UndefValue::get(type) : nullptr,
         absl::StrCat(entry_->getName().str(), "_shared", module.global_size()),
         llvm::GlobalValue::NotThreadLocal, kSharedSpace);
-    memory->setAlignment(llvm::Align(kAlignment));
+    memory->setAlignment(llvm::Align(loop::kVectorBytes));
     module.insertGlobalVariable(memory);
     return memory;
   }
@@ -86,7 +85,8 @@ class CudaEmitter : public LlvmEmitter {
   Value* EmitAllocation(const Buffer& buffer) override {
     const int64_t count = std::max<int64_t>(loop::IntValue(loop::Product(buffer->shape)), 1);
     return EmitStackAllocation(
-        llvm::ArrayType::get(MemoryType(builder().getContext(), buffer->dtype), count), kAlignment);
+        llvm::ArrayType::get(MemoryType(builder().getContext(), buffer->dtype), count),
+        loop::kVectorBytes);
   }
 
   void EmitParallelLoop(const Stmt& loop) override {
@@ -133,7 +133,7 @@ class CudaEmitter : public LlvmEmitter {
     const bool is_dense =
         index->kind == loop::ExprKind::kRamp && loop::AsInt(index->operands[1]) == 1;
     int64_t lanes = 1;
-    while (is_dense && 2 * lanes * bytes <= kAlignment &&
+    while (is_dense && 2 * lanes * bytes <= loop::kVectorBytes &&
            loop::IsMultiple(index->operands[0], 2 * lanes))
       lanes *= 2;
     return llvm::Align(lanes * bytes);

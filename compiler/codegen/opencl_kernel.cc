@@ -146,10 +146,7 @@ class EntryWriter {
   }
 
   std::string Element(const Buffer& buffer, const Expr& index, int lane) {
-    const int width = buffer->dtype.lanes;
-    std::string position = ValueOf(index, lane / width);
-    if (width > 1) absl::StrAppend(&position, " * ", width, " + ", lane % width);
-    return StrCat(buffers_.at(buffer.get()), "[", position, "]");
+    return StrCat(buffers_.at(buffer.get()), "[", ValueOf(index, lane), "]");
   }
 
   // A vector is read whole before any of it is written.

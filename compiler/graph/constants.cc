@@ -52,8 +52,8 @@ bool IsPure(const Node& node) {
 std::unordered_set<const Node*> VaryingNodes(const Exprs& post_order) {
   std::unordered_set<const Node*> varying;
   for (const Expr& node : post_order) {
-    const bool may_be_fixed = node->is_constant() || node->Is<OpCall>() || node->Is<Primitive>() ||
-                              (node->Is<Call>() && node->operands[0]->Is<Primitive>());
+    const bool may_be_fixed =
+        node->is_constant() || node->Is<OpCall>() || node->Is<Primitive>() || IsKernelCall(*node);
     if (!may_be_fixed || std::ranges::any_of(node->operands, [&](const Expr& operand) {
           return varying.contains(operand.get());
         })) {

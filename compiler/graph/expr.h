@@ -122,6 +122,7 @@ struct Primitive {
 
 // An index into the list of devices that planner::AssignDevices gives.
 using DeviceIndex = int;
+inline constexpr DeviceIndex kHost = 0;
 // The device of a constant, and of whatever is computed from constants alone: wherever it is used.
 inline constexpr DeviceIndex kAnyDevice = -1;
 
@@ -178,6 +179,9 @@ Expr MakeTuple(Exprs fields, Origin origin = {});
 Expr MakeFunction(Exprs parameters, Expr body, Function function = {}, Origin origin = {});
 // A call of a kernel, with an argument of the same type for each parameter.
 Expr MakeKernelCall(Primitive primitive, const Exprs& arguments);
+inline bool IsKernelCall(const Node& node) {
+  return node.Is<Call>() && node.operands[0]->Is<Primitive>();
+}
 absl::StatusOr<Expr> MakeProjection(Expr tuple, int64_t field, Origin origin = {});
 
 // An untyped call as text and protobuf spell it, with its arity and attributes checked.

@@ -11,10 +11,7 @@ namespace {
 
 // The call's origin and operator. An internal one is named for the operator that it comes from.
 std::string Describe(const Node& call) {
-  std::string_view name = call.op().name;
-  if (call.op().internal) name.remove_prefix(name.find('.') + 1);
-  const std::string origin = call.origin.ToString();
-  return absl::StrCat(origin, origin.empty() ? "" : ": ", name);
+  return call.origin.Before(call.op().internal ? call.op().short_name() : call.op().name);
 }
 
 }  // namespace

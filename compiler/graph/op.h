@@ -80,6 +80,9 @@ struct ComputeQuery {
 struct Op {
   static constexpr int kVariadic = -1;  // One argument or more.
 
+  // "relu", for "nn.relu".
+  std::string_view short_name() const { return name.substr(name.find('.') + 1); }
+
   std::string_view name;
   int arity;
   Fusion fusion;

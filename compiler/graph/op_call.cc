@@ -110,11 +110,10 @@ int64_t IndexLimit(const Expr& op_call) {
 
 te::Tensor ComputeOf(const Expr& op_call, te::Tensors arguments, te::Exprs shape, int64_t check,
                      bool widens) {
-  const std::string_view name = op_call->op().name;
   return op_call->op().compute(
       {.arguments = std::move(arguments),
        .attributes = op_call->attributes(),
-       .name = std::string(name.substr(name.find('.') + 1)),
+       .name = std::string(op_call->op().short_name()),
        .dtype = widens && op_call->dtype().is_half() ? kFloat32 : op_call->dtype(),
        .shape = std::move(shape),
        .check = check});

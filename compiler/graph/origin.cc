@@ -58,6 +58,11 @@ std::string Origin::ToString() const {
   return !name.empty() || position < 0 ? name : absl::StrCat("node ", position);
 }
 
+std::string Origin::Before(std::string_view text) const {
+  const std::string where = ToString();
+  return absl::StrCat(where, where.empty() ? "" : ": ", text);
+}
+
 absl::Status Origin::Blame(const absl::Status& status) const {
   if (status.ok()) return status;
   if (file == nullptr) {

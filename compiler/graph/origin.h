@@ -37,6 +37,8 @@ class SourceFile {
 struct Origin {
   // "FILE:LINE:COLUMN" for text; otherwise the name, or else "node N", or else nothing.
   std::string ToString() const;
+  // "ORIGIN: TEXT", or with no origin the text alone.
+  std::string Before(std::string_view text) const;
 
   // `status` with this origin before its message and, for text, the line and a caret after it.
   absl::Status Blame(const absl::Status& status) const;

@@ -51,8 +51,7 @@ std::string Type::ToString() const {
 }
 
 bool HasOpenExtent(const Type& type) {
-  return std::ranges::count(type.tensor.shape, kOpenExtent) > 0 ||
-         std::ranges::any_of(type.parts, HasOpenExtent);
+  return IsOpen(type.tensor) || std::ranges::any_of(type.parts, HasOpenExtent);
 }
 
 }  // namespace tenon::graph

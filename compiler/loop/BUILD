@@ -11,7 +11,6 @@ cc_library(
     ),
     hdrs = glob(["*.h"]),
     deps = [
-        "//base:spelling",
         "//base:tensor",
         "//base/text",
     ],

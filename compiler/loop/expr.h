@@ -26,6 +26,7 @@ using Buffer = std::shared_ptr<const BufferNode>;
 
 // Indices and extents are 64-bit, so that no tensor is too large for them.
 inline constexpr DType kIndex = kInt64;
+inline constexpr int64_t kMaxLanes = 256;  // Of a vector.
 
 // A shared reference to a node. Integers convert to index constants.
 class Expr {
@@ -194,6 +195,7 @@ inline Expr operator-(const Expr& a, const Expr& b) { return Binary(BinaryOp::kS
 inline Expr operator*(const Expr& a, const Expr& b) { return Binary(BinaryOp::kMul, a, b); }
 inline Expr operator/(const Expr& a, const Expr& b) { return Binary(BinaryOp::kDiv, a, b); }
 inline Expr FloorDiv(const Expr& a, const Expr& b) { return Binary(BinaryOp::kFloorDiv, a, b); }
+inline Expr CeilDiv(const Expr& a, const Expr& b) { return FloorDiv(a + (b - 1), b); }
 inline Expr FloorMod(const Expr& a, const Expr& b) { return Binary(BinaryOp::kFloorMod, a, b); }
 inline Expr Min(const Expr& a, const Expr& b) { return Binary(BinaryOp::kMin, a, b); }
 inline Expr Max(const Expr& a, const Expr& b) { return Binary(BinaryOp::kMax, a, b); }

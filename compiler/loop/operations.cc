@@ -6,8 +6,8 @@
 #include <string>
 
 #include "absl/strings/numbers.h"
-#include "base/spelling.h"
 #include "base/status.h"
+#include "base/text/spelling.h"
 
 namespace tenon::loop {
 namespace {

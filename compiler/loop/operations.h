@@ -15,8 +15,6 @@
 
 namespace tenon::loop {
 
-inline constexpr int64_t kMaxLanes = 256;
-
 // An expression, or else a bare number, which takes the type of what it is combined with.
 struct Operand {
   // NOLINTBEGIN(*-explicit-*)

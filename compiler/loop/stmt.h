@@ -27,6 +27,7 @@ using Annotations = std::map<std::string, Expr>;
 // Of an allocation, for a GPU. How many iterations of the loop around it have a copy each, so that
 // the later ones are filled while the first is used.
 inline constexpr char kPipelineStages[] = "pipeline_stages";
+inline constexpr int64_t kMaxPipelineStages = 8;
 // Likewise. That tensor cores accumulate into it: "mma", or for float32 operands "mma_tf32".
 inline constexpr char kTensorCores[] = "tensor_cores";
 
@@ -43,7 +44,7 @@ enum class StmtKind : uint8_t {
   kBlock,      // (values..., predicate) {init, body}: binds the axes of `head`. See block.h.
   kRealize,    // (condition, start, extent, ...) {body}: allocates this part of `buffer` alone.
   kAttribute,  // (subject, value) {body}: remarks on the subject, under the key `name`.
-  kEvaluate,   // (value) {}: does nothing.
+  kEvaluate,   // (value) {}: a user's does nothing. GPU passes add their own, such as barriers.
 };
 
 // loop.proto numbers them alike.
@@ -98,6 +99,15 @@ Stmt Define(const std::vector<Definition>& definitions, Stmt body);
 
 // `original` over other operands and children.
 Stmt WithParts(const Stmt& original, Exprs operands, Stmts children);
+
+// The same loop, of a kind other than kBound.
+inline Stmt WithKind(const Stmt& loop, LoopKind kind) {
+  return For(loop->variable, loop->operands[0], kind, loop->children[0]);
+}
+
+inline bool IsLoop(const Stmt& statement, LoopKind kind) {
+  return statement->kind == StmtKind::kFor && statement->loop_kind == kind;
+}
 
 bool IsEmpty(const Stmt& statement);
 

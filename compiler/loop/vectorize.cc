@@ -90,9 +90,7 @@ Stmt VectorizeLoop(const Stmt& loop) {
 
 Stmt Vectorize(const Stmt& body) {
   return RewriteStmts(body, [](const Stmt& statement) {
-    const bool marked =
-        statement->kind == StmtKind::kFor && statement->loop_kind == LoopKind::kVectorized;
-    return marked ? VectorizeLoop(statement) : statement;
+    return IsLoop(statement, LoopKind::kVectorized) ? VectorizeLoop(statement) : statement;
   });
 }
 

@@ -343,8 +343,7 @@ absl::Status VerifyThreadBinding(const Function& function, std::string_view devi
                           "\n  hint: bind a loop of each to a thread axis, such as blockIdx.x"));
 }
 
-absl::Status VerifyMemory(const Function& function, std::string_view device_kind) {
-  TENON_RETURN_IF_ERROR(VerifyThreadBinding(function, device_kind));
+absl::Status VerifyMemory(const Function& function) {
   TENON_RETURN_IF_ERROR(VerifyBounds(function).status());
   return VerifyIndependence(function);
 }

@@ -23,8 +23,8 @@ absl::Status VerifyIndependence(const Function& function);
 // host. `device_kind` is a VirtualDevice's.
 absl::Status VerifyThreadBinding(const Function& function, std::string_view device_kind);
 
-// All three.
-absl::Status VerifyMemory(const Function& function, std::string_view device_kind);
+// The first two, which hold on any device.
+absl::Status VerifyMemory(const Function& function);
 
 }  // namespace tenon::loop
 

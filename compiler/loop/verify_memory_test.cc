@@ -74,8 +74,7 @@ TEST_F(VerifyMemoryTest, LeavesToRunTimeWhatDependsOnSizes) {
 }
 
 TEST_F(VerifyMemoryTest, ClaimsNothingAboutData) {
-  EXPECT_THAT(VerifyMemory(Map([&](const Expr& i) { return Load(x_, {Load(x_, {i})}); }), "cpu"),
-              IsOk());
+  EXPECT_THAT(VerifyMemory(Map([&](const Expr& i) { return Load(x_, {Load(x_, {i})}); })), IsOk());
   EXPECT_THAT(VerifyIndependence(Scatter(
                   LoopKind::kParallel, [&](const Expr& i) { return Load(x_, {i}); }, 1)),
               IsOk());

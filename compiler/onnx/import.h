@@ -17,8 +17,9 @@ struct Files {
   std::map<std::string, BlobId> external;  // By the location that the model gives.
 };
 
-// Each weight becomes a blob of its own. Shapes are bound from `given`, and the arithmetic on them
-// is folded node by node, so every type in the result is static.
+// Constants become literals or weights, as ImportConstant decides. Shapes are bound from `given`,
+// and the arithmetic on them is folded node by node, so an extent is open only where data decides
+// it.
 absl::StatusOr<graph::Imported> Import(const Files& files, const graph::GivenInputs& given,
                                        const BlobFolder& blobs);
 

@@ -71,6 +71,8 @@ absl::Status Node::CheckAllRead() const {
   return absl::OkStatus();
 }
 
+namespace {
+
 const Converters& AllConverters() {
   static const absl::NoDestructor<Converters> kAll([] {
     Converters all;
@@ -86,6 +88,8 @@ const Converters& AllConverters() {
   }());
   return *kAll;
 }
+
+}  // namespace
 
 const Converter* FindConverter(std::string_view op_type) {
   const auto found = std::ranges::lower_bound(AllConverters(), op_type, {}, &Converter::op_type);

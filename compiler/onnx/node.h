@@ -121,7 +121,6 @@ Built AsMatrix(const Node& node, int64_t axis);
 
 // Null if there is none.
 const Converter* FindConverter(std::string_view op_type);
-const Converters& AllConverters();
 
 Converters ArithmeticConverters();
 Converters AttentionConverters();

@@ -76,8 +76,8 @@ absl::StatusOr<SymbolicType> InferPanels(const TypeQuery& query) {
   const SymbolicType& matrix = query.arguments[0];
   const int64_t width = query.attributes.Int("width");
   Exprs shape = DropLast(matrix.shape, 2);
-  shape.insert(shape.end(), {FloorDiv(matrix.shape.back() + (width - 1), width),
-                             matrix.shape[matrix.rank() - 2], width});
+  shape.insert(shape.end(),
+               {CeilDiv(matrix.shape.back(), width), matrix.shape[matrix.rank() - 2], width});
   return SymbolicType{matrix.dtype, shape};
 }
 

@@ -48,7 +48,7 @@ struct Sweep {
   // How many taps of a window fall in [low, high).
   Expr TapsWithin(const Expr& output, const Expr& low, const Expr& high) const {
     const auto taps_below = [&](const Expr& limit) {
-      return Max(Min(FloorDiv(limit - Position(output, 0) + (dilation - 1), dilation), size), 0);
+      return Max(Min(CeilDiv(limit - Position(output, 0), dilation), size), 0);
     };
     return taps_below(high) - taps_below(low);
   }

@@ -126,8 +126,7 @@ WinogradOperands::WinogradOperands(const te::Tensors& arguments,
       padding(attributes.List("padding")),
       tiles({data->shape[0]}) {
   for (const int axis : {0, 1}) {
-    tiles.push_back(
-        FloorDiv(Outputs(data->shape, padding, axis) + (transforms.side - 1), transforms.side));
+    tiles.push_back(CeilDiv(Outputs(data->shape, padding, axis), transforms.side));
   }
 }
 

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "compiler/graph/constants.h"
+
 namespace tenon::planner {
 namespace {
 
@@ -42,13 +44,16 @@ bool IsAnnotation(const graph::Node& node) {
   return node.Calls(Builtin::kOnDevice) || node.Calls(Builtin::kDeviceCopy);
 }
 
+bool FollowsOperands(const graph::Node& node) {
+  return IsPure(node) && !node.Is<graph::Variable>();
+}
+
 std::unordered_set<const graph::Node*> ConstantNodes(const graph::Exprs& post_order) {
   std::unordered_set<const graph::Node*> constants;
   const auto is_constant = [&](const Expr& operand) { return constants.contains(operand.get()); };
   for (const Expr& node : post_order) {
-    const bool is_pure = node->is_constant() || node->Is<graph::OpCall>() ||
-                         node->Is<graph::Tuple>() || node->Is<graph::Projection>();
-    if (is_pure && std::ranges::all_of(node->operands, is_constant)) constants.insert(node.get());
+    if (FollowsOperands(*node) && std::ranges::all_of(node->operands, is_constant))
+      constants.insert(node.get());
   }
   return constants;
 }

@@ -34,6 +34,9 @@ graph::Expr DeviceCopy(const graph::Expr& value, const VirtualDevice& from, cons
 
 bool IsAnnotation(const graph::Node& node);
 
+// Whether the node is a constant if all its operands are.
+bool FollowsOperands(const graph::Node& node);
+
 // The nodes that are computed from constants alone. They have no device of their own: they are
 // computed at load, and live wherever they are used.
 std::unordered_set<const graph::Node*> ConstantNodes(const graph::Exprs& post_order);

@@ -107,9 +107,7 @@ class Assigner {
         }
       }
     }
-    const bool follows_operands = node->is_constant() || node->Is<graph::OpCall>() ||
-                                  node->Is<graph::Tuple>() || node->Is<graph::Projection>();
-    if (follows_operands && DeviceOf(operands) == kAnyDevice) {
+    if (FollowsOperands(*node) && DeviceOf(operands) == kAnyDevice) {
       return WithOperands(node, std::move(operands));
     }
     return MakeNode(node->payload, std::move(operands), node->type, node->origin, device);

@@ -3,11 +3,13 @@
 // A domain is a device or, for a function, a domain for each parameter and one for its result. The
 // devices within domains are leaves. The steps are:
 //
-//   1. Normalise    Restates some annotations (normalize.h).
-//   2. Unify        The program ties leaves together and pins some to devices (constraints.h), and
+//   1. Pin          Annotates the operators that --pin names (name_pins.h).
+//   2. Normalise    Restates some annotations (normalize.h).
+//   3. Settle       With --place auto, adds the copies that end conflicts (settle.h).
+//   4. Unify        The program ties leaves together and pins some to devices (constraints.h), and
 //                   each set of tied leaves must agree with its pins (solution.h).
-//   3. Default      What is still open takes the device around it (placement.h).
-//   4. Write back   Functions state their devices, and copies become explicit (write_back.h).
+//   5. Default      What is still open takes the device around it (placement.h).
+//   6. Write back   Functions state their devices, and copies become explicit (write_back.h).
 //
 // With cuda:0 as the default device, in
 //
@@ -34,11 +36,11 @@ struct PlanOptions {
   std::vector<NamePin> pins;
 };
 
-// The first three steps, on a typed module. A conflict is an input error with both of its reasons.
+// All but the last step, on a typed module. A conflict is an input error with both of its reasons.
 absl::StatusOr<Placement> Place(const graph::Module& module, const CompilationConfig& config,
                                 const PlanOptions& options = {});
 
-// All four. Planning the result again changes nothing.
+// All the steps. Planning the result again changes nothing.
 absl::StatusOr<graph::Module> PlanDevices(const graph::Module& module,
                                           const CompilationConfig& config,
                                           const PlanOptions& options = {});

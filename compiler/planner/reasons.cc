@@ -53,11 +53,6 @@ std::string RuleOf(const Node& node) {
   return absl::StrCat(text, " has its operands and its result on one device");
 }
 
-std::string Located(const Node& node, std::string_view text) {
-  const std::string where = node.origin.ToString();
-  return absl::StrCat(where, where.empty() ? "" : ": ", text);
-}
-
 // One side of a conflict. `chain` goes from the value to the pin.
 std::string SideText(const Pin& pin, std::span<const Tie* const> chain) {
   std::vector<const Node*> steps;
@@ -67,14 +62,14 @@ std::string SideText(const Pin& pin, std::span<const Tie* const> chain) {
     }
   }
   std::string text = absl::StrCat(
-      "\n  ", Located(*pin.node, absl::StrCat("on ", pin.device, ", because ", Because(pin))));
+      "\n  ", pin.node->origin.Before(absl::StrCat("on ", pin.device, ", because ", Because(pin))));
   for (size_t shown = 0; shown < steps.size(); ++shown) {
     if (shown == kStepsShown && steps.size() > 2 * kStepsShown + 1) {
       absl::StrAppend(&text, "\n    and so on, through ", steps.size() - 2 * kStepsShown, " more");
       shown = steps.size() - kStepsShown;
     }
     const Node& step = *steps[steps.size() - 1 - shown];
-    absl::StrAppend(&text, "\n    ", Located(step, "and " + RuleOf(step)));
+    absl::StrAppend(&text, "\n    ", step.origin.Before("and " + RuleOf(step)));
   }
   return text;
 }

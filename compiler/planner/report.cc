@@ -57,9 +57,7 @@ class Narrator {
                 PinsOfKinds(placement.solution)) {}
 
   std::string Sentence(const Node& node) const {
-    const std::string where = node.origin.ToString();
-    return absl::StrCat(where, where.empty() ? "" : ": ",
-                        placement_.Copies(node) ? CopyText(node) : PlaceText(node));
+    return node.origin.Before(placement_.Copies(node) ? CopyText(node) : PlaceText(node));
   }
 
  private:

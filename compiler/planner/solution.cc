@@ -9,14 +9,13 @@ int DisjointSets::Find(int member) const {
   return member;
 }
 
-int DisjointSets::Join(int a, int b) {
+void DisjointSets::Join(int a, int b) {
   a = Find(a);
   b = Find(b);
-  if (a == b) return a;
+  if (a == b) return;
   // The smaller goes under the larger, which keeps every path short.
   if (parents_[a] > parents_[b]) std::swap(a, b);
   parents_[a] += std::exchange(parents_[b], a);
-  return a;
 }
 
 Solution::Solution(size_t domain_count)

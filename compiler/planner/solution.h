@@ -18,8 +18,7 @@ class DisjointSets {
   explicit DisjointSets(size_t size) : parents_(size, -1) {}
 
   int Find(int member) const;
-  // Returns the root of the joined set.
-  int Join(int a, int b);
+  void Join(int a, int b);
 
  private:
   std::vector<int> parents_;  // For a root, minus the size of its set.

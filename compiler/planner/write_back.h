@@ -11,8 +11,7 @@ namespace tenon::planner {
 //   - Every function states the devices of its parameters and its result.
 //   - A device_copy stands wherever an annotation's body and context differ.
 //   - on_device(..., constrain_result=True) wraps each let's value, each copy's operand, and
-//   whatever
-//     else is not on its user's device; but never a variable, a global or a function.
+//     whatever else is not on its user's device; but never a variable, a global or a function.
 //   - Loop functions have their scopes.
 absl::StatusOr<graph::Module> WriteBack(const Placement& placement);
 

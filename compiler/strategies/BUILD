@@ -25,7 +25,6 @@ cc_library(
     hdrs = [
         "cpu/blocking.h",
         "cpu/contraction.h",
-        "cpu/region.h",
         "cpu/schedules.h",
         "kernel.h",
         "knobs.h",

@@ -143,8 +143,8 @@ absl::StatusOr<loop::Stmt> BuildForCpu(const Kernel& kernel, const CpuModel& cpu
   if (!earlier.empty())
     return BuildChain(earlier, {output, product, window.has_value()}, cpu, knobs);
   if (product && winograd) return BuildWinograd(*winograd, *product, output, cpu, knobs);
-  if (product) return BuildContraction(*product, output, Region::Whole(output), cpu, knobs);
-  return window ? BuildChannelWindow(output, Region::Whole(output), cpu, knobs) : nullptr;
+  if (product) return BuildContraction(*product, output, te::Region::Whole(output), cpu, knobs);
+  return window ? BuildChannelWindow(output, te::Region::Whole(output), cpu, knobs) : nullptr;
 }
 
 }  // namespace

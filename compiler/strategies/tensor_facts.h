@@ -24,6 +24,11 @@ inline int64_t Estimate(const loop::Expr& count) {
   return loop::AsInt(count).value_or(kTypicalCount);
 }
 
+// Its formula, in terms of the kernel's parameters alone.
+inline loop::Expr OverPlaceholders(const te::Tensor& tensor) {
+  return te::InlineIf(tensor.body(), [](const te::Tensor& read) { return !read.is_placeholder(); });
+}
+
 inline loop::Exprs ReducedExtents(const te::Tensor& tensor) {
   const auto& reduction = tensor.reduction();
   return reduction ? reduction->extents : loop::Exprs();

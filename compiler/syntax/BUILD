@@ -26,7 +26,7 @@ cc_library(
     visibility = ["//visibility:private"],
     deps = [
         ":scalar_text",
-        "//base:spelling",
+        "//base/text",
         "//compiler/graph",
         "//compiler/ops",
     ],
@@ -47,7 +47,7 @@ cc_library(
     deps = [
         ":rules",
         ":scalar_text",
-        "//base:spelling",
+        "//base/text",
         "//compiler/graph",
         "@toolchain//:protobuf",
     ],

@@ -97,9 +97,7 @@ absl::StatusOr<Attribute> DecodeAttribute(const v1::Attribute& proto) {
 }
 
 absl::StatusOr<Type> DecodeTensorType(const v1::TensorType& proto) {
-  TENON_ASSIGN_OR_RETURN(const DType dtype, ParseDType(proto.dtype()));
-  TensorType type{dtype, {proto.shape().begin(), proto.shape().end()}};
-  TENON_RETURN_IF_ERROR(ValidateOpen(type));
+  TENON_ASSIGN_OR_RETURN(TensorType type, DecodeOpenType(proto));
   return Type::Of(std::move(type));
 }
 

@@ -23,8 +23,9 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/ascii.h"
-#include "base/spelling.h"
+#include "base/text/spelling.h"
 #include "compiler/syntax/rules.h"
+#include "compiler/syntax/scalar_text.h"
 #include "compiler/syntax/tokens.h"
 #include "compiler/syntax/type_parser.h"
 #include "compiler/syntax/value_parser.h"
@@ -34,8 +35,6 @@ namespace tenon::graph {
 namespace {
 
 using Kind = Token::Kind;
-
-constexpr std::string_view kVersion = "0.0.5";
 
 // The innermost scope that is allowed has a statement, which may be a call on a tuple of atoms.
 constexpr int kMaxExpressionDepth = kMaxNesting + 4;
@@ -144,8 +143,8 @@ class Parser {
     const Token place = tokens_.current();
     TENON_ASSIGN_OR_RETURN(const std::string version,
                            tokens_.ExpectText(Kind::kString, "a string"));
-    if (version != kVersion) {
-      return tokens_.Blame(place, Unsupported("this Tenon reads version ", kVersion,
+    if (version != kTextVersion) {
+      return tokens_.Blame(place, Unsupported("this Tenon reads version ", kTextVersion,
                                               " of graph text, and no other"));
     }
     return tokens_.Expect("]");

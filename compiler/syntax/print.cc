@@ -7,7 +7,6 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/log/check.h"
-#include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_join.h"
 #include "base/status.h"
@@ -23,10 +22,7 @@ namespace {
 using Texts = std::vector<std::string>;
 
 std::string Identifier(std::string_view name) {
-  const bool plain =
-      !name.empty() && !absl::ascii_isdigit(name[0]) &&
-      std::ranges::all_of(name, [](char c) { return absl::ascii_isalnum(c) || c == '_'; });
-  return plain ? std::string(name) : Quoted(name);
+  return IsPlainName(name) ? std::string(name) : Quoted(name);
 }
 
 std::string Parenthesized(const Texts& items) {
@@ -102,7 +98,7 @@ bool IsAtom(const Node& node) {
 bool HasEvidentType(const Expr& value) {
   const auto is_evident = [](const Expr& node) {
     return node->is_constant() || node->Is<Variable>() || node->Is<OpCall>() ||
-           node->Is<Function>() || (node->Is<Call>() && node->operands[0]->Is<Primitive>());
+           node->Is<Function>() || IsKernelCall(*node);
   };
   const bool forwards = value->Is<Tuple>() || value->Is<Projection>() ||
                         value->Calls(Builtin::kOnDevice) || value->Calls(Builtin::kDeviceCopy);
@@ -437,7 +433,9 @@ class FunctionPrinter {
 };
 
 absl::StatusOr<std::string> ModuleText(const Module& module, ConstantTable& constants) {
-  Page page{.constants = constants, .has_comments = true, .text = "#[version = \"0.0.5\"]\n"};
+  Page page{.constants = constants,
+            .has_comments = true,
+            .text = absl::StrCat("#[version = \"", kTextVersion, "\"]\n")};
   for (const auto& [name, type] : module.types) page.text += DataTypeText(name, type);
   for (const auto& [name, function] : module.loop_functions) {
     absl::StrAppend(&page.text, "// @", Identifier(name), " is a loop function: ", function.type(),

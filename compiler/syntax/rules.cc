@@ -4,9 +4,8 @@
 #include <set>
 #include <utility>
 
-#include "absl/strings/ascii.h"
-#include "base/spelling.h"
 #include "base/status.h"
+#include "base/text/spelling.h"
 #include "compiler/graph/op_call.h"
 #include "compiler/ops/registry.h"
 #include "compiler/syntax/scalar_text.h"
@@ -18,8 +17,7 @@ constexpr std::string_view kKeywords[] = {"_",   "def",   "else", "extern", "fn"
                                           "let", "match", "meta", "ref",    "type"};
 
 absl::Status CheckIdentifier(std::string_view name) {
-  if (name.empty() || absl::ascii_isdigit(name[0]) ||
-      !std::ranges::all_of(name, [](char c) { return absl::ascii_isalnum(c) || c == '_'; })) {
+  if (!IsPlainName(name)) {
     return InputError("\"", name, "\" must be letters, digits and \"_\", with no digit first");
   }
   if (std::ranges::count(kKeywords, name) > 0 || IsScalarWord(name)) {

@@ -6,6 +6,7 @@
 #include <optional>
 #include <utility>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
 #include "base/status.h"
 
@@ -83,6 +84,11 @@ absl::StatusOr<Tensor> Parse(std::string_view text, std::optional<DType> real_dt
 }
 
 }  // namespace
+
+bool IsPlainName(std::string_view name) {
+  return !name.empty() && !absl::ascii_isdigit(name[0]) &&
+         std::ranges::all_of(name, [](char c) { return absl::ascii_isalnum(c) || c == '_'; });
+}
 
 std::string ScalarText(const Tensor& scalar) {
   const DType dtype = scalar.dtype();

@@ -1,4 +1,5 @@
-// Scalars as graph text spells them: 1, -1i64, 255u8, 1.5f, 1e-3f64, 2bf16, -inff, nanf16, True.
+// The words that graph text's reader and writer must agree on. Its scalars are such as 1, -1i64,
+// 255u8, 1.5f, 1e-3f64, 2bf16, -inff, nanf16 and True.
 
 #ifndef TENON_COMPILER_SYNTAX_SCALAR_TEXT_H_
 #define TENON_COMPILER_SYNTAX_SCALAR_TEXT_H_
@@ -10,6 +11,11 @@
 #include "base/tensor.h"
 
 namespace tenon::graph {
+
+inline constexpr std::string_view kTextVersion = "0.0.5";
+
+// Whether it is letters, digits and "_", with no digit first.
+bool IsPlainName(std::string_view name);
 
 // The shortest text that reads back as `scalar`, if it HasExactText.
 std::string ScalarText(const Tensor& scalar);

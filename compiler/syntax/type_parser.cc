@@ -1,6 +1,6 @@
 #include "compiler/syntax/type_parser.h"
 
-#include "base/spelling.h"
+#include "base/text/spelling.h"
 #include "compiler/syntax/rules.h"
 
 namespace tenon::graph {

@@ -8,7 +8,6 @@
 #include <utility>
 
 #include "base/status.h"
-#include "compiler/loop/operations.h"
 #include "compiler/loop/walk.h"
 #include "compiler/tensor/loop_nest.h"
 

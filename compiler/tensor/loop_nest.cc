@@ -10,8 +10,6 @@ namespace {
 using Split = Stage::SplitRelation;
 using Fuse = Stage::FuseRelation;
 
-Expr CeilDiv(const Expr& a, const Expr& b) { return FloorDiv(a + (b - 1), b); }
-
 // The length of a split's full chunks.
 Expr FactorOf(const Split& split, const Expr& whole) {
   return split.counts_parts ? Max(CeilDiv(whole, split.count), 1) : split.count;

@@ -14,7 +14,6 @@ using loop::LoopKind;
 constexpr int64_t kMaxSplitCount = int64_t{1} << 40;
 // Lowering recurses on them.
 constexpr size_t kMaxLoops = 64;
-constexpr int64_t kMaxPipelineStages = 8;
 constexpr int64_t kMaxAlignment = 4096;
 
 }  // namespace
@@ -43,13 +42,6 @@ Stage::SplitAxes Stage::Divide(Axis axis, int64_t count, bool counts_parts) {
   *place = inner;
   loops_.insert(place, outer);
   return {outer, inner};
-}
-
-std::array<Axis, 4> Stage::Tile(Axis x, Axis y, int64_t x_factor, int64_t y_factor) {
-  const SplitAxes xs = Split(x, x_factor);
-  const SplitAxes ys = Split(y, y_factor);
-  Reorder({xs.outer, ys.outer, xs.inner, ys.inner});
-  return {xs.outer, ys.outer, xs.inner, ys.inner};
 }
 
 Axis Stage::Fuse(const std::vector<Axis>& axes) {
@@ -110,7 +102,8 @@ void Stage::Tensorize(Axis axis, const std::string& intrinsic) {
 }
 
 void Stage::DoubleBuffer(int64_t stages) {
-  if (Require(stages >= 2 && stages <= kMaxPipelineStages, "a pipeline has from 2 to 8 stages")) {
+  if (Require(stages >= 2 && stages <= loop::kMaxPipelineStages,
+              "a pipeline has from 2 to 8 stages")) {
     annotations_[loop::kPipelineStages] = stages;
   }
 }

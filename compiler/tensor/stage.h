@@ -3,7 +3,6 @@
 #ifndef TENON_COMPILER_TENSOR_STAGE_H_
 #define TENON_COMPILER_TENSOR_STAGE_H_
 
-#include <array>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -85,9 +84,6 @@ class Stage {
   // Neither count need divide the extent.
   SplitAxes Split(Axis axis, int64_t factor) { return Divide(axis, factor, false); }
   SplitAxes SplitInto(Axis axis, int64_t parts) { return Divide(axis, parts, true); }
-  // Splits both, and gives the loops in their new order: x's outer, y's outer, x's inner, y's
-  // inner.
-  std::array<Axis, 4> Tile(Axis x, Axis y, int64_t x_factor, int64_t y_factor);
   // Merges loops that are directly nested, outermost first.
   Axis Fuse(const std::vector<Axis>& axes);
   // Rearranges these loops among the places that they now hold.
@@ -105,7 +101,7 @@ class Stage {
   void Tensorize(Axis axis, const std::string& intrinsic);
   // On a GPU, fills the stage's buffer for later iterations of the loop that it is computed at
   // while this one's is in use.
-  void DoubleBuffer(int64_t stages = 2);
+  void DoubleBuffer(int64_t stages);
   // Pads the buffer of a stage that is computed at a loop, so that the stride of one of its
   // formula's axes is `offset` more than a multiple of `factor`.
   void StorageAlign(Axis axis, int64_t factor, int64_t offset);

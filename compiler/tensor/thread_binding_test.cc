@@ -32,8 +32,11 @@ class ThreadBindingTest : public testing::TestWithParam<std::string> {
   }
 
   absl::Status Verified(const Schedule& schedule, const Tensors& parameters) const {
-    return VerifyMemory(Normalize(Lower(schedule, parameters, "f", a_->shape).value()),
-                        Target::Parse(GetParam()).value().device_kind());
+    const loop::Function function = Normalize(Lower(schedule, parameters, "f", a_->shape).value());
+    absl::Status status =
+        VerifyThreadBinding(function, Target::Parse(GetParam()).value().device_kind());
+    status.Update(VerifyMemory(function));
+    return status;
   }
 
   const Tensor a_ = Placeholder("A", kFloat32, {loop::Variable("n")});

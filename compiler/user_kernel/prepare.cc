@@ -26,10 +26,6 @@ constexpr double kMaxWeight = 1 << 17;
 constexpr double kWeightOfCall = 16;         // Some become a polynomial.
 constexpr double kWeightOfAllocation = 256;  // Few enough of them fit on a thread's stack.
 
-bool IsLoop(const Stmt& statement, LoopKind kind) {
-  return statement->kind == StmtKind::kFor && statement->loop_kind == kind;
-}
-
 double WeightOf(const Stmt& statement) {
   double own = statement->kind == StmtKind::kAllocate ? kWeightOfAllocation : 1;
   for (const Expr& operand : statement->operands) {
@@ -50,8 +46,7 @@ double WeightOf(const Stmt& statement) {
 Stmt Serial(const Stmt& body) {
   return RewriteStmts(body, [](const Stmt& statement) {
     if (statement->kind != StmtKind::kFor) return statement;
-    return For(statement->variable, statement->operands[0], LoopKind::kSerial,
-               statement->children[0]);
+    return WithKind(statement, LoopKind::kSerial);
   });
 }
 
@@ -190,7 +185,7 @@ absl::StatusOr<Prepared> Prepare(const graph::LoopFunction& kernel, Form form) {
 
   // The plain loops come first: their indices are the ones that the user wrote.
   TENON_ASSIGN_OR_RETURN(const std::vector<loop::Requirement> requirements, VerifyBounds(plain));
-  TENON_RETURN_IF_ERROR(VerifyMemory(scheduled, "cpu"));
+  TENON_RETURN_IF_ERROR(VerifyMemory(scheduled));
 
   const auto input_count = static_cast<size_t>(kernel.input_count);
   Prepared prepared{.function = form == Form::kScheduled ? scheduled : plain,

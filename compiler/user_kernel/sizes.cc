@@ -109,7 +109,7 @@ absl::StatusOr<Sizes> BindSizes(const loop::Function& signature, const graph::Gi
   std::vector<loop::Buffer> known;
   std::vector<Shape> actual;
   for (size_t i = 0; i < bound.size(); ++i) {
-    if (std::ranges::count(bound[i].type.shape, kOpenExtent) > 0) continue;
+    if (IsOpen(bound[i].type)) continue;
     Exprs shape = signature.parameters[i]->shape;
     for (Expr& extent : shape) extent = Substitute(extent, variables, values);
     known.push_back(MakeBuffer(names[i], bound[i].type.dtype, shape));

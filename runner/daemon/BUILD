@@ -19,6 +19,7 @@ cc_library(
         "//base:storekeeping",
         "//base:tensor_proto",
         "//base/formats:manifest",
+        "//base/home",
         "//base/process",
         "//base/process:device_lock",
         "//base/process:host_survey",

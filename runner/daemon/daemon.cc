@@ -7,6 +7,7 @@
 #include "absl/algorithm/container.h"
 #include "absl/log/log.h"
 #include "absl/strings/str_join.h"
+#include "base/home/home.h"
 #include "base/pause.h"
 #include "base/process/host_survey.h"
 #include "base/rpc/channel.h"
@@ -91,7 +92,8 @@ absl::Status RunDaemon(const DaemonOptions& options, const Ending& ending) {
             << (hello.isolation().empty() ? "nothing" : absl::StrJoin(hello.isolation(), ", "));
   TENON_ASSIGN_OR_RETURN(const std::shared_ptr<grpc::Channel> channel,
                          Dial(options.server, options.credentials));
-  TENON_ASSIGN_OR_RETURN(const BlobFolder folder, BlobFolder::Open(options.data_folder + "/blobs"));
+  TENON_ASSIGN_OR_RETURN(const BlobFolder folder,
+                         BlobFolder::Open(options.data_folder + kBlobsFolder));
   SoundBlobs blobs(folder);
   const std::jthread sweeper([&](const std::stop_token& stop) {
     while (Pause(absl::ToChronoMilliseconds(options.store_limit.interval()), stop))

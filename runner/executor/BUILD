@@ -24,11 +24,11 @@ cc_library(
         "verdict.h",
     ],
     deps = [
-        "//base:spelling",
         "//base:tensor_proto",
         "//base/formats:manifest",
         "//base/process",
         "//base/rpc:error_proto",
+        "//base/text",
         "//proto:runner_service",
         "//runner/bench",
         "//runner/devices:discovery",

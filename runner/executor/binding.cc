@@ -5,8 +5,8 @@
 #include <utility>
 
 #include "absl/strings/str_join.h"
-#include "base/spelling.h"
 #include "base/status.h"
+#include "base/text/spelling.h"
 #include "runner/executor/generate.h"
 #include "runner/vm/open_type.h"
 

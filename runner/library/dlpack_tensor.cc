@@ -11,7 +11,6 @@ namespace tenon::runner {
 namespace {
 
 constexpr std::align_val_t kAlignment{256};
-constexpr int32_t kMostAxes = 32;
 
 constexpr struct {
   DLDataTypeCode code;
@@ -80,7 +79,7 @@ absl::StatusOr<Tensor> FromDlpack(const DLTensor& tensor) {
                       static_cast<int>(tensor.device.device_type),
                       "; copy it to the host's memory");
   }
-  if (tensor.ndim < 0 || tensor.ndim > kMostAxes || (tensor.ndim > 0 && tensor.shape == nullptr))
+  if (tensor.ndim < 0 || tensor.ndim > kMaxRank || (tensor.ndim > 0 && tensor.shape == nullptr))
     return InputError("it has ", tensor.ndim, " axes",
                       tensor.shape == nullptr ? ", and no shape" : "");
   TENON_ASSIGN_OR_RETURN(const DType dtype, FromDlpack(tensor.dtype));

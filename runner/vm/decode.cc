@@ -230,13 +230,6 @@ absl::StatusOr<Executable> DecodeCurrentFormat(const v1::Manifest& manifest,
 
 }  // namespace
 
-absl::StatusOr<TensorType> DecodeOpenType(const v1::TensorType& proto) {
-  v1::TensorType least = proto;
-  std::ranges::replace(*least.mutable_shape(), kOpenExtent, 0);
-  TENON_ASSIGN_OR_RETURN(const TensorType type, FromProto(least));
-  return TensorType{type.dtype, ToVector(proto.shape())};
-}
-
 absl::StatusOr<Executable> Decode(const v1::Manifest& manifest, const BlobSource& blobs) {
   TENON_RETURN_IF_ERROR(CheckVersion("format", manifest.format_version(), kManifestVersion));
   TENON_RETURN_IF_ERROR(

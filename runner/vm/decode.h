@@ -7,13 +7,9 @@
 
 namespace tenon::v1 {
 class Manifest;
-class TensorType;
 }  // namespace tenon::v1
 
 namespace tenon::runner {
-
-// Like FromProto, for a type that may have open extents.
-absl::StatusOr<TensorType> DecodeOpenType(const v1::TensorType& proto);
 
 // The manifest as plain structs that pass Verify. It trusts nothing: a malformed manifest is an
 // input error, and one of a newer version is unsupported. Of `blobs` it reads only bound values.

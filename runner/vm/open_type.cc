@@ -9,8 +9,6 @@
 
 namespace tenon::runner {
 
-bool IsOpen(const TensorType& type) { return absl::c_contains(type.shape, kOpenExtent); }
-
 bool Admits(const TensorType& open, const TensorType& type) {
   return open.dtype == type.dtype &&
          std::ranges::equal(open.shape, type.shape, [](int64_t wanted, int64_t extent) {

@@ -10,8 +10,6 @@
 
 namespace tenon::runner {
 
-bool IsOpen(const TensorType& type);
-
 // Whether `type` has the dtype and the rank of `open`, and each of its extents that is not open.
 bool Admits(const TensorType& open, const TensorType& type);
 

@@ -55,7 +55,8 @@ absl::StatusOr<bool> BlobStore::IsInBucket(const BlobId& id) {
   return true;
 }
 
-absl::Status BlobStore::Receive(const BlobId& id, absl::FunctionRef<absl::Status(Sink)> source) {
+absl::Status BlobStore::Receive(const BlobId& id,
+                                absl::FunctionRef<absl::Status(ByteSink)> source) {
   if (id.size > options_.max_blob_bytes) {
     return InputError("a blob of ", id.size, " bytes is over the server's limit of ",
                       options_.max_blob_bytes, " (--max-blob-size)");
@@ -64,7 +65,7 @@ absl::Status BlobStore::Receive(const BlobId& id, absl::FunctionRef<absl::Status
   return Has(id).status();
 }
 
-absl::Status BlobStore::Store(const BlobId& id, absl::FunctionRef<absl::Status(Sink)> source) {
+absl::Status BlobStore::Store(const BlobId& id, absl::FunctionRef<absl::Status(ByteSink)> source) {
   TENON_RETURN_IF_ERROR(MakeRoom(id.size));
   TENON_ASSIGN_OR_RETURN(const auto file, PendingFile::Create(folder().path()));
   Hasher hasher;
@@ -107,7 +108,7 @@ absl::StatusOr<bool> BlobStore::Fetch(const BlobId& id) {
   if (bucket_ == nullptr || !IsDigest(id.digest)) return false;
   TENON_ASSIGN_OR_RETURN(const bool is_shared, IsInBucket(id));
   if (!is_shared) return false;
-  absl::Status status = Store(id, [&](Sink sink) { return bucket_->Get(id.digest, sink); });
+  absl::Status status = Store(id, [&](ByteSink sink) { return bucket_->Get(id.digest, sink); });
   if (status.ok()) return true;
   if (!absl::IsDataLoss(status) && !absl::IsNotFound(status)) return status;
   // It must be seen to be missing, or nobody would send it again.
@@ -117,7 +118,7 @@ absl::StatusOr<bool> BlobStore::Fetch(const BlobId& id) {
   return false;
 }
 
-absl::Status BlobStore::Send(const BlobId& id, Sink sink) {
+absl::Status BlobStore::Send(const BlobId& id, ByteSink sink) {
   TENON_ASSIGN_OR_RETURN(const bool is_here, Fetch(id));
   if (!is_here)
     return absl::NotFoundError(

@@ -11,6 +11,7 @@
 #include "absl/container/flat_hash_set.h"
 #include "absl/status/statusor.h"
 #include "base/eviction.h"
+#include "base/file.h"
 #include "base/sound_blobs.h"
 #include "server/blobs/bucket.h"
 
@@ -40,8 +41,6 @@ class BlobStore {
     bool syncs = true;
   };
 
-  using Sink = absl::FunctionRef<absl::Status(std::string_view)>;
-
   // `bucket` may be null.
   BlobStore(BlobFolder folder, std::unique_ptr<Bucket> bucket, Options options);
 
@@ -54,8 +53,8 @@ class BlobStore {
 
   // Keeps the bytes that `source` gives to its argument, unless they differ from `id` or pass a
   // limit.
-  absl::Status Receive(const BlobId& id, absl::FunctionRef<absl::Status(Sink)> source);
-  absl::Status Send(const BlobId& id, Sink sink);
+  absl::Status Receive(const BlobId& id, absl::FunctionRef<absl::Status(ByteSink)> source);
+  absl::Status Send(const BlobId& id, ByteSink sink);
 
   // Brings sound copies into both the folder and the bucket, of all that either has.
   absl::Status Gather(const BlobSet& set);
@@ -66,7 +65,7 @@ class BlobStore {
  private:
   std::vector<BlobId> PartsOf(const BlobId& artifact) const;
   absl::StatusOr<bool> Fetch(const BlobId& id);
-  absl::Status Store(const BlobId& id, absl::FunctionRef<absl::Status(Sink)> source);
+  absl::Status Store(const BlobId& id, absl::FunctionRef<absl::Status(ByteSink)> source);
   absl::Status MakeRoom(int64_t bytes);
   absl::StatusOr<bool> IsInBucket(const BlobId& id);
 

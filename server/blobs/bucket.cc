@@ -106,7 +106,7 @@ absl::StatusOr<int64_t> Bucket::SizeOf(const std::string& name) {
   return response.status();
 }
 
-absl::Status Bucket::Get(const std::string& name, Sink sink) {
+absl::Status Bucket::Get(const std::string& name, ByteSink sink) {
   return Send("GET", prefix_ + name, "", &sink).status();
 }
 
@@ -161,7 +161,7 @@ Bucket::Handle Bucket::TakeHandle() {
 }
 
 absl::StatusOr<Bucket::Response> Bucket::Send(const std::string& method, const std::string& url,
-                                              std::string_view body, const Sink* sink) {
+                                              std::string_view body, const ByteSink* sink) {
   Handle handle = TakeHandle();
   CURL* const curl = handle.get();
   Response response;

@@ -10,6 +10,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
+#include "base/file.h"
 
 namespace tenon {
 
@@ -21,14 +22,12 @@ namespace tenon {
 // AWS_ENDPOINT_URL.
 class Bucket {
  public:
-  using Sink = absl::FunctionRef<absl::Status(std::string_view)>;
-
   // `url` is s3://BUCKET or s3://BUCKET/PREFIX. The bucket must exist.
   static absl::StatusOr<std::unique_ptr<Bucket>> Open(std::string_view url);
 
   // -1 if there is no such object.
   absl::StatusOr<int64_t> SizeOf(const std::string& name);
-  absl::Status Get(const std::string& name, Sink sink);
+  absl::Status Get(const std::string& name, ByteSink sink);
   // A large file goes in parts, of which one at a time is in memory.
   absl::Status Put(const std::string& name, const std::string& path, int64_t size);
   absl::Status Delete(const std::string& name);
@@ -45,7 +44,7 @@ class Bucket {
 
   // With a `sink`, the body of a success goes there.
   absl::StatusOr<Response> Send(const std::string& method, const std::string& url,
-                                std::string_view body = "", const Sink* sink = nullptr);
+                                std::string_view body = "", const ByteSink* sink = nullptr);
   absl::Status PutInParts(const std::string& url, const std::string& upload,
                           const std::string& path, int64_t size);
   Handle TakeHandle();

@@ -35,6 +35,7 @@ cc_library(
     hdrs = ["worker.h"],
     deps = [
         "//base:cores",
+        "//base/home",
         "//base/process",
         "//base/process:device_lock",
         "//base/rpc:error_proto",

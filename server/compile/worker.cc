@@ -6,6 +6,7 @@
 #include "absl/time/clock.h"
 #include "base/cores.h"
 #include "base/file.h"
+#include "base/home/home.h"
 #include "base/process/device_lock.h"
 #include "base/process/message_socket.h"
 #include "base/rpc/error_proto.h"
@@ -75,8 +76,8 @@ Descriptor AwaitQuiet(const std::string& data_folder, MessageSocket& parent) {
 }  // namespace
 
 absl::Status ServeCompiles(const std::string& data_folder) {
-  const std::string kernel_cache = data_folder + "/kernels";
-  TENON_ASSIGN_OR_RETURN(const BlobFolder blobs, BlobFolder::Open(data_folder + "/blobs"));
+  const std::string kernel_cache = data_folder + kKernelsFolder;
+  TENON_ASSIGN_OR_RETURN(const BlobFolder blobs, BlobFolder::Open(data_folder + kBlobsFolder));
   TENON_RETURN_IF_ERROR(MakeFolders(kernel_cache));
   const CompileEnvironment environment{.blobs = blobs,
                                        .kernel_cache = kernel_cache,

@@ -53,7 +53,7 @@ class BlobService final : public v1::Blobs::Service {
     if (!stream.Read(&chunk) || !chunk.has_blob())
       return InputError("an upload's first message must name the blob");
     TENON_ASSIGN_OR_RETURN(const BlobId id, CheckedBlobId(chunk.blob()));
-    return blobs_.Receive(id, [&](BlobStore::Sink keep) -> absl::Status {
+    return blobs_.Receive(id, [&](ByteSink keep) -> absl::Status {
       do {
         TENON_RETURN_IF_ERROR(Admit(call));
         TENON_RETURN_IF_ERROR(keep(chunk.data()));

@@ -30,8 +30,7 @@ absl::StatusOr<std::map<std::string, Lines>> TimingsByDevice(JobStore& store,
     if (!execution.has_bench() || !std::isfinite(bench.ci95_high_ms())) continue;
     const v1::Environment& place = bench.environment();
     const std::string device =
-        absl::StrCat(execution.device(), " of ", execution.runner(), " (",
-                     place.gpu().empty() ? place.processor() : place.gpu(), ")");
+        absl::StrCat(execution.device(), " of ", execution.runner(), " (", HardwareOf(place), ")");
     const std::string settings = SettingsOf(*spec);
     devices[device][absl::StrCat(Counted(execution.threads(), "thread"),
                                  settings.empty() ? "" : ", ", settings)]

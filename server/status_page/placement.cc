@@ -9,6 +9,7 @@
 #include "base/formats/manifest.h"
 #include "base/status.h"
 #include "base/tensor_proto.h"
+#include "base/text/job_words.h"
 #include "server/status_page/pages.h"
 #include "tenon/v1/artifact.pb.h"
 
@@ -85,7 +86,7 @@ class Tracer {
     const Registers& all = launch.arguments();
     const int inputs = static_cast<int>(std::min<int64_t>(kernel.input_count(), all.size()));
     const int box =
-        Add({.label = kernel.symbol().substr(0, kernel.symbol().rfind('_')),
+        Add({.label = KernelName(kernel.symbol()),
              .detail = inputs < kernel.parameters_size() ? TypeText(kernel.parameters(inputs)) : "",
              .tooltip = absl::StrJoin(launch.origins(), ", "),
              .device = DeviceAt(kernel.device())},

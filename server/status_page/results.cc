@@ -22,8 +22,7 @@ Html Timing(const v1::Execution& execution) {
       {"Median", FormatMedian(bench)},
       {"Samples", absl::StrCat(bench.samples(), "; least ", FormatMilliseconds(bench.min_ms()),
                                ", 95th percentile ", FormatMilliseconds(bench.p95_ms()))},
-      {"Hardware", absl::StrCat(place.gpu().empty() ? place.processor() : place.gpu(), ", ",
-                                Counted(execution.threads(), "thread"))},
+      {"Hardware", absl::StrCat(HardwareOf(place), ", ", Counted(execution.threads(), "thread"))},
   };
   if (bench.has_comparison()) {
     facts.push_back({"Against", FormatMedian(bench.comparison().against())});

@@ -23,7 +23,7 @@ namespace tenon {
 // commits all that came during one sync with the next, and holds them while the database is away.
 class Journal {
  public:
-  // Its methods must neither block nor call the journal.
+  // Its methods run under the journal's lock. They may read the store, but not call the journal.
   class Watcher {
    public:
     virtual ~Watcher() = default;

@@ -83,11 +83,11 @@ absl::StatusOr<v1::JobResult> AwaitComparison(Farm& farm, const std::string& pre
   return done;
 }
 
-absl::Status Record(const Client& client, v1::Execution execution, const DataSet& data,
+absl::Status Record(const Client& client, const v1::Execution& execution, const DataSet& data,
                     const std::string& case_folder) {
   TENON_ASSIGN_OR_RETURN(const std::vector<NamedTensor> outputs, client.FetchOutputs(execution));
-  execution.mutable_outputs()->Swap(execution.mutable_inputs());
-  TENON_ASSIGN_OR_RETURN(const std::vector<NamedTensor> inputs, client.FetchOutputs(execution));
+  TENON_ASSIGN_OR_RETURN(const std::vector<NamedTensor> inputs,
+                         client.FetchTensors(execution.inputs()));
   const std::string folder =
       absl::StrCat(case_folder, "/", data.name.empty() ? "test_data_set_0" : data.name);
   const auto write = [&](std::string_view kind, const std::vector<NamedTensor>& tensors) {

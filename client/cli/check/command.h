@@ -10,7 +10,8 @@
 
 namespace tenon::cli {
 
-// Checks each case in turn, and prints its lines as it ends. An error stops its own case alone.
+// Checks the cases, several at once, and prints each one's lines as it ends. An error stops its own
+// case alone.
 absl::StatusOr<Report> Check(const Arguments& arguments, Farm& farm);
 
 // Waits for a check that is already submitted, and reports it as one case.

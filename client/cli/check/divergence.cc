@@ -141,9 +141,8 @@ class Investigation {
 
   absl::Status Save(v1::JobSpec spec, const std::string& folder) {
     TENON_ASSIGN_OR_RETURN(const Client* client, farm_.client());
-    v1::Execution given;
-    given.mutable_outputs()->Swap(spec.mutable_inputs());
-    TENON_ASSIGN_OR_RETURN(std::vector<NamedTensor> inputs, client->FetchOutputs(given));
+    TENON_ASSIGN_OR_RETURN(std::vector<NamedTensor> inputs, client->FetchTensors(spec.inputs()));
+    spec.clear_inputs();
     spec.set_kind(v1::JOB_KIND_PLAN);
     spec.mutable_plan()->set_form(v1::PlanSettings::FORM_GRAPH_TEXT);
     TENON_ASSIGN_OR_RETURN(const v1::JobResult planned, Do(spec));

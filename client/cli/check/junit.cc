@@ -11,7 +11,8 @@
 namespace tenon::cli {
 namespace {
 
-// XML has no way to write most control characters, and an attribute reads the rest as spaces.
+// CI systems follow a case by its name, so "?" must stay the stand-in for a control character. An
+// attribute would read the two that are allowed as spaces.
 std::string Escaped(std::string text) {
   std::ranges::replace_if(
       text, [](unsigned char c) { return c < ' ' && c != '\n' && c != '\t'; }, '?');

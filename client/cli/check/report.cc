@@ -216,7 +216,7 @@ absl::StatusOr<Baseline> ReadBaseline(const std::string& path) {
     for (const Json& each : report.at("cases"))
       baseline[{each.at("name"), each.at("target")}] = each.at("status");
   } catch (const Json::exception& error) {
-    return InputError(path, " is no report of `tenon check --json`: ", error.what());
+    return InputError(path, " is no report of `tenon check --json`: ", ReasonOf(error));
   }
   return baseline;
 }

@@ -52,8 +52,8 @@ std::vector<std::string> CaseResult::causes() const {
   if (status() == "passed") return {};
   if (status() != "failed") return CausesOf(error);
   if (divergence)
-    return {absl::StrCat(divergence->optimization, ", in kernels of ",
-                         divergence->kernel.substr(0, divergence->kernel.rfind('_')))};
+    return {
+        absl::StrCat(divergence->optimization, ", in kernels of ", KernelName(divergence->kernel))};
   const std::string verdict =
       VerdictOf(*std::ranges::find(outputs, false, &v1::OutputCheck::passed));
   if (verdict == "suspect_expected")

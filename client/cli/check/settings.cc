@@ -66,8 +66,7 @@ absl::StatusOr<std::string> ApplySettings(const std::string& folder, const std::
         Json::parse(file.bytes(), nullptr, true, /*ignore_comments=*/true), target, request);
     return reason.ok() ? std::move(reason) : Annotate(reason.status(), path);
   } catch (const Json::exception& error) {
-    const std::string_view message = error.what();
-    return InputError(path, ": ", message.substr(message.find(' ') + 1));
+    return InputError(path, ": ", ReasonOf(error));
   }
 }
 

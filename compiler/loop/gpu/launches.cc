@@ -19,18 +19,16 @@ namespace tenon::loop {
 namespace {
 
 constexpr int64_t kMaxLocalBytes = 256 << 10;
-// The widest access.
-constexpr int64_t kAlignment = 16;
 
 // A loop that cannot be vectors is unrolled, so that what it indexes can still be registers.
 Stmt VectorizeOrUnroll(const Stmt& body, bool has_vectors) {
   return RewriteStmts(body, [&](const Stmt& loop) {
-    if (loop->kind != StmtKind::kFor || loop->loop_kind != LoopKind::kVectorized) return loop;
+    if (!IsLoop(loop, LoopKind::kVectorized)) return loop;
     if (has_vectors) {
       Stmt vectors = Vectorize(loop);
       if (!vectors->variable.Is(loop->variable)) return vectors;
     }
-    return For(loop->variable, loop->operands[0], LoopKind::kUnrolled, loop->children[0]);
+    return WithKind(loop, LoopKind::kUnrolled);
   });
 }
 
@@ -155,7 +153,7 @@ std::string ToText(const GpuFunction& function) {
 
 int64_t PaddedBytes(const Buffer& buffer) {
   return RoundUp(std::max<int64_t>(IntValue(Product(buffer->shape)), 1) * buffer->dtype.bytes(),
-                 kAlignment);
+                 kVectorBytes);
 }
 
 }  // namespace tenon::loop

@@ -19,8 +19,6 @@
 namespace tenon::loop {
 namespace {
 
-constexpr int64_t kMaxStages = 8;
-
 // The body of a loop, taken apart.
 class Iteration {
  public:
@@ -72,7 +70,7 @@ class Iteration {
     const auto mark = statement->annotations.find(kPipelineStages);
     if (statement->kind == StmtKind::kAllocate && mark != statement->annotations.end()) {
       tiles_.push_back(statement->buffer);
-      stages_ = std::clamp(AsInt(mark->second).value_or(0), stages_, kMaxStages);
+      stages_ = std::clamp(AsInt(mark->second).value_or(0), stages_, kMaxPipelineStages);
       return TakeFills(statement->children[0]);
     }
     if (statement->kind == StmtKind::kAllocate || statement->kind == StmtKind::kSeq) {

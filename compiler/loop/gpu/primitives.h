@@ -24,6 +24,8 @@ inline constexpr GpuAxes kBlockAxes = 0b000111;
 inline constexpr GpuAxes kThreadAxes = 0b111000;
 
 inline constexpr int64_t kWarpLanes = 32;
+// The widest access, and so the alignment of every buffer.
+inline constexpr int64_t kVectorBytes = 16;
 
 // The axis that a statement is bound to, if it is such a loop.
 std::optional<int> GpuAxisOf(const Stmt& statement);

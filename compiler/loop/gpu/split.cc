@@ -17,11 +17,8 @@ constexpr int64_t kSmallBytes = 4096;
 
 Stmt AsSerial(const Stmt& statement) {
   const bool uses_threads =
-      statement->kind == StmtKind::kFor &&
-      (statement->loop_kind == LoopKind::kBound || statement->loop_kind == LoopKind::kParallel);
-  return uses_threads ? For(statement->variable, statement->operands[0], LoopKind::kSerial,
-                            statement->children[0])
-                      : statement;
+      IsLoop(statement, LoopKind::kBound) || IsLoop(statement, LoopKind::kParallel);
+  return uses_threads ? WithKind(statement, LoopKind::kSerial) : statement;
 }
 
 // `body`, for those alone whose index is 0 along each of `axes`.
@@ -126,7 +123,7 @@ class Splitter {
     const Stmt result =
         RewriteChildren(statement, [this](const Stmt& child) { return InBlock(child); });
     if (result->loop_kind != LoopKind::kVectorized) return AsSerial(result);
-    return For(result->variable, result->operands[0], LoopKind::kUnrolled, result->children[0]);
+    return WithKind(result, LoopKind::kUnrolled);
   }
 
   const GpuModel& gpu_;

@@ -33,17 +33,17 @@ using loop::Stmt;
 
 constexpr int64_t kMostRowsInBlock = 64;
 
-absl::StatusOr<Stmt> BuildRowReductions(const te::Tensor& output, const Region& region,
+absl::StatusOr<Stmt> BuildRowReductions(const te::Tensor& output, const te::Region& region,
                                         const CpuModel& cpu) {
   te::Tensors parameters = te::PostOrder({output});
   std::erase_if(parameters,
                 [&](const te::Tensor& each) { return !each.is_placeholder() && each != output; });
   TENON_ASSIGN_OR_RETURN(const loop::Function whole,
                          te::Lower(ScheduleRowByRow(output, cpu), parameters, "rows"));
-  const Expr first = loop::FlatIndex({region.first.begin(), region.first.end() - 1},
+  const Expr first = loop::FlatIndex({region.start.begin(), region.start.end() - 1},
                                      {output->shape.begin(), output->shape.end() - 1});
   return RewriteStmts(whole.body, [&](const Stmt& rows) {
-    if (rows->kind != loop::StmtKind::kFor || rows->loop_kind != LoopKind::kParallel) return rows;
+    if (!IsLoop(rows, LoopKind::kParallel)) return rows;
     return loop::For("row", region.extents.end()[-2], LoopKind::kSerial, [&](const Expr& row) {
       return Substitute(rows->children[0], {rows->variable}, {first + row});
     });
@@ -133,10 +133,10 @@ class ChainBuilder {
 
   // Computes `count` rows of one image or matrix.
   Stmt Rows(const Layer& layer, const Exprs& whole, const Expr& first, int64_t count) {
-    Region region = Region::Whole(layer.output);
-    std::ranges::copy(whole, region.first.begin());
+    te::Region region = te::Region::Whole(layer.output);
+    std::ranges::copy(whole, region.start.begin());
     std::fill_n(region.extents.begin(), axis_, 1);
-    region.first[axis_] = first;
+    region.start[axis_] = first;
     region.extents[axis_] = count;
     Knobs untuned;
     if (layer.contraction)

@@ -36,10 +36,10 @@ constexpr int64_t kTypicalTiles = 16;
 // A contraction seen as batches of matrix products.
 class MatrixView {
  public:
-  MatrixView(const te::Tensor& contraction, const te::Tensor& output, const Region& region)
+  MatrixView(const te::Tensor& contraction, const te::Tensor& output, const te::Region& region)
       : contraction_(contraction),
         output_(output),
-        first_(region.first),
+        first_(region.start),
         epilogue_(contraction, output) {
     const auto& reduction = contraction.reduction();
     CHECK(reduction.has_value() && reduction->axes.size() <= 2);
@@ -176,9 +176,8 @@ class ContractionBuilder {
   // The rows are outermost, so that the other coordinates of a task have known ranges.
   Stmt BuildOverOpenRows() const {
     const int64_t size = blocking_.tiles.size;
-    const Expr tiles = FloorDiv(view_.rows() + (blocking_.tile.rows - 1), blocking_.tile.rows);
-    const Exprs grid = {FloorDiv(tiles + (size - 1), size), shape_.batches,
-                        blocking_.panels.count()};
+    const Expr tiles = CeilDiv(view_.rows(), blocking_.tile.rows);
+    const Exprs grid = {CeilDiv(tiles, size), shape_.batches, blocking_.panels.count()};
     return loop::For("task", Product(grid), LoopKind::kParallel, [&](const Expr& task) {
       const Exprs place = Unflatten(task, grid);
       return Task(place[1], Part(tiles, size, place[0]), Part(blocking_.panels, place[2]));
@@ -371,8 +370,8 @@ class ContractionBuilder {
 
 }  // namespace
 
-Stmt BuildContraction(const te::Tensor& contraction, const te::Tensor& output, const Region& region,
-                      const CpuModel& cpu, Knobs& knobs) {
+Stmt BuildContraction(const te::Tensor& contraction, const te::Tensor& output,
+                      const te::Region& region, const CpuModel& cpu, Knobs& knobs) {
   return ContractionBuilder(MatrixView(contraction, output, region), cpu, knobs).Build();
 }
 

@@ -4,9 +4,9 @@
 #define TENON_COMPILER_STRATEGIES_CPU_CONTRACTION_H_
 
 #include "compiler/loop/stmt.h"
-#include "compiler/strategies/cpu/region.h"
 #include "compiler/strategies/knobs.h"
 #include "compiler/target/cpu_model.h"
+#include "compiler/tensor/bounds.h"
 #include "compiler/tensor/tensor.h"
 
 namespace tenon::strategies {
@@ -20,7 +20,7 @@ namespace tenon::strategies {
 // those that it uses are its batches. So one micro-kernel serves them all. Only the rows may be
 // open.
 loop::Stmt BuildContraction(const te::Tensor& contraction, const te::Tensor& output,
-                            const Region& region, const CpuModel& cpu, Knobs& knobs);
+                            const te::Region& region, const CpuModel& cpu, Knobs& knobs);
 
 }  // namespace tenon::strategies
 

@@ -50,9 +50,8 @@ struct Window {
       return std::nullopt;
 
     const Exprs others(window.taps.axes.begin() + 2, window.taps.axes.end());
-    const Expr term = loop::Simplifier().Simplify(Substitute(
-        te::InlineIf(sum->body(), [](const te::Tensor& read) { return !read.is_placeholder(); }),
-        others, Exprs(others.size(), 0)));
+    const Expr term = loop::Simplifier().Simplify(
+        Substitute(OverPlaceholders(*sum), others, Exprs(others.size(), 0)));
     Expr data;
     ForEach(term, [&](const Expr& expr) {
       if (expr->kind == loop::ExprKind::kLoad && Uses(expr, sum->axes()[2])) data = expr;
@@ -84,7 +83,7 @@ struct Window {
 
 class WindowBuilder {
  public:
-  WindowBuilder(const Window& window, const te::Tensor& output, const Region& region,
+  WindowBuilder(const Window& window, const te::Tensor& output, const te::Region& region,
                 const CpuModel& cpu, Knobs& knobs)
       : window_(window),
         region_(region),
@@ -102,7 +101,7 @@ class WindowBuilder {
       const Expr count = Min(rows_.total - first, rows_.size);
       return loop::For("row", count, LoopKind::kSerial, [&](const Expr& row) {
         const Exprs place = Unflatten(first + row, {region_.extents[0], region_.extents[1]});
-        return Row({region_.first[0] + place[0], region_.first[1] + place[1]});
+        return Row({region_.start[0] + place[0], region_.start[1] + place[1]});
       });
     });
   }
@@ -159,7 +158,7 @@ class WindowBuilder {
   }
 
   const Window& window_;
-  const Region& region_;
+  const te::Region& region_;
   Shape shape_;
   Epilogue epilogue_;
   int64_t lanes_;
@@ -169,7 +168,7 @@ class WindowBuilder {
 
 }  // namespace
 
-Stmt BuildChannelWindow(const te::Tensor& output, const Region& region, const CpuModel& cpu,
+Stmt BuildChannelWindow(const te::Tensor& output, const te::Region& region, const CpuModel& cpu,
                         Knobs& knobs) {
   const std::optional<Window> window = Window::In(output);
   return window ? WindowBuilder(*window, output, region, cpu, knobs).Build() : nullptr;

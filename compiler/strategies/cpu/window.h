@@ -4,17 +4,17 @@
 #define TENON_COMPILER_STRATEGIES_CPU_WINDOW_H_
 
 #include "compiler/loop/stmt.h"
-#include "compiler/strategies/cpu/region.h"
 #include "compiler/strategies/knobs.h"
 #include "compiler/target/cpu_model.h"
+#include "compiler/tensor/bounds.h"
 #include "compiler/tensor/tensor.h"
 
 namespace tenon::strategies {
 
 // Computes whole rows of `output`, which is a window operator and its epilogue. Null unless that is
 // a small window of this kind, over channels-last images of a known shape.
-loop::Stmt BuildChannelWindow(const te::Tensor& output, const Region& region, const CpuModel& cpu,
-                              Knobs& knobs);
+loop::Stmt BuildChannelWindow(const te::Tensor& output, const te::Region& region,
+                              const CpuModel& cpu, Knobs& knobs);
 
 }  // namespace tenon::strategies
 

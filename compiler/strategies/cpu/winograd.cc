@@ -147,12 +147,13 @@ class WinogradBuilder {
       const Expr tile = block * blocks_.size + slot;
       return If(Lt(tile, blocks_.total), FromPoints(slot, tile));
     });
-    return Allocate(points_.buffer(),
-                    Allocate(products_.buffer(),
-                             loop::Seq({forth,
-                                        BuildContraction(products_, products_,
-                                                         Region::Whole(products_), cpu_, knobs_),
-                                        back})));
+    return Allocate(
+        points_.buffer(),
+        Allocate(products_.buffer(),
+                 loop::Seq({forth,
+                            BuildContraction(products_, products_, te::Region::Whole(products_),
+                                             cpu_, knobs_),
+                            back})));
   }
 
   // A cache line at a time: a tile's points lie far apart, and may compete for one set of the

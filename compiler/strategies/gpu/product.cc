@@ -37,7 +37,6 @@ using loop::Unrolled;
 // The numbers of the GPU's axes.
 enum : uint8_t { kBlockX, kBlockY, kBlockZ, kThreadX, kThreadY, kThreadZ };
 
-constexpr int64_t kVectorBytes = 16;
 // A thread's sums come in squares of this side, and it takes this much of the depth at a time.
 constexpr int64_t kQuad = 4;
 constexpr int64_t kManySums = 64;
@@ -84,7 +83,7 @@ void FindVectors(Operand& operand, const Axes& depth) {
   operand.runs_along_depth = is_dense(depth);
   const Axes& axes = operand.runs_along_depth ? depth : operand.own;
   if (!is_dense(axes) || Uses(operand.inside, axes.variables.back())) return;
-  operand.lanes = std::gcd(kVectorBytes / operand.load->dtype.bytes(),
+  operand.lanes = std::gcd(loop::kVectorBytes / operand.load->dtype.bytes(),
                            loop::AsInt(axes.extents.back()).value_or(1));
 }
 
@@ -129,11 +128,12 @@ class ProductBuilder {
   Stmt Build() const {
     const Stmt tiles =
         loop::ForAxis(kBlockZ, batches_.count() * tile_.splits, [&](const Expr& slice) {
-          return loop::ForAxis(kBlockY, Tiles(rows(), tile_.rows), [&](const Expr& row) {
-            return loop::ForAxis(kBlockX, Tiles(columns(), tile_.columns), [&](const Expr& column) {
-              return Block({FloorDiv(slice, tile_.splits), FloorMod(slice, tile_.splits),
-                            row * tile_.rows, column * tile_.columns});
-            });
+          return loop::ForAxis(kBlockY, CeilDiv(rows(), tile_.rows), [&](const Expr& row) {
+            return loop::ForAxis(
+                kBlockX, CeilDiv(columns(), tile_.columns), [&](const Expr& column) {
+                  return Block({FloorDiv(slice, tile_.splits), FloorMod(slice, tile_.splits),
+                                row * tile_.rows, column * tile_.columns});
+                });
           });
         });
     return tile_.splits == 1 ? tiles : Allocate(partials_, loop::Seq({tiles, AddPartials()}));
@@ -150,9 +150,6 @@ class ProductBuilder {
 
   using Body = absl::FunctionRef<Stmt(const Expr& row, const Expr& column)>;
 
-  static Expr Tiles(const Expr& extent, int64_t size) {
-    return FloorDiv(extent + (size - 1), size);
-  }
   Expr rows() const { return left_.own.count(); }
   Expr columns() const { return right_.own.count(); }
 
@@ -166,7 +163,7 @@ class ProductBuilder {
   Stmt Block(const Place& place) const {
     const Buffer left = SharedTile("left", left_, tile_.rows);
     const Buffer right = SharedTile("right", right_, tile_.columns);
-    const Expr steps = Tiles(Tiles(depth_.count(), tile_.depth), tile_.splits);
+    const Expr steps = CeilDiv(CeilDiv(depth_.count(), tile_.depth), tile_.splits);
     const Stmt accumulate = loop::For("step", steps, LoopKind::kSerial, [&](const Expr& step) {
       const Expr start = (place.split * steps + step) * tile_.depth;
       const loop::Annotations ahead = {{loop::kPipelineStages, tile_.stages}};
@@ -199,7 +196,7 @@ class ProductBuilder {
   // cores, so those are padded to start in different banks.
   Buffer SharedTile(const char* name, const Operand& operand, int64_t size) const {
     const DType dtype = operand.load->dtype;
-    const int64_t padding = operand.runs_along_depth ? kVectorBytes / dtype.bytes() : 8;
+    const int64_t padding = operand.runs_along_depth ? loop::kVectorBytes / dtype.bytes() : 8;
     Exprs shape = InTile(operand, size, tile_.depth);
     if (tile_.uses_tensor_cores) shape[1] = shape[1] + padding;
     return loop::MakeBuffer(name, dtype, shape, "shared");
@@ -349,16 +346,17 @@ class ProductBuilder {
 
   Stmt AddPartials() const {
     const Exprs shape = {batches_.count(), rows(), columns()};
-    return loop::ForAxis(kBlockX, Tiles(Product(shape), kFinishingThreads), [&](const Expr& block) {
-      return loop::ForAxis(kThreadX, kFinishingThreads, [&](const Expr& thread) {
-        const Expr element = block * kFinishingThreads + thread;
-        const Exprs at = Unflatten(element, shape);
-        Expr sum = Load(partials_, {0, at[0], at[1], at[2]});
-        for (int64_t split = 1; split < tile_.splits; ++split)
-          sum = sum + Load(partials_, {split, at[0], at[1], at[2]});
-        return If(Lt(element, Product(shape)), Finish(at[0], at[1], at[2], sum));
-      });
-    });
+    return loop::ForAxis(
+        kBlockX, CeilDiv(Product(shape), kFinishingThreads), [&](const Expr& block) {
+          return loop::ForAxis(kThreadX, kFinishingThreads, [&](const Expr& thread) {
+            const Expr element = block * kFinishingThreads + thread;
+            const Exprs at = Unflatten(element, shape);
+            Expr sum = Load(partials_, {0, at[0], at[1], at[2]});
+            for (int64_t split = 1; split < tile_.splits; ++split)
+              sum = sum + Load(partials_, {split, at[0], at[1], at[2]});
+            return If(Lt(element, Product(shape)), Finish(at[0], at[1], at[2], sum));
+          });
+        });
   }
 
   te::Tensor product_;
@@ -380,8 +378,7 @@ Stmt BuildGpuProduct(const te::Tensor& product, const te::Tensor& output, const 
   if (!reduction || !IsBinary(product.body(), loop::BinaryOp::kMul) ||
       loop::AsInt(Product(reduction->extents)) == 0)
     return nullptr;
-  const Expr term =
-      te::InlineIf(product.body(), [](const te::Tensor& read) { return !read.is_placeholder(); });
+  const Expr term = OverPlaceholders(product);
   const std::optional<Operand> left = OperandOf(term->operands[0]);
   const std::optional<Operand> right = OperandOf(term->operands[1]);
   if (!left || !right || Uses(left->load, product.axes().back())) return nullptr;

@@ -22,7 +22,6 @@ using te::Stage;
 using te::Tensor;
 
 constexpr int64_t kBlockThreads = 256;
-constexpr int64_t kVectorBytes = 16;
 // With fewer than this, much of a GPU is idle.
 constexpr int64_t kEnoughThreads = 16'384;
 // A block gets a thread for about this many terms of its row.
@@ -59,7 +58,7 @@ class GpuScheduler {
         schedule_[tensor].ComputeInline();
       }
     }
-    lanes_ = kVectorBytes / std::max<int64_t>(widest, 2);
+    lanes_ = loop::kVectorBytes / std::max<int64_t>(widest, 2);
   }
 
   absl::StatusOr<te::Schedule> Run() && {
@@ -164,8 +163,7 @@ class GpuScheduler {
       return loop::AsInt(output_->shape[axis]) >= kWarpLanes / 2;
     };
     if (!reductions_.empty() || rank() < 2 || !is_long(rank() - 1)) return std::nullopt;
-    const Expr body =
-        te::InlineIf(output_.body(), [](const Tensor& read) { return !read.is_placeholder(); });
+    const Expr body = OverPlaceholders(output_);
     loop::Simplifier ranges;
     for (int64_t axis = 0; axis < rank(); ++axis) {
       if (const auto extent = loop::AsInt(output_->shape[axis]))

@@ -1,7 +1,7 @@
 // Suggestions for misspelt names.
 
-#ifndef TENON_BASE_SPELLING_H_
-#define TENON_BASE_SPELLING_H_
+#ifndef TENON_BASE_TEXT_SPELLING_H_
+#define TENON_BASE_TEXT_SPELLING_H_
 
 #include <string>
 #include <string_view>
@@ -15,4 +15,4 @@ std::string DidYouMean(std::string_view name, const std::vector<std::string_view
 
 }  // namespace tenon
 
-#endif  // TENON_BASE_SPELLING_H_
+#endif  // TENON_BASE_TEXT_SPELLING_H_
