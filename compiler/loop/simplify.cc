@@ -303,7 +303,8 @@ Simplifier Simplifier::Within(const StmtNode& statement, const Exprs& operands) 
     const Expr& term = operands[0]->operands[0];
     const std::optional<Interval> range = RangeOf(term);
     const std::optional<int64_t> limit = AsInt(operands[0]->operands[1]);
-    if (range && limit > range->min) {
+    // What holds of memory at the test may not hold after a store in the branch.
+    if (range && limit > range->min && !Loads(term)) {
       inside.Assume(term, Interval{range->min, std::min(range->max, *limit - 1)});
     }
   }

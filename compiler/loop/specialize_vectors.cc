@@ -45,22 +45,24 @@ Stmt Specialize(const Stmt& vector) {
     is_dense = And(Substitute(guard, {lane}, {0}), Substitute(guard, {lane}, {lanes - 1}));
     body = body->children[0];
   }
+  Exprs inner;  // A test of these cannot move out of the loop.
+  ForEachStmt(body, [&](const Stmt& statement) {
+    if (statement->variable) inner.push_back(statement->variable);
+  });
   const Stmt dense = RewriteExprs(body, [&](const Expr& expr) {
-    if (!MayStandStill(expr, lane)) return expr;
+    if (!MayStandStill(expr, lane) || UsesAny(expr->operands[1], inner)) return expr;
     is_dense = And(is_dense, expr->operands[1]->operands[0]);
     return expr->operands[0];
   });
   return If(is_dense, For(lane, lanes, LoopKind::kVectorized, dense),
-            For(lane, lanes, LoopKind::kSerial, vector->children[0]));
+            WithKind(vector, LoopKind::kSerial));
 }
 
 }  // namespace
 
 Stmt SpecializeVectors(const Stmt& body) {
   return RewriteStmts(body, [](const Stmt& statement) {
-    const bool is_vector =
-        statement->kind == StmtKind::kFor && statement->loop_kind == LoopKind::kVectorized;
-    return is_vector ? Specialize(statement) : statement;
+    return IsLoop(statement, LoopKind::kVectorized) ? Specialize(statement) : statement;
   });
 }
 

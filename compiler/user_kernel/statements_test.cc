@@ -68,6 +68,21 @@ TEST_F(StatementTest, SequencesAndLoopsThatStartElsewhere) {
       ElementsAre(100, 102, 105, 109, 114, 120));
 }
 
+TEST_F(StatementTest, ABranchMayOverwriteWhatItTested) {
+  const Expr digit = FloorMod(Load(y_, {i_}), 8);
+  const Stmt raise = Seq({Store(y_, {i_}, 7), Store(y_, {i_}, Min(digit, 5))});
+  EXPECT_THAT(Result(Each(Seq({Store(y_, {i_}, Load(x_, {i_})), If(Lt(digit, 3), raise)}))),
+              ElementsAre(5, 5, 3, 4, 5, 6));
+}
+
+TEST_F(StatementTest, AVectorsIndexMayTestALoopInsideIt) {
+  const Stmt sum = For("k", 3, LoopKind::kSerial, [&](const Expr& k) {
+    return Store(y_, {i_}, Load(y_, {i_}) + Load(x_, {i_ * Cast(kIndex, Eq(k, 0))}));
+  });
+  EXPECT_THAT(Result(Each(Seq({Store(y_, {i_}, 0), sum}), LoopKind::kVectorized)),
+              ElementsAre(3, 4, 5, 6, 7, 8));
+}
+
 TEST_F(StatementTest, LetsAndBranches) {
   const Expr value = Variable("value");
   const Stmt collatz =
