@@ -6,6 +6,7 @@
 
 #include "base/formats/onnx_tensor.h"
 #include "base/status.h"
+#include "compiler/onnx/activations.h"
 #include "compiler/onnx/node.h"
 
 namespace tenon::onnx_import {
@@ -98,16 +99,10 @@ Built Clip(Node& node) {
   return result;
 }
 
-Value Leaky(const Value& x, Operand slope) { return Where(x < 0, x * slope, x); }
-
 // Before opset 7, a vector of slopes was for the channels.
 Built PRelu(Node& node) {
   return Leaky(node[0], node.opset() < 7 && node[1].rank() == 1 ? node[1].Widen(node[0].rank() - 2)
                                                                 : node[1]);
-}
-
-Value HardSigmoid(const Value& x, double alpha, double beta) {
-  return Min((x * alpha + beta).Apply("nn.relu"), 1);
 }
 
 Value Gelu(Node& node, const Value& x) {
@@ -116,15 +111,6 @@ Value Gelu(Node& node, const Value& x) {
           ? (x * (1 / std::numbers::sqrt2)).Apply("erf")
           : ((x + x * x * x * 0.044715) * std::sqrt(2 / std::numbers::pi)).Apply("tanh");
   return x * 0.5 * (gate + 1);
-}
-
-// Below 0, exp(x) - 1 is tanh(x / 2) (exp(x) + 1), which does not cancel.
-Value Elu(const Value& x, double alpha) {
-  return Where(x < 0, (x * 0.5).Apply("tanh") * (x.Apply("exp") + 1) * alpha, x);
-}
-
-Value Softplus(const Value& x) {
-  return Max(x, 0) + x.Apply("abs").Apply("negative").Apply("exp").Apply("log1p");
 }
 
 Value Sign(Node& /*node*/, const Value& x) {

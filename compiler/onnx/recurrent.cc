@@ -6,6 +6,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
 #include "base/status.h"
+#include "compiler/onnx/activations.h"
 #include "compiler/onnx/flow.h"
 #include "compiler/onnx/layers.h"
 #include "compiler/onnx/node.h"
@@ -35,23 +36,17 @@ std::vector<Activation> ReadActivations(Node& node, const std::vector<std::strin
     if (name == "tanh" || name == "sigmoid")
       function = [name](const Value& x) { return x.Apply(name); };
     if (name == "softsign") function = [](const Value& x) { return x / (x.Apply("abs") + 1); };
-    if (name == "softplus") function = [](const Value& x) { return x.Apply("exp").Apply("log1p"); };
-    if (name == "leakyrelu")
-      function = [a = alpha(0.01)](const Value& x) { return Where(x < 0, x * a, x); };
+    if (name == "softplus") function = Softplus;
+    if (name == "leakyrelu") function = [a = alpha(0.01)](const Value& x) { return Leaky(x, a); };
     if (name == "thresholdedrelu")
       function = [a = alpha(1)](const Value& x) { return Where(a < x, x, 0); };
-    if (name == "elu")
-      function = [a = alpha(1)](const Value& x) {
-        return Where(x < 0, (x.Apply("exp") - 1) * a, x);
-      };
+    if (name == "elu") function = [a = alpha(1)](const Value& x) { return Elu(x, a); };
     if (name == "affine")
       function = [a = alpha(1), b = beta(0)](const Value& x) { return x * a + b; };
     if (name == "scaledtanh")
       function = [a = alpha(1), b = beta(1)](const Value& x) { return (x * b).Apply("tanh") * a; };
     if (name == "hardsigmoid")
-      function = [a = alpha(0.2), b = beta(0.5)](const Value& x) {
-        return Min(Max(x * a + b, 0), 1);
-      };
+      function = [a = alpha(0.2), b = beta(0.5)](const Value& x) { return HardSigmoid(x, a, b); };
     if (!function)
       node.Fail(Unsupported("its activation \"", absl::CHexEscape(written), "\" is not supported"));
   }
