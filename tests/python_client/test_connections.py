@@ -85,6 +85,31 @@ def test_a_client_outlasts_a_restart_of_its_server(programs, tmp_path):
             assert outputs.result()["counts"].tolist() == [1, 2, 3]
 
 
+def test_a_call_that_a_live_server_keeps_refusing_is_given_up(monkeypatch):
+    monkeypatch.setattr("tenon._connection._PATIENCE_SECONDS", 0.3)
+    tries = []
+
+    def refuse(_, context):
+        tries.append(None)
+        code = grpc.StatusCode.UNAVAILABLE if len(tries) < 50 else grpc.StatusCode.INTERNAL
+        context.abort(code, "the bucket is down")
+
+    services = {
+        "tenon.v1.Jobs": {"ListRunners": grpc.unary_unary_rpc_method_handler(lambda *_: b"")},
+        "tenon.v1.Blobs": {"FindMissing": grpc.unary_unary_rpc_method_handler(refuse)},
+    }
+    handlers = [grpc.method_handlers_generic_handler(*each) for each in services.items()]
+    server = grpc.server(ThreadPoolExecutor(1), handlers)
+    address = f"127.0.0.1:{server.add_insecure_port('127.0.0.1:0')}"
+    server.start()
+    try:
+        with tenon.connect(address) as client, pytest.raises(tenon.FarmError, match="bucket"):
+            client.compile(ROOT / "examples/tiny_resnet.onnx")
+    finally:
+        server.stop(None)
+    assert 0 < len(tries) < 50
+
+
 def test_a_token_travels_over_tls(tmp_path):
     key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
     request = "req -x509 -newkey rsa -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1"

@@ -121,6 +121,7 @@ class Connection:
         """Gives a blob's bytes as they arrive, and then checks them."""
         digest = hashlib.sha256()
         received = 0
+        deadline = None
         while received < blob.size:
             try:
                 position = 0
@@ -129,10 +130,11 @@ class Connection:
                     position += len(chunk.data)
                     received += len(fresh)
                     digest.update(fresh)
+                    deadline = None if fresh else deadline
                     yield fresh
                 break
             except grpc.RpcError as error:
-                self._recover(error)
+                deadline = self._recover(error, deadline)
         if digest.hexdigest() != blob.digest:
             raise FarmError(f"the server sent other bytes than those of the blob {blob.digest}")
 
@@ -187,20 +189,26 @@ class Connection:
 
     def _persist(self, call: Callable[[], _T]) -> _T:
         """Makes a call that is safe to repeat, until the server answers it."""
+        deadline = None
         while True:
             try:
                 return call()
             except grpc.RpcError as error:
-                self._recover(error)
+                deadline = self._recover(error, deadline)
 
-    def _recover(self, error: grpc.RpcError) -> None:
-        """Returns once the server answers again, if a dropped connection was all that was wrong."""
-        deadline = time.monotonic() + _PATIENCE_SECONDS
+    def _recover(self, error: grpc.RpcError, deadline: float | None = None) -> float:
+        """Returns once the server answers again, if a dropped connection was all that was wrong.
+
+        Gives the deadline to pass on the next failure, unless there is progress first: a server
+        that answers may still refuse one call for ever, as when its store of blobs is down.
+        """
+        if deadline is None:
+            deadline = time.monotonic() + _PATIENCE_SECONDS
         while error.code() in _DROPPED and time.monotonic() < deadline:
             time.sleep(_RETRY_SECONDS)
             try:
                 self._call("ListRunners", v1.ListRunnersRequest())
-                return
+                return deadline
             except grpc.RpcError as again:
                 error = again
         if error.code() in _DROPPED:
