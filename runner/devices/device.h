@@ -65,6 +65,10 @@ class Device {
 
   virtual const v1::Device& description() const = 0;
 
+  // Claims this thread for the device, where a driver has a current one. Opening it does so too,
+  // and so this is for a thread that may have used another since.
+  virtual absl::Status MakeCurrent() { return absl::OkStatus(); }
+
   // Uninitialised memory, aligned to kBufferAlignment. Never null, even for no bytes.
   virtual absl::StatusOr<DeviceMemory> Allocate(int64_t bytes) = 0;
 

@@ -3,7 +3,7 @@
 #include <utility>
 
 #include "absl/strings/numbers.h"
-#include "absl/strings/strip.h"
+#include "absl/strings/str_split.h"
 #include "base/status.h"
 #include "runner/devices/cuda/cuda_device.h"
 #include "runner/devices/cuda/emulator/emulator.h"
@@ -51,11 +51,12 @@ absl::StatusOr<std::unique_ptr<Device>> OpenGpu(std::string_view name) {
     cuda::ExplainHostAccesses();
     return OpenCudaDevice(cuda::EmulatedDriver(), 0);
   }
+  const auto [kind, number] =
+      std::pair<std::string_view, std::string_view>(absl::StrSplit(name, absl::MaxSplits(':', 1)));
   int ordinal = 0;
-  if (absl::SimpleAtoi(absl::StripPrefix(name, "opencl:"), &ordinal))
-    return OpenOpenClDevice(ordinal);
-  if (!absl::SimpleAtoi(absl::StripPrefix(name, "cuda:"), &ordinal))
+  if ((kind != "cuda" && kind != "opencl") || !absl::SimpleAtoi(number, &ordinal))
     return InputError("\"", name, "\" names no GPU");
+  if (kind == "opencl") return OpenOpenClDevice(ordinal);
   const absl::StatusOr<const cuda::Driver*> driver = cuda::InstalledDriver();
   if (!driver.ok()) return absl::UnavailableError(driver.status().message());
   return OpenCudaDevice(**driver, ordinal);

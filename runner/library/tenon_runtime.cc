@@ -15,6 +15,9 @@
 #include "tenon/v1/artifact.pb.h"
 
 struct tenon_model {
+  // Since the last call, the program or another model may have chosen another GPU.
+  absl::Status Enter() const { return gpu == nullptr ? absl::OkStatus() : gpu->MakeCurrent(); }
+
   // The devices come first, since they must outlive the model.
   std::unique_ptr<tenon::runner::CpuDevice> cpu;
   std::unique_ptr<tenon::runner::Device> gpu;
@@ -99,6 +102,7 @@ absl::Status Run(tenon_model& loaded, std::span<const DLTensor> inputs,
                       absl::StrCat("input \"", loaded.inputs[values.size()].name, "\""));
     values.push_back(*std::move(value));
   }
+  TENON_RETURN_IF_ERROR(loaded.Enter());
   TENON_ASSIGN_OR_RETURN(const std::vector<Tensor> results, loaded.model.Run(values));
   // All or none.
   std::vector<OwnedDlpack> owned;
@@ -118,7 +122,10 @@ tenon_status tenon_load(const char* path, const char* gpu, int32_t threads, teno
   return tenon::runner::Attempt([&] { return tenon::runner::Load(path, gpu, threads, model); });
 }
 
-void tenon_free(tenon_model* model) { delete model; }
+void tenon_free(tenon_model* model) {
+  if (model != nullptr) model->Enter().IgnoreError();
+  delete model;
+}
 
 size_t tenon_input_count(const tenon_model* model) {
   return model == nullptr ? 0 : model->inputs.size();

@@ -21,8 +21,10 @@ typedef enum {
   TENON_SYSTEM_ERROR = 3,  // This machine lacks a device, a feature or the memory.
 } tenon_status;
 
-// A loaded model, with its weights and its threads. It serves one thread at a time; on a CUDA GPU,
-// the one that loaded it. Models are independent of each other.
+// A loaded model, with its weights and its threads. It serves one thread at a time. Models are
+// independent of each other, except that those on "cuda-emulated" count as one for threads and for
+// faults. On a CUDA GPU, loading, running and freeing each leave that GPU's primary context
+// current.
 typedef struct tenon_model tenon_model;
 
 // An input or an output. It lasts as long as its model.

@@ -117,6 +117,8 @@ absl::StatusOr<Tensor> Interpreter::ReadOutput(size_t output) const {
 }
 
 absl::Status Interpreter::Run(uint32_t routine, std::span<const Value> arguments) {
+  // A library's caller may go on after bad_alloc has cut a call short.
+  if (stack_.depth() > 0) stack_ = CallStack();
   outputs_.clear();
   call_arguments_.assign(arguments.begin(), arguments.end());
   absl::Status status = stack_.Push(executable_.routines[routine], call_arguments_, /*result=*/0);

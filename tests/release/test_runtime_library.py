@@ -11,11 +11,32 @@ from tests.release.runtime_binding import Model, RefusalError, tensor_of
 from tests.test_stored import EXPECTED, IDS, STORED, each_stored
 
 DOUBLE = "def @main(%x: Tensor[(?, ?, 3), DTYPE]) { (add(%x, %x), less(%x, add(%x, %x))) }"
+COUNT_DOWN = """def @main(%n: int32) -> int32 {
+  if (equal(%n, 0)) { 0 } else { add(@main(subtract(%n, 1)), 1) }
+}"""
 
 
 @pytest.fixture
 def load(prefix):
     return functools.partial(Model, prefix / "lib/libtenon_runtime.so")
+
+
+@pytest.fixture
+def alone(prefix, variables):
+    """Runs statements in a process of their own, where `load` loads the model."""
+
+    def run(model, statements):
+        program = f"""
+from functools import partial
+from pathlib import Path
+from tests.release.runtime_binding import Model, RefusalError, np
+load = partial(Model, {str(prefix / "lib/libtenon_runtime.so")!r}, Path({str(model)!r}))
+{statements}"""
+        return subprocess.check_output(
+            ["python3", "-c", program], cwd=ROOT, env=variables, text=True
+        )
+
+    return run
 
 
 @pytest.fixture
@@ -38,18 +59,32 @@ def test_a_stored_model_runs_and_outlasts_a_bad_index(load, stored):
     assert y.ctypes.data % 256 == 0
 
 
-def test_a_gpus_model_runs_on_the_one_that_is_named(prefix, variables):
-    # In a process of its own, since the emulator handles SIGSEGV.
-    program = f"""
-from pathlib import Path
-from tests.release.runtime_binding import Model, np
-library = {str(prefix / "lib/libtenon_runtime.so")!r}
-model = Model(library, Path({str(STORED / "2/gpu_cuda.tenon")!r}), b"cuda-emulated")
-print(*model.run(np.array({IDS.tolist()}))[0].flat)"""
-    printed = subprocess.check_output(
-        ["python3", "-c", program], cwd=ROOT, env=variables, text=True
+def test_a_gpus_model_runs_on_the_one_that_is_named(alone):
+    # The emulator handles SIGSEGV.
+    printed = alone(
+        STORED / "2/gpu_cuda.tenon",
+        f'print(*load(b"cuda-emulated").run(np.array({IDS.tolist()}))[0].flat)',
     )
     np.testing.assert_allclose(list(map(float, printed.split())), EXPECTED["y"].flat, atol=1e-5)
+
+
+def test_a_program_outlasts_a_lack_of_threads_and_of_memory(alone, compiled):
+    printed = alone(
+        compiled(COUNT_DOWN),
+        """
+import os, resource
+from tools.daemon import status_bytes
+model = load(threads=1)
+limit = status_bytes(os.getpid(), "VmSize") + (24 << 20)
+resource.setrlimit(resource.RLIMIT_AS, (limit, limit))
+for attempt in (lambda: load(threads=200), lambda: model.run(np.array(900_000, np.int32))):
+    try:
+        attempt()
+    except RefusalError as error:
+        print(str(error)[:2])
+print(*model.run(np.array(5, np.int32)))""",
+    )
+    assert printed.split() == ["3:", "3:", "5"]
 
 
 @pytest.mark.parametrize("dtype", ["float16", "float32", "int8", "uint64"])
@@ -110,6 +145,7 @@ def test_each_bad_file_is_named(load, compiled, tmp_path):
         ([tmp_path / "cut.tenon"], "2: .*cut.tenon"),
         ([foreign], "3: the artifact needs a cpu device that is aarch64"),
         ([foreign, None, -1], "2: there cannot be -1 threads"),
+        ([STORED / "2/gpu_cuda.tenon", b"0"], '2: .*"0" names no GPU'),
         (
             [STORED / "2/gpu_cuda.tenon", b"cuda:99"],
             "[23]: the model needs a GPU, and cannot have cuda:99",

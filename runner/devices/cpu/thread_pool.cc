@@ -3,6 +3,9 @@
 #include <algorithm>
 #include <chrono>
 #include <limits>
+#include <utility>
+
+#include "absl/cleanup/cleanup.h"
 
 namespace tenon::runner {
 namespace {
@@ -40,12 +43,17 @@ bool Spin(Condition condition) {
 }  // namespace
 
 ThreadPool::ThreadPool(int threads) : shares_(threads) {
+  // If the system refuses a thread, no destructor runs, and those that started must still end.
+  absl::Cleanup stopper = [this] { Stop(); };
   for (int thread = 1; thread < threads; ++thread) {
     workers_.emplace_back([this, thread] { Work(thread); });
   }
+  std::move(stopper).Cancel();
 }
 
-ThreadPool::~ThreadPool() {
+ThreadPool::~ThreadPool() { Stop(); }
+
+void ThreadPool::Stop() {
   stopping_ = true;
   ++round_;
   round_.notify_all();

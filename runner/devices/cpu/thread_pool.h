@@ -45,6 +45,7 @@ class ThreadPool {
     std::atomic<Range> unclaimed;
   };
 
+  void Stop();
   void RunRound(int64_t first, int64_t count, const Body& body);
   // Claims and runs indices until no share has any left.
   void Drain(int thread);

@@ -24,7 +24,7 @@ using cuda::Handle;
 
 Address AddressOf(const void* pointer) { return reinterpret_cast<Address>(pointer); }
 
-// A GPU's primary context, which is the current one.
+// A GPU's primary context.
 class Context {
  public:
   explicit Context(const Driver& driver) : driver_(driver) {}
@@ -39,7 +39,11 @@ class Context {
   absl::Status Open(int ordinal) {
     TENON_RETURN_IF_ERROR(Check(driver_, driver_.device_get(&device_, ordinal), "start"));
     TENON_RETURN_IF_ERROR(Check(driver_, driver_.primary_ctx_retain(&handle_, device_), "start"));
-    return Check(driver_, driver_.ctx_set_current(handle_), "start");
+    return MakeCurrent();
+  }
+
+  absl::Status MakeCurrent() const {
+    return Check(driver_, driver_.ctx_set_current(handle_), "take this thread");
   }
 
  private:
@@ -134,6 +138,8 @@ class CudaDevice : public Device {
   }
 
   const v1::Device& description() const override { return description_; }
+
+  absl::Status MakeCurrent() override { return gpu_.context.MakeCurrent(); }
 
   absl::StatusOr<DeviceMemory> Allocate(int64_t bytes) override {
     Address address = 0;

@@ -302,7 +302,8 @@ absl::StatusOr<std::vector<v1::Device>> DescribeOpenClDevices() {
 
 absl::StatusOr<std::unique_ptr<Device>> OpenOpenClDevice(int ordinal) {
   const absl::StatusOr<const Api*> api = opencl::InstalledApi();
-  const std::vector<Handle> handles = api.ok() ? ListDevices(**api) : std::vector<Handle>();
+  if (!api.ok()) return absl::UnavailableError(api.status().message());
+  const std::vector<Handle> handles = ListDevices(**api);
   if (ordinal < 0 || ordinal >= std::ssize(handles))
     return absl::UnavailableError(absl::StrCat("there is no device opencl:", ordinal));
   auto device = std::make_unique<OpenClDevice>(**api, handles[ordinal], ordinal);

@@ -117,6 +117,30 @@ class EmulatorTest : public testing::Test {
   std::unique_ptr<Kernel> kernel_;
 };
 
+TEST(CudaDevice, TakesItsThreadBackFromAnother) {
+  static int contexts[2];
+  static cuda::Handle current;
+  cuda::Driver driver = cuda::EmulatedDriver();
+  driver.device_get = [](int* device, int ordinal) {
+    *device = ordinal;
+    return cuda::kSuccess;
+  };
+  driver.primary_ctx_retain = [](cuda::Handle* context, int device) {
+    const cuda::Result result = cuda::EmulatedDriver().primary_ctx_retain(context, 0);
+    *context = &contexts[device];
+    return result;
+  };
+  driver.ctx_set_current = [](cuda::Handle context) {
+    current = context;
+    return cuda::kSuccess;
+  };
+  const std::unique_ptr<Device> first = OpenCudaDevice(driver, 0).value();
+  const std::unique_ptr<Device> second = OpenCudaDevice(driver, 1).value();
+  EXPECT_EQ(current, &contexts[1]);
+  EXPECT_THAT(first->MakeCurrent(), IsOk());
+  EXPECT_EQ(current, &contexts[0]);
+}
+
 TEST_F(EmulatorTest, LanesPartAndMeetAgain) {
   EXPECT_THAT(Run<int>("collatz_steps", {1, 2, 3, 6, 7, 27}, 6, {.blocks = 2, .x = 3}).value(),
               ElementsAre(0, 1, 7, 8, 16, 111));
