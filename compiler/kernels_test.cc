@@ -297,12 +297,13 @@ TEST_P(CpuKernelTest, WindowsOverEachChannel) {
 }
 
 // With so small a cache, small tensors are chained.
-class ChainTest : public testing::Test {
+class ChainTest : public testing::TestWithParam<const char*> {
  protected:
   void ExpectChained(const Expr& body, int links) {
     const std::string fused = bench_.Emit(body, "fused").value();
     const std::vector<std::string> pieces = absl::StrSplit(fused, "chain.link");
     EXPECT_EQ(pieces.size(), links + 1) << fused;
+    if (!bench_.HostRunsTarget()) return;
     EXPECT_TRUE(bench_.MatchesReference(body));
     EXPECT_TRUE(bench_.MatchesReferenceHoweverTuned(body));
   }
@@ -311,12 +312,15 @@ class ChainTest : public testing::Test {
     return Op("nn.relu", {Op("nn.conv2d", {x, bench_.RandomWeight(weight)}, attributes)});
   }
 
-  Workbench bench_{"llvm -l2-cache=65536"};
+  // Too small for the tensors, and large enough for the weights in the widest panels.
+  Workbench bench_{std::string(GetParam()) + " -l2-cache=163840"};
 };
 
-TEST_F(ChainTest, AnInvertedResidualBlock) {
+INSTANTIATE_TEST_SUITE_P(X86, ChainTest, testing::ValuesIn(kX86));
+
+TEST_P(ChainTest, AnInvertedResidualBlock) {
   for (const int64_t stride : {1, 2}) {
-    const Expr expanded = Layer(Input("x", {2, 5, 43, 51}), {35, 5, 1, 1});
+    const Expr expanded = Layer(Input("x", {2, 5, 47, 55}), {35, 5, 1, 1});
     const Expr mixed =
         Layer(expanded, {35, 1, 3, 3},
               {{"groups", 35}, {"strides", Ints{stride, stride}}, {"padding", Ints{1}}});
@@ -325,7 +329,7 @@ TEST_F(ChainTest, AnInvertedResidualBlock) {
   }
 }
 
-TEST_F(ChainTest, WindowsThatShareRows) {
+TEST_P(ChainTest, WindowsThatShareRows) {
   const Expr x = Layer(Input("x", {3, 2, 61, 57}), {17, 2, 1, 1});
   const Expr dilated = Layer(
       x, {17, 1, 2, 3}, {{"groups", 17}, {"dilation", Ints{3, 1}}, {"padding", Ints{6, 1, 5, 0}}});
@@ -334,13 +338,13 @@ TEST_F(ChainTest, WindowsThatShareRows) {
   ExpectChained(Layer(pooled, {4, 17, 3, 3}), 3);
 }
 
-TEST_F(ChainTest, Attention) {
+TEST_P(ChainTest, Attention) {
   const Expr scores = Op("matmul", {Input("q", {2, 3, 67, 8}), Input("k", {2, 3, 8, 131})});
   const Expr shares = Op("nn.softmax", {Op("add", {scores, Input("mask", {2, 1, 1, 131})})});
   ExpectChained(Op("matmul", {shares, Input("v", {2, 3, 131, 9})}), 2);
 }
 
-TEST_F(ChainTest, ATensorWithAnotherUserIsStored) {
+TEST_P(ChainTest, ATensorWithAnotherUserIsStored) {
   const Expr x = Layer(Input("x", {1, 5, 43, 51}), {35, 5, 1, 1});
   ExpectChained(Op("add", {x, Layer(x, {35, 35, 1, 1})}), 0);
 }
