@@ -208,6 +208,12 @@ TEST(MakeJobSpec, KeepsTheRequestSmall) {
   EXPECT_TRUE(spec.inputs(100).tensor().has_data());
 }
 
+TEST(MakeJobSpec, RoundsALeastTimeUpSinceNoneMeansNoLimit) {
+  std::vector<LocalBlob> blobs;
+  const JobRequest request = {.kind = JobKind::kBench, .min_time = absl::Microseconds(500)};
+  EXPECT_EQ(MakeJobSpec(Sum(), request, blobs).value().bench().min_time_ms(), 1);
+}
+
 TEST(MakeJobSpec, StatesOnlyTheShapesOfInputsThatAreNotGiven) {
   JobRequest request{.compile = {.shapes = {{"x", {2}}, {"y", {3}}}}, .inputs = {{"", Floats(2)}}};
   std::vector<LocalBlob> blobs;

@@ -101,7 +101,7 @@ absl::StatusOr<v1::CompileSpec> MakeCompileSpec(const Model& model, const JobReq
     proto.set_device(pin.device);
   }
   for (const auto& [name, shape] : options.shapes) {
-    // The server binds the inputs that are given, and an input takes one binding.
+    // The server binds the inputs that are given, but by position it cannot tell which this is.
     if (const Tensor* given = FindInput(model, request.inputs, name)) {
       if (given->shape() == shape) continue;
       return InputError("the shape of input \"", name, "\" is stated as [",
@@ -150,8 +150,9 @@ absl::StatusOr<v1::JobSpec> MakeJobSpec(const Model& model, const JobRequest& re
     spec.mutable_bench()->set_profile(request.profile);
     spec.mutable_bench()->set_cold_caches(request.cold_caches);
     spec.mutable_bench()->set_skips_check(request.skips_check);
-    spec.mutable_bench()->set_min_time_ms(
-        std::min<int64_t>(absl::ToInt64Milliseconds(request.min_time), UINT32_MAX));
+    spec.mutable_bench()->set_min_time_ms(std::min<int64_t>(
+        absl::ToInt64Milliseconds(absl::Ceil(request.min_time, absl::Milliseconds(1))),
+        UINT32_MAX));
   }
   if (request.kind == JobKind::kPlan) {
     spec.mutable_plan()->set_form(ToProto(request.plan.form));

@@ -145,6 +145,8 @@ TEST_F(CompileTest, RefusesWhatItHasNoCodeFor) {
   const Expr body = Op("abs", {Input("x", {4})});
   EXPECT_THAT(Workbench("llvm -mcpu=abacus").Emit(body, "asm"), IsInputFaultWith("abacus"));
   EXPECT_THAT(Workbench("cuda -arch=sm_11").Emit(body, "ptx"), IsInputFaultWith("sm_11"));
+  EXPECT_THAT(Workbench("llvm -mcpu=native -mattr=+avx2").Emit(body, "asm"),
+              IsInputFaultWith("-mcpu=native cannot go with -mattr"));
   EXPECT_THAT(Workbench("llvm -mcpu=i386").Emit(body, "asm"), IsInputFaultWith("64-bit"));
   EXPECT_THAT(Workbench("llvm -mtriple=aarch64-linux-gnu -mattr=+avx2").Emit(body, "asm"),
               IsInputFaultWith("no extension avx2"));

@@ -56,6 +56,9 @@ absl::StatusOr<CpuBackend> CpuBackend::Create(const Target& target) {
         FindLlvmTarget(triple).createMCSubtargetInfo(triple.str(), name, features));
   };
 
+  if (cpu == "native")
+    return InputError(
+        "-mcpu=native cannot go with -mattr or -mtriple; name a processor, or drop them");
   // LLVM only warns of what it does not know, and aborts on what it cannot do.
   if (!subtarget("", "")->isCPUStringValid(cpu)) {
     return InputError("-mcpu=", cpu, " names no ", architecture, " processor that LLVM knows");

@@ -1,6 +1,8 @@
 #include "compiler/graph/equality.h"
 
 #include <algorithm>
+#include <array>
+#include <charconv>
 #include <cmath>
 #include <deque>
 #include <ranges>
@@ -76,7 +78,23 @@ bool SameAttribute(const Attribute& left, const Attribute& right) {
   return left == right || (is_nan(left) && is_nan(right));
 }
 
+// With as many digits as tell it from its neighbours, where StrCat has six.
+template <typename Real>
+std::string ExactText(Real value) {
+  std::array<char, 32> text{};
+  return {text.data(), std::to_chars(text.data(), text.data() + text.size(), value).ptr};
+}
+
+std::string NumberText(const Tensor& scalar) {
+  if (scalar.dtype() == kFloat64) return ExactText(scalar.GetDouble(0));
+  if (scalar.dtype().is_float()) return ExactText(static_cast<float>(scalar.GetDouble(0)));
+  const int64_t whole = scalar.GetInt(0);
+  return scalar.dtype().is_signed() ? absl::StrCat(whole)
+                                    : absl::StrCat(static_cast<uint64_t>(whole));
+}
+
 struct AttributeText {
+  std::string operator()(double value) const { return ExactText(value); }
   std::string operator()(bool value) const { return value ? "True" : "False"; }
   std::string operator()(const Ints& values) const {
     return absl::StrCat("[", absl::StrJoin(values, ", "), "]");
@@ -226,7 +244,7 @@ class Comparison {
   static std::string ConstantText(const Node& constant) {
     const auto* literal = constant.As<Literal>();
     if (literal != nullptr && constant.rank() == 0) {
-      return absl::StrCat(constant.type, " ", literal->value.GetDouble(0));
+      return absl::StrCat(constant.type, " ", NumberText(literal->value));
     }
     const std::string digest =
         literal != nullptr ? Digest(literal->value.bytes()) : constant.As<Weight>()->blob.digest;

@@ -394,6 +394,19 @@ TEST_F(Equality, GivesBothPlaces) {
             "  m.rly:2:7: a call of subtract");
 }
 
+TEST_F(Equality, GivesEveryDigitThatDiffers) {
+  const std::array<std::string_view, 3> kCases[] = {
+      {"1000001", "1000002", " 1000002"},
+      {"1u64", "18446744073709551615u64", " 18446744073709551615"},
+      {"-1i8", "-2i8", " -2"},
+      {"0.1f", "0.1000001f", " 0.1000001"},
+      {"0.1f64", "0.100000000001f64", " 0.100000000001"},
+      {"nn.leaky_relu(1f, alpha=0.1)", "nn.leaky_relu(1f, alpha=0.1000001)", "=0.1000001"},
+  };
+  for (const auto& [left, right, ending] : kCases)
+    EXPECT_THAT(Difference(left, right), testing::EndsWith(std::string(ending)));
+}
+
 TEST_F(Equality, FindsEachKindOfDifferenceFromEitherSide) {
   const std::array<std::string_view, 3> kCases[] = {
       {"%0 = abs(1); (%0, %0)", "(abs(1), abs(1))", "the shared values"},

@@ -21,8 +21,6 @@
 #include "runner/executor/compare.h"
 #include "runner/executor/task_tensors.h"
 #include "runner/executor/verdict.h"
-#include "runner/vm/decode.h"
-#include "runner/vm/open_type.h"
 #include "tenon/v1/artifact.pb.h"
 #include "tenon/v1/runner_service.pb.h"
 
@@ -32,6 +30,8 @@ namespace {
 // What models other than the running one may hold. It comes out of the 100 MB that a runner needs
 // beyond the running model's own memory.
 constexpr int64_t kSpareModelBytes = int64_t{24} << 20;
+
+constexpr char kReference[] = "the float64 reference";
 
 // Of the reference, in the search for a tie.
 constexpr uint32_t kNudgedCalls = 8;
@@ -58,8 +58,9 @@ absl::StatusOr<Tolerances> ReadTolerances(const v1::CheckSettings& settings) {
   return tolerances;
 }
 
-// Linux grants memory that it does not have, and then kills whoever touches it.
-absl::Status CheckFits(const v1::Manifest& manifest, const v1::Device& device) {
+// Linux grants memory that it does not have, and then kills whoever touches it. The manifest gives
+// only totals, so this refuses what the devices cannot hold together.
+absl::Status CheckFits(const v1::Manifest& manifest, std::span<Device* const> devices) {
   double needed = static_cast<double>(manifest.prepared_bytes() + manifest.arena_bytes());
   for (const auto* ports : {&manifest.signature().inputs(), &manifest.signature().outputs()}) {
     for (const v1::Port& port : *ports) {
@@ -67,11 +68,18 @@ absl::Status CheckFits(const v1::Manifest& manifest, const v1::Device& device) {
       if (!IsOpen(type)) needed += static_cast<double>(type.bytes());
     }
   }
-  const auto available = static_cast<double>(device.memory_bytes());
+  double available = 0;
+  std::vector<std::string_view> names;
+  for (const Device* device : devices) {
+    // The emulator's memory is the host's.
+    if (device->description().name() == kEmulatorName) continue;
+    available += static_cast<double>(device->description().memory_bytes());
+    names.push_back(device->description().name());
+  }
   if (needed <= available) return absl::OkStatus();
   return absl::ResourceExhaustedError(absl::StrFormat(
       "the model's weights, inputs, outputs and arena need %.1f GB, and %s has %.1f GB",
-      needed / 1e9, device.name(), available / 1e9));
+      needed / 1e9, absl::StrJoin(names, " with "), available / 1e9));
 }
 
 // Calls the model again, on the inputs that it has.
@@ -143,9 +151,9 @@ absl::StatusOr<Model*> Executor::Load(const v1::BlobRef& artifact, v1::Execution
 absl::StatusOr<Model> Executor::LoadAfresh(const v1::BlobRef& artifact) {
   TENON_ASSIGN_OR_RETURN(const MappedFile file, blobs_.Read(FromProto(artifact)));
   TENON_ASSIGN_OR_RETURN(const v1::Manifest manifest, ParseManifest(file.bytes()));
-  TENON_RETURN_IF_ERROR(CheckFits(manifest, cpu_->description()));
   std::vector<Device*> devices = {cpu_.get()};
   if (gpu_ != nullptr) devices.push_back(gpu_.get());
+  TENON_RETURN_IF_ERROR(CheckFits(manifest, devices));
   return Model::Load(manifest, blobs_, devices);
 }
 
@@ -156,13 +164,14 @@ absl::Status Executor::Run(Model& model, const std::vector<Tensor>& inputs,
 }
 
 absl::StatusOr<std::vector<Tensor>> Executor::Call(const v1::BlobRef& artifact,
+                                                   std::string_view role,
                                                    const std::vector<Tensor>& inputs,
                                                    v1::Execution& execution) {
   if (artifact.digest().empty()) return std::vector<Tensor>();
   TENON_ASSIGN_OR_RETURN(Model* const model, Load(artifact, execution));
   on_stage_("reference");
   absl::StatusOr<std::vector<Tensor>> outputs = model->Run(inputs);
-  return outputs.ok() ? std::move(outputs) : Annotate(outputs.status(), "the float64 reference");
+  return outputs.ok() ? std::move(outputs) : Annotate(outputs.status(), role);
 }
 
 absl::Status Executor::Check(Model& model, const std::vector<Tensor>& inputs, const v1::Task& task,
@@ -181,9 +190,10 @@ absl::Status Executor::Check(Model& model, const std::vector<Tensor>& inputs, co
   TENON_ASSIGN_OR_RETURN(const auto expected,
                          MatchToPorts(ports.outputs, std::move(given), "output"));
   TENON_ASSIGN_OR_RETURN(const std::vector<Tensor> found, model.Run(inputs));
-  TENON_ASSIGN_OR_RETURN(const std::vector<Tensor> plain, Call(task.plain(), inputs, execution));
+  TENON_ASSIGN_OR_RETURN(const std::vector<Tensor> plain,
+                         Call(task.plain(), "the unoptimised model", inputs, execution));
   TENON_ASSIGN_OR_RETURN(const std::vector<Tensor> reference,
-                         Call(task.reference(), inputs, execution));
+                         Call(task.reference(), kReference, inputs, execution));
   if ((task.has_reference() && reference.size() != found.size()) ||
       (task.has_plain() && (plain.size() != found.size() || !task.has_reference()))) {
     return InputError("the reference has other outputs than the model");
@@ -206,8 +216,8 @@ absl::Status Executor::Check(Model& model, const std::vector<Tensor>& inputs, co
     output.set_name(ports.outputs[i].name);
     const auto neighbours = [&] {
       while (nudged.size() < kNudgedCalls)
-        nudged.push_back(
-            Call(task.reference(), Nudged(inputs, ports.inputs, nudged.size()), execution));
+        nudged.push_back(Call(task.reference(), kReference,
+                              Nudged(inputs, ports.inputs, nudged.size()), execution));
       std::vector<Tensor> own;
       for (const auto& outputs : nudged) {
         if (outputs.ok()) own.push_back((*outputs)[i]);

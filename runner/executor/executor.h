@@ -47,7 +47,7 @@ class Executor {
   absl::Status Check(Model& model, const std::vector<Tensor>& inputs, const v1::Task& task,
                      v1::Execution& execution);
   // Loads another model of a check, and calls it. One that the task lacks gives nothing.
-  absl::StatusOr<std::vector<Tensor>> Call(const v1::BlobRef& artifact,
+  absl::StatusOr<std::vector<Tensor>> Call(const v1::BlobRef& artifact, std::string_view role,
                                            const std::vector<Tensor>& inputs,
                                            v1::Execution& execution);
   absl::Status Bench(Model& model, const std::vector<Tensor>& inputs, const v1::Task& task,

@@ -48,6 +48,9 @@ def test_each_step_to_a_working_farm(site):
     [unused] = free_ports(1)
     status, found = examine(site, "--server", f"127.0.0.1:{unused}")
     assert (status, "problem: cannot reach" in found["server"]) == (3, True)
+    status, found = examine(site, "--server", "127.0.0.1")
+    assert "HOST:PORT" in found["server"]
+    assert "tenon serve" not in found["server"]
 
     tokens = Tokens(site)
     client, runner = tokens.create("a", "client"), tokens.create("b", "runner")

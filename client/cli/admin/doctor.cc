@@ -66,6 +66,7 @@ Finding Unreached(const absl::Status& error, const std::string& server) {
     return {
         kProblem, "server", cause,
         "have its owner run `tenon token create`, and give that as --token-file or TENON_TOKEN"};
+  if (IsInputFault(error)) return {kProblem, "server", cause};
   return {kProblem, "server", cause,
           "check the address, and that `tenon serve` runs there. If it has TLS, give --tls-ca, and "
           "spell the host as its certificate does"};
@@ -75,6 +76,8 @@ Findings ExamineServer(const Client& client, const std::string& server) {
   const std::string where =
       server.empty() ? "a private one, with its caches in " + DefaultHome().value_or("") : server;
   const absl::StatusOr<v1::ServerDescription> description = client.Describe();
+  if (!description.ok() && !absl::IsUnimplemented(description.status()))
+    return {Unreached(description.status(), server)};
   Findings findings = description.ok()
                           ? FindingsOf(*description, where)
                           : Findings{{kNote, "server", where + " does not say what it is",

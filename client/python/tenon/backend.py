@@ -2,7 +2,8 @@
 
     tests = onnx.backend.test.BackendTest(tenon.backend, __name__)
 
-It connects as `tenon.connect()` does, on first use. Keyword arguments are a job's options.
+It connects as `tenon.connect()` does, on first use. Keyword arguments are a job's options. The
+farm chooses the GPU, whatever the number in "CUDA:1".
 """
 
 import functools
@@ -34,6 +35,13 @@ def _options_for(device: str, given: dict[str, Any]) -> Options:
     # The test runner hands on a case's tolerances, which it applies itself.
     options = {name: value for name, value in given.items() if name not in ("rtol", "atol")}
     return cast(Options, {"target": target} | options)
+
+
+def _latest_opset(node: onnx.NodeProto) -> int:
+    """For an operator that ONNX does not define, any: the compiler refuses it by name."""
+    if onnx.defs.has(node.op_type):
+        return onnx.defs.get_schema(node.op_type).since_version
+    return onnx.defs.onnx_opset_version()
 
 
 class TenonRep(BackendRep):
@@ -100,9 +108,7 @@ class TenonBackend(Backend):
             ],
             [helper.make_empty_tensor_value_info(name) for name in node.output if name],
         )
-        opset = (
-            kwargs.pop("opset_version", None) or onnx.defs.get_schema(node.op_type).since_version
-        )
+        opset = kwargs.pop("opset_version", None) or _latest_opset(node)
         model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", opset)])
         return cls.prepare(model, device, **kwargs).run(arrays)
 
