@@ -66,7 +66,8 @@ Finding Unreached(const absl::Status& error, const std::string& server) {
     return {
         kProblem, "server", cause,
         "have its owner run `tenon token create`, and give that as --token-file or TENON_TOKEN"};
-  if (IsInputFault(error)) return {kProblem, "server", cause};
+  if (IsInputFault(error))
+    return {kProblem, "server", cause, "correct that flag, or its TENON_ variable"};
   return {kProblem, "server", cause,
           "check the address, and that `tenon serve` runs there. If it has TLS, give --tls-ca, and "
           "spell the host as its certificate does"};
