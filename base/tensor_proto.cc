@@ -7,6 +7,14 @@
 #include "tenon/v1/tensor.pb.h"
 
 namespace tenon {
+namespace {
+
+absl::StatusOr<TensorType> UncheckedType(const v1::TensorType& proto) {
+  TENON_ASSIGN_OR_RETURN(const DType dtype, ParseDType(proto.dtype()));
+  return TensorType{dtype, {proto.shape().begin(), proto.shape().end()}};
+}
+
+}  // namespace
 
 v1::BlobRef ToProto(const BlobId& id) {
   v1::BlobRef proto;
@@ -27,14 +35,13 @@ v1::TensorType ToProto(const TensorType& type) {
 }
 
 absl::StatusOr<TensorType> DecodeOpenType(const v1::TensorType& proto) {
-  TENON_ASSIGN_OR_RETURN(const DType dtype, ParseDType(proto.dtype()));
-  TensorType type{dtype, {proto.shape().begin(), proto.shape().end()}};
+  TENON_ASSIGN_OR_RETURN(TensorType type, UncheckedType(proto));
   TENON_RETURN_IF_ERROR(ValidateOpen(type));
   return type;
 }
 
 absl::StatusOr<TensorType> FromProto(const v1::TensorType& proto) {
-  TENON_ASSIGN_OR_RETURN(TensorType type, DecodeOpenType(proto));
+  TENON_ASSIGN_OR_RETURN(TensorType type, UncheckedType(proto));
   TENON_RETURN_IF_ERROR(Validate(type));
   return type;
 }
