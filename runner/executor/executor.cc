@@ -59,7 +59,7 @@ absl::StatusOr<Tolerances> ReadTolerances(const v1::CheckSettings& settings) {
 }
 
 // Linux grants memory that it does not have, and then kills whoever touches it. The manifest gives
-// only totals, so this refuses what the devices cannot hold together.
+// only totals, so this refuses what the devices that it uses cannot hold together.
 absl::Status CheckFits(const v1::Manifest& manifest, std::span<Device* const> devices) {
   double needed = static_cast<double>(manifest.prepared_bytes() + manifest.arena_bytes());
   for (const auto* ports : {&manifest.signature().inputs(), &manifest.signature().outputs()}) {
@@ -71,10 +71,15 @@ absl::Status CheckFits(const v1::Manifest& manifest, std::span<Device* const> de
   double available = 0;
   std::vector<std::string_view> names;
   for (const Device* device : devices) {
+    const v1::Device& description = device->description();
+    const bool is_used = description.kind() == "cpu" ||
+                         std::ranges::any_of(manifest.devices(), [&](const v1::DeviceCode& code) {
+                           return code.requirement().kind() == description.kind();
+                         });
     // The emulator's memory is the host's.
-    if (device->description().name() == kEmulatorName) continue;
-    available += static_cast<double>(device->description().memory_bytes());
-    names.push_back(device->description().name());
+    if (!is_used || description.name() == kEmulatorName) continue;
+    available += static_cast<double>(description.memory_bytes());
+    names.push_back(description.name());
   }
   if (needed <= available) return absl::OkStatus();
   return absl::ResourceExhaustedError(absl::StrFormat(
