@@ -14,6 +14,6 @@ cc_library(
         "//base:storekeeping",
         "//base/formats:manifest",
         "//proto:job",
-        "@toolchain//:curl",
+        "@toolchain//:s3",
     ],
 )

@@ -11,6 +11,7 @@ dependencies:
   - clangxx=21.1.8
   - compiler-rt=21.1.8
   - gxx_linux-64=14.3.0
+  - aws-sdk-cpp
   - buildifier
   - cli11
   - cpp-httplib
