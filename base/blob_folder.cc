@@ -3,6 +3,8 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
+#include <fstream>
+
 #include "absl/log/check.h"
 #include "absl/strings/escaping.h"
 #include "absl/strings/strip.h"
@@ -14,11 +16,29 @@ namespace {
 
 constexpr absl::Duration kUseResolution = absl::Milliseconds(20);
 
+absl::Status Corrupt(const BlobId& id) {
+  return absl::DataLossError(absl::StrCat("blob ", id.digest, " is corrupt"));
+}
+
+// The file's first `id.size` bytes.
+absl::StatusOr<MappedFile> CopyOf(const std::string& path, const BlobId& id) {
+  return MappedFile::InMemory(id.size, [&](char* start) {
+    std::ifstream file(path, std::ios::binary);
+    return file.read(start, id.size) ? absl::OkStatus() : Corrupt(id);
+  });
+}
+
 }  // namespace
 
 absl::StatusOr<BlobFolder> BlobFolder::Open(std::string path) {
-  TENON_RETURN_IF_ERROR(MakeFolders(path));
+  TENON_RETURN_IF_ERROR(MakePrivateFolder(path));
   return BlobFolder(std::move(path));
+}
+
+BlobFolder BlobFolder::Copying() const {
+  BlobFolder folder = *this;
+  folder.copies_ = true;
+  return folder;
 }
 
 bool BlobFolder::Contains(const BlobId& id) const {
@@ -27,7 +47,7 @@ bool BlobFolder::Contains(const BlobId& id) const {
   struct stat info{};
   if (stat(path.c_str(), &info) != 0 || info.st_size != id.size) return false;
   const timespec times[] = {{.tv_nsec = UTIME_NOW}, {.tv_nsec = UTIME_OMIT}};
-  if (absl::Now() - absl::TimeFromTimespec(info.st_atim) > kUseResolution)
+  if (absl::AbsDuration(absl::Now() - absl::TimeFromTimespec(info.st_atim)) > kUseResolution)
     utimensat(AT_FDCWD, path.c_str(), times, 0);
   return true;
 }
@@ -44,6 +64,8 @@ absl::StatusOr<MappedFile> BlobFolder::Read(const BlobId& id) const {
     return absl::DataLossError(
         absl::StrCat("blob ", id.digest, " has ", file->bytes().size(), " bytes, not ", id.size));
   }
+  if (file.ok() && copies_) file = CopyOf(PathOf(id.digest), id);
+  if (file.ok() && Digest(file->bytes()) != id.digest) return Corrupt(id);
   return file;
 }
 

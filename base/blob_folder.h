@@ -28,12 +28,16 @@ class BlobFolder final : public BlobSource {
   // Makes the folder if it is missing.
   static absl::StatusOr<BlobFolder> Open(std::string path);
 
+  // The same folder, whose Read gives a copy in memory. That stays right for as long as it is
+  // kept, where a mapping would show later damage to the file, or raise SIGBUS.
+  BlobFolder Copying() const;
+
   const std::string& path() const { return path_; }
 
   // Whether a blob of this digest and size is there. That counts as a use of it, for eviction.
   bool Contains(const BlobId& id) const;
 
-  // kNotFound if the blob is not there; kDataLoss if its size is wrong.
+  // kNotFound if the blob is not there; kDataLoss if its size or its digest is wrong.
   absl::StatusOr<MappedFile> Read(const BlobId& id) const override;
 
   absl::StatusOr<BlobId> Write(std::string_view bytes) const;
@@ -45,6 +49,7 @@ class BlobFolder final : public BlobSource {
   explicit BlobFolder(std::string path) : path_(std::move(path)) {}
 
   std::string path_;
+  bool copies_ = false;
 };
 
 }  // namespace tenon

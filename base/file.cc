@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
 #include <array>
@@ -20,6 +21,18 @@ namespace {
 absl::Status SystemError(std::string_view action, std::string_view path) {
   const int error = errno;
   return absl::ErrnoToStatus(error, absl::StrCat("cannot ", action, " ", path));
+}
+
+// The owner's bits are set even if nothing else can be.
+void CopyPermissions(const std::string& from, const struct stat& old, int to) {
+  constexpr char kAccessList[] = "system.posix_acl_access";
+  const bool has_group =
+      fchown(to, old.st_uid, old.st_gid) == 0 || fchown(to, geteuid(), old.st_gid) == 0;
+  std::array<char, 4096> list;
+  const ssize_t size = getxattr(from.c_str(), kAccessList, list.data(), list.size());
+  // The folder may have given the new file a list that the old one lacks.
+  size > 0 ? fsetxattr(to, kAccessList, list.data(), size, 0) : fremovexattr(to, kAccessList);
+  fchmod(to, old.st_mode & (has_group ? ACCESSPERMS : S_IRWXU | S_IRWXO));
 }
 
 }  // namespace
@@ -60,10 +73,27 @@ PendingFile::PendingFile(int descriptor, std::string path)
     : descriptor_(descriptor), path_(std::move(path)) {}
 
 absl::StatusOr<std::unique_ptr<PendingFile>> PendingFile::Create(const std::string& folder) {
+  return Create(folder, DEFFILEMODE);
+}
+
+absl::StatusOr<std::unique_ptr<PendingFile>> PendingFile::ToReplace(const std::string& path) {
+  std::string folder = std::filesystem::path(path).parent_path();
+  if (folder.empty()) folder = ".";
+  struct stat old{};
+  if (stat(path.c_str(), &old) != 0) return Create(folder);
+  if (!S_ISREG(old.st_mode)) return InputError("cannot write ", path, ": it is not a regular file");
+  TENON_ASSIGN_OR_RETURN(auto file, Create(folder, S_IRUSR | S_IWUSR));
+  CopyPermissions(path, old, file->descriptor_);
+  return file;
+}
+
+absl::StatusOr<std::unique_ptr<PendingFile>> PendingFile::Create(const std::string& folder,
+                                                                 int mode) {
   // Not mkstemp, whose files ignore the umask.
   absl::BitGen random;
-  std::string path = absl::StrCat(folder, "/.pending-", absl::Hex(absl::Uniform<uint64_t>(random)));
-  const int descriptor = open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+  std::string path = absl::StrCat(folder, "/.pending-",
+                                  absl::Hex(absl::Uniform<uint64_t>(random), absl::kZeroPad16));
+  const int descriptor = open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
   if (descriptor < 0) return SystemError("create a file in", folder);
   return std::unique_ptr<PendingFile>(new PendingFile(descriptor, std::move(path)));
 }
@@ -107,17 +137,38 @@ absl::Status ReadInPieces(const std::string& path, ByteSink use) {
   }
 }
 
+std::string FollowLinks(const std::string& path) {
+  constexpr int kMaxLinks = 40;  // As in Linux.
+  std::filesystem::path end = path;
+  std::error_code is_no_link;
+  for (int i = 0; i < kMaxLinks; ++i) {
+    const std::filesystem::path target = std::filesystem::read_symlink(end, is_no_link);
+    if (is_no_link) break;
+    end = end.parent_path() / target;
+  }
+  return end;
+}
+
 absl::Status WriteFile(const std::string& path, std::string_view bytes) {
-  const std::string folder = std::filesystem::path(path).parent_path();
-  TENON_ASSIGN_OR_RETURN(const auto file, PendingFile::Create(folder.empty() ? "." : folder));
+  const std::string target = FollowLinks(path);
+  TENON_ASSIGN_OR_RETURN(const auto file, PendingFile::ToReplace(target));
   TENON_RETURN_IF_ERROR(file->Append(bytes));
-  return file->Commit(path);
+  return file->Commit(target);
 }
 
 absl::Status MakeFolders(const std::string& path) {
   std::error_code error;
   std::filesystem::create_directories(path, error);
   return absl::ErrnoToStatus(error.value(), absl::StrCat("cannot create the folder ", path));
+}
+
+absl::Status MakePrivateFolder(const std::string& path) {
+  std::error_code ignored;
+  std::filesystem::path folder = std::filesystem::absolute(path, ignored);
+  if (!folder.has_filename()) folder = folder.parent_path();
+  TENON_RETURN_IF_ERROR(MakeFolders(folder.parent_path()));
+  mkdir(folder.c_str(), S_IRWXU);
+  return MakeFolders(path);  // It says what is wrong, if the folder is still not there.
 }
 
 }  // namespace tenon

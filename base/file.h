@@ -36,6 +36,9 @@ class PendingFile {
  public:
   // `folder` must be on the file system of the final path.
   static absl::StatusOr<std::unique_ptr<PendingFile>> Create(const std::string& folder);
+  // One for Commit to put at `path`, which is no symbolic link. It has the owner and the
+  // permissions of a file that is there, so that replacing that lets in no new reader.
+  static absl::StatusOr<std::unique_ptr<PendingFile>> ToReplace(const std::string& path);
 
   PendingFile(const PendingFile&) = delete;
   PendingFile& operator=(const PendingFile&) = delete;
@@ -51,6 +54,7 @@ class PendingFile {
 
  private:
   PendingFile(int descriptor, std::string path);
+  static absl::StatusOr<std::unique_ptr<PendingFile>> Create(const std::string& folder, int mode);
 
   int descriptor_;
   std::string path_;  // Empty once committed.
@@ -62,11 +66,16 @@ using ByteSink = absl::FunctionRef<absl::Status(std::string_view)>;
 // Gives `use` each piece of a file in turn. Unlike a mapping, that takes little memory.
 absl::Status ReadInPieces(const std::string& path, ByteSink use);
 
-// Replaces the file at `path` in one step.
+// The file that `path` leads to through any symbolic links, whether or not that exists.
+std::string FollowLinks(const std::string& path);
+
+// Replaces the file that `path` leads to, in one step. See PendingFile::ToReplace.
 absl::Status WriteFile(const std::string& path, std::string_view bytes);
 
 // Makes a folder and those above it, if they are missing.
 absl::Status MakeFolders(const std::string& path);
+// Likewise. If it makes the last one, nobody else may enter that.
+absl::Status MakePrivateFolder(const std::string& path);
 
 }  // namespace tenon
 

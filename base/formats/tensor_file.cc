@@ -70,12 +70,12 @@ absl::Status WriteNpz(const std::string& path, const std::vector<const NamedTens
 absl::Status WriteSafetensors(const std::string& path,
                               const std::vector<const NamedTensor*>& tensors) {
   TENON_ASSIGN_OR_RETURN(const std::string header, SafetensorsHeader(tensors));
-  TENON_ASSIGN_OR_RETURN(const auto file,
-                         PendingFile::Create(std::filesystem::path(path).parent_path() / "."));
+  const std::string target = FollowLinks(path);
+  TENON_ASSIGN_OR_RETURN(const auto file, PendingFile::ToReplace(target));
   TENON_RETURN_IF_ERROR(file->Append(header));
   for (const NamedTensor* named : tensors)
     TENON_RETURN_IF_ERROR(file->Append(named->tensor.bytes()));
-  return file->Commit(path);
+  return file->Commit(target);
 }
 
 }  // namespace

@@ -85,7 +85,8 @@ absl::StatusOr<std::string> ZipReader::ReadWhole(const std::string& name) const 
 }
 
 absl::Status WriteZip(const std::string& path, const std::vector<ZipEntry>& entries) {
-  zip* archive = zip_open(path.c_str(), ZIP_CREATE | ZIP_TRUNCATE, nullptr);
+  // libzip replaces a file in one step, and keeps its mode.
+  zip* archive = zip_open(FollowLinks(path).c_str(), ZIP_CREATE | ZIP_TRUNCATE, nullptr);
   if (archive == nullptr) return InputError("cannot write ", path);
   bool ok = zip_set_archive_flag(archive, ZIP_AFL_CREATE_OR_KEEP_FILE_FOR_EMPTY_ARCHIVE, 1) == 0;
   for (const ZipEntry& entry : entries) ok = ok && AddEntry(archive, entry);

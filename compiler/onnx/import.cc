@@ -261,7 +261,10 @@ class Importer {
       return InputError(where, ", which does not have its ", type.bytes(), " bytes at offset ",
                         data.offset);
     }
-    TENON_ASSIGN_OR_RETURN(const MappedFile file, blobs_.Read(blob->second));
+    if (!side_files_.contains(data.location)) {
+      TENON_ASSIGN_OR_RETURN(side_files_[data.location], blobs_.Read(blob->second));
+    }
+    const MappedFile& file = side_files_[data.location];
     return graph::ImportConstant(type, file.bytes().substr(data.offset, type.bytes()), blobs_);
   }
 
@@ -291,6 +294,7 @@ class Importer {
   const onnx::ModelProto& model_;
   const Files& files_;
   const BlobFolder& blobs_;
+  std::unordered_map<std::string, MappedFile> side_files_;  // Each read hashes a whole file.
   ShapeEvaluator evaluator_;
   graph::Module module_;
   int64_t node_count_ = 0;
