@@ -39,16 +39,20 @@ absl::Status TuningFile::Validate(const v1::TuningRecords& records) {
   return absl::OkStatus();
 }
 
+const std::string& TuningFile::Source() const {
+  return access(path_.c_str(), F_OK) == 0 ? path_ : inherited_;
+}
+
 absl::StatusOr<v1::TuningRecords> TuningFile::Read() const {
   v1::TuningRecords records;
-  const absl::StatusOr<MappedFile> file = MappedFile::Open(path_);
+  const absl::StatusOr<MappedFile> file = MappedFile::Open(Source());
   if (absl::IsNotFound(file.status())) return records;
   TENON_RETURN_IF_ERROR(file.status());
   const absl::Status status =
       records.ParseFromString(file->bytes()) ? Validate(records) : InputError("it is corrupt");
   if (status.ok()) return records;
   return absl::FailedPreconditionError(
-      absl::StrCat(path_, ": ", status.message(), "\n  hint: remove it, or give --no-tuning"));
+      absl::StrCat(Source(), ": ", status.message(), "\n  hint: remove it, or give --no-tuning"));
 }
 
 absl::Status TuningFile::Keep(const v1::TuningRecords& records) const {
@@ -76,7 +80,7 @@ absl::Status TuningFile::Keep(const v1::TuningRecords& records) const {
 
 std::string TuningFile::Revision() const {
   struct stat file{};
-  if (stat(path_.c_str(), &file) != 0) return "";
+  if (stat(Source().c_str(), &file) != 0) return "";
   return absl::StrCat(file.st_ino, " ", file.st_size, " ", file.st_mtim.tv_sec, ".",
                       file.st_mtim.tv_nsec);
 }

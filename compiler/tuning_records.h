@@ -20,9 +20,14 @@ inline constexpr uint32_t kTuningRecordsVersion = 1;
 class TuningFile {
  public:
   // That of a server's data folder.
-  static TuningFile In(const std::string& data_folder) {
-    return TuningFile(data_folder + "/tuning.pb");
+  static TuningFile In(const std::string& data_folder) { return In(data_folder, data_folder); }
+  // That of a group's folder. Until the group keeps a schedule, it has those of the data folder.
+  static TuningFile In(const std::string& folder, const std::string& data_folder) {
+    return {folder + "/tuning.pb", data_folder + "/tuning.pb"};
   }
+
+  // The file that Read reads now.
+  const std::string& Source() const;
 
   // An input error for records of a newer version, or beyond what a compiler could have listed.
   static absl::Status Validate(const v1::TuningRecords& records);
@@ -37,9 +42,11 @@ class TuningFile {
   std::string Revision() const;
 
  private:
-  explicit TuningFile(std::string path) : path_(std::move(path)) {}
+  TuningFile(std::string path, std::string inherited)
+      : path_(std::move(path)), inherited_(std::move(inherited)) {}
 
   std::string path_;
+  std::string inherited_;
 };
 
 }  // namespace tenon

@@ -19,7 +19,7 @@ cc_binary(
         "//base/process",
         "//runner/daemon",
         "//runner/executor",
-        "//runner/executor:isolation",
+        "//runner/isolation",
         "@toolchain//:cli11",
     ],
 )

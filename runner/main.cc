@@ -22,7 +22,7 @@
 #include "runner/daemon/daemon.h"
 #include "runner/daemon/task_runner.h"
 #include "runner/executor/executor.h"
-#include "runner/executor/isolation.h"
+#include "runner/isolation/isolation.h"
 
 namespace tenon::runner {
 namespace {

@@ -10,6 +10,8 @@ cc_library(
 cc_library(
     name = "server",
     srcs = [
+        "housekeeping.cc",
+        "housekeeping.h",
         "server.cc",
         "upkeep.cc",
         "upkeep.h",

@@ -22,6 +22,7 @@
 #include "grpcpp/server_builder.h"
 #include "server/compile/shared_compiles.h"
 #include "server/compile/worker_pool.h"
+#include "server/housekeeping.h"
 #include "server/http/http_server.h"
 #include "server/services/gate.h"
 #include "server/services/services.h"
@@ -151,8 +152,9 @@ absl::Status Serve(const ServerOptions& options,
                            .memory_limit = options.worker_memory}),
           *blobs));
   if (!store.is_shared()) TENON_RETURN_IF_ERROR(scheduler.Recover());
-  Upkeep upkeep({options.scheduler.lease, options.blobs.limit, options.keep_jobs, tuning},
-                scheduler, journal, *blobs);
+  const Housekeeping housekeeping({options.blobs.limit, options.keep_jobs, tuning}, scheduler,
+                                  store, *blobs);
+  Upkeep upkeep({options.scheduler.lease}, scheduler, journal);
 
   v1::ServerDescription description;
   description.set_version(kVersion);

@@ -13,18 +13,12 @@ constexpr absl::Duration kTickInterval = absl::Milliseconds(100);
 constexpr absl::Duration kOfferInterval = absl::Milliseconds(10);
 constexpr absl::Duration kAnnounceInterval = absl::Milliseconds(250);
 constexpr absl::Duration kClaimInterval = absl::Seconds(1);
-constexpr absl::Duration kSchedulesInterval = absl::Seconds(1);
-constexpr int kExpiredAtOnce = 200;
 
 }  // namespace
 
-Upkeep::Upkeep(const Options& options, Scheduler& scheduler, Journal& journal, BlobStore& blobs)
-    : options_(options), scheduler_(scheduler), journal_(journal), blobs_(blobs) {
-  Every(kTickInterval, [this] { scheduler_.Tick(); });
-  Every(options.store_limit.interval(), [this] { Sweep(); });
+Upkeep::Upkeep(const Options& options, Scheduler& scheduler, Journal& journal)
+    : options_(options), scheduler_(scheduler), journal_(journal) {
   if (!journal.store().is_shared()) return;
-  FetchSchedules();
-  Every(kSchedulesInterval, [this] { FetchSchedules(); });
   Announce();
   Every(std::min(kAnnounceInterval, options.lease / 3), [this] { Announce(); });
   Every(kOfferInterval, [this] {
@@ -48,17 +42,7 @@ absl::Status Upkeep::health() {
 }
 
 void Upkeep::Every(absl::Duration interval, std::function<void()> task) {
-  threads_.emplace_back([interval, task = std::move(task)](const std::stop_token& stop) {
-    while (Pause(absl::ToChronoMilliseconds(interval), stop)) task();
-  });
-}
-
-void Upkeep::Sweep() {
-  blobs_.Sweep(scheduler_.NeededBlobs());
-  if (options_.keep_jobs == absl::InfiniteDuration()) return;
-  while (journal_.store().Expire(absl::Now() - options_.keep_jobs, kExpiredAtOnce).value_or(0) ==
-         kExpiredAtOnce)
-    continue;
+  threads_.push_back(Repeat(absl::ToChronoMilliseconds(interval), std::move(task)));
 }
 
 void Upkeep::Announce() {
@@ -70,17 +54,6 @@ void Upkeep::Announce() {
   const std::lock_guard lock(mutex_);
   LOG_IF(WARNING, health_.ok() && !status.ok()) << status.message();
   health_ = status.ok() ? status : absl::UnavailableError("the job database does not answer");
-}
-
-void Upkeep::FetchSchedules() {
-  const auto shared = journal_.store().SharedSchedules(known_schedules_);
-  if (!shared.ok() || shared->empty()) return;  // Announce reports a database that is away.
-  v1::TuningRecords all;
-  for (const v1::TuningRecords& records : *shared) all.MergeFrom(records);
-  const absl::Status status = options_.tuning.Keep(all);
-  if (status.ok()) known_schedules_ = std::ssize(*shared);
-  LOG_IF_EVERY_N_SEC(WARNING, !status.ok(), 60)
-      << "cannot keep tuned schedules: " << status.message();
 }
 
 void Upkeep::Listen(const std::stop_token& stop) {

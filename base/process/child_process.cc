@@ -56,8 +56,10 @@ ssize_t ReadSome(const Descriptor& source, void* destination, size_t size) {
 }
 
 // Runs between fork and exec, so it may neither allocate nor lock. Returns only on failure.
-void BecomeChild(const char* program, char* const* arguments, Streams streams, pid_t parent) {
-  if (prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || getppid() != parent || setpgid(0, 0) != 0) return;
+void BecomeChild(const char* program, char* const* arguments, char* const* variables,
+                 Streams streams, pid_t parent) {
+  if (prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || getppid() != parent) return;
+  setpgid(0, 0);  // The child of a confined process cannot, and stays in that one's group.
 
   sigset_t none;
   sigemptyset(&none);
@@ -68,7 +70,14 @@ void BecomeChild(const char* program, char* const* arguments, Streams streams, p
   for (int number = 0; number < std::ssize(streams); ++number) {
     if (dup2(streams[number], number) < 0) return;
   }
-  execv(program, arguments);
+  execve(program, arguments, variables);
+}
+
+// With a null at the end.
+std::vector<char*> PointersTo(std::vector<std::string>& words) {
+  std::vector<char*> pointers(words.size() + 1);
+  std::ranges::transform(words, pointers.begin(), [](std::string& word) { return word.data(); });
+  return pointers;
 }
 
 absl::StatusOr<pid_t> Spawn(const ChildProcess::Options& options, const Streams& streams) {
@@ -78,8 +87,9 @@ absl::StatusOr<pid_t> Spawn(const ChildProcess::Options& options, const Streams&
   words.insert(words.begin(), options.program == kThisProgram
                                   ? std::filesystem::read_symlink(kThisProgram, ignored).string()
                                   : options.program);
-  std::vector<char*> arguments(words.size() + 1);
-  std::ranges::transform(words, arguments.begin(), [](std::string& word) { return word.data(); });
+  const std::vector<char*> arguments = PointersTo(words);
+  std::vector<std::string> settings = options.environment.value_or(std::vector<std::string>());
+  const std::vector<char*> variables = PointersTo(settings);
 
   // An exec that works closes this pipe; one that fails writes errno to it.
   TENON_ASSIGN_OR_RETURN(Connection failure, OpenPipe());
@@ -87,7 +97,8 @@ absl::StatusOr<pid_t> Spawn(const ChildProcess::Options& options, const Streams&
   const pid_t child = fork();
   if (child < 0) return absl::ErrnoToStatus(errno, "fork");
   if (child == 0) {
-    BecomeChild(options.program.c_str(), arguments.data(), streams, parent);
+    BecomeChild(options.program.c_str(), arguments.data(),
+                options.environment ? variables.data() : environ, streams, parent);
     const int error = errno;
     std::ignore = write(failure.child.number(), &error, sizeof(error));
     _exit(EXIT_FAILURE);
@@ -258,7 +269,7 @@ absl::Status ChildProcess::Explain(const absl::Status& status) {
 
 void ChildProcess::Signal(int signal) {
   const std::lock_guard lock(mutex_);
-  if (!exit_) kill(pid_, signal);
+  if (!exit_ && killpg(pid_, signal) != 0) kill(pid_, signal);
 }
 
 std::optional<ProcessExit> ChildProcess::Wait(absl::Time deadline) {

@@ -54,6 +54,8 @@ class ChildProcess {
     bool capture_output = false;
     // It is killed soon after it holds more than this, not counting files. 0 means no limit.
     int64_t memory_limit = 0;
+    // Its variables, as NAME=VALUE. By default it has this process's.
+    std::optional<std::vector<std::string>> environment;
   };
 
   static absl::StatusOr<std::unique_ptr<ChildProcess>> Start(const Options& options);
@@ -69,10 +71,13 @@ class ChildProcess {
                     absl::Time deadline = absl::InfiniteFuture());
   absl::Status Receive(google::protobuf::MessageLite& message,
                        absl::Time deadline = absl::InfiniteFuture());
+  // Whether Receive has something to say by the deadline. The child lives on if it has not.
+  bool AwaitMessage(absl::Time deadline) const { return socket_.AwaitMessage(deadline); }
   // The next line of captured output, without its newline.
   absl::StatusOr<std::string> ReadLine(absl::Time deadline);
 
-  // Does nothing once the child has ended. A SIGKILL ends another thread's Receive.
+  // Signals its process group. Does nothing once the child has ended. A SIGKILL ends another
+  // thread's Receive.
   void Signal(int signal);
 
   // How the child ended, or nothing if it still runs at the deadline.

@@ -65,6 +65,10 @@ absl::Status MessageSocket::Receive(google::protobuf::MessageLite& message, absl
   return absl::DataLossError(absl::StrCat("received a malformed ", message.GetTypeName()));
 }
 
+bool MessageSocket::AwaitMessage(absl::Time deadline) const {
+  return !absl::IsDeadlineExceeded(descriptor_.Await(POLLIN, deadline));
+}
+
 absl::Status MessageSocket::ReadExactly(void* destination, size_t size, absl::Time deadline) {
   for (size_t done = 0; done < size;) {
     const ssize_t received = recv(descriptor_.number(), static_cast<char*>(destination) + done,

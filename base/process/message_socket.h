@@ -34,6 +34,8 @@ class MessageSocket {
                     absl::Time deadline = absl::InfiniteFuture());
   absl::Status Receive(google::protobuf::MessageLite& message,
                        absl::Time deadline = absl::InfiniteFuture());
+  // Whether a message has begun to arrive by the deadline, or the other end has closed.
+  bool AwaitMessage(absl::Time deadline) const;
 
  private:
   absl::Status ReadExactly(void* destination, size_t size, absl::Time deadline);

@@ -29,6 +29,6 @@ cc_library(
         "//proto:runner_service_grpc",
         "//runner/devices:discovery",
         "//runner/devices/cpu",
-        "//runner/executor:isolation",
+        "//runner/isolation",
     ],
 )

@@ -15,7 +15,7 @@
 #include "runner/devices/cpu/cpu_description.h"
 #include "runner/devices/discovery.h"
 #include "runner/devices/gpu.h"
-#include "runner/executor/isolation.h"
+#include "runner/isolation/isolation.h"
 #include "tenon/v1/runner_service.pb.h"
 
 namespace tenon::runner {

@@ -37,23 +37,6 @@ cc_library(
     ],
 )
 
-cc_library(
-    name = "isolation",
-    srcs = [
-        "isolation.cc",
-        "landlock.cc",
-        "landlock.h",
-        "system_call_filter.cc",
-        "system_call_filter.h",
-    ],
-    hdrs = ["isolation.h"],
-    deps = [
-        "//base:file",
-        "//base/process",
-        "@toolchain//:seccomp",
-    ],
-)
-
 cc_test(
     name = "executor_test",
     size = "small",

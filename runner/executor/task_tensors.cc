@@ -52,8 +52,10 @@ absl::Status WriteTensors(const std::vector<Port>& ports, const std::vector<Tens
       room -= std::ssize(value.bytes());
       tensor.set_data(value.bytes());
     } else {
-      TENON_ASSIGN_OR_RETURN(const BlobId blob, outbox.Write(value.bytes()));
-      *tensor.mutable_blob() = ToProto(blob);
+      const absl::StatusOr<BlobId> blob = outbox.Write(value.bytes());
+      // Another runner's disk may take it.
+      if (!blob.ok()) return absl::UnavailableError(blob.status().message());
+      *tensor.mutable_blob() = ToProto(*blob);
     }
   }
   return absl::OkStatus();

@@ -2,8 +2,14 @@ package(default_visibility = ["//server:__subpackages__"])
 
 cc_library(
     name = "sql",
-    srcs = ["sql.cc"],
-    hdrs = ["sql.h"],
+    srcs = [
+        "schema.cc",
+        "sql.cc",
+    ],
+    hdrs = [
+        "schema.h",
+        "sql.h",
+    ],
     deps = ["//base:status"],
 )
 

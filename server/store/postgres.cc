@@ -10,55 +10,10 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/ascii.h"
 #include "base/status.h"
+#include "server/store/schema.h"
 
 namespace tenon {
 namespace {
-
-// See MigrationFrom. Add to the end, and change none. The tables are those of sqlite.cc; text is
-// BYTEA, since a client's may hold any character.
-constexpr const char* kMigrations[] = {
-    R"sql(
-      CREATE TABLE jobs (
-        position BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
-        id BYTEA NOT NULL UNIQUE,
-        idempotency_key BYTEA UNIQUE,
-        submit_time_ms BIGINT NOT NULL,
-        finish_time_ms BIGINT NOT NULL DEFAULT 0,
-        event_count BIGINT NOT NULL DEFAULT 0,
-        record BYTEA NOT NULL,
-        holder BYTEA NOT NULL,
-        is_offered BIGINT NOT NULL DEFAULT 0
-      );
-      CREATE INDEX unfinished_jobs ON jobs (position) WHERE finish_time_ms = 0;
-      CREATE TABLE specs (job BIGINT PRIMARY KEY REFERENCES jobs, spec BYTEA NOT NULL);
-      CREATE TABLE tags (
-        key BYTEA NOT NULL,
-        value BYTEA NOT NULL,
-        job BIGINT NOT NULL REFERENCES jobs,
-        PRIMARY KEY (key, value, job)
-      );
-      CREATE INDEX tags_of_job ON tags (job);
-      CREATE TABLE events (
-        job BIGINT NOT NULL REFERENCES jobs,
-        number BIGINT NOT NULL,
-        event BYTEA NOT NULL,
-        PRIMARY KEY (job, number)
-      );
-      CREATE TABLE servers (id BYTEA PRIMARY KEY, alive_until_ms BIGINT NOT NULL, runners BYTEA NOT NULL);
-    )sql",
-    R"sql(
-      -- Each row is a tenon.v1.TuningRecords. A server that is alone needs only its file of them.
-      CREATE TABLE schedules (
-        position BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
-        records BYTEA NOT NULL
-      );
-    )sql",
-    R"sql(
-      ALTER TABLE jobs ADD COLUMN name BYTEA NOT NULL DEFAULT '';
-      ALTER TABLE jobs ADD COLUMN kind BIGINT NOT NULL DEFAULT 0;
-      CREATE INDEX jobs_by_name ON jobs (name, position);
-    )sql",
-};
 
 constexpr Oid kByteaType = 17;
 constexpr Oid kBigintType = 20;
@@ -219,10 +174,10 @@ absl::Status Migrate(Sql& sql) {
   int64_t version = 0;
   TENON_RETURN_IF_ERROR(sql.Query("SELECT version FROM tenon_schema", {},
                                   [&](const SqlRow& row) { version = row.Integer(0); }));
-  TENON_ASSIGN_OR_RETURN(const std::string migration, MigrationFrom(version, kMigrations));
+  TENON_ASSIGN_OR_RETURN(const std::string migration, MigrationFrom(version, PostgresMigrations()));
   return sql.Script(absl::StrCat(migration,
                                  "DELETE FROM tenon_schema; INSERT INTO tenon_schema VALUES (",
-                                 std::size(kMigrations), ")"));
+                                 PostgresMigrations().size(), ")"));
 }
 
 }  // namespace

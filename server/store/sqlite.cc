@@ -13,62 +13,10 @@
 #include "absl/functional/overload.h"
 #include "base/process/descriptor.h"
 #include "base/status.h"
+#include "server/store/schema.h"
 
 namespace tenon {
 namespace {
-
-// See MigrationFrom. Add to the end, and change none.
-constexpr const char* kMigrations[] = {
-    R"sql(
-      CREATE TABLE jobs (
-        position INTEGER PRIMARY KEY,  -- The order of acceptance.
-        id TEXT NOT NULL UNIQUE,
-        idempotency_key TEXT UNIQUE,
-        submit_time_ms INTEGER NOT NULL,
-        finish_time_ms INTEGER NOT NULL DEFAULT 0,
-        event_count INTEGER NOT NULL DEFAULT 0,
-        record BLOB NOT NULL  -- A tenon.v1.Job.
-      );
-      CREATE INDEX unfinished_jobs ON jobs (position) WHERE finish_time_ms = 0;
-
-      -- Apart from jobs, whose rows every event rewrites.
-      CREATE TABLE specs (
-        job INTEGER PRIMARY KEY REFERENCES jobs,
-        spec BLOB NOT NULL  -- A tenon.v1.JobSpec.
-      );
-
-      CREATE TABLE tags (
-        key TEXT NOT NULL,
-        value TEXT NOT NULL,
-        job INTEGER NOT NULL REFERENCES jobs,
-        PRIMARY KEY (key, value, job)
-      ) WITHOUT ROWID;
-
-      CREATE TABLE events (
-        job INTEGER NOT NULL REFERENCES jobs,
-        number INTEGER NOT NULL,
-        event BLOB NOT NULL,  -- A tenon.v1.JobEvent.
-        PRIMARY KEY (job, number)
-      );
-    )sql",
-    R"sql(
-      -- The server that has the job, or that is to take it up if it is offered.
-      ALTER TABLE jobs ADD COLUMN holder TEXT NOT NULL DEFAULT '';
-      ALTER TABLE jobs ADD COLUMN is_offered INTEGER NOT NULL DEFAULT 0;
-      CREATE INDEX tags_of_job ON tags (job);
-
-      CREATE TABLE servers (
-        id TEXT PRIMARY KEY,
-        alive_until_ms INTEGER NOT NULL,
-        runners BLOB NOT NULL  -- A tenon.v1.ListRunnersResponse.
-      );
-    )sql",
-    R"sql(
-      ALTER TABLE jobs ADD COLUMN name TEXT NOT NULL DEFAULT '';
-      ALTER TABLE jobs ADD COLUMN kind INTEGER NOT NULL DEFAULT 0;  -- 0 in rows with no name.
-      CREATE INDEX jobs_by_name ON jobs (name, position);
-    )sql",
-};
 
 // How long to wait for a lock that another program holds, such as a backup.
 constexpr int kBusyTimeoutMs = 5'000;
@@ -201,10 +149,10 @@ absl::StatusOr<Database> OpenForWriting(const std::string& path, Descriptor lock
   int64_t version = 0;
   TENON_RETURN_IF_ERROR(
       sql.Query("PRAGMA user_version", {}, [&](const SqlRow& row) { version = row.Integer(0); }));
-  TENON_ASSIGN_OR_RETURN(const std::string migration, MigrationFrom(version, kMigrations));
+  TENON_ASSIGN_OR_RETURN(const std::string migration, MigrationFrom(version, SqliteMigrations()));
   if (migration.empty()) return database;
   TENON_RETURN_IF_ERROR(sql.Transact(/*sync=*/true, [&] {
-    return sql.Script(absl::StrCat(migration, "PRAGMA user_version = ", std::size(kMigrations)));
+    return sql.Script(absl::StrCat(migration, "PRAGMA user_version = ", SqliteMigrations().size()));
   }));
   return database;
 }

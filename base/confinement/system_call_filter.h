@@ -1,9 +1,9 @@
-#ifndef TENON_RUNNER_EXECUTOR_SYSTEM_CALL_FILTER_H_
-#define TENON_RUNNER_EXECUTOR_SYSTEM_CALL_FILTER_H_
+#ifndef TENON_BASE_CONFINEMENT_SYSTEM_CALL_FILTER_H_
+#define TENON_BASE_CONFINEMENT_SYSTEM_CALL_FILTER_H_
 
 #include "absl/status/status.h"
 
-namespace tenon::runner {
+namespace tenon {
 
 bool CanFilterSystemCalls();
 
@@ -11,6 +11,6 @@ bool CanFilterSystemCalls();
 // those that change a file in ways that Landlock does not see.
 absl::Status FilterSystemCalls(bool starts_programs);
 
-}  // namespace tenon::runner
+}  // namespace tenon
 
-#endif  // TENON_RUNNER_EXECUTOR_SYSTEM_CALL_FILTER_H_
+#endif  // TENON_BASE_CONFINEMENT_SYSTEM_CALL_FILTER_H_

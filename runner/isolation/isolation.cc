@@ -1,4 +1,4 @@
-#include "runner/executor/isolation.h"
+#include "runner/isolation/isolation.h"
 
 #include <linux/capability.h>
 #include <sys/prctl.h>
@@ -10,10 +10,10 @@
 #include <filesystem>
 
 #include "absl/strings/str_split.h"
+#include "base/confinement/landlock.h"
+#include "base/confinement/system_call_filter.h"
 #include "base/file.h"
 #include "base/status.h"
-#include "runner/executor/landlock.h"
-#include "runner/executor/system_call_filter.h"
 
 namespace tenon::runner {
 namespace {

@@ -1,7 +1,7 @@
 // Linux's Landlock, with which a process gives up files, and signals to other processes.
 
-#ifndef TENON_RUNNER_EXECUTOR_LANDLOCK_H_
-#define TENON_RUNNER_EXECUTOR_LANDLOCK_H_
+#ifndef TENON_BASE_CONFINEMENT_LANDLOCK_H_
+#define TENON_BASE_CONFINEMENT_LANDLOCK_H_
 
 #include <cstdint>
 #include <string>
@@ -10,7 +10,7 @@
 
 #include "absl/status/status.h"
 
-namespace tenon::runner {
+namespace tenon {
 
 enum class FileAccess : uint8_t {
   kRead,    // And execute.
@@ -29,6 +29,6 @@ int LandlockVersion();
 // It binds the calling thread, and those that this starts.
 absl::Status RestrictFiles(const FileRules& rules);
 
-}  // namespace tenon::runner
+}  // namespace tenon
 
-#endif  // TENON_RUNNER_EXECUTOR_LANDLOCK_H_
+#endif  // TENON_BASE_CONFINEMENT_LANDLOCK_H_

@@ -1,7 +1,7 @@
 // What keeps a job's code, which is a client's, from the rest of the runner's machine.
 
-#ifndef TENON_RUNNER_EXECUTOR_ISOLATION_H_
-#define TENON_RUNNER_EXECUTOR_ISOLATION_H_
+#ifndef TENON_RUNNER_ISOLATION_ISOLATION_H_
+#define TENON_RUNNER_ISOLATION_ISOLATION_H_
 
 #include <string>
 #include <vector>
@@ -25,4 +25,4 @@ absl::Status Isolate(const Allowance& allowance);
 
 }  // namespace tenon::runner
 
-#endif  // TENON_RUNNER_EXECUTOR_ISOLATION_H_
+#endif  // TENON_RUNNER_ISOLATION_ISOLATION_H_

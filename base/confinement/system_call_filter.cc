@@ -1,4 +1,4 @@
-#include "runner/executor/system_call_filter.h"
+#include "base/confinement/system_call_filter.h"
 
 #include <linux/seccomp.h>
 #include <sched.h>
@@ -11,7 +11,7 @@
 #include <optional>
 #include <vector>
 
-namespace tenon::runner {
+namespace tenon {
 namespace {
 
 constexpr const char* kRefused[] = {
@@ -77,4 +77,4 @@ absl::Status FilterSystemCalls(bool starts_programs) {
   return absl::ErrnoToStatus(-seccomp_load(filter.get()), "seccomp");
 }
 
-}  // namespace tenon::runner
+}  // namespace tenon

@@ -1,4 +1,4 @@
-#include "runner/executor/landlock.h"
+#include "base/confinement/landlock.h"
 
 #include <fcntl.h>
 #include <linux/landlock.h>
@@ -11,7 +11,7 @@
 
 #include "base/process/descriptor.h"
 
-namespace tenon::runner {
+namespace tenon {
 namespace {
 
 // The toolchain's headers stop at Landlock's first version.
@@ -75,4 +75,4 @@ absl::Status RestrictFiles(const FileRules& rules) {
   return absl::OkStatus();
 }
 
-}  // namespace tenon::runner
+}  // namespace tenon

@@ -1,0 +1,11 @@
+package(default_visibility = ["//runner:__subpackages__"])
+
+cc_library(
+    name = "isolation",
+    srcs = ["isolation.cc"],
+    hdrs = ["isolation.h"],
+    deps = [
+        "//base:file",
+        "//base/confinement",
+    ],
+)

@@ -1,0 +1,44 @@
+#ifndef TENON_SERVER_HOUSEKEEPING_H_
+#define TENON_SERVER_HOUSEKEEPING_H_
+
+#include <cstdint>
+#include <thread>
+#include <vector>
+
+#include "absl/time/time.h"
+#include "base/eviction.h"
+#include "compiler/tuning_records.h"
+
+namespace tenon {
+
+class BlobStore;
+class JobStore;
+class Scheduler;
+
+// What a server does of its own accord, until this is destroyed: it enforces timeouts, and keeps
+// its stores within their limits. Each task has a thread, so that a slow one holds up no other.
+class Housekeeping {
+ public:
+  struct Options {
+    StoreLimit store_limit;
+    absl::Duration keep_jobs;
+    TuningFile tuning;
+  };
+
+  Housekeeping(const Options& options, Scheduler& scheduler, JobStore& store, BlobStore& blobs);
+
+ private:
+  void Sweep();
+  void FetchSchedules();
+
+  const Options options_;
+  Scheduler& scheduler_;
+  JobStore& store_;
+  BlobStore& blobs_;
+  int64_t known_schedules_ = 0;
+  std::vector<std::jthread> threads_;  // Last, so that they end first.
+};
+
+}  // namespace tenon
+
+#endif  // TENON_SERVER_HOUSEKEEPING_H_
