@@ -65,4 +65,9 @@ Expr Scalar(DType dtype, double value) {
   return graph::MakeLiteral(Tensor::FromDoubles({dtype, {}}, {value}));
 }
 
+bool AreOneOperator(const graph::Node& a, const graph::Node& b) {
+  const bool is_known = !a.origin.name.empty() || a.origin.position >= 0;
+  return is_known && a.origin.name == b.origin.name && a.origin.position == b.origin.position;
+}
+
 }  // namespace tenon::ops

@@ -36,6 +36,9 @@ class Builder {
 
 graph::Expr Scalar(DType dtype, double value);
 
+// Whether two nodes are parts of one operator of the model, such as an ONNX node or a composite.
+bool AreOneOperator(const graph::Node& a, const graph::Node& b);
+
 }  // namespace tenon::ops
 
 #endif  // TENON_COMPILER_OPS_BUILDER_H_

@@ -58,6 +58,19 @@ Built TupleOf(const Call& call, const std::vector<Built>& parts) {
   return MakeTuple(std::move(fields), call.build.origin());
 }
 
+// Expands an operator of several steps, none of which may overflow or round as a half would.
+template <Built (*kExpand)(const Call&)>
+Built InFloat32(const Call& call) {
+  const DType dtype = call.data()->dtype();
+  if (!dtype.is_half()) return kExpand(call);
+  Exprs wide;
+  for (const Expr& argument : call.arguments) {
+    if (argument->dtype() != dtype) return InputError("its arguments must have one dtype");
+    TENON_ASSIGN_OR_RETURN(wide.emplace_back(), call.build.Cast(argument, kFloat32));
+  }
+  return call.build.Cast(kExpand({call.build, wide, call.attributes}), dtype);
+}
+
 // Element-wise.
 
 Built Clip(const Call& call) {
@@ -182,7 +195,7 @@ Built InverseDeviation(const Call& call, const Built& variance) {
 }
 
 // One scale and one shift, which FoldScales can move into a convolution.
-Built BatchNorm(const Call& call) {
+Built ScaleAndShift(const Call& call) {
   TENON_ASSIGN_OR_RETURN(const int64_t axis, call.Axis());
   const Builder& build = call.build;
   const auto vector = [&](size_t i) { return Along(call, axis, call.arguments[i]); };
@@ -191,8 +204,11 @@ Built BatchNorm(const Call& call) {
   const Built shift =
       build("subtract", {call.attributes.Flag("center") ? vector(2) : call.Number(0),
                          build("multiply", {vector(3), scale})});
-  return TupleOf(call, {build("add", {build("multiply", {call.data(), scale}), shift}),
-                        call.arguments[3], call.arguments[4]});
+  return build("add", {build("multiply", {call.data(), scale}), shift});
+}
+
+Built BatchNorm(const Call& call) {
+  return TupleOf(call, {InFloat32<ScaleAndShift>(call), call.arguments[3], call.arguments[4]});
 }
 
 Built LayerNorm(const Call& call) {
@@ -268,8 +284,8 @@ std::vector<Op> CompositeOps() {
 
       Composite("nn.bias_add", 2, {{"axis", 1}}, BiasAdd),
       Composite("nn.batch_norm", 5, normalization(1), BatchNorm),
-      Composite("nn.layer_norm", 3, normalization(-1), LayerNorm),
-      Composite("nn.log_softmax", 1, {{"axis", -1}}, LogSoftmax),
+      Composite("nn.layer_norm", 3, normalization(-1), InFloat32<LayerNorm>),
+      Composite("nn.log_softmax", 1, {{"axis", -1}}, InFloat32<LogSoftmax>),
       Composite("nn.global_avg_pool2d", 1, layouts,
                 [](const Call& call) { return GlobalPool(call, "mean"); }),
       Composite("nn.global_max_pool2d", 1, layouts,

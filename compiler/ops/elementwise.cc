@@ -164,7 +164,7 @@ std::vector<Op> ElementwiseOps() {
       Function("erf", 1, Intrinsic::kErf),
       Function("tanh", 1, Intrinsic::kTanh),
       Function("power", 2, Intrinsic::kPow),
-      Elementwise("sigmoid", 1, kFloats, [](const Exprs& x) { return Sigmoid(x[0]); }),
+      Composed("sigmoid", Sigmoid),
       Composed("tan", formulas::Tan),
       Composed("asin", formulas::Asin),
       Composed("acos", formulas::Acos),

@@ -1,8 +1,11 @@
 // Operators that combine the elements along some axes.
 
 #include <algorithm>
+#include <limits>
+#include <utility>
 
 #include "base/status.h"
+#include "compiler/ops/average.h"
 #include "compiler/ops/registry.h"
 #include "compiler/ops/shapes.h"
 
@@ -37,16 +40,19 @@ Exprs ExtentsAlong(const te::Tensor& data, const Ints& axes) {
   return extents;
 }
 
+loop::Expr AsItIs(const loop::Expr& element, const Exprs& /*index*/) { return element; }
+
 // `shape` either keeps the reduced axes, at extent 1, or lacks them. `axes` are in order.
 te::Tensor ReduceAlong(std::string name, Reducer reducer, const te::Tensor& data, const Ints& axes,
-                       const Exprs& shape) {
+                       const Exprs& shape, Summand term = AsItIs) {
   return te::Reduce(std::move(name), shape, reducer, ExtentsAlong(data, axes),
-                    [&](Exprs index, const Exprs& position) {
+                    [&](const Exprs& result, const Exprs& position) {
+                      Exprs index = result;
                       for (size_t i = 0; i < axes.size(); ++i) {
                         if (std::ssize(shape) < data.rank()) index.emplace(index.begin() + axes[i]);
                         index[axes[i]] = position[i];
                       }
-                      return data(index);
+                      return term(data(index), result);
                     });
 }
 
@@ -71,10 +77,12 @@ Op Mean() {
   mean.compute = [](const ComputeQuery& query) {
     const te::Tensor& data = query.arguments[0];
     const Ints axes = *ReducedAxes(query.attributes, data.rank());
-    const te::Tensor sum = ReduceAlong("sum", Reducer::kSum, data, axes, query.shape);
-    const loop::Expr count = Cast(query.dtype, Product(ExtentsAlong(data, axes)));
-    return te::Compute(query.name, query.shape,
-                       [&](const Exprs& index) { return sum(index) / count; });
+    return Average(
+        query,
+        [&](Summand term) {
+          return ReduceAlong("sum", Reducer::kSum, data, axes, query.shape, term);
+        },
+        [&](const Exprs&) { return Product(ExtentsAlong(data, axes)); });
   };
   return mean;
 }
@@ -86,7 +94,8 @@ absl::StatusOr<SymbolicType> InferSoftmax(const TypeQuery& query) {
   return data;
 }
 
-te::Tensor ComputeSoftmax(const ComputeQuery& query) {
+// A safe softmax gives zeros for a row of -inf.
+te::Tensor ComputeSoftmax(const ComputeQuery& query, bool is_safe) {
   const te::Tensor& data = query.arguments[0];
   const int64_t axis = *NormalAxis(query.attributes.Int("axis"), data.rank());
   Exprs rows = query.shape;
@@ -95,34 +104,61 @@ te::Tensor ComputeSoftmax(const ComputeQuery& query) {
   // Less its maximum, a row cannot overflow, and one that is wholly masked stays finite.
   const te::Tensor peak = ReduceAlong("peak", Reducer::kMax, data, {axis}, rows);
   const te::Tensor weight = te::Compute("weight", query.shape, [&](const Exprs& index) {
-    return Call(loop::Intrinsic::kExp,
-                {data(index) - peak(BroadcastIndex(rows, query.shape, index))});
+    loop::Expr shift = peak(BroadcastIndex(rows, query.shape, index));
+    if (is_safe) {
+      const loop::Expr masked = Like(shift, -std::numeric_limits<double>::infinity());
+      shift = Select(Eq(shift, masked), Like(shift, 0), shift);
+    }
+    return Call(loop::Intrinsic::kExp, {data(index) - shift});
   });
   const te::Tensor total = ReduceAlong("total", Reducer::kSum, weight, {axis}, rows);
   return te::Compute(query.name, query.shape, [&](const Exprs& index) {
-    return weight(index) *
-           (loop::Constant(query.dtype, 1) / total(BroadcastIndex(rows, query.shape, index)));
+    const loop::Expr sum = total(BroadcastIndex(rows, query.shape, index));
+    const loop::Expr one = Like(sum, 1);
+    return weight(index) * (one / (is_safe ? Select(Eq(sum, Like(sum, 0)), one, sum) : sum));
   });
+}
+
+Op Softmax(std::string_view name, bool is_safe) {
+  return {
+      .name = name,
+      .arity = 1,
+      .fusion = Fusion::kRow,
+      .attributes = {{"axis", -1}},
+      .infer = InferSoftmax,
+      .compute = [=](const ComputeQuery& query) { return ComputeSoftmax(query, is_safe); },
+  };
+}
+
+te::Tensor Converted(const te::Tensor& tensor, DType dtype) {
+  return te::Compute(tensor->name, tensor->shape,
+                     [&](const Exprs& index) { return Cast(dtype, tensor(index)); });
+}
+
+// A kernel has made its halves float32 already, and constant folding has not.
+void ComputeHalvesInFloat32(Op& op) {
+  op.compute = [compute = op.compute](ComputeQuery query) {
+    if (!query.dtype.is_half()) return compute(query);
+    const DType dtype = std::exchange(query.dtype, kFloat32);
+    query.arguments[0] = Converted(query.arguments[0], kFloat32);
+    return Converted(compute(query), dtype);
+  };
 }
 
 }  // namespace
 
 std::vector<Op> ReductionOps() {
-  return {
+  std::vector<Op> ops = {
       Reduction("sum", Reducer::kSum),
       Reduction("prod", Reducer::kProduct),
       Reduction("min", Reducer::kMin),
       Reduction("max", Reducer::kMax),
       Mean(),
-      {
-          .name = "nn.softmax",
-          .arity = 1,
-          .fusion = Fusion::kRow,
-          .attributes = {{"axis", -1}},
-          .infer = InferSoftmax,
-          .compute = ComputeSoftmax,
-      },
+      Softmax("nn.softmax", /*is_safe=*/false),
+      Softmax("nn.safe_softmax", /*is_safe=*/true),
   };
+  std::ranges::for_each(ops, ComputeHalvesInFloat32);
+  return ops;
 }
 
 }  // namespace tenon::ops

@@ -6,6 +6,7 @@
 #include <array>
 
 #include "base/status.h"
+#include "compiler/ops/average.h"
 #include "compiler/ops/registry.h"
 #include "compiler/ops/shapes.h"
 
@@ -255,20 +256,35 @@ absl::StatusOr<SymbolicType> InferPool(const TypeQuery& query) {
                       window.OutputShape(data.shape, query.attributes.Flag("ceil_mode"))};
 }
 
-te::Tensor Pool(const ComputeQuery& query, te::Reducer reducer) {
+te::Tensor ComputeMaxPool(const ComputeQuery& query) {
   const te::Tensor& data = query.arguments[0];
   const Window window = PoolWindow(data->shape, query.attributes);
-  return te::Reduce("pool", query.shape, reducer, te::ToExprs(query.attributes.List("pool_size")),
+  const Expr lowest = te::Identity(te::Reducer::kMax, query.dtype);
+  return te::Reduce("pool", query.shape, te::Reducer::kMax,
+                    te::ToExprs(query.attributes.List("pool_size")),
                     [&](const Exprs& index, const Exprs& taps) {
-                      return window.Read(data, index, taps, te::Identity(reducer, query.dtype));
+                      return window.Read(data, index, taps, lowest);
                     });
 }
 
 te::Tensor ComputeAveragePool(const ComputeQuery& query) {
-  const te::Tensor sum = Pool(query, te::Reducer::kSum);
-  const Window window = PoolWindow(query.arguments[0]->shape, query.attributes);
+  const te::Tensor& data = query.arguments[0];
+  const Window window = PoolWindow(data->shape, query.attributes);
+  const Exprs size = te::ToExprs(query.attributes.List("pool_size"));
+  // Integers may take two sums, and the CPU's strategy for rows and columns of taps has room for
+  // one. So their taps are one axis.
+  const bool is_flat = query.dtype.is_integer();
+  const auto sum = [&](Summand term) {
+    return te::Reduce("pool", query.shape, te::Reducer::kSum, is_flat ? Exprs{Product(size)} : size,
+                      [&](const Exprs& index, const Exprs& taps) {
+                        return term(
+                            window.Read(data, index, is_flat ? Unflatten(taps[0], size) : taps,
+                                        loop::Constant(query.dtype, 0)),
+                            index);
+                      });
+  };
   const bool counts_padding = query.attributes.Flag("count_include_pad");
-  return te::Compute(query.name, query.shape, [&](const Exprs& index) {
+  return Average(query, sum, [&](const Exprs& index) {
     Expr count = 1;
     for (int i = 0; i < 2; ++i) {
       const Sweep& sweep = window.sweeps[i];
@@ -277,7 +293,7 @@ te::Tensor ComputeAveragePool(const ComputeQuery& query) {
                            ? sweep.TapsWithin(output, -sweep.before, sweep.extent + sweep.after)
                            : sweep.TapsWithin(output, 0, sweep.extent));
     }
-    return sum(index) / Cast(query.dtype, count);
+    return count;
   });
 }
 
@@ -328,7 +344,7 @@ std::vector<Op> WindowOps() {
           .fusion = Fusion::kWindow,
           .attributes = WindowAttributes({pool_size, {"layout", "NCHW"}, {"ceil_mode", false}}),
           .infer = InferPool,
-          .compute = [](const ComputeQuery& query) { return Pool(query, te::Reducer::kMax); },
+          .compute = ComputeMaxPool,
       },
       {
           .name = "nn.avg_pool2d",

@@ -26,6 +26,7 @@
 #include "compiler/graph/constants.h"
 #include "compiler/graph/op_call.h"
 #include "compiler/graph/walk.h"
+#include "compiler/ops/builder.h"
 #include "compiler/ops/shapes.h"
 #include "compiler/passes/passes.h"
 
@@ -59,6 +60,14 @@ bool IsRowReduction(const Node& call) {
 
 bool IsAnchor(const Node& call) {
   return call.op().fusion >= Fusion::kReduce && !IsRowReduction(call);
+}
+
+// Whether it takes the float32 sums of an anchor on halves, which storing the anchor would round.
+bool TakesUnroundedSums(const Node& call) {
+  if (!call.Calls("cast") || call.dtype() != kFloat32) return false;
+  const Node& sums = *call.operands[0];
+  return sums.Is<graph::OpCall>() && sums.op().fusion >= Fusion::kWindow &&
+         sums.dtype().is_half() && ops::AreOneOperator(call, sums);
 }
 
 // Whether it may read one tensor at several places, each of which gets a copy of its expression.
@@ -193,7 +202,9 @@ class Grouper {
     if (group.size == kMaxGroupSize || varying_.contains(&call) != varying_.contains(place.root)) {
       return false;
     }
-    if (IsAnchor(call)) {
+    // It joins only where its anchor can follow.
+    if (TakesUnroundedSums(call) && group.size + 1 == kMaxGroupSize) return false;
+    if (IsAnchor(call) || TakesUnroundedSums(call)) {
       return place.alignment == Alignment::kSameElement && !group.has_anchor && !group.has_rows;
     }
     if (IsRowReduction(call)) return place.alignment <= Alignment::kSameRow && !group.has_anchor;

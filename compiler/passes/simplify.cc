@@ -20,7 +20,7 @@ Built SimplifySoftmax(const ops::Builder& build, const Expr& call) {
   if (axis == call->rank() - 1) return call;
   graph::Ints swap = ops::AllAxes(call->rank());
   std::swap(swap[axis], swap.back());
-  return build.Transpose(build("nn.softmax", {build.Transpose(call->operands[0], swap)}), swap);
+  return build.Transpose(build(call->op().name, {build.Transpose(call->operands[0], swap)}), swap);
 }
 
 // Whether the call gives its first operand if it has that operand's type.
@@ -33,6 +33,16 @@ bool ChangesOnlyTheType(const graph::Node& call) {
   return call.Calls("concatenate") && !TouchesOpenExtent(call);
 }
 
+// Whether `value` is a float32 product that its own operator has rounded to a half, as
+// ChooseLayouts does for a CPU. A cast that the program asks for has another origin.
+bool IsRoundedProduct(const graph::Node& value) {
+  if (!value.Calls("cast") || !value.dtype().is_half()) return false;
+  const graph::Node* sums = value.operands[0].get();
+  while (sums->Calls("reshape")) sums = sums->operands[0].get();
+  return sums->Is<graph::OpCall>() && sums->op().fusion >= graph::Fusion::kWindow &&
+         sums->dtype() == kFloat32 && ops::AreOneOperator(*sums, value);
+}
+
 Built SimplifyCall(const Expr& call) {
   const ops::Builder build(call->origin);
   const Expr& x = call->operands[0];
@@ -43,8 +53,10 @@ Built SimplifyCall(const Expr& call) {
     return build.Reshape(x, call->shape());
   }
   if (call->Calls("transpose")) return build.Transpose(x, call->attributes().List("axes"));
-  if (call->Calls("nn.softmax")) return SimplifySoftmax(build, call);
+  if (call->op().fusion == graph::Fusion::kRow) return SimplifySoftmax(build, call);
   if (keeps_type && ChangesOnlyTheType(*call)) return x;
+  if (call->Calls("cast") && call->dtype() == kFloat32 && IsRoundedProduct(*x))
+    return x->operands[0];
   if (keeps_type && call->Calls("power")) {
     const std::optional<double> exponent = graph::ScalarOf(call->operands[1]);
     if (exponent == 1) return x;
