@@ -91,6 +91,8 @@ absl::Status AddExternalFile(const fs::path& model, const onnx::TensorProto& ten
 void ReadNames(const onnx::GraphProto& graph, Model& model) {
   std::set<std::string_view> initialized;
   for (const onnx::TensorProto& tensor : graph.initializer()) initialized.insert(tensor.name());
+  for (const onnx::SparseTensorProto& tensor : graph.sparse_initializer())
+    initialized.insert(tensor.values().name());
   for (const onnx::ValueInfoProto& input : graph.input()) {
     (initialized.contains(input.name()) ? model.optional_inputs : model.inputs)
         .push_back(input.name());

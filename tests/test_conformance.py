@@ -22,8 +22,8 @@ def cases(suite, holding="."):
 
 
 @pytest.mark.parametrize("target", ["llvm", "cuda"])
-@pytest.mark.parametrize("case", cases("onnx_edges"))
-def test_onnx_edge(farm, case, target):
+@pytest.mark.parametrize("case", cases("onnx_edges") + cases("onnx_ordinary_files"))
+def test_an_onnx_case_gives_its_expected_files(farm, case, target):
     result = farm.call("check", case, "--target", target, "--emulate", "--json")
     (report,) = json.loads(result.stdout)["cases"]
     assert not any("verdict" in output for output in report["outputs"])

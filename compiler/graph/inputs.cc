@@ -11,6 +11,8 @@ namespace tenon::graph {
 namespace {
 
 using Dimensions = std::map<std::string, int64_t>;
+// For each name, the sizes of the axes that have it.
+using Sizes = std::map<std::string, std::set<int64_t>>;
 
 std::string DimensionName(const DeclaredInput& input, size_t axis) {
   return axis < input.dimension_names.size() ? input.dimension_names[axis] : "";
@@ -67,8 +69,7 @@ absl::StatusOr<std::vector<std::vector<const GivenInput*>>> Match(
   return matches;
 }
 
-// Checks `given` against `declared`, and records the named dimensions that it binds.
-absl::Status Unify(const DeclaredInput& declared, const GivenInput& given, Dimensions& dimensions) {
+absl::Status CheckFits(const DeclaredInput& declared, const GivenInput& given) {
   const TensorType type{given.dtype.value_or(declared.dtype), given.shape};
   const auto mismatch = [&](std::string_view fix) {
     return InputError("input \"", declared.name, "\" must be ", DeclaredText(declared),
@@ -81,14 +82,22 @@ absl::Status Unify(const DeclaredInput& declared, const GivenInput& given, Dimen
   };
   if (!std::ranges::equal(*declared.shape, given.shape, fits))
     return mismatch("give it that shape");
-
-  for (size_t axis = 0; axis < given.shape.size(); ++axis) {
-    const std::string name = DimensionName(declared, axis);
-    if (name.empty()) continue;
-    const int64_t bound = dimensions.emplace(name, given.shape[axis]).first->second;
-    if (bound != given.shape[axis]) return mismatch(absl::StrCat(name, " is already ", bound));
-  }
   return absl::OkStatus();
+}
+
+void AddSizes(const DeclaredInput& input, const Shape& shape, Sizes& sizes) {
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    const std::string name = DimensionName(input, axis);
+    if (!name.empty()) sizes[name].insert(shape[axis]);
+  }
+}
+
+Sizes SizesIn(const std::vector<DeclaredInput>& declared, const std::vector<BoundInput>& bound) {
+  Sizes sizes;
+  for (const BoundInput& input : bound)
+    AddSizes(*std::ranges::find(declared, input.name, &DeclaredInput::name), input.type.shape,
+             sizes);
+  return sizes;
 }
 
 // The shape of an input that the job does not describe.
@@ -112,6 +121,16 @@ absl::StatusOr<Shape> ShapeFromDimensions(const DeclaredInput& input,
                       flags.empty() ? "" : ", ", "--shape ", input.name, "=AxBx... or --input");
   }
   return shape;
+}
+
+// A size that the job states, and that no input ends up with, contradicts the shapes that it gives.
+absl::Status CheckAllUsed(const Dimensions& dimensions, const Sizes& sizes) {
+  for (const auto& [name, size] : dimensions) {
+    if (!sizes.contains(name) || sizes.at(name).contains(size)) continue;
+    return InputError("the dimension ", name, " is stated as ", size, ", but the inputs make it ",
+                      absl::StrJoin(sizes.at(name), " and "));
+  }
+  return absl::OkStatus();
 }
 
 absl::Status CheckNames(const std::vector<DeclaredInput>& declared, const Dimensions& dimensions) {
@@ -140,10 +159,11 @@ absl::StatusOr<std::vector<BoundInput>> BindInputs(const std::vector<DeclaredInp
                                                    const GivenInputs& given) {
   TENON_RETURN_IF_ERROR(CheckNames(declared, given.dimensions));
   TENON_ASSIGN_OR_RETURN(const auto matches, Match(declared, given.inputs));
-  Dimensions dimensions = given.dimensions;
+  Sizes sizes;
   for (size_t i = 0; i < declared.size(); ++i) {
     for (const GivenInput* match : matches[i]) {
-      TENON_RETURN_IF_ERROR(Unify(declared[i], *match, dimensions));
+      TENON_RETURN_IF_ERROR(CheckFits(declared[i], *match));
+      AddSizes(declared[i], match->shape, sizes);
       if (match->shape != matches[i][0]->shape) {
         return InputError("input \"", declared[i].name, "\" is given two shapes, ",
                           absl::StrJoin(matches[i][0]->shape, "x"), " and ",
@@ -152,6 +172,10 @@ absl::StatusOr<std::vector<BoundInput>> BindInputs(const std::vector<DeclaredInp
     }
   }
 
+  Dimensions dimensions = given.dimensions;
+  for (const auto& [name, seen] : sizes) {
+    if (seen.size() == 1) dimensions.emplace(name, *seen.begin());
+  }
   std::vector<BoundInput> bound;
   for (size_t i = 0; i < declared.size(); ++i) {
     if (matches[i].empty() && declared[i].has_default) continue;
@@ -171,7 +195,21 @@ absl::StatusOr<std::vector<BoundInput>> BindInputs(const std::vector<DeclaredInp
         Annotate(Validate(input.type), absl::StrCat("input \"", input.name, "\"")));
     bound.push_back(std::move(input));
   }
+  TENON_RETURN_IF_ERROR(CheckAllUsed(given.dimensions, SizesIn(declared, bound)));
   return bound;
+}
+
+absl::Status NoteUnequalDimensions(const absl::Status& error,
+                                   const std::vector<DeclaredInput>& declared,
+                                   const std::vector<BoundInput>& bound) {
+  if (!absl::IsInvalidArgument(error)) return error;
+  std::string message(error.message());
+  for (const auto& [name, sizes] : SizesIn(declared, bound)) {
+    if (sizes.size() == 1) continue;
+    absl::StrAppend(&message, "\n  note: the inputs give the dimension ", name, " the sizes ",
+                    absl::StrJoin(sizes, " and "));
+  }
+  return {error.code(), message};
 }
 
 }  // namespace tenon::graph

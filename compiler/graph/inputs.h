@@ -45,8 +45,17 @@ struct BoundInput {
 
 // The model's inputs in order, less those that keep their default. It is an input error if the job
 // contradicts the model or itself, or leaves a dimension open that may not be.
+//
+// A dimension's name is a hint, since files use one name for unequal sizes. It gives sizes only to
+// the inputs whose shapes are not given.
 absl::StatusOr<std::vector<BoundInput>> BindInputs(const std::vector<DeclaredInput>& declared,
                                                    const GivenInputs& given);
+
+// `error`, with a last line for each name that has several sizes in `bound`, which may be its
+// cause.
+absl::Status NoteUnequalDimensions(const absl::Status& error,
+                                   const std::vector<DeclaredInput>& declared,
+                                   const std::vector<BoundInput>& bound);
 
 }  // namespace tenon::graph
 

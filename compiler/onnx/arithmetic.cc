@@ -6,6 +6,7 @@
 
 #include "base/formats/onnx_tensor.h"
 #include "base/status.h"
+#include "compiler/graph/constants.h"
 #include "compiler/onnx/activations.h"
 #include "compiler/onnx/node.h"
 
@@ -13,8 +14,10 @@ namespace tenon::onnx_import {
 namespace {
 
 Converter Unary(std::string_view op_type, std::function<Value(Node&, const Value&)> formula) {
-  return {op_type, 1, 1,
-          [formula = std::move(formula)](Node& node) { return formula(node, node[0]); }, kOpen};
+  const auto convert = [formula = std::move(formula)](Node& node) {
+    return formula(node, node[0]);
+  };
+  return {op_type, 1, 1, InFloat32(convert), kOpen};
 }
 
 // Before opset 7, the second input could line up with any axis of the first.
@@ -43,11 +46,26 @@ Converter Variadic(std::string_view op_type, std::string_view op) {
   return {op_type, 1, Converter::kAnyCount, [op](Node& node) { return Combine(node, op); }, kOpen};
 }
 
+Built Sum(Node& node) { return Combine(node, "add"); }
+
+Built Mean(Node& node) {
+  const Value sum = Combine(node, "add");
+  if (sum.dtype().is_float()) return sum / Real(std::ssize(node.inputs()));
+  // A sum of integers may have wrapped, so it gives only the shape.
+  Values terms = node.InputsFrom(0);
+  for (Value& term : terms) term = term + sum.Apply("zeros_like");
+  return Stack(terms, 0).Reduce("mean", {0});
+}
+
 Built Mod(Node& node) {
   if (node.Flag("fmod")) return Combine(node, "mod");
   if (!node[0].dtype().is_float()) return Combine(node, "floor_mod");
   const Value rest = Combine(node, "mod");
-  return Where(((rest < 0) & (0 < node[1])) | ((0 < rest) & (node[1] < 0)), rest + node[1], rest);
+  const Value divisor = node[1];
+  // Even a zero has the divisor's sign.
+  const Value zero = Where(divisor < 0, divisor.Like(-0.0), 0);
+  return Where(((rest < 0) & (0 < divisor)) | ((0 < rest) & (divisor < 0)), rest + divisor,
+               Where(Equal(rest, 0), zero, rest));
 }
 
 // By squaring. Beyond the 63rd power, only 0, 1 and -1 have one.
@@ -63,7 +81,15 @@ Value WholePower(Value base, const Value& exponent) {
 Built Pow(Node& node) {
   const DType dtype = node[0].dtype();
   const Value exponent = SecondInput(node);
-  if (dtype.is_float()) return Apply("power", node[0], exponent.Cast(dtype));
+  if (dtype.is_float()) {
+    // A half may not hold the exponent.
+    const Value own = exponent.Cast(dtype);
+    const std::optional<double> number = graph::ScalarOf(exponent.expr());
+    const bool fits =
+        exponent.dtype() == dtype || (number && number == graph::ScalarOf(own.expr()));
+    const Value base = fits ? node[0] : node[0].Promote();
+    return Apply("power", base, exponent.Cast(base.dtype())).Cast(dtype);
+  }
   if (exponent.dtype().is_integer()) return WholePower(node[0], exponent.Cast(kInt64));
   // A real power of 3 and 6 may fall just short of 729.
   return Where(Equal(exponent, exponent.Apply("floor")), WholePower(node[0], exponent.Cast(kInt64)),
@@ -71,9 +97,13 @@ Built Pow(Node& node) {
 }
 
 Built BitShift(Node& node) {
-  const Value shifted = Combine(
-      node, node.Choice("direction", {"LEFT", "RIGHT"}) == "LEFT" ? "left_shift" : "right_shift");
-  return Where(node[1] < Real(8 * node[0].dtype().bytes()), shifted, 0);
+  const Value x = node[0];
+  const bool goes_left = node.Choice("direction", {"LEFT", "RIGHT"}) == "LEFT";
+  // A shift by a negative count or by the whole width leaves only copies of the sign.
+  const Value beyond =
+      goes_left || !x.dtype().is_signed() ? x.Like(0) : Where(x < 0, x.Like(-1), 0);
+  return Where((0 <= node[1]) & (node[1] < Real(8 * x.dtype().bytes())),
+               Combine(node, goes_left ? "left_shift" : "right_shift"), beyond);
 }
 
 Built Cast(Node& node) {
@@ -159,9 +189,8 @@ Converters ArithmeticConverters() {
       Unary("Sign", Sign),
       Variadic("Min", "minimum"),
       Variadic("Max", "maximum"),
-      Variadic("Sum", "add"),
-      {"Mean", 1, Converter::kAnyCount,
-       [](Node& node) { return Combine(node, "add") / Real(std::ssize(node.inputs())); }, kOpen},
+      {"Sum", 1, Converter::kAnyCount, InFloat32(Sum), kOpen},
+      {"Mean", 1, Converter::kAnyCount, InFloat32(Mean), kOpen},
 
       Direct("Relu", 1, "nn.relu"),
       Direct("Sigmoid", 1, "sigmoid"),

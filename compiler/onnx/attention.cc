@@ -1,5 +1,5 @@
-// ONNX's Attention. The definition in ONNX 1.21 caps the scores after it masks them, which lets
-// masked keys in. This follows 1.22, which corrects that.
+// ONNX's Attention, as ONNX 1.23 corrects it: scores are capped before they are masked, the queries
+// of a padded cache are its last valid positions, and a query that may see no key gives zeros.
 
 #include <cmath>
 #include <limits>
@@ -31,11 +31,27 @@ Value AfterPast(Node& node, Input past, const Value& now) {
 }
 
 // Each head of `shared` serves a run of the heads of `own`.
-Value GroupedProduct(const Value& own, const Value& shared) {
+Value GroupedProduct(const Value& own, const Value& shared, DType result) {
   const int64_t groups = shared.extent(1);
-  if (groups == own.extent(1) || groups == 0) return MatMul(own, shared);
+  if (groups == own.extent(1) || groups == 0) return MatMul(own, shared).Cast(result);
   return MatMul(own.Regroup(1, 1, {groups, own.extent(1) / groups}), shared.Unsqueeze(2))
+      .Cast(result)
       .Regroup(1, 2, {own.extent(1)});
+}
+
+// In float32 at least.
+Value Scores(Node& node, const Value& query, const Value& key) {
+  const double scale = node.Real("scale", 1 / std::sqrt(Real(query.extent(3))));
+  if (query.dtype().is_half()) return GroupedProduct(query, key.MoveAxis(3, 2), kFloat32) * scale;
+  const double root = std::sqrt(std::abs(scale));
+  return GroupedProduct(query * std::copysign(root, scale), (key * root).MoveAxis(3, 2),
+                        query.dtype());
+}
+
+// The position of the first query among the keys.
+Value FirstPosition(Node& node, int64_t queries) {
+  if (node.HasInput(kPastKey)) return node.Scalar(kInt64, Real(node[kPastKey].extent(2)));
+  return node.HasInput(kLengths) ? node[kLengths].Widen(3) - Real(queries) : node.Scalar(kInt64, 0);
 }
 
 Value Masked(Node& node, Value scores) {
@@ -48,8 +64,8 @@ Value Masked(Node& node, Value scores) {
     scores = scores + (missing > 0 ? bias.Pad(-1, 0, missing, kMasked) : bias);
   }
   if (node.Flag("is_causal")) {
-    const int64_t past = node.HasInput(kPastKey) ? node[kPastKey].extent(2) : 0;
-    const Value last = node.Ramp(scores.extent(2)).Widen(1) + Real(past);
+    const int64_t queries = scores.extent(2);
+    const Value last = node.Ramp(queries).Widen(1) + FirstPosition(node, queries);
     scores = Where(node.Ramp(keys) <= last, scores, kMasked);
   }
   if (!node.HasInput(kLengths)) return scores;
@@ -68,17 +84,18 @@ Built Attention(Node& node) {
                          DTypeFromOnnx(static_cast<int32_t>(
                              node.Int("softmax_precision", DTypeToOnnx(query.dtype())))));
 
-  // With a root on each side, halves do not overflow in the product.
-  const double root = std::sqrt(node.Real("scale", 1 / std::sqrt(Real(query.extent(3)))));
-  const Value scores = GroupedProduct(query * root, (key * root).MoveAxis(3, 2));
+  const Value scores = Scores(node, query, key);
   const double cap = node.Real("softcap", 0);
   const Value capped = cap > 0 ? (scores / cap).Apply("tanh") * cap : scores;
   const Value masked = Masked(node, capped);
-  const Value weights =
-      masked.Cast(precision).Apply("nn.softmax", {}, {{"axis", -1}}).Cast(query.dtype());
-  Value y = GroupedProduct(weights.Cast(value.dtype()), value).Cast(query.dtype());
+  const bool may_mask_all = node.HasInput(kMask) || node.HasInput(kLengths);
+  const Value weights = masked.Cast(precision == query.dtype() ? scores.dtype() : precision)
+                            .Apply(may_mask_all ? "nn.safe_softmax" : "nn.softmax")
+                            .Cast(query.dtype());
+  Value y = GroupedProduct(weights.Cast(value.dtype()), value, query.dtype());
   if (node[kQuery].rank() == 3) y = y.MoveAxis(1, 2).Regroup(2, 2, {y.extent(1) * y.extent(3)});
-  return Outputs({y, key, value, Values{scores, capped, masked, weights}[shown]});
+  return Outputs(
+      {y, key, value, Values{scores, capped, masked, weights}[shown].Cast(query.dtype())});
 }
 
 }  // namespace

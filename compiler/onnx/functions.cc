@@ -100,6 +100,16 @@ absl::StatusOr<onnx::FunctionProto> StandardFunction(const onnx::NodeProto& node
   return function;
 }
 
+graph::Expr InputWithTypeOfOutput(const onnx::NodeProto& node, int64_t opset,
+                                  const graph::Exprs& inputs, size_t output) {
+  const onnx::OpSchema& schema = *FindSchema(node, opset);
+  if (output >= schema.outputs().size()) return nullptr;
+  for (size_t i = 0; i < std::min(inputs.size(), schema.inputs().size()); ++i) {
+    if (schema.inputs()[i].GetTypeStr() == schema.outputs()[output].GetTypeStr()) return inputs[i];
+  }
+  return nullptr;
+}
+
 absl::Status BindAttributes(const onnx::NodeProto& node, onnx::FunctionProto& function) {
   Bound bound;
   for (const onnx::AttributeProto& attribute : function.attribute_proto())

@@ -33,6 +33,11 @@ bool HasStandardFunction(const onnx::NodeProto& node, int64_t opset);
 absl::StatusOr<onnx::FunctionProto> StandardFunction(const onnx::NodeProto& node, int64_t opset,
                                                      const graph::Exprs& inputs);
 
+// For a node with a standard function, the input whose element type an output shares. Null if there
+// is none.
+graph::Expr InputWithTypeOfOutput(const onnx::NodeProto& node, int64_t opset,
+                                  const graph::Exprs& inputs, size_t output);
+
 // Puts the node's attributes, or else the function's defaults, wherever the body refers to them.
 absl::Status BindAttributes(const onnx::NodeProto& node, onnx::FunctionProto& function);
 

@@ -3,16 +3,18 @@
 #include <algorithm>
 #include <unordered_map>
 #include <utility>
+#include <variant>
 
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/strip.h"
 #include "base/formats/onnx_tensor.h"
 #include "base/status.h"
-#include "compiler/graph/constants.h"
 #include "compiler/onnx/evaluate.h"
 #include "compiler/onnx/functions.h"
 #include "compiler/onnx/node.h"
+#include "compiler/onnx/sort_nodes.h"
 #include "compiler/onnx/survey.h"
+#include "compiler/onnx/weights.h"
 #include "onnx/onnx_pb.h"
 
 namespace tenon::onnx_import {
@@ -34,7 +36,9 @@ struct Scope {
   // A node's origin is this and its name; or, within a standard function, this alone.
   std::string prefix;
   bool is_standard_function = false;
-  std::unordered_map<std::string, const onnx::TensorProto*> initializers;
+  std::unordered_map<std::string,
+                     std::variant<const onnx::TensorProto*, const onnx::SparseTensorProto*>>
+      initializers;
   std::unordered_map<std::string, Expr> values;  // Null for an input that a call leaves out.
 };
 
@@ -52,6 +56,24 @@ absl::StatusOr<graph::DeclaredInput> Declare(const onnx::ValueInfoProto& info) {
   }
   input.shape = std::move(shape);
   return input;
+}
+
+absl::StatusOr<std::vector<graph::DeclaredInput>> DeclareInputs(const onnx::GraphProto& graph) {
+  absl::flat_hash_set<std::string_view> defaults;
+  for (const onnx::TensorProto& initializer : graph.initializer())
+    defaults.insert(initializer.name());
+  for (const onnx::SparseTensorProto& initializer : graph.sparse_initializer())
+    defaults.insert(initializer.values().name());
+  std::vector<graph::DeclaredInput> declared;
+  for (const onnx::ValueInfoProto& info : graph.input()) {
+    // No job can give a sparse tensor, so such an input keeps its default.
+    if (info.type().has_sparse_tensor_type() && defaults.contains(info.name())) continue;
+    absl::StatusOr<graph::DeclaredInput> input = Declare(info);
+    if (!input.ok()) return Annotate(input.status(), absl::StrCat("input \"", info.name(), "\""));
+    input->has_default = defaults.contains(info.name());
+    declared.push_back(*std::move(input));
+  }
+  return declared;
 }
 
 absl::Status CheckInputs(const Converter& converter, const Exprs& inputs) {
@@ -80,13 +102,17 @@ class Importer {
     const onnx::GraphProto& graph = model_.graph();
     Scope scope;
     TENON_ASSIGN_OR_RETURN(scope.opset, Survey(model_));
-    TENON_ASSIGN_OR_RETURN(Exprs parameters, DefineInputs(graph, given, scope));
+    TENON_ASSIGN_OR_RETURN(const auto declared, DeclareInputs(graph));
+    TENON_ASSIGN_OR_RETURN(const auto bound, BindInputs(declared, given));
+    Exprs parameters = DefineInputs(bound, scope);
     for (const onnx::ValueInfoProto& output : graph.output()) {
       if (output.type().value_case() != onnx::TypeProto::VALUE_NOT_SET &&
           !output.type().has_tensor_type())
         return Unsupported("output \"", output.name(), "\": only tensors are supported");
     }
-    TENON_ASSIGN_OR_RETURN(const Exprs results, ConvertGraph(graph, scope));
+    const absl::StatusOr<Exprs> converted = ConvertGraph(graph, scope);
+    if (!converted.ok()) return NoteUnequalDimensions(converted.status(), declared, bound);
+    const Exprs& results = *converted;
 
     graph::Function main;
     Exprs outputs;
@@ -106,19 +132,7 @@ class Importer {
   }
 
  private:
-  absl::StatusOr<Exprs> DefineInputs(const onnx::GraphProto& graph, const graph::GivenInputs& given,
-                                     Scope& scope) {
-    absl::flat_hash_set<std::string_view> defaults;
-    for (const onnx::TensorProto& initializer : graph.initializer())
-      defaults.insert(initializer.name());
-    std::vector<graph::DeclaredInput> declared;
-    for (const onnx::ValueInfoProto& info : graph.input()) {
-      absl::StatusOr<graph::DeclaredInput> input = Declare(info);
-      if (!input.ok()) return Annotate(input.status(), absl::StrCat("input \"", info.name(), "\""));
-      input->has_default = defaults.contains(info.name());
-      declared.push_back(*std::move(input));
-    }
-    TENON_ASSIGN_OR_RETURN(const auto bound, BindInputs(declared, given));
+  Exprs DefineInputs(const std::vector<graph::BoundInput>& bound, Scope& scope) {
     Exprs parameters;
     for (const graph::BoundInput& input : bound) {
       scope.values[input.name] =
@@ -129,9 +143,10 @@ class Importer {
   }
 
   absl::StatusOr<Exprs> ConvertGraph(const onnx::GraphProto& graph, Scope& scope) {
-    if (graph.sparse_initializer_size() > 0) return Unsupported("sparse weights are not supported");
     for (const onnx::TensorProto& initializer : graph.initializer())
       scope.initializers[initializer.name()] = &initializer;
+    for (const onnx::SparseTensorProto& initializer : graph.sparse_initializer())
+      scope.initializers[initializer.values().name()] = &initializer;
     TENON_RETURN_IF_ERROR(ConvertNodes(graph.node(), scope));
     Exprs outputs;
     for (const onnx::ValueInfoProto& output : graph.output()) {
@@ -169,11 +184,12 @@ class Importer {
     }
     const onnx::FunctionProto* local =
         scope.is_standard_function ? nullptr : FindLocalFunction(model_, proto);
-    const Converter* converter = local == nullptr ? FindConverter(proto.op_type()) : nullptr;
+    const Converter* converter = FindConverter(proto.op_type());
     TENON_ASSIGN_OR_RETURN(const Exprs outputs,
-                           converter != nullptr
+                           local != nullptr ? InlineLocal(*local, proto, inputs, origin, scope)
+                           : converter != nullptr
                                ? Apply(*converter, proto, std::move(inputs), origin, scope)
-                               : Inline(local, proto, inputs, origin, scope));
+                               : InlineStandard(proto, inputs, origin, scope));
     for (int i = 0; i < proto.output_size(); ++i) {
       if (proto.output(i).empty()) continue;
       if (i >= std::ssize(outputs) || outputs[i] == nullptr)
@@ -200,21 +216,44 @@ class Importer {
     return (*result)->Is<graph::Tuple>() ? (*result)->operands : Exprs{*result};
   }
 
-  // With no `local` function, that of the standard.
-  absl::StatusOr<Exprs> Inline(const onnx::FunctionProto* local, const onnx::NodeProto& call,
-                               const Exprs& inputs, const std::string& origin,
-                               const Scope& caller) {
-    if (local == nullptr && !HasStandardFunction(call, caller.opset))
-      return Unsupported("it is not supported");
-    TENON_ASSIGN_OR_RETURN(
-        onnx::FunctionProto function,
-        local != nullptr ? *local : StandardFunction(call, caller.opset, inputs));
+  absl::StatusOr<Exprs> InlineLocal(const onnx::FunctionProto& function,
+                                    const onnx::NodeProto& call, const Exprs& inputs,
+                                    const std::string& origin, const Scope& caller) {
+    return Inline(function, call, inputs,
+                  {.opset = OpsetOf(function, caller.opset),
+                   .depth = caller.depth + 1,
+                   .prefix = origin + "/"});
+  }
+
+  // To the model it is one operator, so its body computes halves in float32.
+  absl::StatusOr<Exprs> InlineStandard(const onnx::NodeProto& call, const Exprs& inputs,
+                                       const std::string& origin, const Scope& caller) {
+    if (!HasStandardFunction(call, caller.opset)) return Unsupported("it is not supported");
+    const ops::Builder build({.name = origin});
+    Exprs wide = inputs;
+    for (Expr& input : wide) {
+      if (!IsHalfTensor(input)) continue;
+      TENON_ASSIGN_OR_RETURN(input, build.Cast(input, kFloat32));
+    }
+    TENON_ASSIGN_OR_RETURN(const onnx::FunctionProto function,
+                           StandardFunction(call, caller.opset, wide));
+    TENON_ASSIGN_OR_RETURN(Exprs outputs, Inline(function, call, wide,
+                                                 {.opset = OpsetOf(function, caller.opset),
+                                                  .depth = caller.depth + 1,
+                                                  .prefix = origin,
+                                                  .is_standard_function = true}));
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      const Expr like = InputWithTypeOfOutput(call, caller.opset, inputs, i);
+      if (outputs[i] == nullptr || !outputs[i]->type.is_tensor() || !IsHalfTensor(like)) continue;
+      TENON_ASSIGN_OR_RETURN(outputs[i], build.Cast(outputs[i], like->dtype()));
+    }
+    return outputs;
+  }
+
+  absl::StatusOr<Exprs> Inline(onnx::FunctionProto function, const onnx::NodeProto& call,
+                               const Exprs& inputs, Scope scope) {
     TENON_RETURN_IF_ERROR(BindAttributes(call, function));
     if (std::ssize(inputs) > function.input_size()) return InputError("it has too many inputs");
-    Scope scope{.opset = OpsetOf(function, caller.opset),
-                .depth = caller.depth + 1,
-                .prefix = local != nullptr ? origin + "/" : origin,
-                .is_standard_function = local == nullptr};
     for (int i = 0; i < function.input_size(); ++i)
       scope.values[function.input(i)] = i < std::ssize(inputs) ? inputs[i] : nullptr;
     TENON_RETURN_IF_ERROR(ConvertNodes(function.node(), scope));
@@ -239,33 +278,12 @@ class Importer {
       return known->second;
     if (const auto initializer = scope.initializers.find(name);
         initializer != scope.initializers.end()) {
-      TENON_ASSIGN_OR_RETURN(const Expr constant, ImportTensor(*initializer->second));
+      const auto read = [&](const auto* proto) { return ImportTensor(*proto, files_, blobs_); };
+      TENON_ASSIGN_OR_RETURN(const Expr constant, std::visit(read, initializer->second));
       return scope.values[name] = constant;
     }
     if (scope.parent != nullptr) return Lookup(name, *scope.parent);
-    return InputError("\"", name, "\" is used, and no input, weight or earlier node gives it");
-  }
-
-  Built ImportTensor(const onnx::TensorProto& proto) const {
-    if (proto.data_location() != onnx::TensorProto::EXTERNAL) {
-      TENON_ASSIGN_OR_RETURN(const Tensor tensor, FromOnnxTensor(proto));
-      return graph::ImportConstant(tensor.type(), tensor.bytes(), blobs_);
-    }
-    TENON_ASSIGN_OR_RETURN(const TensorType type, TypeOfOnnxTensor(proto));
-    TENON_ASSIGN_OR_RETURN(const ExternalData data, ExternalDataOf(proto));
-    const std::string where = absl::StrCat("tensor \"", proto.name(), "\" is in ", data.location);
-    const auto blob = files_.external.find(data.location);
-    if (blob == files_.external.end()) return InputError(where, ", which the job lacks");
-    if (data.length.value_or(type.bytes()) != type.bytes() ||
-        data.offset > blob->second.size - type.bytes()) {
-      return InputError(where, ", which does not have its ", type.bytes(), " bytes at offset ",
-                        data.offset);
-    }
-    if (!side_files_.contains(data.location)) {
-      TENON_ASSIGN_OR_RETURN(side_files_[data.location], blobs_.Read(blob->second));
-    }
-    const MappedFile& file = side_files_[data.location];
-    return graph::ImportConstant(type, file.bytes().substr(data.offset, type.bytes()), blobs_);
+    return InputError("\"", name, "\" is used, and no input, weight or node gives it");
   }
 
   absl::StatusOr<Node::Attribute> ImportAttribute(const onnx::AttributeProto& proto, Scope& scope) {
@@ -285,7 +303,9 @@ class Importer {
       case onnx::AttributeProto::GRAPH:
         return ImportSubgraph(proto.g(), scope);
       case onnx::AttributeProto::TENSOR:
-        return ImportTensor(proto.t());
+        return ImportTensor(proto.t(), files_, blobs_);
+      case onnx::AttributeProto::SPARSE_TENSOR:
+        return ImportTensor(proto.sparse_tensor(), files_, blobs_);
       default:
         return std::monostate();
     }
@@ -309,6 +329,7 @@ absl::StatusOr<graph::Imported> Import(const Files& files, const graph::GivenInp
     TENON_ASSIGN_OR_RETURN(const MappedFile file, blobs.Read(files.model));
     TENON_RETURN_IF_ERROR(ParseOnnxModel(file.bytes(), model));
   }
+  TENON_RETURN_IF_ERROR(SortNodes(model));
   return Importer(model, files, blobs).Run(given);
 }
 

@@ -31,12 +31,16 @@ std::string_view Combination(Node& node) {
 
 // `rows` count through the first `depth` axes of the data.
 Built ScatterAt(Node& node, const Value& rows, int64_t depth) {
-  const Shape& shape = node.input(0)->shape();
+  const Shape shape = node[0].shape();
   const int64_t length = ElementCount({shape.begin() + depth, shape.end()});
+  const DType dtype = node[0].dtype();
+  const std::string_view op = Combination(node);
+  if (op == "add" || op == "multiply") node.PromoteInputs();
   const Value data =
       node[0].Reshape({ElementCount({shape.begin(), shape.begin() + depth}), length});
   return ScatterRows(data, rows.Reshape({rows.count()}), node[2].Reshape({rows.count(), length}),
-                     Combination(node))
+                     op)
+      .Cast(dtype)
       .Reshape(shape);
 }
 

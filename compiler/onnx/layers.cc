@@ -2,64 +2,138 @@
 
 #include "compiler/onnx/layers.h"
 
+#include <algorithm>
+#include <ranges>
+
 #include "base/status.h"
+#include "compiler/loop/fold.h"
 #include "compiler/onnx/node.h"
+#include "compiler/ops/shapes.h"
 
 namespace tenon::onnx_import {
 namespace {
 
-struct Moments {
-  Moments(const Value& x, const Ints& axes)
-      : mean(x.Reduce("mean", axes, true)),
-        centred(x - mean),
-        variance((centred * centred).Reduce("mean", axes, true)) {}
+// Whether a float32 sum along these axes has so many terms that it drops their low bits. One along
+// the last axis is several sums, in the lanes of a vector.
+bool IsLongSum(const Value& x, const Ints& axes) {
+  int64_t terms = 1;
+  for (const int64_t axis : axes) terms *= std::max<int64_t>(x.extent(axis), 0);
+  return terms > (axes == Ints{x.rank() - 1} ? 16'384 : 256);
+}
 
+// It keeps its axes. A long one goes an axis at a time.
+Value MeanOf(Value x, const Ints& axes) {
+  if (!IsLongSum(x, axes)) return x.Reduce("mean", axes, true);
+  for (const int64_t axis : std::views::reverse(axes)) x = x.Reduce("mean", {axis}, true);
+  return x;
+}
+
+// The mean of a few elements, spread over the axes.
+Value RoughMeanOf(Value x, const Ints& axes) {
+  constexpr int64_t kSamples = 4;
+  for (const int64_t axis : axes)
+    x = x.Slice(axis, 0, x.extent(axis), loop::CeilDivide(x.extent(axis), kSamples));
+  return x.Reduce("mean", axes, true);
+}
+
+struct Moments {
   Value mean;
   Value centred;
   Value variance;
 };
 
-Value InverseDeviation(Node& node, const Value& variance) {
-  return 1 / (variance + node.Real("epsilon", 1e-5)).Apply("sqrt");
+// Data may lie far from zero. So the variance is that of the centred data, where the mean square
+// less the squared mean would cancel; and a long sum is of the differences from a rough mean.
+Moments MomentsOf(const Value& x, const Ints& axes) {
+  if (!IsLongSum(x, axes)) {
+    const Value mean = MeanOf(x, axes);
+    const Value centred = x - mean;
+    return {mean, centred, MeanOf(centred * centred, axes)};
+  }
+  const Value rough = RoughMeanOf(x, axes);
+  const Value differences = x - rough;
+  const Value correction = MeanOf(differences, axes);
+  // It is subtracted twice, so that each result fuses with its reader and neither is stored.
+  const Value deviations = differences - correction;
+  return {rough + correction, differences - correction, MeanOf(deviations * deviations, axes)};
 }
+
+Value Deviation(Node& node, const Value& variance) {
+  return (variance + node.Real("epsilon", 1e-5)).Apply("sqrt");
+}
+
+Value InverseDeviation(Node& node, const Value& variance) { return 1 / Deviation(node, variance); }
 
 Built BatchNormalization(Node& node) {
   const bool trains = node.Flag("training_mode") || (node.opset() < 7 && !node.Flag("is_test"));
-  if (!node.Flag("spatial", true)) return Unsupported("only spatial=1 is supported");
-  const Value x = node[0];
   const double momentum = node.Real("momentum", 0.9);
-  Value mean = node[3].Cast(x.dtype());
-  Value variance = node[4].Cast(x.dtype());
-  if (trains) {
-    Ints axes = AxesFrom(2, x.rank());
-    axes.insert(axes.begin(), 0);
-    const Moments moments(x, axes);
-    mean = moments.mean.Reshape(mean.shape());
-    variance = moments.variance.Reshape(mean.shape());
-  }
-  const Value scale =
-      node[1].Cast(x.dtype()) / (variance + node.Real("epsilon", 1e-5)).Apply("sqrt");
-  const Value y = x * PerChannel(scale, x) + PerChannel(node[2].Cast(x.dtype()) - mean * scale, x);
-  if (!trains) return y;
-  const auto running = [&](const Value& past, const Value& now) {
-    return past * momentum + now.Cast(past.dtype()) * (1 - momentum);
+  const Value x = node[0].Promote();
+  // With spatial=0, each element of a sample has parameters of its own.
+  const bool is_spatial = node.Flag("spatial", true) || node[1].count() == x.extent(1);
+  const auto spread = [&](const Value& values) {
+    return is_spatial ? PerChannel(values, x)
+                      : values.Reshape({x.shape().begin() + 1, x.shape().end()});
   };
-  return Outputs({y, running(node[3], mean), running(node[4], variance)});
+  TENON_RETURN_IF_ERROR(node.status());
+  const auto parameter = [&](size_t input) { return node[input].Cast(x.dtype()); };
+  if (!trains) {
+    // One scale and one shift, which FoldScales can move into a convolution.
+    const Value scale = parameter(1) / Deviation(node, parameter(4));
+    return (x * spread(scale) + spread(parameter(2) - parameter(3) * scale)).Cast(node[0].dtype());
+  }
+  Ints axes = is_spatial ? AxesFrom(2, x.rank()) : Ints();
+  axes.insert(axes.begin(), 0);
+  const Moments moments = MomentsOf(x, axes);
+  const Value y = moments.centred * (spread(parameter(1)) / Deviation(node, moments.variance)) +
+                  spread(parameter(2));
+  const auto running = [&](size_t past, const Value& now) {
+    return (parameter(past) * momentum + now.Reshape(node[past].shape()) * (1 - momentum))
+        .Cast(node[past].dtype());
+  };
+  return Outputs({y.Cast(node[0].dtype()), running(3, moments.mean), running(4, moments.variance)});
 }
 
 Built LayerNormalization(Node& node) {
   if (node.Int("stash_type", 1) != 1) return Unsupported("only stash_type=1 is supported");
+  const DType dtype = node[0].dtype();
+  node.PromoteInputs();
   const Value x = node[0];
-  const Moments moments(x, AxesFrom(x.Axis(node.Int("axis", -1)), x.rank()));
+  const Moments moments = MomentsOf(x, AxesFrom(x.Axis(node.Int("axis", -1)), x.rank()));
   const Value inverse = InverseDeviation(node, moments.variance);
   const Value y = moments.centred * inverse * node[1];
-  return Outputs(
-      {node.HasInput(2) ? y + node[2] : y, moments.mean.Cast(kFloat32), inverse.Cast(kFloat32)});
+  return Outputs({(node.HasInput(2) ? y + node[2] : y).Cast(dtype), moments.mean.Cast(kFloat32),
+                  inverse.Cast(kFloat32)});
+}
+
+Built GroupNormalization(Node& node) {
+  node.Ignore("stash_type");  // The moments are in float32 at least.
+  const Value x = node[0];
+  const int64_t groups = node.Int("num_groups", 0);
+  if (groups < 1 || x.extent(1) % groups != 0)
+    return InputError("its num_groups must divide its ", x.extent(1), " channels");
+  const int64_t size = x.extent(1) / groups;
+  const Value grouped = x.Regroup(1, 1, {groups, size});
+  const Moments moments = MomentsOf(grouped, AxesFrom(2, grouped.rank()));
+  // Before opset 21, a parameter was for a whole group.
+  const auto parameter = [&](const Value& values) {
+    const bool is_shared = node.opset() < 21 && values.count() == groups;
+    return values.Reshape({groups, is_shared ? 1 : size}).Widen(x.rank() - 2);
+  };
+  return (moments.centred * InverseDeviation(node, moments.variance) * parameter(node[1]) +
+          parameter(node[2]))
+      .Reshape(x.shape());
+}
+
+Built MeanVarianceNormalization(Node& node) {
+  const Value x = node[0];
+  TENON_ASSIGN_OR_RETURN(const Ints axes, ops::NormalAxes(node.List("axes", {0, 2, 3}), x.rank()));
+  const Moments moments = MomentsOf(x, axes.empty() ? AxesFrom(0, x.rank()) : axes);
+  return moments.centred / (moments.variance.Apply("sqrt") + node.Real("epsilon", 1e-9));
 }
 
 Built InstanceNormalization(Node& node) {
   const Value x = node[0];
-  const Moments moments(x, AxesFrom(2, x.rank()));
+  const Moments moments = MomentsOf(x, AxesFrom(2, x.rank()));
   return moments.centred * InverseDeviation(node, moments.variance) * PerChannel(node[1], x) +
          PerChannel(node[2], x);
 }
@@ -102,9 +176,11 @@ Converters LayerConverters() {
   return {
       {"BatchNormalization", 5, 5, BatchNormalization, kOpen},
       {"LayerNormalization", 2, 3, LayerNormalization, kOpen},
-      {"InstanceNormalization", 3, 3, InstanceNormalization},
-      {"LpNormalization", 1, 1, LpNormalization, kOpen},
-      {"LRN", 1, 1, Lrn},
+      {"GroupNormalization", 3, 3, InFloat32(GroupNormalization)},
+      {"InstanceNormalization", 3, 3, InFloat32(InstanceNormalization)},
+      {"MeanVarianceNormalization", 1, 1, InFloat32(MeanVarianceNormalization), kOpen},
+      {"LpNormalization", 1, 1, InFloat32(LpNormalization), kOpen},
+      {"LRN", 1, 1, InFloat32(Lrn)},
       {"Dropout", 1, 3, Dropout},
   };
 }

@@ -10,7 +10,7 @@ namespace tenon::onnx_import {
 // As NumPy's.
 Value MatMul(const Value& a, const Value& b);
 
-// With the node's attributes, and no bias.
+// With the node's attributes, and no bias. Of halves it is float32 if a bias is to be added.
 Value Convolve(Node& node, const Value& x, const Value& weight);
 
 // A vector with one value for each channel, shaped to broadcast over `x`.

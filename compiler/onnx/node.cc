@@ -26,6 +26,12 @@ Values Node::InputsFrom(size_t first) {
   return values;
 }
 
+void Node::PromoteInputs() {
+  for (Expr& input : inputs_) {
+    if (IsHalfTensor(input)) input = Keep(input).Promote().expr();
+  }
+}
+
 absl::StatusOr<int64_t> Node::IntInput(size_t index, int64_t fallback) const {
   if (!HasInput(index)) return fallback;
   TENON_ASSIGN_OR_RETURN(const Ints values, IntsInput(index));
@@ -69,6 +75,24 @@ absl::Status Node::CheckAllRead() const {
     }
   }
   return absl::OkStatus();
+}
+
+bool IsHalfTensor(const Expr& expr) {
+  return expr != nullptr && expr->type.is_tensor() && expr->dtype().is_half();
+}
+
+std::function<Built(Node&)> InFloat32(std::function<Built(Node&)> convert) {
+  return [convert = std::move(convert)](Node& node) -> Built {
+    const DType dtype = node[0].dtype();
+    node.PromoteInputs();
+    TENON_ASSIGN_OR_RETURN(const Expr result, convert(node));
+    if (!dtype.is_half()) return result;
+    Values outputs;
+    for (const Expr& output : result->Is<graph::Tuple>() ? result->operands : graph::Exprs{result})
+      outputs.push_back(
+          node.Keep(output).Cast(output->dtype() == kFloat32 ? dtype : output->dtype()));
+    return Outputs(outputs);
+  };
 }
 
 namespace {

@@ -49,6 +49,8 @@ class Node : public Composer {
     return HasInput(index) ? (*this)[index] : Scalar(dtype, fallback);
   }
   Values InputsFrom(size_t first);
+  // From here on, its float16 and bfloat16 inputs are float32.
+  void PromoteInputs();
 
   // The value of an input that decides a shape or a mode.
   absl::StatusOr<Tensor> Evaluate(size_t index) const { return evaluate_(inputs_[index]); }
@@ -115,6 +117,13 @@ struct Converter {
 using Converters = std::vector<Converter>;
 
 inline constexpr Converter::Takes kOpen = Converter::Takes::kOpenExtents;
+
+// Whether an input or an output, which may be null, is of float16 or bfloat16.
+bool IsHalfTensor(const Expr& expr);
+
+// For an operator of several steps, none of which may overflow or round as a half would. `convert`
+// sees halves as float32, and its float32 outputs get the dtype of a first input that is a half.
+std::function<Built(Node&)> InFloat32(std::function<Built(Node&)> convert);
 
 // The first input as a matrix, whose rows are its axes before `axis`.
 Built AsMatrix(const Node& node, int64_t axis);

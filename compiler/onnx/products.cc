@@ -18,16 +18,21 @@ constexpr int64_t kMaxDeterminant = 32;
 
 Built Gemm(Node& node) {
   if (node.opset() < 7) node.Ignore("broadcast");
-  const auto matrix = [&](size_t input, std::string_view transposed) {
-    return node[input].Transpose(node.Flag(transposed) ? Ints{1, 0} : Ints{0, 1});
+  // Since opset 29, the first may be a vector or a stack of matrices.
+  if (node[1].rank() != 2 || (node.opset() < 29 && node[0].rank() != 2))
+    return InputError("it multiplies matrices, and has ", node.input(0)->type, " and ",
+                      node.input(1)->type);
+  const auto side = [&](const Value& value, std::string_view transposed) {
+    return node.Flag(transposed) && value.rank() > 1 ? value.MoveAxis(-1, -2) : value;
   };
   const auto scaled = [](const Value& value, double factor) {
     return factor == 1 ? value : value * factor;
   };
-  const Value product =
-      scaled(matrix(0, "transA").Apply("matmul", {matrix(1, "transB")}), node.Real("alpha", 1));
+  const Value product = scaled(MatMul(side(node[0], "transA"), side(node[1], "transB")).Promote(),
+                               node.Real("alpha", 1));
   const double beta = node.Real("beta", 1);
-  return !node.HasInput(2) || beta == 0 ? product : product + scaled(node[2], beta);
+  return (!node.HasInput(2) || beta == 0 ? product : product + scaled(node[2].Promote(), beta))
+      .Cast(node[0].dtype());
 }
 
 // A tensor with a label for each axis. Those of an ellipsis are 1, 2, ..., counted from its end.
@@ -134,6 +139,13 @@ Built Einsum(Node& node) {
       }))
     return refusal;
 
+  // Halves stay halves only if one product does all the summing.
+  const bool is_one_product = terms.size() == 2 && std::ranges::all_of(all, [&](char label) {
+                                return output.find(label) != std::string::npos ||
+                                       (terms[0].Has(label) && terms[1].Has(label));
+                              });
+  for (Term& term : terms) term.value = is_one_product ? term.value : term.value.Promote();
+
   Term result = terms[0];
   for (size_t i = 1; i < terms.size(); ++i) {
     std::string wanted = output;
@@ -141,7 +153,7 @@ Built Einsum(Node& node) {
     result = Contract(result, terms[i], wanted);
   }
   result.Keep(output);
-  return result.As(output);
+  return result.As(output).Cast(node[0].dtype());
 }
 
 // Gaussian elimination, with the largest pivot of each column.
@@ -180,7 +192,7 @@ Converters ProductConverters() {
       {"MatMul", 2, 2, [](Node& node) { return MatMul(node[0], node[1]); }, kOpen},
       {"Gemm", 2, 3, Gemm, kOpen},
       {"Einsum", 1, Converter::kAnyCount, Einsum},
-      {"Det", 1, 1, Det},
+      {"Det", 1, 1, InFloat32(Det)},
   };
 }
 

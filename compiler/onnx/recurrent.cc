@@ -193,12 +193,13 @@ Built Recurrent(Node& node, const Layer& layer) {
 }  // namespace
 
 Converters RecurrentConverters() {
+  const auto convert = [](const Layer& layer) {
+    return InFloat32([layer](Node& node) { return Recurrent(node, layer); });
+  };
   return {
-      {"RNN", 3, 6, [](Node& node) { return Recurrent(node, {1, 1, {"Tanh"}, RnnStep}); }},
-      {"GRU", 3, 6,
-       [](Node& node) { return Recurrent(node, {3, 1, {"Sigmoid", "Tanh"}, GruStep}); }},
-      {"LSTM", 3, 8,
-       [](Node& node) { return Recurrent(node, {4, 2, {"Sigmoid", "Tanh", "Tanh"}, LstmStep}); }},
+      {"RNN", 3, 6, convert({1, 1, {"Tanh"}, RnnStep})},
+      {"GRU", 3, 6, convert({3, 1, {"Sigmoid", "Tanh"}, GruStep})},
+      {"LSTM", 3, 8, convert({4, 2, {"Sigmoid", "Tanh", "Tanh"}, LstmStep})},
   };
 }
 

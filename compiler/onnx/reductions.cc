@@ -19,8 +19,9 @@ struct Reducer {
   bool keeps_axes;
 };
 
-Converter Reduction(std::string_view op_type,
-                    std::function<Value(const Value&, const Reducer&)> formula) {
+using Formula = std::function<Value(const Value&, const Reducer&)>;
+
+Converter Reduction(std::string_view op_type, Formula formula) {
   const auto convert = [formula = std::move(formula)](Node& node) -> Built {
     TENON_ASSIGN_OR_RETURN(Ints axes, node.IntsFromEither("axes", 1));
     if (!node.Flag("noop_with_empty_axes") && axes.empty()) axes = AxesFrom(0, node[0].rank());
@@ -33,19 +34,24 @@ Converter Reduction(std::string_view op_type, std::string_view op) {
   return Reduction(op_type, [op](const Value& x, const Reducer& reduce) { return reduce(x, op); });
 }
 
-// Of integers too.
-Value InFloats(const Value& x, std::string_view op) {
-  return x.dtype().is_float() ? x.Apply(op) : x.Cast(kFloat64).Apply(op).Cast(x.dtype());
+// One of several steps on real numbers. It computes halves in float32, and integers in float64.
+Converter RealReduction(std::string_view op_type, Formula formula) {
+  return Reduction(op_type, [formula = std::move(formula)](const Value& x, const Reducer& reduce) {
+    return formula(x.dtype().is_float() ? x.Promote() : x.Cast(kFloat64), reduce).Cast(x.dtype());
+  });
 }
 
-Value LogSumExp(const Value& given, const Reducer& reduce) {
-  const Value x = given.Cast(given.dtype().is_float() ? given.dtype() : kFloat64);
+Value SumSquare(const Value& x, const Reducer& reduce) {
+  const Value wide = x.Promote();
+  return reduce(wide * wide, "sum").Cast(x.dtype());
+}
+
+Value LogSumExp(const Value& x, const Reducer& reduce) {
   const auto finite = [](const Value& peak) {
     return Where(peak.Apply("abs") < std::numeric_limits<double>::infinity(), peak, 0);
   };
   const Value peak = finite(x.Reduce("max", reduce.axes, /*keeps_axes=*/true));
-  return (reduce((x - peak).Apply("exp"), "sum").Apply("log") + reduce(peak, "max"))
-      .Cast(given.dtype());
+  return reduce((x - peak).Apply("exp"), "sum").Apply("log") + reduce(peak, "max");
 }
 
 Converter Extreme(std::string_view op_type, std::string_view op) {
@@ -62,8 +68,7 @@ Converter Cumulative(std::string_view op_type, std::string_view op, double ident
             const auto turned = [&](const Value& x) {
               return node.Flag("reverse") ? x.Slice(axis, -1, INT64_MIN, -1) : x;
             };
-            const Value x =
-                turned(node[0]).Cast(node[0].dtype().is_half() ? kFloat32 : node[0].dtype());
+            const Value x = turned(node[0]).Promote();
             return turned(Accumulate(node.Flag("exclusive") ? x.Pad(axis, 1, -1, identity) : x, op,
                                      axis, identity))
                 .Cast(node[0].dtype());
@@ -106,16 +111,14 @@ Converters ReductionConverters() {
       Reduction("ReduceMax", "max"),
       Reduction("ReduceL1", [](const Value& x,
                                const Reducer& reduce) { return reduce(x.Apply("abs"), "sum"); }),
-      Reduction("ReduceL2",
-                [](const Value& x, const Reducer& reduce) {
-                  return InFloats(reduce(x * x, "sum"), "sqrt");
-                }),
-      Reduction("ReduceSumSquare",
-                [](const Value& x, const Reducer& reduce) { return reduce(x * x, "sum"); }),
-      Reduction(
+      Reduction("ReduceSumSquare", SumSquare),
+      RealReduction(
+          "ReduceL2",
+          [](const Value& x, const Reducer& reduce) { return SumSquare(x, reduce).Apply("sqrt"); }),
+      RealReduction(
           "ReduceLogSum",
-          [](const Value& x, const Reducer& reduce) { return InFloats(reduce(x, "sum"), "log"); }),
-      Reduction("ReduceLogSumExp", LogSumExp),
+          [](const Value& x, const Reducer& reduce) { return reduce(x, "sum").Apply("log"); }),
+      RealReduction("ReduceLogSumExp", LogSumExp),
       Extreme("ArgMin", "min"),
       Extreme("ArgMax", "max"),
       Cumulative("CumSum", "add", 0),

@@ -154,9 +154,11 @@ Built DeformConv(Node& node) {
 
 Converters ResamplingConverters() {
   return {
-      {"Resize", 1, 4, Resize},         {"Upsample", 1, 2, Resize},
-      {"GridSample", 2, 2, GridSample}, {"RoiAlign", 3, 3, RoiAlign},
-      {"DeformConv", 3, 5, DeformConv},
+      {"Resize", 1, 4, Resize},
+      {"Upsample", 1, 2, Resize},
+      {"GridSample", 2, 2, InFloat32(GridSample)},
+      {"RoiAlign", 3, 3, InFloat32(RoiAlign)},
+      {"DeformConv", 3, 5, InFloat32(DeformConv)},
   };
 }
 

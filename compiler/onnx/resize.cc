@@ -21,7 +21,7 @@ struct Settings {
                                        "align_corners", "asymmetric", "tf_half_pixel_for_nn",
                                        "tf_crop_and_resize"})),
         rounding(node.opset() < 11
-                     ? "floor"
+                     ? "by_scale"
                      : node.Choice("nearest_mode",
                                    {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil"})),
         cubic(node.Real("cubic_coeff_a", -0.75)),
@@ -33,7 +33,7 @@ struct Settings {
 
   std::string mode;
   std::string coordinates;
-  std::string rounding;
+  std::string rounding;  // Before opset 11, up where an axis shrinks and down where it grows.
   double cubic;
   double beyond;
   bool excludes_outside;
@@ -56,17 +56,23 @@ double SourceOf(int64_t place, const Stretch& stretch, const std::string& mode) 
   const double length = stretch.length;
   if (mode == "asymmetric") return x * from / length;
   if (mode == "tf_half_pixel_for_nn") return (x + 0.5) * from / length;
-  if (mode == "align_corners") return stretch.to == 1 ? 0 : x * (from - 1) / (length - 1);
-  if (mode == "tf_crop_and_resize")
-    return (from - 1) * stretch.begin + (stretch.end - stretch.begin) * (from - 1) *
-                                            (stretch.to == 1 ? 0.5 : x) /
-                                            (stretch.to == 1 ? 1 : length - 1);
+  // These two put the output's last place, which is a whole number, on the input's or the crop's.
+  const double last = Real(stretch.to - 1);
+  if (mode == "align_corners") return last == 0 ? 0 : x * (from - 1) / last;
+  if (mode == "tf_crop_and_resize") {
+    const double span = (stretch.end - stretch.begin) * (from - 1);
+    return (from - 1) * stretch.begin + (last == 0 ? span / 2 : span * x / last);
+  }
   if (mode == "pytorch_half_pixel" && stretch.to == 1) return 0;
   return (x + 0.5) * from / length - 0.5 +
          (mode == "half_pixel_symmetric" ? from / 2 * (1 - Real(stretch.to) / length) : 0);
 }
 
-double Nearest(double x, const std::string& rounding) {
+double Nearest(double source, const Stretch& stretch, const std::string& rounding) {
+  // A scale is a float32, and exporters count on a quotient in that: 7 / 0.7 is 10.
+  const double x = static_cast<float>(source);
+  if (rounding == "by_scale")
+    return stretch.length < Real(stretch.from) ? std::ceil(x) : std::floor(x);
   if (rounding == "floor") return std::floor(x);
   if (rounding == "ceil") return std::ceil(x);
   return rounding == "round_prefer_floor" ? std::ceil(x - 0.5) : std::floor(x + 0.5);
@@ -90,7 +96,7 @@ Value Interpolate(const Value& x, const Stretch& stretch, const Reals& sources,
   if (settings.mode == "nearest" || stretch.to == 0) {
     Ints indices(stretch.to);
     std::ranges::transform(sources, indices.begin(), [&](double source) {
-      return index(Nearest(source, settings.rounding));
+      return index(Nearest(source, stretch, settings.rounding));
     });
     return x.Take(stretch.axis, composer.Table({stretch.to}, indices));
   }
@@ -167,8 +173,10 @@ Built Resize(Node& node) {
   const Settings settings(node);
   TENON_ASSIGN_OR_RETURN(const std::vector<Stretch> stretches, ReadStretches(node, settings));
   const DType dtype = node[0].dtype();
-  const bool rounds = !dtype.is_float() && settings.mode != "nearest";
-  Value y = node[0].Cast(rounds ? kFloat32 : dtype);
+  const bool blends = settings.mode != "nearest";
+  const bool rounds = blends && !dtype.is_float();
+  Value y =
+      blends ? node[0].Cast(dtype == kFloat32 || dtype.bytes() < 4 ? kFloat32 : kFloat64) : node[0];
   Value is_outside = node.Scalar(kBool, 0);
   for (const Stretch& stretch : stretches) {
     if (stretch.length == Real(stretch.from) && stretch.begin == 0 && stretch.end == 1) continue;

@@ -26,6 +26,7 @@ Expr IntScalar(int64_t value) {
 
 Built Constant(Node& node) {
   if (const auto value = node.Find<Expr>("value")) return *value;
+  if (const auto value = node.Find<Expr>("sparse_value")) return *value;
   if (const auto value = node.Find<int64_t>("value_int")) return IntScalar(*value);
   if (const auto values = node.Find<Ints>("value_ints")) return IntList(*values);
   if (const auto value = node.Find<double>("value_float")) return ops::Scalar(kFloat32, *value);
@@ -50,7 +51,8 @@ Built Range(Node& node) {
     const absl::StatusOr<Tensor> known = node.Evaluate(index);
     return (known.ok() ? node.Keep(graph::MakeLiteral(*known)) : node[index])
         .Reshape({})
-        .Cast(dtype.is_half() ? kFloat32 : dtype);
+        .Cast(dtype)
+        .Promote();
   };
   const Value step = bound(2);
   const Value span = bound(1) - bound(0);

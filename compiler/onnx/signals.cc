@@ -69,8 +69,8 @@ Built Stft(Node& node) {
 
 Converters SignalConverters() {
   return {
-      {"DFT", 1, 3, Dft},
-      {"STFT", 2, 4, Stft},
+      {"DFT", 1, 3, InFloat32(Dft)},
+      {"STFT", 2, 4, InFloat32(Stft)},
   };
 }
 

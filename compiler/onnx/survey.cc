@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <map>
 #include <set>
+#include <string_view>
+#include <utility>
 #include <vector>
 
 #include "absl/strings/escaping.h"
@@ -16,6 +18,32 @@ namespace tenon::onnx_import {
 namespace {
 
 constexpr int64_t kOldestOpset = 6;
+// Those of ONNX 1.24. Before raising them, compare each operator that the new opset redefines with
+// its converter or function. If a node would then mean something else, and would not be refused for
+// an attribute or a type, follow the change or list the operator in kUnfollowedChanges.
+constexpr int64_t kNewestOpset = 29;
+constexpr int64_t kNewestIrVersion = 14;
+
+// The opset from which an operator differs from what we compute.
+constexpr std::pair<std::string_view, int64_t> kUnfollowedChanges[] = {
+    {"HammingWindow", 29},  // It has other coefficients.
+};
+
+// Whether we know what a standard node means in this opset.
+absl::Status CheckOpset(const onnx::NodeProto& node, int64_t opset) {
+  const auto refuse = [&](const auto&... reason) {
+    return Unsupported("the model has the ", node.op_type(), " of opset ", opset, reason...);
+  };
+  if (opset < kOldestOpset && !MeansTheSame(node, opset, kOldestOpset))
+    return refuse("; the oldest supported is that of opset ", kOldestOpset);
+  for (const auto& [op_type, since] : kUnfollowedChanges) {
+    if (op_type == node.op_type() && opset >= since)
+      return refuse("; the newest supported is that of opset ", since - 1);
+  }
+  if (opset <= kNewestOpset) return absl::OkStatus();
+  return refuse(", which may have changed since opset ", kNewestOpset,
+                ", the newest that Tenon knows; export the model for that opset or an older one");
+}
 
 absl::Status CheckAllSupported(const onnx::ModelProto& model, int64_t opset) {
   std::map<std::string, std::vector<const onnx::NodeProto*>> unsupported;
@@ -36,9 +64,8 @@ absl::Status CheckAllSupported(const onnx::ModelProto& model, int64_t opset) {
       } else if (!is_standard || (FindConverter(node.op_type()) == nullptr &&
                                   !HasStandardFunction(node, version))) {
         unsupported[(is_standard ? "" : node.domain() + ".") + node.op_type()].push_back(&node);
-      } else if (version < kOldestOpset && !MeansTheSame(node, version, kOldestOpset)) {
-        return Unsupported("the model has the ", node.op_type(), " of opset ", version,
-                           "; the oldest supported is that of opset ", kOldestOpset);
+      } else {
+        TENON_RETURN_IF_ERROR(CheckOpset(node, version));
       }
     }
   }
@@ -75,9 +102,14 @@ int64_t StandardOpset(const Owner& owner, int64_t fallback) {
 }  // namespace
 
 absl::StatusOr<int64_t> Survey(const onnx::ModelProto& model) {
+  if (model.ir_version() > kNewestIrVersion) {
+    return Unsupported("the model has IR version ", model.ir_version(),
+                       ", and the newest that Tenon knows is ", kNewestIrVersion,
+                       "; export it for that version or an older one");
+  }
   TENON_RETURN_IF_ERROR(CheckPortNames(model.graph()));
   if (model.opset_import().empty()) return InputError("the model states no opset");
-  const int64_t opset = StandardOpset(model, INT32_MAX);
+  const int64_t opset = StandardOpset(model, kNewestOpset);
   TENON_RETURN_IF_ERROR(CheckAllSupported(model, opset));
   return std::max(opset, kOldestOpset);
 }

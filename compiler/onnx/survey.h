@@ -17,7 +17,7 @@ class NodeProto;
 namespace tenon::onnx_import {
 
 // Returns the model's opset. It is an error, which lists them all, if the model has operators that
-// are not supported.
+// are not supported. So is an opset or an IR version whose meaning is not known.
 absl::StatusOr<int64_t> Survey(const onnx::ModelProto& model);
 
 int64_t OpsetOf(const onnx::FunctionProto& function, int64_t fallback);

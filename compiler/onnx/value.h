@@ -47,6 +47,9 @@ class Value {
   // A scalar of this dtype.
   Value Like(double number) const;
   Value Cast(DType dtype) const;
+  // A half as float32, and any other dtype as it is. Directly after a matrix product or a
+  // convolution of halves, it gives the sums unrounded.
+  Value Promote() const { return dtype().is_half() ? Cast(kFloat32) : *this; }
 
   Value Reshape(const Shape& shape) const;
   // Puts these extents in place of `count` axes.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <optional>
 
 #include "base/status.h"
 #include "compiler/loop/fold.h"
@@ -14,8 +15,10 @@
 namespace tenon::onnx_import {
 namespace {
 
-// Calls a two-dimensional operator, treating a sequence as an image of one row.
-Value OverImages(std::string_view op, Values arguments, Sweeps sweeps, Attributes attributes) {
+// Calls a two-dimensional operator, treating a sequence as an image of one row. Any cast of the
+// result to `dtype` directly follows the call.
+Value OverImages(std::string_view op, Values arguments, Sweeps sweeps, Attributes attributes,
+                 std::optional<DType> dtype = std::nullopt) {
   const bool is_row = sweeps.size() == 1;
   if (is_row) {
     sweeps.insert(sweeps.begin(), {1, 1, 1, 1, 0, 0});
@@ -27,21 +30,26 @@ Value OverImages(std::string_view op, Values arguments, Sweeps sweeps, Attribute
                      {"dilation", Ints{y.dilation, x.dilation}},
                      {"padding", Ints{y.before, x.before, y.after, x.after}}});
   if (arguments.size() == 1) attributes["pool_size"] = Ints{y.size, x.size};
-  const Value result = arguments[0].Apply(op, {arguments.begin() + 1, arguments.end()}, attributes);
+  const Value result = arguments[0]
+                           .Apply(op, {arguments.begin() + 1, arguments.end()}, attributes)
+                           .Cast(dtype.value_or(arguments[0].dtype()));
   return is_row ? result.Squeeze(2) : result;
 }
 
 // Beyond two axes, the first one's taps become channels, and its places become the batch.
-Value ConvolveBy(const Sweeps& sweeps, const Value& x, const Value& weight, int64_t groups) {
-  if (sweeps.size() <= 2) return OverImages("nn.conv2d", {x, weight}, sweeps, {{"groups", groups}});
+Value ConvolveBy(const Sweeps& sweeps, const Value& x, const Value& weight, int64_t groups,
+                 DType dtype) {
+  if (sweeps.size() <= 2)
+    return OverImages("nn.conv2d", {x, weight}, sweeps, {{"groups", groups}}, dtype);
   const Sweep& first = sweeps[0];
   const int64_t count = first.Count();
   const Value taps = x.Pad(2, first.before, first.after)
                          .Take(2, first.Positions(x.composer(), count) + Real(first.before));
   const Value slices =
       taps.MoveAxis(3, 1).Regroup(0, 4, {x.extent(0) * count, x.extent(1) * first.size});
-  const Value result = ConvolveBy({sweeps.begin() + 1, sweeps.end()}, slices,
-                                  weight.Regroup(1, 2, {weight.extent(1) * first.size}), groups);
+  const Value result =
+      ConvolveBy({sweeps.begin() + 1, sweeps.end()}, slices,
+                 weight.Regroup(1, 2, {weight.extent(1) * first.size}), groups, dtype);
   return result.Regroup(0, 1, {x.extent(0), count}).MoveAxis(1, 2);
 }
 
@@ -52,8 +60,13 @@ Ints KernelShape(Node& node, const Value& weight) {
   return sizes;
 }
 
+// Halves round once, after any bias.
+DType DTypeOfSums(const Node& node, const Value& x) {
+  return x.dtype().is_half() && node.HasInput(2) ? kFloat32 : x.dtype();
+}
+
 Value WithBias(Node& node, const Value& y) {
-  return node.HasInput(2) ? y + PerChannel(node[2], y) : y;
+  return node.HasInput(2) ? (y + PerChannel(node[2].Promote(), y)).Cast(node[0].dtype()) : y;
 }
 
 // Cuts the whole result of a transposed convolution down to what the node asks for.
@@ -114,7 +127,8 @@ Built ConvTranspose(Node& node) {
     phases.push_back(sweep.stride);
   }
   TENON_RETURN_IF_ERROR(node.status());
-  Value y = ConvolveBy(plain, x, weight.Regroup(0, 2 + rank, {ElementCount(phases)}), groups)
+  Value y = ConvolveBy(plain, x, weight.Regroup(0, 2 + rank, {ElementCount(phases)}), groups,
+                       DTypeOfSums(node, x))
                 .Regroup(1, 1, phases);
   for (int64_t i = 0; i < rank; ++i)
     y = y.MoveAxis(2, i - rank).Regroup(i - rank - 1, 2, {plain[i].Count() * sweeps[i].stride});
@@ -177,6 +191,8 @@ Built AveragePool(Node& node) {
     return OverImages(
         "nn.avg_pool2d", {y}, sweeps,
         {{"ceil_mode", node.Flag("ceil_mode")}, {"count_include_pad", counts_padding}});
+  if (!y.dtype().is_float()) return InputError("over three axes or more, it takes only floats");
+  y = y.Promote();
   for (int64_t i = 0; i < std::ssize(sweeps); ++i) {
     const Taps taps(node, sweeps, i);
     const Value counted = counts_padding
@@ -184,7 +200,7 @@ Built AveragePool(Node& node) {
                               : taps.Within(0, sweeps[i].extent);
     y = taps.Of(y, 0).Reduce("sum", {taps.axis}) / counted.Cast(y.dtype()).Reduce("sum", {0});
   }
-  return y;
+  return y.Cast(node[0].dtype());
 }
 
 Built LpPool(Node& node) {
@@ -206,8 +222,7 @@ Built GlobalLpPool(Node& node) {
   return Apply("power", GlobalPool(Apply("power", node[0].Apply("abs"), p), "sum"), 1 / p);
 }
 
-// As in ONNX's reference, the indices are into the shape that the window gives, which is then
-// padded.
+// The indices are positions in the output, as MaxPool gives them for an input of that shape.
 Built MaxUnpool(Node& node) {
   const Value x = node[0];
   TENON_ASSIGN_OR_RETURN(const Sweeps sweeps,
@@ -215,17 +230,15 @@ Built MaxUnpool(Node& node) {
   Shape shape = {x.extent(0), x.extent(1)};
   for (const Sweep& sweep : sweeps)
     shape.push_back((sweep.extent - 1) * sweep.stride + sweep.size - sweep.before - sweep.after);
-  TENON_ASSIGN_OR_RETURN(const Ints wanted, node.HasInput(2) ? node.IntsInput(2) : shape);
+  if (node.HasInput(2)) {
+    TENON_ASSIGN_OR_RETURN(shape, node.IntsInput(2));
+  }
   TENON_RETURN_IF_ERROR(Validate({x.dtype(), shape}));
-  TENON_RETURN_IF_ERROR(Validate({x.dtype(), wanted}));
-  if (wanted.size() != shape.size()) return InputError("its output_shape has the wrong rank");
+  if (std::ssize(shape) != x.rank()) return InputError("its output_shape has the wrong rank");
   const int64_t count = ElementCount(shape);
-  Value y =
-      ScatterRows(x.Like(0).Broadcast({count}), CheckedIndex(node[1].Reshape({x.count()}), count),
-                  x.Reshape({x.count()}), "")
-          .Reshape(shape);
-  for (int64_t axis = 0; axis < x.rank(); ++axis) y = y.Pad(axis, 0, wanted[axis] - shape[axis]);
-  return y;
+  return ScatterRows(x.Like(0).Broadcast({count}),
+                     CheckedIndex(node[1].Reshape({x.count()}), count), x.Reshape({x.count()}), "")
+      .Reshape(shape);
 }
 
 // Along each axis, a pixel sums over the taps whichever place of the window put that tap on it.
@@ -257,7 +270,7 @@ Built Col2Im(Node& node) {
 
 Value Convolve(Node& node, const Value& x, const Value& weight) {
   const absl::StatusOr<Sweeps> sweeps = SweepsOver(node, x, KernelShape(node, weight));
-  return sweeps.ok() ? ConvolveBy(*sweeps, x, weight, node.Int("group", 1))
+  return sweeps.ok() ? ConvolveBy(*sweeps, x, weight, node.Int("group", 1), DTypeOfSums(node, x))
                      : node.Keep(sweeps.status());
 }
 
@@ -267,12 +280,12 @@ Converters WindowConverters() {
       {"ConvTranspose", 2, 3, ConvTranspose},
       {"MaxPool", 1, 1, MaxPool},
       {"AveragePool", 1, 1, AveragePool},
-      {"LpPool", 1, 1, LpPool},
+      {"LpPool", 1, 1, InFloat32(LpPool)},
       {"GlobalMaxPool", 1, 1, [](Node& node) { return GlobalPool(node[0], "max"); }, kOpen},
       {"GlobalAveragePool", 1, 1, [](Node& node) { return GlobalPool(node[0], "mean"); }, kOpen},
-      {"GlobalLpPool", 1, 1, GlobalLpPool, kOpen},
+      {"GlobalLpPool", 1, 1, InFloat32(GlobalLpPool), kOpen},
       {"MaxUnpool", 2, 3, MaxUnpool},
-      {"Col2Im", 3, 3, Col2Im},
+      {"Col2Im", 3, 3, InFloat32(Col2Im)},
   };
 }
 

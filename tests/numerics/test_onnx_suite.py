@@ -4,9 +4,10 @@ import os
 import re
 from pathlib import Path
 
+import onnx
 import pytest
 
-from tools.models.onnx_suite import check_suite, operator_table
+from tools.models.onnx_suite import DATA, DISPUTED, check_suite, operator_table
 
 PAGE = Path(__file__).parents[2] / "docs/onnx.md"
 TABLE = re.compile(r"(?<=<!-- generated -->\n).*(?=<!-- end -->)", re.S)
@@ -21,9 +22,23 @@ def wrong(cases, allowed):
     }
 
 
+def assert_only_the_disputed_are_wrong(cases):
+    found = wrong(cases, ("passed", "unsupported"))
+    assert {name: why for name, why in found.items() if name not in DISPUTED} == {}
+    assert sorted(case["name"] for case in cases if case["status"] == "failed") == list(DISPUTED)
+
+
+@pytest.mark.parametrize("name", DISPUTED)
+def test_a_disputed_node_test_agrees_with_onnx_runtime(assert_agrees, name):
+    files = sorted((DATA / "node" / name).glob("test_data_set_0/input_*.pb"))
+    inputs = {each.name: onnx.numpy_helper.to_array(each) for each in map(onnx.load_tensor, files)}
+    assert_agrees(DATA / "node" / name / "model.onnx", inputs)
+    assert f"`{name}`" in PAGE.read_text()
+
+
 def test_node_tests_pass_or_are_refused(farm):
     cases = check_suite(farm, "node")
-    assert wrong(cases, ("passed", "unsupported")) == {}
+    assert_only_the_disputed_are_wrong(cases)
     assert sum(case["status"] == "passed" for case in cases) >= 1400
     table = operator_table(cases)
     if os.environ.get("TENON_UPDATE_DOCS"):
@@ -34,7 +49,7 @@ def test_node_tests_pass_or_are_refused(farm):
 @pytest.mark.skipif("TENON_MODELS" not in os.environ, reason="slow, so it comes with --models")
 def test_node_tests_pass_as_ptx(farm):
     cases = check_suite(farm, "node", "--target=cuda", "--emulate")
-    assert wrong(cases, ("passed", "unsupported")) == {}
+    assert_only_the_disputed_are_wrong(cases)
     assert sum(case["status"] == "passed" for case in cases) >= 1400
 
 

@@ -11,6 +11,14 @@ from tools.farm import Client
 
 DATA = Path(onnx.__file__).parent / "backend/test/data"
 
+# The node tests whose files follow ONNX's Python reference, where the specification's text, ONNX
+# Runtime and PyTorch agree on another result.
+DISPUTED = (
+    "test_maxunpool_export_with_output_shape",
+    "test_resize_downsample_scales_cubic_align_corners",
+    "test_resize_downsample_scales_linear_align_corners",
+)
+
 
 def check_suite(client: Client, suite: str, *flags: str) -> list[dict[str, Any]]:
     return list(json.loads(client.call("check", DATA / suite, *flags, "--json").stdout)["cases"])
@@ -32,6 +40,7 @@ def operator_table(cases: list[dict[str, Any]]) -> str:
     lines = (f"| {title} | {', '.join(names)} |\n" for title, names in rows.items())
     passed = sum(case["status"] == "passed" for case in cases)
     return (
-        f"Of ONNX {onnx.__version__}'s {len(cases):,} node tests, {passed:,} pass, and the rest are"
+        f"Of ONNX {onnx.__version__}'s {len(cases):,} node tests, {passed:,} pass, {len(DISPUTED)}"
+        " [differ on purpose](#where-sources-disagree), and the rest are"
         f" refused by name.\n\n| Its tests | Operator |\n| --- | --- |\n{''.join(lines)}"
     )

@@ -305,6 +305,42 @@ COMPOSED = [
     ),
     case("Resize", floats(1, 3, 9, 11), None, None, Fixed([1, 3, 20, 7]), mode="linear"),
     case("Resize", floats(1, 3, 9, 11), None, Fixed([1.0, 1.0, 2.0, 1.5]), mode="cubic"),
+    *(
+        case(
+            "Resize",
+            floats(1, 2, 9, 11),
+            Fixed([0, 0, 0.1, 0.2, 1, 1, 0.9, 0.7]) if "crop" in coordinates else None,
+            Fixed([1.0, 1.0, 0.6, 1.7]),
+            mode=mode,
+            coordinate_transformation_mode=coordinates,
+        )
+        for coordinates, mode in [
+            ("align_corners", "nearest"),
+            ("align_corners", "linear"),
+            ("align_corners", "cubic"),
+            ("tf_crop_and_resize", "linear"),
+        ]
+    ),
+    *(
+        case("Resize", floats(1, 1, 20, 20), Fixed([1.0, 1.0, *scales]), opset=10)
+        for scales in [(0.6, 0.7), (1.1, 0.35)]
+    ),
+    case(
+        "MaxUnpool",
+        floats(1, 2, 2, 2),
+        np.array([0, 8, 11, 17, 31, 27, 40, 43]).reshape(1, 2, 2, 2),
+        Fixed([1, 2, 5, 5]),
+        kernel_shape=[2, 2],
+        strides=[2, 2],
+    ),
+    case(
+        "BatchNormalization",
+        floats(2, 3, 4, 5),
+        *(Fixed(positives(3, 4, 5)) for _ in range(4)),
+        spatial=0,
+        opset=8,
+    ),
+    case("GroupNormalization", floats(2, 6, 5, 7), weights(6), weights(6), num_groups=3, opset=21),
     case("GridSample", floats(2, 3, 9, 11), floats(2, 5, 7, 2) / 2, padding_mode="reflection"),
     case("Pad", floats(5, 7), Fixed([2, 6, 4, 1]), mode="reflect"),
     case("Det", floats(5, 6, 6)),

@@ -50,6 +50,8 @@ class TenonRep(BackendRep):
     def __init__(self, model: onnx.ModelProto, options: Options) -> None:
         self._options = options
         self._source = read_source(model, None, {})
+        # A model may list an output twice, and a job gives it once.
+        self._outputs = [output.name for output in model.graph.output]
 
     def run(self, inputs: Arrays, **kwargs: Any) -> tuple[Any, ...]:
         """Gives the outputs in order, in a tuple that also takes their names."""
@@ -58,8 +60,8 @@ class TenonRep(BackendRep):
             .submit("run", self._source, inputs, **self._options | cast(Options, kwargs))
             .result()
         )
-        make: Any = namedtupledict("Outputs", list(outputs))
-        return cast(tuple[Any, ...], make(*outputs.values()))
+        make: Any = namedtupledict("Outputs", self._outputs)
+        return cast(tuple[Any, ...], make(*(outputs[name] for name in self._outputs)))
 
 
 class TenonBackend(Backend):

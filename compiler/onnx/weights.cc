@@ -1,0 +1,115 @@
+#include "compiler/onnx/weights.h"
+
+#include <cstring>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/formats/onnx_tensor.h"
+#include "base/status.h"
+#include "compiler/graph/constants.h"
+#include "onnx/onnx_pb.h"
+
+namespace tenon::onnx_import {
+namespace {
+
+// A few bytes of a file can state any shape, and the dense tensor is built in memory.
+constexpr int64_t kMaxDenseGiB = 4;
+
+// An external tensor, in a mapping of its file.
+struct MappedTensor {
+  std::string_view bytes() const { return file.bytes().substr(offset, type.bytes()); }
+
+  TensorType type;
+  MappedFile file;
+  int64_t offset;
+};
+
+bool IsExternal(const onnx::TensorProto& proto) {
+  return proto.data_location() == onnx::TensorProto::EXTERNAL;
+}
+
+absl::StatusOr<MappedTensor> MapExternal(const onnx::TensorProto& proto, const Files& files,
+                                         const BlobFolder& blobs) {
+  TENON_ASSIGN_OR_RETURN(const TensorType type, TypeOfOnnxTensor(proto));
+  TENON_ASSIGN_OR_RETURN(const ExternalData data, ExternalDataOf(proto));
+  const std::string where = absl::StrCat("tensor \"", proto.name(), "\" is in ", data.location);
+  const auto blob = files.external.find(data.location);
+  if (blob == files.external.end()) return InputError(where, ", which the job lacks");
+  if (data.length.value_or(type.bytes()) != type.bytes() ||
+      data.offset > blob->second.size - type.bytes()) {
+    return InputError(where, ", which does not have its ", type.bytes(), " bytes at offset ",
+                      data.offset);
+  }
+  TENON_ASSIGN_OR_RETURN(const MappedFile file, blobs.Read(blob->second));
+  return MappedTensor{type, file, data.offset};
+}
+
+absl::StatusOr<Tensor> Read(const onnx::TensorProto& proto, const Files& files,
+                            const BlobFolder& blobs) {
+  if (!IsExternal(proto)) return FromOnnxTensor(proto);
+  TENON_ASSIGN_OR_RETURN(const MappedTensor mapped, MapExternal(proto, files, blobs));
+  return Tensor(mapped.type, std::string(mapped.bytes()));
+}
+
+// For each value, `indices` has a position in row-major order or a row of coordinates.
+absl::StatusOr<Tensor> Densify(const Tensor& values, const Tensor& indices, const Shape& shape) {
+  const TensorType type{values.dtype(), shape};
+  TENON_RETURN_IF_ERROR(Validate(type));
+  if (type.bytes() > kMaxDenseGiB << 30)
+    return Unsupported("as a dense ", type, ", it is over the limit of ", kMaxDenseGiB, " GiB");
+  const int64_t count = values.element_count();
+  const bool is_flat = indices.shape() == Shape{count};
+  if (count > 0 && (!indices.dtype().is_integer() ||
+                    (!is_flat && indices.shape() != Shape{count, std::ssize(shape)}))) {
+    return InputError("its indices, ", indices.type(), ", do not fit ", count, " values of ", type);
+  }
+  const Shape extents = is_flat ? Shape{type.element_count()} : shape;
+  const int64_t width = type.dtype.bytes();
+  Tensor dense(type);
+  std::vector<bool> is_set(type.element_count());
+  for (int64_t value = 0, next = 0; value < count; ++value) {
+    int64_t position = 0;
+    for (const int64_t extent : extents) {
+      const int64_t index = indices.GetInt(next++);
+      if (index < 0 || index >= extent)
+        return InputError("the index of its value ", value, " is outside ", type);
+      position = position * extent + index;
+    }
+    if (is_set[position]) return InputError("its value ", value, " repeats an earlier index");
+    is_set[position] = true;
+    std::memcpy(dense.mutable_data() + position * width, &values.bytes()[value * width], width);
+  }
+  return dense;
+}
+
+absl::StatusOr<Tensor> Read(const onnx::SparseTensorProto& proto, const Files& files,
+                            const BlobFolder& blobs) {
+  TENON_ASSIGN_OR_RETURN(const Tensor values, Read(proto.values(), files, blobs));
+  TENON_ASSIGN_OR_RETURN(const Tensor indices, proto.has_indices()
+                                                   ? Read(proto.indices(), files, blobs)
+                                                   : Tensor({kInt64, {0}}));
+  return Densify(values, indices, {proto.dims().begin(), proto.dims().end()});
+}
+
+}  // namespace
+
+ops::Built ImportTensor(const onnx::TensorProto& proto, const Files& files,
+                        const BlobFolder& blobs) {
+  if (IsExternal(proto)) {
+    TENON_ASSIGN_OR_RETURN(const MappedTensor mapped, MapExternal(proto, files, blobs));
+    return graph::ImportConstant(mapped.type, mapped.bytes(), blobs);
+  }
+  TENON_ASSIGN_OR_RETURN(const Tensor tensor, FromOnnxTensor(proto));
+  return graph::ImportConstant(tensor.type(), tensor.bytes(), blobs);
+}
+
+ops::Built ImportTensor(const onnx::SparseTensorProto& proto, const Files& files,
+                        const BlobFolder& blobs) {
+  const absl::StatusOr<Tensor> dense = Read(proto, files, blobs);
+  if (!dense.ok())
+    return Annotate(dense.status(), absl::StrCat("sparse tensor \"", proto.values().name(), "\""));
+  return graph::ImportConstant(dense->type(), dense->bytes(), blobs);
+}
+
+}  // namespace tenon::onnx_import
