@@ -1,4 +1,4 @@
-"""Real PostgreSQL and SeaweedFS, on loopback."""
+"""Real PostgreSQL, PgBouncer and SeaweedFS, on loopback."""
 
 import json
 import os
@@ -6,6 +6,7 @@ import pwd
 import signal
 import subprocess
 import tempfile
+import textwrap
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,41 +14,88 @@ from pathlib import Path
 from tools.daemon import Daemon, free_ports
 
 
-@dataclass
-class Postgres:
-    prefix: Path
-    port: int
-    databases: int = 0
+@contextmanager
+def _unprivileged_folder():
+    """Gives the options of a process that works there. These programs refuse to run as root."""
+    with tempfile.TemporaryDirectory() as scratch:
+        options = {"cwd": Path(scratch)}
+        if os.geteuid() == 0:
+            nobody = pwd.getpwnam("nobody")
+            options |= {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
+            os.chown(scratch, nobody.pw_uid, nobody.pw_gid)
+        yield options
+
+
+class Postgres(Daemon):
+    def __init__(self, prefix, options):
+        self.prefix = prefix
+        self.databases = 0
+        [self.port] = free_ports(1)
+        command = [prefix / "bin/postgres", "-Ddata", "-h127.0.0.1", "-p", self.port, "-k", ""]
+        super().__init__(command, options["cwd"] / "log", {}, **options)
 
     def url(self, database, port=None):
         return f"postgres://tenon@127.0.0.1:{port or self.port}/{database}"
 
+    def sql(self, *statements, database="postgres", port=None):
+        psql = [self.prefix / "bin/psql", self.url(database, port), "-XqAt"]
+        orders = [f"--command={each}" for each in statements]
+        return subprocess.check_output([*psql, *orders], text=True).strip()
+
     def create_database(self):
         self.databases += 1
         name = f"farm{self.databases}"
-        psql = [self.prefix / "bin/psql", self.url("postgres"), "-qc", f"CREATE DATABASE {name}"]
-        subprocess.run(psql, check=True)
+        self.sql(f"CREATE DATABASE {name}")
         return name
+
+    def await_connections(self):
+        self.await_line("(ready to accept (read-only )?connections)")
+
+    def stop(self):
+        self.process.send_signal(signal.SIGINT)  # It need not wait for its clients.
+        super().stop()
 
 
 @contextmanager
-def start_postgres(prefix):
-    with tempfile.TemporaryDirectory() as scratch:
-        folder, programs, account = Path(scratch), prefix / "bin", {}
-        if os.geteuid() == 0:
-            # It refuses to run as root.
-            nobody = pwd.getpwnam("nobody")
-            account = {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
-            os.chown(folder, nobody.pw_uid, nobody.pw_gid)
-        options = {"cwd": folder, **account}
-        initdb = [programs / "initdb", "-Utenon", "-Atrust", "--no-sync", "--no-locale", "data"]
-        subprocess.run(initdb, check=True, stdout=subprocess.DEVNULL, env={}, **options)
-        [port] = free_ports(1)
-        command = [programs / "postgres", "-D", "data", "-h", "127.0.0.1", "-p", port, "-k", ""]
-        with Daemon(command, folder / "log", {}, **options) as daemon:
-            daemon.await_line("(ready to accept connections)")
-            yield Postgres(prefix, port)
-            daemon.process.send_signal(signal.SIGINT)  # It need not wait for its clients.
+def start_postgres(prefix, standby_of=None):
+    with _unprivileged_folder() as options:
+        program, *flags = (
+            ["initdb", "-Utenon", "-Atrust", "--no-locale"]
+            if standby_of is None
+            else ["pg_basebackup", "-Rcfast", "-d", standby_of.url("postgres")]
+        )
+        make = [prefix / "bin" / program, *flags, "--no-sync", "-Ddata"]
+        subprocess.run(make, check=True, stdout=subprocess.DEVNULL, env={}, **options)
+        with Postgres(prefix, options) as postgres:
+            postgres.await_connections()
+            yield postgres
+
+
+@contextmanager
+def start_pooler(program, postgres):
+    """Gives the port of a PgBouncer, which lends each transaction the next of a few sessions."""
+    [port] = free_ports(1)
+    settings = f"""
+        [databases]
+        * = host=127.0.0.1 port={postgres.port} user=tenon
+        [pgbouncer]
+        listen_addr = 127.0.0.1
+        listen_port = {port}
+        unix_socket_dir =
+        auth_type = any
+        pool_mode = transaction
+        default_pool_size = 3
+        server_round_robin = 1
+    """
+    with _unprivileged_folder() as options:
+        (options["cwd"] / "settings").write_text(textwrap.dedent(settings))
+        (options["cwd"] / "settings").chmod(0o644)
+        daemon = Daemon([program, "settings"], options["cwd"] / "log", {}, **options)
+        try:
+            daemon.await_line("(process up)")
+            yield port
+        finally:
+            daemon.kill()
 
 
 @dataclass
@@ -55,7 +103,11 @@ class ObjectStore:
     port: int
 
     def variables(self, port=None):
-        return {
+        """They hide the user's own settings, so that a server asks nobody but this store."""
+        return {name: "" for name in os.environ if name.startswith("AWS_")} | {
+            "AWS_EC2_METADATA_DISABLED": "true",
+            "AWS_CONFIG_FILE": os.devnull,
+            "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
             "AWS_ENDPOINT_URL": f"http://127.0.0.1:{port or self.port}",
             "AWS_ACCESS_KEY_ID": "tenon",
             "AWS_SECRET_ACCESS_KEY": "for tests alone",
@@ -80,7 +132,9 @@ def start_object_store(prefix, folder):
         *("-volume.max=100", "-master.volumeSizeLimitMB=1000", "-master.raftHashicorp"),
         *(f"-{name}={port}" for name, port in ports.items()),
     ]
-    daemon = Daemon(command, folder / "log", {"HOME": str(folder)}, cwd=folder)
+    # By default it adds seven volumes at the first write, and waits 15 s before the second.
+    variables = {"HOME": str(folder), "WEED_MASTER_VOLUME_GROWTH_COPY_1": "1"}
+    daemon = Daemon(command, folder / "log", variables, cwd=folder)
     try:
         daemon.await_line("(Start Seaweed S3 API Server)")
         master = f"-master=127.0.0.1:{ports['master.port']}.{ports['master.port.grpc']}"
