@@ -1,5 +1,6 @@
 #include "server/upkeep.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "absl/log/log.h"
@@ -60,13 +61,29 @@ void Upkeep::Listen(const std::stop_token& stop) {
   while (!stop.stop_requested()) {
     const absl::StatusOr<News> news = journal_.store().AwaitNews(kTickInterval);
     if (!news.ok()) {
-      journal_.WakeAll();
-      Pause(absl::ToChronoMilliseconds(kTickInterval), stop);
+      // Behind a pooler this is all that happens, so it must leave the database to others too.
+      const absl::Time start = absl::Now();
+      CatchUp();
+      Pause(absl::ToChronoMilliseconds(std::max(kTickInterval, 3 * (absl::Now() - start))), stop);
       continue;
     }
     if (news->has_offer) has_offer_ = true;
     for (const std::string& job : news->seized) scheduler_.Forget(job);
     for (const std::string& job : news->changed) journal_.Wake(job);
+  }
+}
+
+void Upkeep::CatchUp() {
+  has_offer_ = true;
+  journal_.WakeAll();
+  // Another server may have cancelled a job. One that holds no device finds out at its next event.
+  const v1::ListRunnersResponse own = scheduler_.ListRunners(/*with_peers=*/false);
+  for (const v1::RunnerStatus& runner : own.runners()) {
+    for (const std::string& job : runner.jobs()) {
+      const absl::StatusOr<v1::Job> record = journal_.store().Get(job);
+      if (absl::IsUnavailable(record.status())) return;
+      if (record.ok() && record->finish_time_ms() != 0) scheduler_.Forget(job);
+    }
   }
 }
 

@@ -35,6 +35,8 @@ class Upkeep {
   void Every(absl::Duration interval, std::function<void()> task);
   void Announce();
   void Listen(const std::stop_token& stop);
+  // Looks in the database for what the other servers may have told, and this one not heard.
+  void CatchUp();
 
   const Options options_;
   Scheduler& scheduler_;

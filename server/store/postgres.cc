@@ -4,11 +4,13 @@
 #include <libpq-fe.h>
 #include <poll.h>
 
+#include <algorithm>
+#include <array>
 #include <cstring>
 #include <utility>
 
-#include "absl/container/flat_hash_map.h"
 #include "absl/strings/ascii.h"
+#include "absl/time/clock.h"
 #include "base/status.h"
 #include "server/store/schema.h"
 
@@ -48,18 +50,34 @@ class Row final : public SqlRow {
   int row_;
 };
 
-class Connection final : public Sql, public SqlListener {
+// The classes of SQLSTATE, and a few of its codes, for which another connection may do better: one
+// that broke, a shutdown, a server that takes no writes, and a transaction that idled for too long.
+constexpr std::string_view kStatesOfABadConnection[] = {"08", "57P", "25006", "25P03"};
+// And those that may pass by themselves: a deadlock, a lock that is held, a cancelled statement,
+// and the server's own I/O errors.
+constexpr std::string_view kStatesThatMayPass[] = {"40", "55P03", "57014", "58"};
+
+constexpr int kTriesOfAStatement = 3;
+constexpr absl::Duration kHeartbeatInterval = absl::Seconds(1);
+constexpr absl::Duration kEchoPatience = absl::Seconds(3);
+
+// It keeps no state in its session, neither a setting nor a prepared statement, since behind a
+// pooler each transaction may have another.
+class Connection final : public Sql {
  public:
   explicit Connection(std::string url) : url_(std::move(url)) {}
 
+  // Null while it is not connected.
+  PGconn* handle() const { return handle_.get(); }
+  // How often it has connected.
+  int64_t generation() const { return generation_; }
+
   absl::Status Script(const std::string& sql) override {
-    TENON_RETURN_IF_ERROR(Connect());
-    return Check(PQexec(handle_.get(), sql.c_str())).status();
+    return Run([&] { return PQexec(handle(), sql.c_str()); }).status();
   }
 
   absl::Status Query(const std::string& sql, const std::vector<SqlValue>& values,
                      RowReader read_row) override {
-    TENON_RETURN_IF_ERROR(Connect());
     const int count = static_cast<int>(values.size());
     std::vector<uint64_t> integers(count);
     std::vector<Oid> types(count, kByteaType);
@@ -78,92 +96,161 @@ class Connection final : public Sql, public SqlListener {
       starts[i] = bytes.empty() ? "" : bytes.data();  // A null pointer is NULL.
       sizes[i] = static_cast<int>(bytes.size());
     }
-    if (!statements_.contains(sql)) {
-      const std::string name = absl::StrCat("statement", statements_.size());
-      TENON_RETURN_IF_ERROR(Check(PQprepare(handle_.get(), name.c_str(),
-                                            WithNumberedValues(sql).c_str(), count, types.data()))
-                                .status());
-      statements_[sql] = name;
-    }
-    TENON_ASSIGN_OR_RETURN(
-        const Result result,
-        Check(PQexecPrepared(handle_.get(), statements_[sql].c_str(), count, starts.data(),
-                             sizes.data(), std::vector(count, kBinary).data(), kBinary)));
+    TENON_ASSIGN_OR_RETURN(const Result result, Run([&] {
+                             return PQexecParams(handle(), WithNumberedValues(sql).c_str(), count,
+                                                 types.data(), starts.data(), sizes.data(),
+                                                 std::vector(count, kBinary).data(), kBinary);
+                           }));
     for (int row = 0; row < PQntuples(result.get()); ++row) read_row(Row(result.get(), row));
     return absl::OkStatus();
   }
 
   absl::Status Transact(bool sync, absl::FunctionRef<absl::Status()> body) override {
-    TENON_RETURN_IF_ERROR(Script(sync ? "BEGIN" : "BEGIN; SET LOCAL synchronous_commit = off"));
-    absl::Status status = body();
-    if (status.ok()) return Script("COMMIT");
-    if (handle_ != nullptr) Script("ROLLBACK").IgnoreError();
+    // A server that freezes within a transaction must not keep its locks.
+    absl::Status status =
+        Script(absl::StrCat("BEGIN; SET LOCAL idle_in_transaction_session_timeout = '30s'",
+                            sync ? "" : "; SET LOCAL synchronous_commit = off"));
+    is_in_transaction_ = true;
+    if (status.ok()) status = body();
+    if (status.ok()) status = Script("COMMIT");
+    if (PQtransactionStatus(handle()) != PQTRANS_IDLE) Script("ROLLBACK").IgnoreError();
+    is_in_transaction_ = false;
     return status;
   }
 
-  absl::StatusOr<std::vector<std::string>> Await(absl::Duration patience) override {
-    if (handle_ == nullptr) {
-      TENON_RETURN_IF_ERROR(Script(absl::StrCat("LISTEN ", kNewsChannel)));
-      return absl::AbortedError("it was not listening until now");
-    }
-    pollfd socket{.fd = PQsocket(handle_.get()), .events = POLLIN};
-    poll(&socket, 1, static_cast<int>(absl::ToInt64Milliseconds(patience)));
-    if (PQconsumeInput(handle_.get()) == 0) return Disconnect();
-    std::vector<std::string> news;
-    while (PGnotify* notice = PQnotifies(handle_.get())) {
-      news.emplace_back(notice->extra);
-      PQfreemem(notice);
-    }
-    return news;
-  }
-
- private:
-  absl::Status Connect() {
-    if (handle_ != nullptr) return absl::OkStatus();
-    // The URL comes last, and so has the last word. A silent database is given up in half a minute.
-    const char* const keys[] = {"fallback_application_name",
-                                "connect_timeout",
-                                "keepalives_idle",
-                                "keepalives_interval",
-                                "tcp_user_timeout",
-                                "dbname",
-                                nullptr};
-    const char* const values[] = {"tenon", "10", "10", "5", "30000", url_.c_str(), nullptr};
-    handle_.reset(PQconnectdbParams(keys, values, /*expand_dbname=*/1));
-    if (PQstatus(handle_.get()) != CONNECTION_OK) return Disconnect();
-    // A server that freezes within a transaction must not keep its locks.
-    return Script(
-        "SET client_min_messages = warning; SET idle_in_transaction_session_timeout = '30s'");
-  }
-
-  std::string LastError() const {
-    return absl::StrCat("PostgreSQL: ", absl::StripAsciiWhitespace(PQerrorMessage(handle_.get())));
-  }
-
+  // Returns the reason.
   absl::Status Disconnect() {
     absl::Status status = absl::UnavailableError(LastError());
     handle_.reset();
-    statements_.clear();
     return status;
+  }
+
+ private:
+  // A connection can die while it idles, and only its next statement shows that.
+  absl::StatusOr<Result> Run(absl::FunctionRef<PGresult*()> statement) {
+    if (is_in_transaction_) {
+      if (handle_ == nullptr) return absl::UnavailableError("PostgreSQL: the connection was lost");
+      return Check(statement());
+    }
+    for (int tries = 1;; ++tries) {
+      if (handle_ == nullptr) TENON_RETURN_IF_ERROR(Connect());
+      absl::StatusOr<Result> result = Check(statement());
+      if (handle_ != nullptr || tries == kTriesOfAStatement) return result;
+    }
+  }
+
+  absl::Status Connect() {
+    // The URL has the last word on what comes before it. A silent database is given up in half a
+    // minute. Of several hosts, only one that takes writes will do.
+    const char* const keys[] = {"fallback_application_name", "connect_timeout",
+                                "keepalives_idle",           "keepalives_interval",
+                                "tcp_user_timeout",          "dbname",
+                                "target_session_attrs",      nullptr};
+    const char* const values[] = {"tenon", "10",         "10",         "5",
+                                  "30000", url_.c_str(), "read-write", nullptr};
+    handle_.reset(PQconnectdbParams(keys, values, /*expand_dbname=*/1));
+    if (PQstatus(handle()) != CONNECTION_OK) return Disconnect();
+    ++generation_;
+    PQsetNoticeProcessor(handle(), [](void* /*unused*/, const char* /*notice*/) {}, nullptr);
+    return absl::OkStatus();
+  }
+
+  std::string LastError() const {
+    return absl::StrCat("PostgreSQL: ", absl::StripAsciiWhitespace(PQerrorMessage(handle())));
+  }
+
+  // A failover may leave the old primary running, and read-only. What it reads is then stale.
+  bool HasTurnedReadOnly() const {
+    return std::ranges::any_of(std::array{"default_transaction_read_only", "in_hot_standby"},
+                               [this](const char* name) {
+                                 const char* value = PQparameterStatus(handle(), name);
+                                 return value != nullptr && std::string_view(value) == "on";
+                               });
   }
 
   absl::StatusOr<Result> Check(PGresult* answer) {
     Result result(answer, PQclear);
+    if (HasTurnedReadOnly()) {
+      handle_.reset();
+      return absl::UnavailableError("PostgreSQL: the server no longer takes writes");
+    }
     if (PQresultStatus(answer) == PGRES_COMMAND_OK || PQresultStatus(answer) == PGRES_TUPLES_OK)
       return result;
     const char* field = PQresultErrorField(answer, PG_DIAG_SQLSTATE);
     const std::string_view state = field == nullptr ? "" : field;
-    // The classes of SQLSTATE: a shutdown, a deadlock, and a lack of disk or memory.
-    if (PQstatus(handle_.get()) != CONNECTION_OK || state.empty() || state.starts_with("57P"))
+    const auto matches = [state](std::string_view start) { return state.starts_with(start); };
+    if (PQstatus(handle()) != CONNECTION_OK || state.empty() ||
+        std::ranges::any_of(kStatesOfABadConnection, matches))
       return Disconnect();
-    if (state.starts_with("40")) return absl::UnavailableError(LastError());
-    return state.starts_with("53") ? absl::ResourceExhaustedError(LastError())
-                                   : absl::InternalError(LastError());
+    if (std::ranges::any_of(kStatesThatMayPass, matches))
+      return absl::UnavailableError(LastError());
+    // That class is a lack of disk or memory.
+    return matches("53") ? absl::ResourceExhaustedError(LastError())
+                         : absl::InternalError(LastError());
   }
 
   const std::string url_;
   std::unique_ptr<PGconn, decltype(&PQfinish)> handle_{nullptr, PQfinish};
-  absl::flat_hash_map<std::string, std::string> statements_;  // Their names.
+  int64_t generation_ = 0;
+  bool is_in_transaction_ = false;
+};
+
+// A pooler accepts LISTEN, and then passes on nothing. So this counts as deaf unless it hears a
+// notification that it sends itself, through another connection.
+class Listener final : public SqlListener {
+ public:
+  explicit Listener(const std::string& url) : url_(url), connection_(url) {}
+
+  absl::StatusOr<std::vector<std::string>> Await(absl::Duration patience) override {
+    if (connection_.handle() == nullptr || absl::Now() >= next_heartbeat_) {
+      // Only a statement shows that the server no longer takes writes.
+      int64_t session = 0;
+      TENON_RETURN_IF_ERROR(
+          connection_.Query("SELECT pg_backend_pid()::bigint", {},
+                            [&](const SqlRow& row) { session = row.Integer(0); }));
+      next_heartbeat_ = absl::Now() + kHeartbeatInterval;
+      if (connection_.generation() != generation_) {
+        TENON_ASSIGN_OR_RETURN(hears_, Listen(session));
+        generation_ = connection_.generation();
+        return absl::AbortedError("it was not listening until now");
+      }
+    }
+    TENON_ASSIGN_OR_RETURN(auto news, Receive(hears_ ? patience : absl::ZeroDuration()));
+    if (hears_ && connection_.generation() == generation_) return news;
+    return absl::AbortedError("notifications do not reach it");
+  }
+
+ private:
+  // Returns whether that works. `session` is the server's own number for this one.
+  absl::StatusOr<bool> Listen(int64_t session) {
+    // A pooler gives itself away by a number of its own. Its sessions are not ours to change.
+    if (session != PQbackendPID(connection_.handle())) return false;
+    TENON_RETURN_IF_ERROR(connection_.Script(absl::StrCat("LISTEN ", kNewsChannel)));
+    TENON_RETURN_IF_ERROR(Connection(url_).Script(absl::StrCat("NOTIFY ", kNewsChannel)));
+    TENON_ASSIGN_OR_RETURN(const std::vector<std::string> news, Receive(kEchoPatience));
+    return !news.empty();
+  }
+
+  absl::StatusOr<std::vector<std::string>> Receive(absl::Duration patience) {
+    std::vector<std::string> news;
+    for (const absl::Time end = absl::Now() + patience;;) {
+      if (PQconsumeInput(connection_.handle()) == 0) return connection_.Disconnect();
+      while (PGnotify* notice = PQnotifies(connection_.handle())) {
+        news.emplace_back(notice->extra);
+        PQfreemem(notice);
+      }
+      const int64_t left = absl::ToInt64Milliseconds(end - absl::Now());
+      if (!news.empty() || left <= 0) return news;
+      pollfd socket{.fd = PQsocket(connection_.handle()), .events = POLLIN};
+      poll(&socket, 1, static_cast<int>(left));
+    }
+  }
+
+  const std::string url_;
+  Connection connection_;
+  int64_t generation_ = 0;  // Of the connection that has been told to listen.
+  bool hears_ = false;
+  absl::Time next_heartbeat_;
 };
 
 absl::Status Migrate(Sql& sql) {
@@ -186,7 +273,7 @@ absl::StatusOr<Database> OpenPostgres(const std::string& url) {
   if (!url.starts_with("postgres://") && !url.starts_with("postgresql://"))
     return InputError("--database takes a URL that starts with postgres://");
   Database database{std::make_unique<Connection>(url), std::make_unique<Connection>(url),
-                    std::make_unique<Connection>(url)};
+                    std::make_unique<Listener>(url)};
   Sql& sql = *database.writer;
   TENON_RETURN_IF_ERROR(Annotate(sql.Transact(/*sync=*/true, [&] { return Migrate(sql); }),
                                  "cannot open the job database"));

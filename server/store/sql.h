@@ -35,7 +35,8 @@ class SqlRow {
 };
 
 // A connection, for one thread at a time. A full disk is kResourceExhausted, a failure that may
-// pass is kUnavailable, and any other kInternal.
+// pass is kUnavailable, and any other kInternal. Outside Transact, a statement whose connection
+// turns out to be dead runs again on a new one, so it must be safe to repeat.
 class Sql {
  public:
   using RowReader = absl::FunctionRef<void(const SqlRow&)>;
@@ -45,7 +46,7 @@ class Sql {
   // Runs any number of statements that take no values.
   virtual absl::Status Script(const std::string& sql) = 0;
 
-  // Runs one statement, which stays prepared for the next time.
+  // Runs one statement.
   virtual absl::Status Query(const std::string& sql, const std::vector<SqlValue>& values,
                              RowReader read_row) = 0;
   absl::Status Execute(const std::string& sql, const std::vector<SqlValue>& values = {}) {
@@ -63,7 +64,8 @@ class SqlListener {
  public:
   virtual ~SqlListener() = default;
 
-  // Waits up to this long for some. After an error, some may have been missed.
+  // Waits up to this long for some. After an error, some may have been missed, and the caller
+  // must look for itself. Behind a pooler, every call gives an error.
   virtual absl::StatusOr<std::vector<std::string>> Await(absl::Duration patience) = 0;
 };
 

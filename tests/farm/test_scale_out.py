@@ -23,7 +23,7 @@ def test_the_store_suite_passes_on_postgres(programs, postgres):
     suite = programs.parent / "server/store/store_test"
     result = subprocess.run([suite], env=variables, capture_output=True, text=True, check=False)
     assert result.returncode == 0, result.stdout + result.stderr
-    assert "SKIPPED" not in result.stdout
+    assert "OK ] SharedStoreTest." in result.stdout  # Those skip without a database.
 
 
 def test_a_job_finds_the_runner_of_another_server(site, start_server):
