@@ -1,9 +1,11 @@
 #include "client/client.h"
 
 #include <algorithm>
+#include <atomic>
 #include <cstdlib>
 #include <filesystem>
 #include <map>
+#include <mutex>
 #include <utility>
 
 #include "absl/cleanup/cleanup.h"
@@ -30,12 +32,25 @@ using Stub = v1::Jobs::Stub;
 
 constexpr absl::Duration kFirstAnswerTimeout = absl::Seconds(5);
 constexpr absl::Duration kAnswerTimeout = absl::Seconds(60);
+// A blob's transfer has as long as it would take at this speed, besides the time for an answer.
+constexpr int64_t kSlowestBytesPerSecond = 32 << 10;
+// The server enforces a job's timeout, and its error says more than ours. This lets that arrive.
+constexpr absl::Duration kTimeoutGrace = absl::Seconds(4);
+// A job may be silent for hours, and so may a server that hangs. After this long, we ask which.
+constexpr absl::Duration kWatchTimeout = absl::Seconds(45);
+// For a server that has already been given up once.
+constexpr absl::Duration kProbeTimeout = absl::Seconds(1);
+constexpr int kUploadTries = 3;
 constexpr absl::Duration kRetryInterval = absl::Milliseconds(100);
 constexpr absl::Duration kAttachPollInterval = absl::Milliseconds(2);
 
 // A server that shuts down cancels its calls.
 bool IsDropped(const absl::Status& status) {
   return absl::IsUnavailable(status) || absl::IsCancelled(status);
+}
+
+bool IsUnanswered(const absl::Status& status) {
+  return IsDropped(status) || absl::IsDeadlineExceeded(status);
 }
 
 absl::Status CheckAddress(const std::string& address) {
@@ -48,17 +63,20 @@ absl::Status CheckAddress(const std::string& address) {
   return InputError("the server's address \"", address, "\" is not of the form HOST:PORT");
 }
 
-absl::Status Greet(const std::shared_ptr<grpc::Channel>& channel, const std::string& address) {
+absl::Status Probe(const std::shared_ptr<grpc::Channel>& channel, absl::Duration timeout) {
   grpc::ClientContext context;
-  context.set_deadline(absl::ToChronoTime(absl::Now() + kFirstAnswerTimeout));
+  context.set_deadline(absl::ToChronoTime(absl::Now() + timeout));
   v1::ListRunnersResponse response;
-  const grpc::Status status = Stub(channel).ListRunners(&context, {}, &response);
-  if (status.ok()) return absl::OkStatus();
-  if (const absl::Status error = FromGrpc(status);
-      absl::IsUnauthenticated(error) || absl::IsPermissionDenied(error))
-    return Annotate(error, address);
+  return FromGrpc(Stub(channel).ListRunners(&context, {}, &response));
+}
+
+absl::Status Greet(const std::shared_ptr<grpc::Channel>& channel, const std::string& address) {
+  absl::Status status = Probe(channel, kFirstAnswerTimeout);
+  if (status.ok()) return status;
+  if (absl::IsUnauthenticated(status) || absl::IsPermissionDenied(status))
+    return Annotate(status, address);
   return absl::UnavailableError(
-      absl::StrCat("cannot reach a Tenon server at ", address, ": ", status.error_message(),
+      absl::StrCat("cannot reach a Tenon server at ", address, ": ", status.message(),
                    "\n  hint: start one with `tenon serve`, or give no server to use a private "
                    "one. A server with TLS needs --tls-ca"));
 }
@@ -69,51 +87,103 @@ absl::Status BlameUnknownJob(const absl::Status& status, const std::string& job)
 
 }  // namespace
 
-absl::Status Client::Persist(absl::FunctionRef<absl::Status()> call) const {
-  absl::Status status = call();
-  if (IsDropped(status) && !has_given_up_) {
+struct Client::Shared {
+  // An error if there is a private farm, and one of its programs has ended.
+  absl::Status CheckPrivateFarm() const {
+    return private_farm == nullptr ? absl::OkStatus() : private_farm->Check();
+  }
+
+  std::unique_ptr<PrivateFarm> private_farm;
+  std::shared_ptr<grpc::Channel> channel;
+  // Patience is spent once for each outage, not once for each job of a long suite.
+  std::atomic<bool> has_given_up = false;
+
+  std::mutex mutex;
+  std::map<std::string, Deadline> deadlines;  // Of the jobs between Submit and Wait that have one.
+};
+
+Client::Client(ClientOptions options)
+    : options_(std::move(options)), shared_(std::make_shared<Shared>()) {}
+
+Client::Deadline Client::DeadlineFor(absl::Duration timeout) const {
+  const absl::Time time = absl::Now() + timeout + kTimeoutGrace;
+  return timeout != absl::ZeroDuration() && time < deadline_.time ? Deadline{time, timeout}
+                                                                  : deadline_;
+}
+
+Client Client::Until(Deadline deadline) const {
+  Client bounded = *this;
+  if (deadline.time < deadline_.time) bounded.deadline_ = deadline;
+  return bounded;
+}
+
+Client Client::Within(absl::Duration timeout) const { return Until(DeadlineFor(timeout)); }
+
+absl::Status Client::Persist(int64_t blob_bytes, absl::FunctionRef<absl::Status(absl::Time)> call,
+                             absl::Time lost_at) const {
+  const Deadline deadline = DeadlineFor(options_.timeout);
+  const absl::Duration allowance =
+      kAnswerTimeout + absl::Seconds(blob_bytes / kSlowestBytesPerSecond);
+  const auto attempt = [&] { return call(std::min(deadline.time, absl::Now() + allowance)); };
+  const auto is_late = [&] { return absl::Now() + kRetryInterval >= deadline.time; };
+
+  absl::Status status =
+      shared_->has_given_up ? Probe(shared_->channel, kProbeTimeout) : absl::OkStatus();
+  if (!IsUnanswered(status)) {
+    shared_->has_given_up = false;
+    status = attempt();
+  }
+  if (IsDropped(status) && !shared_->has_given_up && !is_late()) {
     v1::JobEvent event;
     event.set_note(absl::StrCat("lost the server at ", options_.server, "; trying again for ",
                                 absl::FormatDuration(options_.patience)));
     Tell(event);
-    const absl::Time end = absl::Now() + options_.patience;
-    for (; IsDropped(status) && absl::Now() < end; status = call()) {
-      if (private_farm_ != nullptr) TENON_RETURN_IF_ERROR(private_farm_->Check());
+    const absl::Time end = std::min(absl::Now(), lost_at) + options_.patience;
+    for (; IsDropped(status) && absl::Now() < end && !is_late(); status = attempt()) {
+      TENON_RETURN_IF_ERROR(shared_->CheckPrivateFarm());
       absl::SleepFor(kRetryInterval);
     }
   }
-  has_given_up_ = IsDropped(status);
-  if (!IsDropped(status)) return status;
-  return absl::UnavailableError(
-      absl::StrCat("lost the server at ", options_.server, ": ", status.message()));
+  if (!IsUnanswered(status)) return status;
+  shared_->has_given_up = true;
+  const std::string_view cause = IsDropped(status) ? status.message() : "it does not answer";
+  if (!is_late())
+    return absl::UnavailableError(
+        absl::StrCat("lost the server at ", options_.server, ": ", cause));
+  return absl::DeadlineExceededError(
+      absl::StrCat("the timeout of ", absl::FormatDuration(deadline.timeout),
+                   " passed while waiting for the server at ", options_.server,
+                   IsDropped(status) ? absl::StrCat(": ", cause) : ""));
 }
 
 template <typename Response, typename Method, typename Request>
-absl::StatusOr<Response> Client::Call(Method method, const Request& request) const {
+absl::StatusOr<Response> Client::Call(Method method, const Request& request,
+                                      absl::Time lost_at) const {
   Response response;
-  TENON_RETURN_IF_ERROR(Persist([&] {
+  const auto ask = [&](absl::Time end) {
     grpc::ClientContext context;
-    context.set_deadline(absl::ToChronoTime(absl::Now() + kAnswerTimeout));
-    return FromGrpc((Stub(channel_).*method)(&context, request, &response));
-  }));
+    context.set_deadline(absl::ToChronoTime(end));
+    return FromGrpc((Stub(shared_->channel).*method)(&context, request, &response));
+  };
+  TENON_RETURN_IF_ERROR(Persist(/*blob_bytes=*/0, ask, lost_at));
   return response;
 }
 
 absl::StatusOr<std::unique_ptr<Client>> Client::Open(ClientOptions options) {
   std::unique_ptr<Client> client(new Client(std::move(options)));
+  Shared& shared = *client->shared_;
   std::string& address = client->options_.server;
   if (address.empty()) {
-    TENON_ASSIGN_OR_RETURN(
-        client->private_farm_,
-        PrivateFarm::Start(client->options_.home, client->options_.private_runner,
-                           client->options_.private_gpus));
-    address = client->private_farm_->address();
+    TENON_ASSIGN_OR_RETURN(shared.private_farm, PrivateFarm::Start(client->options_.home,
+                                                                   client->options_.private_runner,
+                                                                   client->options_.private_gpus));
+    address = shared.private_farm->address();
     client->options_.credentials = {};
   }
   TENON_RETURN_IF_ERROR(CheckAddress(address));
-  TENON_ASSIGN_OR_RETURN(client->channel_, Dial(address, client->options_.credentials));
-  if (client->private_farm_ == nullptr) {
-    TENON_RETURN_IF_ERROR(Greet(client->channel_, address));
+  TENON_ASSIGN_OR_RETURN(shared.channel, Dial(address, client->options_.credentials));
+  if (shared.private_farm == nullptr) {
+    TENON_RETURN_IF_ERROR(Greet(shared.channel, address));
   } else if (client->options_.private_runner) {
     TENON_RETURN_IF_ERROR(client->AwaitPrivateRunner());
   }
@@ -125,16 +195,31 @@ absl::Status Client::AwaitPrivateRunner() const {
   for (const absl::Time end = absl::Now() + kAnswerTimeout; absl::Now() < end;) {
     TENON_ASSIGN_OR_RETURN(const std::vector<v1::RunnerStatus> runners, ListRunners());
     if (!runners.empty()) return absl::OkStatus();
-    TENON_RETURN_IF_ERROR(private_farm_->Check());
+    TENON_RETURN_IF_ERROR(shared_->CheckPrivateFarm());
     absl::SleepFor(kAttachPollInterval);
   }
   return absl::DeadlineExceededError("the private runner did not attach to its server");
 }
 
 absl::StatusOr<v1::JobResult> Client::Do(const Model& model, const JobRequest& request) const {
-  TENON_ASSIGN_OR_RETURN(const v1::JobSpec spec, Upload(model, request));
-  TENON_ASSIGN_OR_RETURN(const std::string job, Submit(spec));
-  return Wait(job);
+  const Client bounded = Within(request.timeout);
+  TENON_ASSIGN_OR_RETURN(const std::string job, bounded.Start(model, request));
+  return bounded.Wait(job);
+}
+
+absl::StatusOr<std::string> Client::Start(const Model& model, const JobRequest& request) const {
+  return Start(model, request,
+               [](const Client& client, const v1::JobSpec& spec) { return client.Submit(spec); });
+}
+
+absl::StatusOr<std::string> Client::Start(const Model& model, const JobRequest& request,
+                                          Submitter submit) const {
+  const Client bounded = Within(request.timeout);
+  for (int tries = 1;; ++tries) {
+    TENON_ASSIGN_OR_RETURN(const v1::JobSpec spec, bounded.Upload(model, request));
+    absl::StatusOr<std::string> job = submit(bounded, spec);
+    if (!absl::IsFailedPrecondition(job.status()) || tries == kUploadTries) return job;
+  }
 }
 
 absl::StatusOr<v1::JobSpec> Client::Upload(const Model& model, const JobRequest& request) const {
@@ -146,10 +231,13 @@ absl::StatusOr<v1::JobSpec> Client::Upload(const Model& model, const JobRequest&
     if (by_digest.emplace(blob.id.digest, &blob).second) ids.push_back(blob.id);
   }
 
-  const BlobClient server(channel_);
+  const Client bounded = Within(request.timeout).Within(options_.timeout);
   std::vector<BlobId> missing;
-  TENON_RETURN_IF_ERROR(Persist([&]() -> absl::Status {
-    TENON_ASSIGN_OR_RETURN(missing, server.FindMissing(ids));
+  // To answer, a server may copy any of them to its bucket.
+  int64_t bytes_in_all = 0;
+  for (const BlobId& id : ids) bytes_in_all += id.size;
+  TENON_RETURN_IF_ERROR(bounded.Persist(bytes_in_all, [&](absl::Time end) -> absl::Status {
+    TENON_ASSIGN_OR_RETURN(missing, BlobClient(shared_->channel, end).FindMissing(ids));
     return absl::OkStatus();
   }));
   for (size_t i = 0; i < missing.size(); ++i) {
@@ -157,7 +245,9 @@ absl::StatusOr<v1::JobSpec> Client::Upload(const Model& model, const JobRequest&
     if (blob == by_digest.end()) return absl::InternalError("the server asked for an unknown blob");
     TellProgress("upload", i, missing.size());
     TENON_RETURN_IF_ERROR(blob->second->lend([&](std::string_view bytes) {
-      return Persist([&] { return server.Upload(missing[i], bytes); });
+      return bounded.Persist(missing[i].size, [&](absl::Time end) {
+        return BlobClient(shared_->channel, end).Upload(missing[i], bytes);
+      });
     }));
   }
   return spec;
@@ -169,35 +259,59 @@ absl::StatusOr<std::string> Client::Submit(const v1::JobSpec& spec) const {
   *request.mutable_spec() = spec;
   request.set_idempotency_key(absl::StrCat(absl::Hex(absl::Uniform<uint64_t>(random)), "-",
                                            absl::Hex(absl::Uniform<uint64_t>(random))));
-  TENON_ASSIGN_OR_RETURN(const v1::Job job, Call<v1::Job>(&Stub::Submit, request));
+  const Client bounded = Within(absl::Milliseconds(spec.timeout_ms()));
+  TENON_ASSIGN_OR_RETURN(const v1::Job job, bounded.Call<v1::Job>(&Stub::Submit, request));
+  if (spec.timeout_ms() != 0 && !spec.detached()) {
+    const std::lock_guard lock(shared_->mutex);
+    shared_->deadlines[job.id()] = bounded.deadline_;
+  }
   return job.id();
 }
 
 absl::StatusOr<v1::JobResult> Client::Wait(const std::string& job) const {
-  Stub stub(channel_);
+  Deadline deadline;
+  {
+    const std::lock_guard lock(shared_->mutex);
+    if (const auto entry = shared_->deadlines.extract(job)) deadline = entry.mapped();
+  }
+  // The job may have ended in good time, and long ago.
+  deadline.time = std::max(deadline.time, absl::Now() + kTimeoutGrace);
+  absl::StatusOr<v1::JobResult> result = Until(deadline).Within(options_.timeout).Follow(job);
+  // A job that waited in vain for a private runner should say what became of it.
+  if (!result.ok() && !IsInputFault(result.status()))
+    TENON_RETURN_IF_ERROR(shared_->CheckPrivateFarm());
+  return result;
+}
+
+absl::StatusOr<v1::JobResult> Client::Follow(const std::string& job) const {
+  Stub stub(shared_->channel);
   v1::WatchRequest request;
   request.set_job(job);
   v1::JobEvent last;
+  v1::Job record;
   while (true) {
     grpc::ClientContext context;
+    context.set_deadline(absl::ToChronoTime(std::min(deadline_.time, absl::Now() + kWatchTimeout)));
     request.set_after(last.number());
     const auto stream = stub.Watch(&context, request);
     for (v1::JobEvent event; stream->Read(&event); last = std::move(event)) Tell(event);
     const absl::Status status = FromGrpc(stream->Finish());
 
     if (last.has_result()) return std::move(*last.mutable_result());
-    if (last.has_error()) {
-      // A job that waited in vain for a private runner should say what became of it.
-      absl::Status error = FromProto(last.error());
-      if (private_farm_ != nullptr && !IsInputFault(error)) {
-        TENON_RETURN_IF_ERROR(private_farm_->Check());
-      }
-      return error;
-    }
-    if (!status.ok() && !IsDropped(status)) return BlameUnknownJob(status, job);
-    // A stream may be silent for long, so it takes a unary call to show that the server is back.
+    if (last.has_error()) return FromProto(last.error());
+    if (!status.ok() && !IsUnanswered(status)) return BlameUnknownJob(status, job);
+    // The job had ended before this stream, which gave nothing. A database that loses some events
+    // in a crash gives their numbers to later ones.
+    if (last.number() == request.after() && record.has_result()) return record.result();
+    if (last.number() == request.after() && record.has_error()) return FromProto(record.error());
+    // A stream may be silent for long, so it takes a unary call to show that the server is there.
+    const absl::Time lost_at = IsDropped(status) ? absl::Now() : absl::InfiniteFuture();
     absl::SleepFor(kRetryInterval);
-    TENON_RETURN_IF_ERROR(GetJob(job).status());
+    v1::GetRequest question;
+    question.set_job(job);
+    absl::StatusOr<v1::Job> answer = Call<v1::Job>(&Stub::Get, question, lost_at);
+    if (!answer.ok()) return BlameUnknownJob(answer.status(), job);
+    record = *std::move(answer);
   }
 }
 
@@ -236,8 +350,8 @@ absl::Status Client::KeepSchedules(const v1::TuningRecords& records) const {
 
 absl::StatusOr<std::string> Client::FetchBlob(const BlobId& id) const {
   std::string bytes;
-  TENON_RETURN_IF_ERROR(Persist([&]() -> absl::Status {
-    TENON_ASSIGN_OR_RETURN(bytes, BlobClient(channel_).Get(id));
+  TENON_RETURN_IF_ERROR(Persist(id.size, [&](absl::Time end) -> absl::Status {
+    TENON_ASSIGN_OR_RETURN(bytes, BlobClient(shared_->channel, end).Get(id));
     return absl::OkStatus();
   }));
   return bytes;
@@ -283,7 +397,9 @@ absl::Status Client::SaveArtifact(const BlobId& artifact, const std::string& pat
   const std::vector<BlobId> ids = BlobsOf(manifest);
   for (size_t i = 0; i < ids.size(); ++i) {
     TellProgress("download", i, ids.size());
-    TENON_RETURN_IF_ERROR(Persist([&] { return BlobClient(channel_).Pull({&ids[i], 1}, folder); }));
+    TENON_RETURN_IF_ERROR(Persist(ids[i].size, [&](absl::Time end) {
+      return BlobClient(shared_->channel, end).Pull({&ids[i], 1}, folder);
+    }));
   }
   return WriteArtifactFile(path, artifact, folder);
 }

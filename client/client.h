@@ -12,7 +12,7 @@
 #ifndef TENON_CLIENT_CLIENT_H_
 #define TENON_CLIENT_CLIENT_H_
 
-#include <atomic>
+#include <cstdint>
 #include <functional>
 #include <memory>
 #include <string>
@@ -43,6 +43,7 @@ class NamedTensor;
 class Job;
 class JobEvent;
 class JobResult;
+class JobSpec;
 class ListRequest;
 class RunnerStatus;
 class ServerDescription;
@@ -64,9 +65,16 @@ struct ClientOptions {
   std::function<void(const v1::JobEvent&)> on_event;
   // For `server`. See Credentials::Read.
   Credentials credentials;
+  // Bounds each call, as Client::Within does. Zero for none.
+  absl::Duration timeout;
 };
 
-// A connection to a server. Every call outlasts a dropped connection. Thread-safe.
+// A connection to a server. Thread-safe, and its copies share the connection.
+//
+// Every call outlasts a dropped connection, and every call ends. One about a job that has a timeout
+// ends at most 4 s after that. Without one, a job is waited for as long as the server answers. A
+// server that has stopped is noticed within 30 s, and given up once `patience` has run out too. One
+// that keeps its connection up has a minute to answer, and a second more for each 32 KiB of a blob.
 class Client {
  public:
   // Fails at once if no server answers. A private farm has any runner by the time this returns.
@@ -75,12 +83,25 @@ class Client {
   // HOST:PORT, of a private farm too.
   const std::string& server() const { return options_.server; }
 
-  // Upload, Submit and Wait in turn.
+  // A copy, all of whose calls end at most 4 s after `timeout` from now, with kDeadlineExceeded if
+  // need be. It bounds several calls together, such as a job and the download of its outputs. Zero
+  // sets no bound.
+  Client Within(absl::Duration timeout) const;
+
+  // Start, and then Wait.
   absl::StatusOr<v1::JobResult> Do(const Model& model, const JobRequest& request) const;
+
+  // Upload, and then Submit, or `submit` in its place. It does both again if the server loses a
+  // blob in between.
+  using Submitter =
+      absl::FunctionRef<absl::StatusOr<std::string>(const Client&, const v1::JobSpec&)>;
+  absl::StatusOr<std::string> Start(const Model& model, const JobRequest& request) const;
+  absl::StatusOr<std::string> Start(const Model& model, const JobRequest& request,
+                                    Submitter submit) const;
 
   // Sends what the server lacks of the model and the tensors, and returns the job to submit.
   absl::StatusOr<v1::JobSpec> Upload(const Model& model, const JobRequest& request) const;
-  // Returns the id of the new job.
+  // Returns the id of the new job. kFailedPrecondition if the server lacks a blob that it names.
   absl::StatusOr<std::string> Submit(const v1::JobSpec& spec) const;
   // Follows the job from its first event to its result or its error. No event is told twice.
   absl::StatusOr<v1::JobResult> Wait(const std::string& job) const;
@@ -103,23 +124,37 @@ class Client {
   absl::Status SaveArtifact(const BlobId& artifact, const std::string& path) const;
 
  private:
-  explicit Client(ClientOptions options) : options_(std::move(options)) {}
+  struct Deadline {
+    absl::Time time = absl::InfiniteFuture();
+    absl::Duration timeout;  // That it came from.
+  };
+  struct Shared;
+
+  explicit Client(ClientOptions options);
 
   absl::Status AwaitPrivateRunner() const;
-  // Makes a call that is safe to repeat, until the server answers it or patience runs out.
-  absl::Status Persist(absl::FunctionRef<absl::Status()> call) const;
+  // The bound on a call that starts now, and has this timeout of its own.
+  Deadline DeadlineFor(absl::Duration timeout) const;
+  Client Until(Deadline deadline) const;
+  // Wait, by this client's deadline.
+  absl::StatusOr<v1::JobResult> Follow(const std::string& job) const;
+
+  // Makes a call that is safe to repeat, until the server answers it or patience runs out. The call
+  // moves up to `blob_bytes`, and is given the time by which it must end. Patience counts from
+  // its first failure, or from `lost_at` if that is earlier.
+  absl::Status Persist(int64_t blob_bytes, absl::FunctionRef<absl::Status(absl::Time)> call,
+                       absl::Time lost_at = absl::InfiniteFuture()) const;
   // Persist, for one unary method of the Jobs service.
   template <typename Response, typename Method, typename Request>
-  absl::StatusOr<Response> Call(Method method, const Request& request) const;
+  absl::StatusOr<Response> Call(Method method, const Request& request,
+                                absl::Time lost_at = absl::InfiniteFuture()) const;
 
   void Tell(const v1::JobEvent& event) const;
   void TellProgress(std::string_view stage, size_t done, size_t total) const;
 
   ClientOptions options_;
-  std::unique_ptr<PrivateFarm> private_farm_;
-  std::shared_ptr<grpc::Channel> channel_;
-  // Patience is spent once for each outage, not once for each job of a long suite.
-  mutable std::atomic<bool> has_given_up_ = false;
+  std::shared_ptr<Shared> shared_;
+  Deadline deadline_;
 };
 
 }  // namespace tenon

@@ -1,10 +1,13 @@
 #include "client/client.h"
 
 #include <filesystem>
+#include <functional>
+#include <future>
 #include <map>
 #include <string>
 #include <vector>
 
+#include "absl/time/clock.h"
 #include "base/formats/tensor_file.h"
 #include "base/tensor_proto.h"
 #include "base/testing.h"
@@ -260,6 +263,10 @@ class FlakyServer : public v1::Jobs::Service, public v1::Blobs::Service {
   grpc::Status Submit(Context*, const v1::SubmitRequest* request, v1::Job* job) override {
     keys.push_back(request->idempotency_key());
     job->set_id("job");
+    if (std::exchange(evicts_once, false)) {
+      blobs.clear();
+      return {grpc::FAILED_PRECONDITION, "the server lacks a blob"};
+    }
     return keys.size() == 1 ? Dropped() : grpc::Status::OK;
   }
 
@@ -287,6 +294,7 @@ class FlakyServer : public v1::Jobs::Service, public v1::Blobs::Service {
 
   std::map<std::string, std::string> blobs;
   int uploads = 0;
+  bool evicts_once = false;  // At the next submission.
   std::vector<std::string> keys;
   v1::JobEvent last_event;
 
@@ -342,6 +350,14 @@ TEST_F(ClientTest, UploadsEachBlobOnce) {
   EXPECT_TRUE(fake_.blobs.contains(Digest(large.bytes())));
 }
 
+TEST_F(ClientTest, UploadsAgainWhatIsEvictedBeforeItsJobIsAccepted) {
+  fake_.evicts_once = true;
+  fake_.last_event.mutable_result();
+  const Tensor large = Floats(100'000);
+  EXPECT_THAT(client_->Do(Sum(), {.kind = JobKind::kRun, .inputs = {{"x", large}}}), IsOk());
+  EXPECT_EQ(fake_.uploads, 2);
+}
+
 TEST_F(ClientTest, FetchesOutputsFromEitherPlace) {
   const Tensor tensor = Tensor::FromInts({kInt32, {2}}, {4, -5});
   v1::Execution execution;
@@ -376,6 +392,91 @@ TEST_F(ClientTest, BlamesTheFarmForAServerThatHasGone) {
     EXPECT_THAT(status.message(), HasSubstr(address_));
   }
   EXPECT_THAT(Client::Open({.server = "127.0.0.1"}), IsInputFaultWith("HOST:PORT"));
+}
+
+// It greets, and accepts a job. It answers nothing else.
+class HangingServer : public v1::Jobs::Service, public v1::Blobs::Service {
+ public:
+  using Context = grpc::ServerContext;
+
+  grpc::Status ListRunners(Context*, const v1::ListRunnersRequest*,
+                           v1::ListRunnersResponse*) override {
+    return grpc::Status::OK;
+  }
+
+  grpc::Status Submit(Context* call, const v1::SubmitRequest* request, v1::Job* job) override {
+    job->set_id("job");
+    return request->spec().name() == "accepted" ? grpc::Status::OK : Hang(*call);
+  }
+
+  grpc::Status FindMissing(Context* call, const v1::FindMissingRequest* request,
+                           v1::FindMissingResponse* response) override {
+    *response->mutable_missing() = request->blobs();
+    return request->blobs_size() == 1 ? grpc::Status::OK : Hang(*call);
+  }
+
+  grpc::Status Upload(Context* call, grpc::ServerReader<v1::UploadRequest>*,
+                      v1::UploadResponse*) override {
+    return Hang(*call);
+  }
+
+  grpc::Status Download(Context* call, const v1::DownloadRequest*,
+                        grpc::ServerWriter<v1::DownloadResponse>*) override {
+    return Hang(*call);
+  }
+
+  grpc::Status Watch(Context* call, const v1::WatchRequest*,
+                     grpc::ServerWriter<v1::JobEvent>*) override {
+    return Hang(*call);
+  }
+
+  grpc::Status Cancel(Context* call, const v1::CancelRequest*, v1::Job*) override {
+    return Hang(*call);
+  }
+
+ private:
+  static grpc::Status Hang(const Context& call) {
+    while (!call.IsCancelled()) absl::SleepFor(absl::Milliseconds(10));
+    return grpc::Status::CANCELLED;
+  }
+};
+
+TEST(Client, EndsEachCallSoonAfterItsTimeout) {
+  HangingServer fake;
+  int port = 0;
+  const auto server = grpc::ServerBuilder()
+                          .AddListeningPort("127.0.0.1:0", grpc::InsecureServerCredentials(), &port)
+                          .RegisterService(static_cast<v1::Jobs::Service*>(&fake))
+                          .RegisterService(static_cast<v1::Blobs::Service*>(&fake))
+                          .BuildAndStart();
+  const absl::Duration timeout = absl::Milliseconds(100);
+  const std::string address = absl::StrCat("127.0.0.1:", port);
+  const auto client = Client::Open({.server = address}).value();
+  const auto hasty = Client::Open({.server = address, .timeout = timeout}).value();
+  const auto run = [&](std::vector<NamedTensor> inputs) {
+    return client
+        ->Do(Sum(), {.kind = JobKind::kRun, .inputs = std::move(inputs), .timeout = timeout})
+        .status();
+  };
+  const auto submit = [&](std::string_view name) {
+    return client->Submit(
+        FromText<v1::JobSpec>(absl::StrCat("timeout_ms: 100 name: '", name, "'")));
+  };
+  const std::function<absl::Status()> calls[] = {
+      [&] { return run({{"x", Floats(100'000)}, {"y", Floats(200'000)}}); },  // FindMissing.
+      [&] { return run({{"x", Floats(100'000)}}); },                          // Upload.
+      [&] { return submit("ignored").status(); },
+      [&] { return client->Wait(submit("accepted").value()).status(); },
+      [&] { return client->Within(timeout).FetchBlob({Digest("a"), 1}).status(); },
+      [&] { return hasty->Cancel("job").status(); },
+  };
+  std::vector<std::future<absl::Status>> ends;
+  for (const auto& call : calls) ends.push_back(std::async(std::launch::async, call));
+  for (auto& end : ends) {
+    const absl::Status status = end.get();
+    EXPECT_TRUE(absl::IsDeadlineExceeded(status)) << status;
+    EXPECT_THAT(status.message(), HasSubstr("the timeout of 100ms passed"));
+  }
 }
 
 }  // namespace

@@ -26,6 +26,7 @@ absl::StatusOr<std::vector<BlobId>> BlobClient::FindMissing(std::span<const Blob
     for (const BlobId& id : batch) *request.add_blobs() = ToProto(id);
 
     grpc::ClientContext context;
+    context.set_deadline(absl::ToChronoTime(deadline_));
     v1::FindMissingResponse response;
     TENON_RETURN_IF_ERROR(
         FromGrpc(v1::Blobs::Stub(channel_).FindMissing(&context, request, &response)));
@@ -38,6 +39,7 @@ absl::Status BlobClient::Stream(const BlobId& id,
                                 absl::FunctionRef<absl::Status(ByteSink)> source) const {
   v1::Blobs::Stub stub(channel_);
   grpc::ClientContext context;
+  context.set_deadline(absl::ToChronoTime(deadline_));
   v1::UploadResponse response;
   const auto stream = stub.Upload(&context, &response);
 
@@ -77,6 +79,7 @@ absl::Status BlobClient::Push(std::span<const BlobId> ids, const BlobFolder& fol
 absl::Status BlobClient::Download(const BlobId& id, ByteSink sink) const {
   v1::Blobs::Stub stub(channel_);
   grpc::ClientContext context;
+  context.set_deadline(absl::ToChronoTime(deadline_));
   v1::DownloadRequest request;
   *request.mutable_blob() = ToProto(id);
   const auto stream = stub.Download(&context, request);

@@ -10,6 +10,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
+#include "absl/time/time.h"
 #include "base/blob_folder.h"
 #include "base/digest.h"
 #include "base/file.h"
@@ -23,7 +24,10 @@ namespace tenon {
 // Moves blobs to and from a server's Blobs service. Thread-safe, and cheap to copy.
 class BlobClient {
  public:
-  explicit BlobClient(std::shared_ptr<grpc::Channel> channel) : channel_(std::move(channel)) {}
+  // A call that has not ended by `deadline` gives kDeadlineExceeded.
+  explicit BlobClient(std::shared_ptr<grpc::Channel> channel,
+                      absl::Time deadline = absl::InfiniteFuture())
+      : channel_(std::move(channel)), deadline_(deadline) {}
 
   // Those of `ids` that the server lacks.
   absl::StatusOr<std::vector<BlobId>> FindMissing(std::span<const BlobId> ids) const;
@@ -46,6 +50,7 @@ class BlobClient {
   absl::Status Stream(const BlobId& id, absl::FunctionRef<absl::Status(ByteSink)> source) const;
 
   std::shared_ptr<grpc::Channel> channel_;
+  absl::Time deadline_;
 };
 
 }  // namespace tenon

@@ -20,8 +20,8 @@ class Status;
 namespace tenon {
 
 // A channel to the server at HOST:PORT. It connects on first use and again after a break, and pings
-// while a call is open, so that a silent stream stays up and a dead server is noticed. It is an
-// input error if a token would leave this machine unencrypted.
+// while a call is open, so that a silent stream stays up and a dead server is noticed within 30 s.
+// It is an input error if a token would leave this machine unencrypted.
 absl::StatusOr<std::shared_ptr<grpc::Channel>> Dial(const std::string& address,
                                                     const Credentials& credentials = {});
 

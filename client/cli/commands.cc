@@ -67,14 +67,13 @@ absl::StatusOr<Report> FinishBench(const std::string& job, v1::Execution executi
   return BenchReport(job, execution);
 }
 
-// Waits for a compile, a run or a benchmark, saves what it gave, and reports it.
-absl::StatusOr<Report> Finish(Farm& farm, JobKind kind, const std::string& job,
-                              const Arguments& arguments) {
+// Waits for a compile, a run or a benchmark, saves what it gave through `client`, and reports it.
+absl::StatusOr<Report> Finish(Farm& farm, const Client& client, JobKind kind,
+                              const std::string& job, const Arguments& arguments) {
   const std::string& output = arguments.output;
-  TENON_ASSIGN_OR_RETURN(const Client* client, farm.client());
   TENON_ASSIGN_OR_RETURN(const v1::JobResult result, farm.Wait(job));
-  if (kind == JobKind::kCompile) return FinishCompile(*client, job, result.compile(), output);
-  if (kind == JobKind::kRun) return FinishRun(*client, job, result.execution(), output);
+  if (kind == JobKind::kCompile) return FinishCompile(client, job, result.compile(), output);
+  if (kind == JobKind::kRun) return FinishRun(client, job, result.execution(), output);
   return FinishBench(job, result.execution(), arguments);
 }
 
@@ -130,9 +129,11 @@ absl::StatusOr<Report> DoJob(JobKind kind, const Arguments& arguments, Farm& far
     TENON_RETURN_IF_ERROR(CheckWritable(arguments.trace));
     request.profile = true;
   }
+  TENON_ASSIGN_OR_RETURN(const Client* client, farm.client());
+  const Client bounded = client->Within(request.timeout);  // The job and its downloads together.
   TENON_ASSIGN_OR_RETURN(const std::string job, farm.Submit(model, request));
   if (request.detached) return DetachedReport(job);
-  return Finish(farm, kind, job, arguments);
+  return Finish(farm, bounded, kind, job, arguments);
 }
 
 absl::StatusOr<JobKind> KindOf(const v1::Job& job) {
@@ -154,7 +155,7 @@ absl::StatusOr<Report> Watch(const Arguments& arguments, Farm& farm) {
   TENON_RETURN_IF_ERROR(CheckOutputPath(kind, arguments.output));
   if (kind == JobKind::kDiff) return FinishDiff(job.id(), farm);
   if (kind == JobKind::kCheck) return WatchCheck(arguments, farm);
-  return Finish(farm, kind, job.id(), arguments);
+  return Finish(farm, *client, kind, job.id(), arguments);
 }
 
 absl::StatusOr<Report> Dispatch(const Arguments& arguments, Farm& farm) {

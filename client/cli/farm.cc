@@ -7,6 +7,11 @@
 #include "tenon/v1/job.pb.h"
 
 namespace tenon::cli {
+namespace {
+
+constexpr absl::Duration kCancelTimeout = absl::Seconds(1);
+
+}  // namespace
 
 Farm::Farm(ClientOptions options, std::string token_file, std::string tls_ca_file)
     : options_(std::move(options)),
@@ -32,14 +37,19 @@ absl::StatusOr<const Client*> Farm::client() {
 
 absl::StatusOr<std::string> Farm::Submit(const Model& model, const JobRequest& request) {
   TENON_ASSIGN_OR_RETURN(const Client* connected, client());
-  TENON_ASSIGN_OR_RETURN(const v1::JobSpec spec, connected->Upload(model, request));
-  return Submit(spec);
+  return connected->Start(model, request, [this](const Client& bounded, const v1::JobSpec& spec) {
+    return SubmitBy(bounded, spec);
+  });
 }
 
 absl::StatusOr<std::string> Farm::Submit(const v1::JobSpec& spec) {
   TENON_ASSIGN_OR_RETURN(const Client* connected, client());
+  return SubmitBy(*connected, spec);
+}
+
+absl::StatusOr<std::string> Farm::SubmitBy(const Client& client, const v1::JobSpec& spec) {
   const std::lock_guard lock(mutex_);
-  TENON_ASSIGN_OR_RETURN(std::string job, connected->Submit(spec));
+  TENON_ASSIGN_OR_RETURN(std::string job, client.Submit(spec));
   if (!spec.detached()) jobs_to_cancel_.insert(job);
   return job;
 }
@@ -61,9 +71,10 @@ void Farm::Interrupt() {
   mutex_.lock();  // For good: the command must not go on to its next job.
   progress_.Clear();
   // A private farm ends with the process, and its jobs with it.
-  if (options_.server.empty()) return;
+  if (options_.server.empty() || jobs_to_cancel_.empty()) return;
+  const Client bounded = client().value()->Within(kCancelTimeout);
   for (const std::string& job : jobs_to_cancel_) {
-    const absl::Status status = client().value()->Cancel(job).status();
+    const absl::Status status = bounded.Cancel(job).status();
     progress_.Notice(status.ok() ? absl::StrCat("cancelled job ", job)
                                  : absl::StrCat("cannot cancel job ", job, ": ", status.message()));
   }

@@ -40,6 +40,7 @@ class Farm {
 
  private:
   absl::StatusOr<std::unique_ptr<Client>> Connect();
+  absl::StatusOr<std::string> SubmitBy(const Client& client, const v1::JobSpec& spec);
 
   ClientOptions options_;
   const std::string token_file_;

@@ -1,6 +1,7 @@
 """Reads and writes .tenon files, which docs/command-line.md describes."""
 
 import re
+import struct
 import zipfile
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -8,10 +9,12 @@ from pathlib import Path
 from google.protobuf.message import DecodeError
 
 from tenon._api import Message, v1
-from tenon._blobs import Blobs, replacing
+from tenon._blobs import Blobs, Bytes, read_file, replacing
 from tenon._errors import InputError, blaming_files
 
 _VERSION = 1
+# What comes before each entry of a ZIP file. It ends with the sizes of the two fields after it.
+_ENTRY_HEADER = struct.Struct("<26xHH")
 
 
 def write_artifact(
@@ -43,14 +46,25 @@ def read_artifact(path: Path, blobs: Blobs) -> Message:
                     f"{path}: the file has version {int(index[1])}, and this client reads up to "
                     f"{_VERSION}; upgrade it, or compile the model again"
                 )
+            whole = read_file(path)
             for name in archive.namelist():
                 digest = name.removeprefix("blobs/")
-                if digest != name and blobs.add(archive.read(name)).digest != digest:
+                if digest != name and blobs.add(_entry(archive, name, whole)).digest != digest:
                     raise InputError(f"{path}: the file is corrupt: {name} fails its checksum")
             digest = index[2].decode()
             return v1.BlobRef(digest=digest, size=len(blobs[digest]))
-    except (zipfile.BadZipFile, KeyError, EOFError, NotImplementedError) as error:
+    except (zipfile.BadZipFile, KeyError, EOFError, NotImplementedError, struct.error) as error:
         raise InputError(f"{path}: the file is corrupt, or is no Tenon artifact") from error
+
+
+def _entry(archive: zipfile.ZipFile, name: str, whole: memoryview) -> Bytes:
+    """A model keeps its blobs, so they stay in the file unless they are compressed."""
+    entry = archive.getinfo(name)
+    if entry.compress_type != zipfile.ZIP_STORED:
+        return archive.read(entry)
+    fields = sum(_ENTRY_HEADER.unpack_from(whole, entry.header_offset))
+    start = entry.header_offset + _ENTRY_HEADER.size + fields
+    return whole[start : start + entry.file_size]
 
 
 def gpu_source(library: bytes) -> str:

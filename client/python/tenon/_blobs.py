@@ -15,6 +15,9 @@ from tenon._errors import InputError, blaming_files
 FilePath: TypeAlias = str | os.PathLike[str]
 Bytes: TypeAlias = bytes | memoryview
 
+# A copy outlasts any change to its file, and holds no descriptor open. A mapping takes no memory.
+_COPIED_BYTES = 8 << 20
+
 
 class Blobs(dict[str, Bytes]):
     """What a job may need to upload, by digest."""
@@ -27,11 +30,17 @@ class Blobs(dict[str, Bytes]):
 
 
 def read_file(path: Path) -> memoryview:
-    """Maps a file, which may be larger than memory."""
+    """Copies a small file, and maps a large one, which may be larger than memory."""
     with blaming_files(), path.open("rb") as file:
-        if os.fstat(file.fileno()).st_size == 0:
+        if os.fstat(file.fileno()).st_size <= _COPIED_BYTES:
             return memoryview(file.read())
         return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+
+
+def is_cut_short(data: Bytes) -> bool:
+    """Whether it is mapped from a file that has since shrunk. To read it would end the process."""
+    owner = data.obj if isinstance(data, memoryview) else None
+    return isinstance(owner, mmap.mmap) and owner.size() < len(owner)
 
 
 @contextmanager

@@ -1,19 +1,19 @@
 """A connection to a farm."""
 
+import functools
 import os
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal, Self, TypeAlias, Unpack, overload
 
-from tenon._api import v1
-from tenon._blobs import Blobs, FilePath, read_file
+from tenon._api import Message
+from tenon._blobs import FilePath, read_file
 from tenon._connection import Connection
 from tenon._errors import InputError
 from tenon._job import Job
 from tenon._model import Model
 from tenon._options import COMPILE_OPTIONS, Kind, Options, check_options
 from tenon._private_farm import PrivateFarm
-from tenon._request import Request
+from tenon._request import Request, outcome_of
 from tenon._results import CheckReport, Outputs, Timing
 from tenon._sources import Source, Uncompiled, read_source
 from tenon._tensors import Arrays
@@ -48,9 +48,11 @@ class Client:
     def compile(self, model: Uncompiled, inputs: Arrays = (), **options: Unpack[Options]) -> Model:
         """Compiles a model, or opens a .tenon file. Any `inputs` bind its open dimensions."""
         request = self._request("compile", model, inputs, options)
-        if request.source.artifact is not None:
-            return Model(request, v1.CompileResult(artifact=request.source.artifact))
-        return Model(request, request.perform())
+        connection = request.bounded()
+        if request.source.artifact is None:
+            return Model(request, request.perform(connection).artifact, connection)
+        connection.upload(request.source.blobs)
+        return Model(request, request.source.artifact, connection)
 
     @overload
     def submit(
@@ -86,10 +88,12 @@ class Client:
         """Starts a job, which compiles the model first if need be, and returns at once."""
         request = self._request(kind, model, inputs, options)
         if kind != "compile":
-            return Job(request.connection, request.upload(), request.outcome)
-        return Job(
-            request.connection, request.upload(), lambda last: Model(request, request.outcome(last))
-        )
+            return Job(request, functools.partial(outcome_of, kind))
+
+        def model_of(last_event: Message, connection: Connection) -> Model:
+            return Model(request, outcome_of(kind, last_event, connection).artifact, connection)
+
+        return Job(request, model_of)
 
     def _request(self, kind: Kind, model: AnyModel, inputs: Arrays, options: Options) -> Request:
         if isinstance(model, Model):
@@ -102,8 +106,7 @@ class Client:
         )
         if source.artifact is not None and (fixed := COMPILE_OPTIONS & options.keys()):
             raise InputError(f"{model} is compiled, so it takes no {min(fixed)}")
-        self._connection.upload(source.blobs)
-        return Request(self._connection, kind, replace(source, blobs=Blobs()), inputs, options)
+        return Request(self._connection, kind, source, inputs, options)
 
 
 def connect(

@@ -1,32 +1,50 @@
-"""Calls to a server, each of which outlasts a dropped connection."""
+"""Calls to a server. Each outlasts a dropped connection, and each ends."""
 
+import copy
 import hashlib
 import ipaddress
+import itertools
+import math
+import threading
 import time
 import uuid
 from collections.abc import Callable, Iterator
-from typing import Any, TypeVar
+from contextlib import suppress
+from typing import Any, Self, TypeVar
 
 import grpc
 
 from tenon._api import Message, pool, v1
-from tenon._blobs import Blobs, Bytes
-from tenon._errors import FarmError, InputError, error_of
+from tenon._blobs import Blobs, Bytes, is_cut_short
+from tenon._errors import Error, FarmError, InputError, MissingBlobError, NoAnswerError, error_of
 
 _T = TypeVar("_T")
 
 _FIRST_ANSWER_SECONDS = 5
 _ANSWER_SECONDS = 60
+# A blob's transfer has as long as it would take at this speed, besides the time for an answer.
+_SLOWEST_BYTES_PER_SECOND = 32 << 10
+# A job may be silent for hours, and so may a server that hangs. After this long, we ask which.
+_WATCH_SECONDS = 45
+# The server enforces a job's timeout, and its error says more than ours. This lets that arrive.
+_GRACE_SECONDS = 4
+_CANCEL_SECONDS = 1
 _PATIENCE_SECONDS = 30
 _RETRY_SECONDS = 0.1
 _CHUNK_BYTES = 1 << 20
 
 # A server that shuts down cancels its calls.
 _DROPPED = (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED)
+_UNANSWERED = (*_DROPPED, grpc.StatusCode.DEADLINE_EXCEEDED)
 _REFUSED = (grpc.StatusCode.UNAUTHENTICATED, grpc.StatusCode.PERMISSION_DENIED)
 
+_CHANGED = "a model's file or an array has changed since it was read, and the server needs it"
+
 _CHANNEL_OPTIONS = [
-    ("grpc.keepalive_time_ms", 20_000),
+    # These notice within 30 s that a server has stopped.
+    ("grpc.keepalive_time_ms", 10_000),
+    ("grpc.keepalive_timeout_ms", 20_000),
+    ("grpc.http2.ping_timeout_ms", 20_000),
     ("grpc.http2.max_pings_without_data", 0),
     ("grpc.initial_reconnect_backoff_ms", 100),
     ("grpc.max_reconnect_backoff_ms", 2_000),
@@ -41,6 +59,16 @@ def _is_loopback(host: str) -> bool:
         return ipaddress.ip_address(host.strip("[]")).is_loopback
     except ValueError:
         return host == "localhost"
+
+
+def _seconds_to_move(size: int) -> float:
+    return _ANSWER_SECONDS + size / _SLOWEST_BYTES_PER_SECOND
+
+
+def _refusal(error: grpc.RpcError) -> Error:
+    if error.code() == grpc.StatusCode.FAILED_PRECONDITION:
+        return MissingBlobError(error.details())
+    return error_of(error.code().value[0], error.details())
 
 
 class Connection:
@@ -66,7 +94,9 @@ class Connection:
         self._metadata = [("authorization", f"Bearer {token}")] if token else None
         self._methods = self._stubs("Jobs") | self._stubs("Blobs")
         self._owner = owner
-        self._is_closed = False
+        self._closed = threading.Event()
+        self._deadline = math.inf
+        self._timeout = math.inf  # That the deadline came from.
         self.address = address
         try:
             self._call("ListRunners", v1.ListRunnersRequest(), _FIRST_ANSWER_SECONDS)
@@ -79,33 +109,54 @@ class Connection:
             ) from None
 
     def close(self) -> None:
-        self._is_closed = True
+        self._closed.set()
         self._channel.close()
+
+    def within(self, timeout: float | None) -> Self:
+        """The same connection, all of whose calls end soon after `timeout` from now."""
+        if timeout is None:
+            return self
+        bounded = copy.copy(self)
+        bounded._deadline, bounded._timeout = min(
+            (time.monotonic() + timeout + _GRACE_SECONDS, timeout), (self._deadline, self._timeout)
+        )
+        return bounded
 
     def submit(self, spec: Message) -> str:
         """Returns the new job's id."""
         request = v1.SubmitRequest(spec=spec, idempotency_key=uuid.uuid4().hex)
-        return str(self._persist(lambda: self._call("Submit", request)).id)
+        return str(self._ask("Submit", request).id)
 
     def wait(self, job: str) -> Message:
         """Returns the job's last event."""
-        return self._follow("Watch", v1.WatchRequest(job=job), cancels=False)
+        return self._follow(job, self._watch(job, after=0))
 
     def submit_and_wait(self, spec: Message) -> Message:
         """Both at once. An interrupt cancels the job."""
         request = v1.SubmitRequest(spec=spec, idempotency_key=uuid.uuid4().hex)
-        return self._follow("SubmitAndWatch", request, cancels=True)
+
+        def start() -> tuple[Message, Iterator[Message]]:
+            events = self._call("SubmitAndWatch", request, _ANSWER_SECONDS)
+            return next(events, None), events
+
+        first, rest = self._persist(start)
+        if first is None:
+            raise FarmError("the server accepted a job, and told nothing of it")
+        try:
+            return self._follow(first.job, itertools.chain([first], rest))
+        except KeyboardInterrupt:
+            with suppress(Error):
+                self.within(_CANCEL_SECONDS).cancel(first.job)
+            raise
 
     def get(self, job: str) -> Message:
-        return self._persist(lambda: self._call("Get", v1.GetRequest(job=job)))
+        return self._ask("Get", v1.GetRequest(job=job))
 
     def runners(self) -> list[Message]:
-        return list(
-            self._persist(lambda: self._call("ListRunners", v1.ListRunnersRequest())).runners
-        )
+        return list(self._ask("ListRunners", v1.ListRunnersRequest()).runners)
 
     def cancel(self, job: str) -> None:
-        self._persist(lambda: self._call("Cancel", v1.CancelRequest(job=job)))
+        self._ask("Cancel", v1.CancelRequest(job=job))
 
     def upload(self, blobs: Blobs) -> None:
         """Sends those that the server lacks."""
@@ -114,27 +165,33 @@ class Connection:
         request = v1.FindMissingRequest(
             blobs=[{"digest": digest, "size": len(data)} for digest, data in blobs.items()]
         )
-        for blob in self._persist(lambda: self._call("FindMissing", request)).missing:
+        # To answer, a server may copy any of them to its bucket.
+        seconds = _seconds_to_move(sum(map(len, blobs.values())))
+        for blob in self._persist(lambda: self._call("FindMissing", request, seconds)).missing:
             self._upload(blob, blobs[blob.digest])
 
     def chunks(self, blob: Message) -> Iterator[bytes]:
         """Gives a blob's bytes as they arrive, and then checks them."""
+        request = v1.DownloadRequest(blob=blob)
         digest = hashlib.sha256()
         received = 0
-        deadline = None
+        lost_at = None
         while received < blob.size:
             try:
                 position = 0
-                for chunk in self._call("Download", v1.DownloadRequest(blob=blob), None):
+                for chunk in self._call("Download", request, _seconds_to_move(blob.size)):
                     fresh = chunk.data[max(received - position, 0) :]
                     position += len(chunk.data)
                     received += len(fresh)
                     digest.update(fresh)
-                    deadline = None if fresh else deadline
+                    lost_at = None if fresh else lost_at
                     yield fresh
                 break
             except grpc.RpcError as error:
-                deadline = self._recover(error, deadline)
+                if error.code() == grpc.StatusCode.NOT_FOUND:
+                    raise MissingBlobError(error.details()) from None
+                lost_at = lost_at or time.monotonic()
+                self._pause_or_raise(error, lost_at)
         if digest.hexdigest() != blob.digest:
             raise FarmError(f"the server sent other bytes than those of the blob {blob.digest}")
 
@@ -158,59 +215,78 @@ class Connection:
             )
         return stubs
 
-    def _call(self, method: str, request: object, seconds: float | None = _ANSWER_SECONDS) -> Any:
-        if self._is_closed:
+    def _call(self, method: str, request: object, seconds: float) -> Any:
+        if self._closed.is_set():
             raise FarmError("the client is closed")
+        seconds = max(min(seconds, self._deadline - time.monotonic()), 0)
         return self._methods[method](request, timeout=seconds, metadata=self._metadata)
+
+    def _ask(self, method: str, request: Message, lost_at: float | None = None) -> Message:
+        return self._persist(lambda: self._call(method, request, _ANSWER_SECONDS), lost_at)
 
     def _upload(self, blob: Message, data: Bytes) -> None:
         def requests() -> Iterator[Message]:
             for start in range(0, max(len(data), 1), _CHUNK_BYTES):
                 yield v1.UploadRequest(blob=blob, data=bytes(data[start : start + _CHUNK_BYTES]))
 
-        self._persist(lambda: self._call("Upload", requests(), None))
-
-    def _follow(self, method: str, request: Message, *, cancels: bool) -> Message:
-        event = None
-        while True:
+        def send() -> None:
+            if is_cut_short(data):
+                raise InputError(_CHANGED)
             try:
-                for event in self._call(method, request, None):
+                self._call("Upload", requests(), _seconds_to_move(len(data)))
+            except grpc.RpcError as error:
+                if error.code() == grpc.StatusCode.DATA_LOSS:
+                    raise InputError(_CHANGED) from None
+                raise
+
+        self._persist(send)
+
+    def _watch(self, job: str, after: int) -> Iterator[Message]:
+        yield from self._call("Watch", v1.WatchRequest(job=job, after=after), _WATCH_SECONDS)
+
+    def _follow(self, job: str, events: Iterator[Message]) -> Message:
+        """Returns the last of the job's events, with as many more streams as that takes."""
+        number = 0
+        while True:
+            lost_at = None
+            try:
+                for event in events:
                     if event.WhichOneof("detail") in ("result", "error"):
                         return event
-                raise FarmError("the server ended a job's events before its result")
+                    number = event.number
             except grpc.RpcError as error:
-                self._recover(error)
-            except KeyboardInterrupt:
-                if cancels and event is not None:
-                    self.cancel(event.job)
-                raise
-            if event is not None:
-                method, request = "Watch", v1.WatchRequest(job=event.job, after=event.number)
+                if error.code() not in _UNANSWERED:
+                    raise _refusal(error) from None
+                lost_at = time.monotonic() if error.code() in _DROPPED else None
+            # A stream may be silent for long, so it takes a unary call to show that the server is
+            # there. That also gives an outcome whose event the stream would never bring, since a
+            # database that loses some events in a crash gives their numbers to later ones.
+            time.sleep(_RETRY_SECONDS)
+            record = self._ask("Get", v1.GetRequest(job=job), lost_at)
+            if outcome := record.WhichOneof("outcome"):
+                return v1.JobEvent(job=job, **{outcome: getattr(record, outcome)})
+            events = self._watch(job, after=number)
 
-    def _persist(self, call: Callable[[], _T]) -> _T:
-        """Makes a call that is safe to repeat, until the server answers it."""
-        deadline = None
+    def _persist(self, call: Callable[[], _T], lost_at: float | None = None) -> _T:
+        """Makes a call that is safe to repeat, until the server answers it or patience runs out."""
         while True:
             try:
                 return call()
             except grpc.RpcError as error:
-                deadline = self._recover(error, deadline)
+                lost_at = lost_at or time.monotonic()
+                self._pause_or_raise(error, lost_at)
 
-    def _recover(self, error: grpc.RpcError, deadline: float | None = None) -> float:
-        """Returns once the server answers again, if a dropped connection was all that was wrong.
-
-        Gives the deadline to pass on the next failure, unless there is progress first: a server
-        that answers may still refuse one call for ever, as when its store of blobs is down.
-        """
-        if deadline is None:
-            deadline = time.monotonic() + _PATIENCE_SECONDS
-        while error.code() in _DROPPED and time.monotonic() < deadline:
-            time.sleep(_RETRY_SECONDS)
-            try:
-                self._call("ListRunners", v1.ListRunnersRequest())
-                return deadline
-            except grpc.RpcError as again:
-                error = again
-        if error.code() in _DROPPED:
-            raise FarmError(f"lost the server at {self.address}: {error.details()}") from None
-        raise error_of(error.code().value[0], error.details()) from None
+    def _pause_or_raise(self, error: grpc.RpcError, lost_at: float) -> None:
+        """Returns if a call is worth making again, which has been failing since `lost_at`."""
+        if error.code() not in _UNANSWERED:
+            raise _refusal(error) from None
+        is_dropped = error.code() in _DROPPED
+        if time.monotonic() + _RETRY_SECONDS >= self._deadline:
+            raise NoAnswerError(
+                f"the timeout of {self._timeout:g}s passed while waiting for the server at "
+                + (f"{self.address}: {error.details()}" if is_dropped else self.address)
+            ) from None
+        if not is_dropped or time.monotonic() >= lost_at + _PATIENCE_SECONDS:
+            cause = error.details() if is_dropped else "it does not answer"
+            raise NoAnswerError(f"lost the server at {self.address}: {cause}") from None
+        time.sleep(_RETRY_SECONDS)

@@ -20,6 +20,14 @@ class FarmError(Error):
     """The farm is at fault or the job died, as when the `tenon` command exits with 3."""
 
 
+class NoAnswerError(FarmError):
+    """The server did not answer in time, or stayed away."""
+
+
+class MissingBlobError(FarmError):
+    """The server lacks a blob that a call names. It may evict any that no live job needs."""
+
+
 # By gRPC's code: INVALID_ARGUMENT, OUT_OF_RANGE and UNIMPLEMENTED.
 _INPUT_FAULTS: dict[int, type[Error]] = {3: InputError, 11: InputError, 12: UnsupportedError}
 

@@ -8,7 +8,8 @@ from typing import Generic, TypeVar
 
 from tenon._api import Message
 from tenon._connection import Connection
-from tenon._errors import Error
+from tenon._errors import Error, NoAnswerError
+from tenon._request import Request
 
 _T = TypeVar("_T")
 
@@ -19,12 +20,11 @@ _WATCHERS = 64
 class Job(Generic[_T]):
     """A job that the server has accepted."""
 
-    def __init__(
-        self, connection: Connection, spec: Message, outcome: Callable[[Message], _T]
-    ) -> None:
-        self.id = connection.submit(spec)
-        self.tags: Mapping[str, str] = dict(spec.tags)
-        self._connection = connection
+    def __init__(self, request: Request, outcome: Callable[[Message, Connection], _T]) -> None:
+        self.id = request.submit()
+        self.tags: Mapping[str, str] = dict(request.options.get("tags") or {})
+        self._connection = request.connection
+        self._timeout = request.options.get("timeout")
         self._outcome = outcome
         self._last_event: Message = None
 
@@ -33,35 +33,44 @@ class Job(Generic[_T]):
 
     def done(self) -> bool:
         """Whether it has ended, in any way."""
-        return self._last_event is not None or self._connection.get(self.id).HasField("outcome")
+        return self._last_event is not None or self._bounded().get(self.id).HasField("outcome")
 
     def cancel(self) -> None:
         """Stops it, unless it has ended. `result` then raises FarmError."""
-        self._connection.cancel(self.id)
+        self._bounded().cancel(self.id)
 
     def wait(self) -> None:
         """Returns once it has ended, in any way."""
         if self._last_event is None:
-            self._last_event = self._connection.wait(self.id)
+            self._last_event = self._bounded().wait(self.id)
 
     def result(self) -> _T:
         """Waits for it, and returns what it gave or raises its error."""
+        connection = self._bounded()
         self.wait()
-        return self._outcome(self._last_event)
+        return self._outcome(self._last_event, connection)
+
+    def _bounded(self) -> Connection:
+        return self._connection.within(self._timeout)
 
 
 def as_completed(jobs: Iterable[Job[_T]]) -> Iterator[Job[_T]]:
-    """Gives each job as it ends, failed ones too."""
+    """Gives each job as it ends, failed ones too; and all the rest, once a server is given up."""
     waiting = list(jobs)[::-1]
     count = len(waiting)
     ended: queue.SimpleQueue[Job[_T]] = queue.SimpleQueue()
+    lost: set[Connection] = set()
 
     def watch() -> None:
         with suppress(IndexError):
             while job := waiting.pop():
                 try:
-                    with suppress(Error):  # Its result raises that again.
+                    if job._connection not in lost:
                         job.wait()
+                except NoAnswerError:
+                    lost.add(job._connection)
+                except Error:
+                    pass  # Its result raises that again.
                 finally:
                     ended.put(job)
 

@@ -1,17 +1,18 @@
 """A compiled model."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Unpack, cast
+from typing import TypeVar, Unpack, cast
 
 import numpy as np
 from google.protobuf.message import DecodeError
 
 from tenon._api import Message, v1
 from tenon._artifact_file import gpu_source, write_artifact
-from tenon._blobs import FilePath
-from tenon._errors import InputError
+from tenon._blobs import Blobs, FilePath
+from tenon._connection import Connection
+from tenon._errors import InputError, MissingBlobError
 from tenon._options import COMPILE_OPTIONS, Kind, Options, check_options
 from tenon._request import Request
 from tenon._results import CheckReport, Outputs, Port, Timing
@@ -19,24 +20,24 @@ from tenon._sources import Source
 from tenon._tables import table
 from tenon._tensors import AnyArray, Arrays, as_array, in_order, numpy_dtype
 
+_T = TypeVar("_T")
+
 
 class Model:
     """It keeps its client's connection alive, and the options that it was compiled with.
 
     Where its inputs have open extents, each job binds them, and the server compiles for each new
     shape. Only the file that `save` writes leaves them open.
+
+    It also keeps what it was made from, to upload or compile again whatever the server evicts.
     """
 
-    def __init__(self, request: Request, compiled: Message) -> None:
+    def __init__(self, request: Request, artifact: Message, connection: Connection) -> None:
         self._request = request
-        self._artifact = compiled.artifact
         try:
-            self._manifest = v1.Manifest.FromString(
-                bytes(request.connection.download(self._artifact))
-            )
-        except DecodeError as error:
-            raise InputError("the artifact's manifest is corrupt") from error
-        self.digest: str = self._artifact.digest
+            self._adopt(artifact, connection)
+        except MissingBlobError:  # The compile was submitted long ago.
+            self._adopt(request.perform(connection).artifact, connection)
         self.targets: tuple[str, ...] = tuple(self._manifest.targets.targets)
         self.inputs = tuple(map(Port.of, self._manifest.signature.inputs))
         self.outputs = tuple(map(Port.of, self._manifest.signature.outputs))
@@ -78,25 +79,38 @@ class Model:
         Inputs that are not given are generated. It raises Error if the outputs are wrong.
         """
         request = self.request("bench", inputs, options)
-        timing: Timing = replace(request, against=against and against._artifact).perform()
+        timing: Timing = (against._as_rival_in(request) if against else request).perform()
         return timing
 
     def emit(self, stage: str) -> str:
         """Returns a stage of the compile as text, such as "loops", "asm" or "ptx"."""
         if self._request.source.message is None:
             return self._gpu_source(stage)
-        request = self.request("compile", (), {})
-        spec = request.upload()
-        spec.compile.emit = stage
-        emitted = request.outcome(request.connection.submit_and_wait(spec)).emitted
-        return request.connection.download(emitted).decode()
+        connection = self._request.bounded()
+        request = replace(self._whole_request("compile", (), {}), emit=stage)
+        return connection.download(request.perform(connection).emitted).decode()
 
     def save(self, path: FilePath) -> None:
         """Writes a .tenon file."""
-        write_artifact(Path(path), self._artifact, self._manifest, self._request.connection.chunks)
+        self._fetch(
+            lambda server: write_artifact(Path(path), self._artifact, self._manifest, server.chunks)
+        )
 
     def request(self, kind: Kind, inputs: Arrays, options: Options) -> Request:
         """A job for this model. `Client.submit` is the way to start one."""
+        request = self._whole_request(kind, inputs, options)
+        if request.source.message is not None:
+            # To ask each time whether the server has the source would cost a round trip.
+            source = replace(request.source, blobs=Blobs())
+            return replace(request, source=source, restore=lambda _: request)
+
+        def restore(connection: Connection) -> Request:
+            self._restore(connection)
+            return replace(request, source=replace(request.source, artifact=self._artifact))
+
+        return replace(request, restore=restore)
+
+    def _whole_request(self, kind: Kind, inputs: Arrays, options: Options) -> Request:
         check_options(kind, options)
         if fixed := (COMPILE_OPTIONS - {"shapes", "dims"}) & options.keys():
             raise InputError(f"the model is compiled, so its {min(fixed)} cannot change")
@@ -117,15 +131,52 @@ class Model:
                 raise InputError("the model's shapes are already compiled in")
             source = Source(artifact=self._artifact, name=first.source.name)
             return Request(first.connection, kind, source, arrays, merged)
-        return replace(
-            first, kind=kind, inputs=self._by_name(first.inputs) | arrays, options=merged
-        )
+        arrays = self._by_name(first.inputs) | arrays
+        return Request(first.connection, kind, first.source, arrays, merged)
+
+    def _as_rival_in(self, request: Request) -> Request:
+        """The benchmark `request`, against this model."""
+
+        def restore(connection: Connection) -> Request:
+            self._restore(connection)
+            restored = request.restore(connection) if request.restore else request
+            return replace(restored, against=self._artifact)
+
+        return replace(request, against=self._artifact, restore=restore)
+
+    def _adopt(self, artifact: Message, connection: Connection) -> None:
+        try:
+            self._manifest = v1.Manifest.FromString(bytes(connection.download(artifact)))
+        except DecodeError as error:
+            raise InputError("the artifact's manifest is corrupt") from error
+        self._artifact = artifact
+        self.digest: str = artifact.digest
+
+    def _restore(self, connection: Connection) -> None:
+        """Gives the server the artifact again. One with newer tuned schedules makes another."""
+        if self._request.source.message is None:
+            connection.upload(self._request.source.blobs)
+        else:
+            self._adopt(
+                self._whole_request("compile", (), {}).perform(connection).artifact, connection
+            )
+
+    def _fetch(self, download: Callable[[Connection], _T]) -> _T:
+        """Calls what downloads parts of the artifact."""
+        connection = self._request.bounded()
+        try:
+            return download(connection)
+        except MissingBlobError:
+            self._restore(connection)
+            return download(connection)
 
     def _gpu_source(self, stage: str) -> str:
         kind = {"ptx": "cuda", "opencl": "opencl"}.get(stage)
-        for device in self._manifest.devices:
-            if device.requirement.kind == kind and device.library.digest:
-                return gpu_source(bytes(self._request.connection.download(device.library)))
+        libraries = (
+            each.library for each in self._manifest.devices if each.requirement.kind == kind
+        )
+        if library := next((each for each in libraries if each.digest), None):
+            return gpu_source(bytes(self._fetch(lambda server: server.download(library))))
         raise InputError(
             f'this .tenon file has no stage "{stage}"; compile the model that it came from'
         )

@@ -1,57 +1,89 @@
 """A job that is ready to submit."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 from tenon._api import Message
 from tenon._blobs import Blobs
 from tenon._connection import Connection
-from tenon._errors import Error, error_of
+from tenon._errors import Error, MissingBlobError, error_of
 from tenon._options import Kind, Options, job_spec
 from tenon._results import CheckReport, Outputs, Timing
 from tenon._sources import Source
 from tenon._tensors import Arrays, decode_tensor
 from tenon.te._nodes import with_excerpt
 
+_T = TypeVar("_T")
+
+_TRIES = 3
+
 
 @dataclass(frozen=True)
 class Request:
-    """The server must have the blobs of `source`."""
-
     connection: Connection
     kind: Kind
     source: Source
     inputs: Arrays
     options: Options
     against: Message = None  # For a benchmark: the artifact of a second model.
+    emit: str = ""  # For a compile: a stage to give as text.
+    # For a request that counts on blobs which the server had earlier, and may since have evicted.
+    # It puts them back, and returns the request to make instead.
+    restore: Callable[[Connection], "Request"] | None = None
 
-    def upload(self) -> Message:
-        """Sends what the server lacks of the tensors, and returns the JobSpec."""
-        blobs = Blobs()
+    def bounded(self) -> Connection:
+        """The connection for a call that starts now."""
+        return self.connection.within(self.options.get("timeout"))
+
+    def submit(self) -> str:
+        """Returns the new job's id."""
+        connection = self.bounded()
+        return self._send(connection, connection.submit)
+
+    def perform(self, connection: Connection | None = None) -> Any:
+        """Returns the job's outcome. `connection` is for a job that is part of a longer call."""
+        chosen = connection or self.bounded()
+        return self._send(
+            chosen, lambda spec: outcome_of(self.kind, chosen.submit_and_wait(spec), chosen)
+        )
+
+    def _send(self, connection: Connection, use: Callable[[Message], _T]) -> _T:
+        request = self
+        for _ in range(_TRIES - 1):
+            try:
+                return use(request._upload(connection))
+            except MissingBlobError:
+                request = self.restore(connection) if self.restore else self
+        return use(request._upload(connection))
+
+    def _upload(self, connection: Connection) -> Message:
+        """Sends what the server lacks of the source and the tensors, and returns the JobSpec."""
+        blobs = Blobs(self.source.blobs)
         spec = job_spec(self.kind, self.source, self.inputs, self.options, blobs)
         if self.against is not None:
             spec.against_artifact.CopyFrom(self.against)
-        self.connection.upload(blobs)
+        if self.emit:
+            spec.compile.emit = self.emit
+        connection.upload(blobs)
         return spec
 
-    def outcome(self, last_event: Message) -> Any:
-        """What the job gave: for a compile, its CompileResult."""
-        if last_event.HasField("error"):
-            raise error_of(last_event.error.code, with_excerpt(last_event.error.message))
-        execution = last_event.result.execution
-        match self.kind:
-            case "compile":
-                return last_event.result.compile
-            case "check":
-                return CheckReport.of(last_event.job, execution)
-            case "bench" if not execution.HasField("bench"):
-                wrong = ", ".join(each.name for each in execution.check.outputs if not each.passed)
-                raise Error(f"the outputs are wrong ({wrong}), so no time counts; see check()")
-            case "bench":
-                return Timing.of(last_event.job, execution)
-        download = self.connection.download
-        arrays = {each.name: decode_tensor(each.tensor, download) for each in execution.outputs}
-        return Outputs.of(arrays, execution)
 
-    def perform(self) -> Any:
-        return self.outcome(self.connection.submit_and_wait(self.upload()))
+def outcome_of(kind: Kind, last_event: Message, connection: Connection) -> Any:
+    """What a job gave: for a compile, its CompileResult."""
+    if last_event.HasField("error"):
+        raise error_of(last_event.error.code, with_excerpt(last_event.error.message))
+    execution = last_event.result.execution
+    match kind:
+        case "compile":
+            return last_event.result.compile
+        case "check":
+            return CheckReport.of(last_event.job, execution)
+        case "bench" if not execution.HasField("bench"):
+            wrong = ", ".join(each.name for each in execution.check.outputs if not each.passed)
+            raise Error(f"the outputs are wrong ({wrong}), so no time counts; see check()")
+        case "bench":
+            return Timing.of(last_event.job, execution)
+    download = connection.download
+    arrays = {each.name: decode_tensor(each.tensor, download) for each in execution.outputs}
+    return Outputs.of(arrays, execution)
