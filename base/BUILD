@@ -115,10 +115,12 @@ cc_library(
 cc_library(
     name = "storekeeping",
     srcs = [
+        "blob_links.cc",
         "eviction.cc",
         "sound_blobs.cc",
     ],
     hdrs = [
+        "blob_links.h",
         "eviction.h",
         "sound_blobs.h",
     ],

@@ -4,8 +4,10 @@
 #include <algorithm>
 #include <cstdint>
 #include <string>
+#include <string_view>
 #include <vector>
 
+#include "absl/container/flat_hash_set.h"
 #include "absl/time/time.h"
 
 namespace tenon {
@@ -20,9 +22,15 @@ struct StoreLimit {
   absl::Duration grace = absl::Minutes(10);  // Nothing goes within this long of its last use.
 };
 
+// Whether Tenon gives such names to what it caches: a digest, or that of a PendingFile.
+bool IsEvictable(std::string_view name);
+
 // Removes the files that have been unused longest, until `room` more bytes would fit, and what
-// crashed writers left long ago. Returns the bytes that remain.
-int64_t Evict(const std::vector<std::string>& folders, const StoreLimit& limit, int64_t room = 0);
+// crashed writers left long ago. Returns the bytes that remain. It neither counts nor removes a
+// file of another kind of name, or a path in `foreign`. Hard links count once, and go together.
+int64_t Evict(const std::vector<std::string>& folders,
+              const absl::flat_hash_set<std::string>& foreign, const StoreLimit& limit,
+              int64_t room = 0);
 
 }  // namespace tenon
 

@@ -42,8 +42,12 @@ void SoundBlobs::Trust(const BlobId& id) {
 
 void SoundBlobs::Discard(const BlobId& id) {
   LOG(WARNING) << "blob " << id.digest << " is corrupt, and is removed";
-  ++discarded_count_;
   unlink(folder_.PathOf(id.digest).c_str());
+}
+
+void SoundBlobs::Forget() {
+  const std::lock_guard lock(mutex_);
+  checked_.clear();
 }
 
 SoundBlobs::Version SoundBlobs::VersionOf(const BlobId& id) const {

@@ -1,7 +1,6 @@
 #ifndef TENON_BASE_SOUND_BLOBS_H_
 #define TENON_BASE_SOUND_BLOBS_H_
 
-#include <atomic>
 #include <cstdint>
 #include <mutex>
 #include <string>
@@ -27,7 +26,9 @@ class SoundBlobs {
   void Trust(const BlobId& id);
   void Discard(const BlobId& id);
 
-  int64_t discarded_count() const { return discarded_count_; }
+  // Has Holds read every file again. Call it when a reader has found damage that left a file's
+  // size and time as they were.
+  void Forget();
 
  private:
   // A file's inode, and the time of its last change.
@@ -36,7 +37,6 @@ class SoundBlobs {
   Version VersionOf(const BlobId& id) const;
 
   const BlobFolder folder_;
-  std::atomic<int64_t> discarded_count_ = 0;
   std::mutex mutex_;
   absl::flat_hash_map<std::string, Version> checked_;
 };

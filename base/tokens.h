@@ -1,12 +1,11 @@
-// The file of a server's tokens: a line "tenon tokens 1", and then "NAME ROLE DIGEST" for each.
-// Only the SHA-256 of a secret is kept.
+// The file of a server's tokens: a line "tenon tokens 2", and then "NAME ROLE GROUP DIGEST" for
+// each. Only the SHA-256 of a secret is kept. Version 1 has no admins and no GROUP: that is the
+// token's name.
 
 #ifndef TENON_BASE_TOKENS_H_
 #define TENON_BASE_TOKENS_H_
 
-#include <cstdint>
 #include <string>
-#include <string_view>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -15,18 +14,20 @@ namespace tenon {
 
 inline constexpr char kClientRole[] = "client";
 inline constexpr char kRunnerRole[] = "runner";
+inline constexpr char kAdminRole[] = "admin";  // A client that sees every group's jobs.
 
 struct Token {
   std::string name;
   std::string role;
+  std::string group;
   std::string digest;
 };
 
 absl::StatusOr<std::vector<Token>> ReadTokens(const std::string& path);
 
-// Returns the secret. It makes the file if that is missing.
-absl::StatusOr<std::string> CreateToken(const std::string& path, const std::string& name,
-                                        const std::string& role);
+// Adds a token, whose digest it chooses, and returns the secret. It makes the file if that is
+// missing.
+absl::StatusOr<std::string> CreateToken(const std::string& path, Token token);
 absl::Status RevokeToken(const std::string& path, const std::string& name);
 
 }  // namespace tenon

@@ -30,7 +30,7 @@ absl::StatusOr<std::unique_ptr<PrivateFarm>> PrivateFarm::Start(std::string home
   if (home.empty()) {
     TENON_ASSIGN_OR_RETURN(home, DefaultHome());
   }
-  if (const absl::Status made = MakeFolders(home); !made.ok()) {
+  if (const absl::Status made = MakePrivateFolder(home); !made.ok()) {
     return absl::FailedPreconditionError(
         absl::StrCat(made.message(), "; set TENON_HOME to a folder for the cache"));
   }

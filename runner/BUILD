@@ -31,6 +31,7 @@ cc_test(
     data = [":tenon-runner"],
     deps = [
         "//base:testing",
+        "//base/home:data_folder",
         "//base/process",
         "//base/process:device_lock",
         "//base/rpc:error_proto",

@@ -1,5 +1,6 @@
 // tenon-runner: offers this machine's devices to a server.
 
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <climits>
@@ -43,19 +44,21 @@ struct Flags {
   std::string blob_folder;
   std::string scratch;
   std::string device;
+  std::string group_id;
 };
 
 absl::Status BeExecutor(const Flags& flags) {
   TENON_ASSIGN_OR_RETURN(const BlobFolder blobs, BlobFolder::Open(flags.blob_folder));
   TENON_ASSIGN_OR_RETURN(const BlobFolder outbox, BlobFolder::Open(flags.scratch));
   if (flags.daemon.executor.is_isolated) {
-    Allowance allowance{flags.device, flags.daemon.executor.readable, flags.scratch};
+    Allowance allowance{flags.device, flags.daemon.executor.readable, flags.scratch,
+                        flags.group_id};
     allowance.readable.push_back(flags.blob_folder);
     TENON_RETURN_IF_ERROR(
         Annotate(Isolate(allowance), "cannot isolate the executor (see --no-isolation)"));
   }
   MessageSocket parent = MessageSocket::ToParent();
-  return ServeTasks(parent, blobs, outbox, flags.device);
+  return ServeTasks(parent, blobs.Copying(), outbox, flags.device);
 }
 
 // SIGTERM gives the tasks time to end. SIGINT does not, nor does a second signal.
@@ -90,7 +93,8 @@ absl::Status BeDaemon(const Flags& flags) {
   }
   TENON_ASSIGN_OR_RETURN(options.credentials,
                          Credentials::Read(flags.token_file, flags.tls_ca_file));
-  unsetenv("TENON_TOKEN");  // Executors inherit the rest.
+  unsetenv("TENON_TOKEN");   // Executors that are not isolated inherit the rest.
+  umask(S_IRWXG | S_IRWXO);  // What it stores is its clients'.
   return RunDaemon(options, EndOnSignals(flags.drain_timeout));
 }
 
@@ -146,6 +150,7 @@ int Main(int argc, char** argv) {
   executor->add_option("blobs", flags.blob_folder)->required();
   executor->add_option("scratch", flags.scratch)->required();
   executor->add_option("device", flags.device)->required();
+  executor->add_option("group", flags.group_id);
   CLI::App* const survey = app.add_subcommand(kSurveyCommand)->group("");
   if (const std::optional<int> status = ParseFlags(
           app, argc, argv, {{"--device", {"cpu", "cuda:0", "opencl:0", "cuda-emulated"}}}))

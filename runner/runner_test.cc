@@ -5,9 +5,11 @@
 #include <condition_variable>
 #include <csignal>
 #include <cstdlib>
+#include <filesystem>
 #include <fstream>
 #include <mutex>
 
+#include "base/home/data_folder.h"
 #include "base/process/child_process.h"
 #include "base/process/device_lock.h"
 #include "base/rpc/error_proto.h"
@@ -131,6 +133,7 @@ class RunnerTest : public testing::Test {
     assignment.set_lease(++lease_);
     assignment.set_device("cpu");
     assignment.mutable_task()->set_kind(kind);
+    assignment.mutable_task()->set_group(group_);
     *assignment.mutable_task()->mutable_artifact() = artifact;
     if (artifact.digest() == good_.digest()) {
       *assignment.mutable_task()->add_inputs()->mutable_tensor() = ToProto(Ramp(1, 0));
@@ -196,6 +199,7 @@ class RunnerTest : public testing::Test {
   Stream* stream_ = nullptr;
   v1::Hello hello_;
   uint64_t lease_ = 0;
+  std::string group_;  // Of the next tasks.
 };
 
 TEST_F(RunnerTest, StatesItsNameLabelsAndDevices) {
@@ -279,14 +283,53 @@ TEST_F(RunnerTest, FetchesABlobAgainThatHasGoneBad) {
   EXPECT_EQ(blob_service_.downloads(), 5);
 }
 
-TEST_F(RunnerTest, StartsNoBenchmarkBesideOtherWorkOfItsFolder) {
-  Descriptor compile = LockDevice(data_, "cpu", /*alone=*/false, [] { return false; });
+TEST_F(RunnerTest, LoadsNoBlobThatHasGoneBadWithItsTimeUnchanged) {
+  DoGoodJob();
+  const std::string weights = absl::StrCat(data_, "/blobs/", Digest(Ramp(0.5, 0).bytes()));
+  const auto time = std::filesystem::last_write_time(weights);
+  std::fstream(weights, std::ios::in | std::ios::out) << "sixteen bad bytes";
+  std::filesystem::last_write_time(weights, time);
+  EXPECT_EQ(DoGoodJob().load_ms(), 0);  // The model that is loaded has its own copy.
+
+  Assign(Store(LaunchManifest(blobs_, kCrashKernel), blobs_));
+  AwaitError().IgnoreError();
+  EXPECT_GT(DoGoodJob().load_ms(), 0);
+  EXPECT_EQ(MappedFile::Open(weights)->bytes(), Ramp(0.5, 0).bytes());
+}
+
+TEST_F(RunnerTest, OutlivesABlobThatIsCutShort) {
+  DoGoodJob();
+  std::filesystem::resize_file(absl::StrCat(data_, "/blobs/", Digest(Ramp(0.5, 0).bytes())), 0);
+  DoGoodJob();
+  EXPECT_EQ(blob_service_.downloads(), 5);
+}
+
+TEST_F(RunnerTest, LetsGoOfABenchmarkBesideOtherWorkOfItsFolder) {
+  Descriptor other = LockDevice(data_, "cpu", /*alone=*/false, [] { return false; });
   DoGoodJob();
   Assign(good_, v1::JOB_KIND_BENCH);
-  EXPECT_EQ(Await(v1::RunnerMessage::kProgress).progress().progress().stage(),
-            "waiting for other work on cpu");
-  compile = Descriptor();
+  EXPECT_EQ(Await(v1::RunnerMessage::kProgress).progress().waiting(),
+            "other work is using the runner's cpu");
+  EXPECT_EQ(Await(v1::RunnerMessage::kOutcome).outcome().deferral(), "other work is using its cpu");
+  other = Descriptor();
+  Assign(good_, v1::JOB_KIND_BENCH);
   EXPECT_TRUE(Await(v1::RunnerMessage::kOutcome).outcome().execution().has_bench());
+}
+
+TEST_F(RunnerTest, KeepsAKernelFromTheBlobsAndTheExecutorOfAnotherGroup) {
+  if (ErrorIfKeptFrom("files", EACCES) == 0) GTEST_SKIP() << "this kernel has no Landlock";
+  const std::string blob = "/blobs/" + good_.digest();
+  const std::string of_ada = absl::StrCat(data_, "/groups/", GroupId("ada"), blob);
+  group_ = "ada";
+  DoGoodJob();
+  EXPECT_THAT(ReachFor(of_ada), ElementsAre(0, EACCES, EACCES, EPERM, ENOENT));
+
+  group_ = "bob";
+  EXPECT_EQ(ReachFor(of_ada)[0], EACCES);
+  EXPECT_EQ(ReachFor(data_ + blob)[0], EACCES);
+  EXPECT_GT(DoGoodJob().load_ms(), 0);
+  EXPECT_TRUE(
+      std::filesystem::equivalent(of_ada, absl::StrCat(data_, "/groups/", GroupId("bob"), blob)));
 }
 
 TEST_F(RunnerTest, KeepsAKernelFromItsTokenTheNetworkAndItself) {

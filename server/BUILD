@@ -10,15 +10,20 @@ cc_library(
 cc_library(
     name = "server",
     srcs = [
+        "group_migration.cc",
+        "group_migration.h",
         "housekeeping.cc",
         "housekeeping.h",
+        "job_trimmer.cc",
+        "job_trimmer.h",
         "server.cc",
         "upkeep.cc",
         "upkeep.h",
     ],
     hdrs = ["server.h"],
     deps = [
-        "//base/home",
+        "//base/confinement",
+        "//base/home:data_folder",
         "//server/compile:shared_compiles",
         "//server/compile:worker_pool",
         "//server/http",

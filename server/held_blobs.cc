@@ -30,8 +30,6 @@ absl::Status RequireBlob(const v1::BlobRef& blob, std::string_view owner, const 
 absl::StatusOr<v1::Manifest> ReadArtifact(const v1::BlobRef& artifact, const BlobFolder& blobs) {
   TENON_RETURN_IF_ERROR(RequireBlob(artifact, "the artifact", blobs));
   TENON_ASSIGN_OR_RETURN(const MappedFile file, blobs.Read(FromProto(artifact)));
-  if (Digest(file.bytes()) != artifact.digest())
-    return absl::DataLossError("the artifact's manifest is corrupt");
   TENON_ASSIGN_OR_RETURN(v1::Manifest manifest, ParseManifest(file.bytes()));
   for (const BlobId& part : BlobsOf(manifest)) {
     TENON_RETURN_IF_ERROR(RequireBlob(ToProto(part), "the artifact", blobs));

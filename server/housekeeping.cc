@@ -1,9 +1,12 @@
 #include "server/housekeeping.h"
 
+#include <algorithm>
 #include <chrono>
+#include <map>
 
 #include "absl/log/log.h"
 #include "base/pause.h"
+#include "compiler/tuning_records.h"
 #include "server/scheduler/scheduler.h"
 
 namespace tenon {
@@ -12,15 +15,30 @@ namespace {
 constexpr std::chrono::milliseconds kTickInterval(100);
 constexpr std::chrono::seconds kSchedulesInterval(1);
 constexpr int kExpiredAtOnce = 200;
+constexpr std::chrono::milliseconds kDatabaseInterval(200);
+constexpr int64_t kJobsInMemory = 5'000;
+constexpr int64_t kTensorBytesInMemory = int64_t{64} << 20;
+
+// Of the tensors that are in place in ended jobs.
+StoreLimit TensorLimit(const Housekeeping::Options& options) {
+  const int64_t bytes = options.store_limit.bytes / 4;
+  return {options.keeps_jobs_in_memory ? std::min(bytes, kTensorBytesInMemory) : bytes,
+          options.store_limit.grace};
+}
 
 }  // namespace
 
 Housekeeping::Housekeeping(const Options& options, Scheduler& scheduler, JobStore& store,
                            BlobStore& blobs)
-    : options_(options), scheduler_(scheduler), store_(store), blobs_(blobs) {
+    : options_(options),
+      scheduler_(scheduler),
+      store_(store),
+      blobs_(blobs),
+      trimmer_(store, blobs, TensorLimit(options)) {
   threads_.push_back(Repeat(kTickInterval, [this] { scheduler_.Tick(); }));
   threads_.push_back(
       Repeat(absl::ToChronoMilliseconds(options.store_limit.interval()), [this] { Sweep(); }));
+  threads_.push_back(Repeat(kDatabaseInterval, [this] { KeepDatabase(); }));
   if (!store.is_shared()) return;
   FetchSchedules();
   threads_.push_back(Repeat(kSchedulesInterval, [this] { FetchSchedules(); }));
@@ -34,12 +52,28 @@ void Housekeeping::Sweep() {
     continue;
 }
 
+void Housekeeping::KeepDatabase() {
+  absl::Status status = store_.is_shared() ? absl::OkStatus() : store_.Check();
+  status.Update(trimmer_.Trim());
+  // Upkeep reports a database that is away.
+  LOG_IF_EVERY_N_SEC(ERROR, !status.ok() && !absl::IsUnavailable(status), 60) << status.message();
+  if (!options_.keeps_jobs_in_memory) return;
+  while (store_.ExpireDelivered(kJobsInMemory, kExpiredAtOnce).value_or(0) == kExpiredAtOnce)
+    continue;
+}
+
 void Housekeeping::FetchSchedules() {
   const auto shared = store_.SharedSchedules(known_schedules_);
   if (!shared.ok() || shared->empty()) return;  // Upkeep reports a database that is away.
-  v1::TuningRecords all;
-  for (const v1::TuningRecords& records : *shared) all.MergeFrom(records);
-  const absl::Status status = options_.tuning.Keep(all);
+  // The empty name comes first, and its schedules are what each group starts with.
+  std::map<std::string, v1::TuningRecords> by_group;
+  for (const auto& [group, records] : *shared) by_group[group].MergeFrom(records);
+  absl::Status status;
+  for (const auto& [group, records] : by_group) {
+    const std::string folder = options_.data.PathOf(group);
+    status.Update(MakePrivateFolder(folder));
+    status.Update(TuningFile::In(folder, options_.data.path()).Keep(records));
+  }
   if (status.ok()) known_schedules_ = std::ssize(*shared);
   LOG_IF_EVERY_N_SEC(WARNING, !status.ok(), 60)
       << "cannot keep tuned schedules: " << status.message();

@@ -6,13 +6,11 @@
 #include <vector>
 
 #include "absl/time/time.h"
-#include "base/eviction.h"
-#include "compiler/tuning_records.h"
+#include "base/home/data_folder.h"
+#include "server/job_trimmer.h"
 
 namespace tenon {
 
-class BlobStore;
-class JobStore;
 class Scheduler;
 
 // What a server does of its own accord, until this is destroyed: it enforces timeouts, and keeps
@@ -22,19 +20,22 @@ class Housekeeping {
   struct Options {
     StoreLimit store_limit;
     absl::Duration keep_jobs;
-    TuningFile tuning;
+    bool keeps_jobs_in_memory;
+    DataFolder data;
   };
 
   Housekeeping(const Options& options, Scheduler& scheduler, JobStore& store, BlobStore& blobs);
 
  private:
   void Sweep();
+  void KeepDatabase();
   void FetchSchedules();
 
   const Options options_;
   Scheduler& scheduler_;
   JobStore& store_;
   BlobStore& blobs_;
+  JobTrimmer trimmer_;
   int64_t known_schedules_ = 0;
   std::vector<std::jthread> threads_;  // Last, so that they end first.
 };

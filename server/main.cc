@@ -1,5 +1,7 @@
 // tenon-server: compiles models, and gives them to runners.
 
+#include <sys/stat.h>
+
 #include <csignal>
 #include <iostream>
 #include <string>
@@ -23,6 +25,7 @@ absl::Status BeDaemon(ServerOptions options) {
     TENON_ASSIGN_OR_RETURN(options.data_folder, DefaultHome());
   }
   options.ptxas = PathOfPtxas();
+  umask(S_IRWXG | S_IRWXO);  // What it stores is its clients'.
   BlockStopSignals();
   return Serve(options, [&](const std::string& address) {
     std::cout << "listening on " << address << '\n' << std::flush;
@@ -51,9 +54,13 @@ void AddAccessFlags(CLI::App& app, ServerOptions& options) {
   app.add_option("--https", options.https, "Where to serve what --http does, with TLS")
       ->type_name("HOST:PORT")
       ->needs(certificate);
-  app.add_flag("--insecure", options.insecure,
-               "Allow an address other than loopback without tokens and TLS. Whoever reaches it "
-               "can run code on the runners");
+  app.add_flag(
+      "--insecure", options.insecure,
+      "Allow an address other than loopback without tokens and TLS. With no tokens, whoever "
+      "reaches it can run code on the runners");
+  app.add_flag_callback(
+      "--no-isolation", [&options] { options.worker.is_isolated = false; },
+      "Let compile workers reach all that this server can");
 }
 
 void AddStorageFlags(CLI::App& app, ServerOptions& options) {
@@ -89,9 +96,9 @@ void AddLimitFlags(CLI::App& app, ServerOptions& options) {
   AddSize(app, "--max-module-size", options.scheduler.max_module_bytes,
           "The largest model file, not counting external weights");
   AddSize(app, "--max-blob-size", options.blobs.max_blob_bytes, "The largest upload");
-  AddSize(app, "--worker-memory", options.worker_memory,
+  AddSize(app, "--worker-memory", options.worker.memory_limit,
           "The most memory for one compile; 0 for no limit");
-  AddDuration(app, "--compile-timeout", options.compile_timeout,
+  AddDuration(app, "--compile-timeout", options.worker.time_limit,
               "The longest that a compile may take");
   AddDuration(app, "--lease", options.scheduler.lease,
               "How long a silent runner or server keeps its jobs");
@@ -109,13 +116,17 @@ int Main(int argc, char** argv) {
   AddStorageFlags(app, options);
   AddLimitFlags(app, options);
   CLI::App* const worker = app.add_subcommand(kWorkerCommand)->group("");
-  worker->add_option("data", options.data_folder)->required();
+  WorkerSettings settings;
+  worker->add_flag_callback("--no-isolation", [&settings] { settings.is_isolated = false; });
+  worker->add_flag("--shares-blobs", settings.shares_blobs);
+  worker->add_option("folder", settings.folder)->required();
+  worker->add_option("scratch", settings.scratch)->required();
   if (const std::optional<int> status = ParseFlags(app, argc, argv)) return *status;
 
   absl::InitializeLog();
   absl::SetStderrThreshold(options.temporary_queue ? absl::LogSeverityAtLeast::kWarning
                                                    : absl::LogSeverityAtLeast::kInfo);
-  return Conclude(worker->parsed() ? ServeCompiles(options.data_folder) : BeDaemon(options));
+  return Conclude(worker->parsed() ? ServeCompiles(settings) : BeDaemon(options));
 }
 
 }  // namespace

@@ -1,5 +1,6 @@
 #include "server/server.h"
 
+#include <algorithm>
 #include <atomic>
 #include <chrono>
 #include <cstdint>
@@ -10,10 +11,13 @@
 
 #include "absl/log/log.h"
 #include "absl/strings/numbers.h"
-#include "base/home/home.h"
+#include "absl/strings/strip.h"
+#include "base/confinement/confinement.h"
+#include "base/home/data_folder.h"
 #include "base/rpc/channel.h"
 #include "base/status.h"
 #include "base/version.h"
+#include "compiler/tuning_records.h"
 #include "grpcpp/ext/proto_server_reflection_plugin.h"
 #include "grpcpp/health_check_service_interface.h"
 #include "grpcpp/impl/service_type.h"
@@ -22,6 +26,7 @@
 #include "grpcpp/server_builder.h"
 #include "server/compile/shared_compiles.h"
 #include "server/compile/worker_pool.h"
+#include "server/group_migration.h"
 #include "server/housekeeping.h"
 #include "server/http/http_server.h"
 #include "server/services/gate.h"
@@ -88,19 +93,32 @@ absl::StatusOr<std::unique_ptr<HttpServer>> StartHttp(const Address& address,
 absl::StatusOr<Database> OpenDatabase(const ServerOptions& options) {
   if (!options.database.empty()) return OpenPostgres(options.database);
   return options.temporary_queue ? OpenTemporaryDatabase()
-                                 : OpenSqlite(options.data_folder + "/jobs.db");
+                                 : OpenSqlite(options.data_folder + kJobDatabase);
 }
 
-absl::StatusOr<std::unique_ptr<BlobStore>> OpenBlobs(const ServerOptions& options) {
-  TENON_ASSIGN_OR_RETURN(BlobFolder folder, BlobFolder::Open(options.data_folder + kBlobsFolder));
+absl::StatusOr<std::unique_ptr<Gate>> OpenGate(const ServerOptions& options,
+                                               const Address& address) {
+  const std::string host(absl::StripSuffix(absl::StripPrefix(address.host, "["), "]"));
+  TENON_ASSIGN_OR_RETURN(auto gate,
+                         Gate::Open(options.tokens, options.insecure, {host, address.port}));
+  if (gate->has_several_groups() && options.worker.is_isolated &&
+      std::ranges::count(AvailableIsolation(), "files") == 0) {
+    return absl::FailedPreconditionError(
+        "the farm has several groups, and without Landlock the server cannot keep one's compiles "
+        "from another's files; enable Landlock (Linux 5.13), or give the server --no-isolation");
+  }
+  return gate;
+}
+
+absl::StatusOr<std::unique_ptr<BlobStore>> OpenBlobs(const ServerOptions& options,
+                                                     const DataFolder& data) {
   std::unique_ptr<Bucket> bucket;
   if (!options.bucket.empty()) {
     TENON_ASSIGN_OR_RETURN(bucket, Bucket::Open(options.bucket));
   }
   BlobStore::Options settings = options.blobs;
-  settings.caches = {options.data_folder + kArtifactsFolder, options.data_folder + kKernelsFolder};
-  settings.syncs = !options.temporary_queue;
-  return std::make_unique<BlobStore>(std::move(folder), std::move(bucket), std::move(settings));
+  settings.is_durable = !options.temporary_queue;
+  return BlobStore::Open(data, std::move(bucket), settings);
 }
 
 absl::StatusOr<std::unique_ptr<grpc::Server>> Listen(
@@ -131,48 +149,46 @@ absl::Status Serve(const ServerOptions& options,
                                                   ? Address()
                                                   : ParseAddress("--https", options.https));
   TENON_ASSIGN_OR_RETURN(const std::optional<TlsIdentity> identity, IdentityOf(options));
-  TENON_ASSIGN_OR_RETURN(const std::unique_ptr<Gate> gate, Gate::Open(options.tokens));
-  TENON_ASSIGN_OR_RETURN(const std::unique_ptr<BlobStore> blobs, OpenBlobs(options));
-  TENON_ASSIGN_OR_RETURN(
-      ArtifactCache cache,
-      ArtifactCache::Open(options.data_folder + kArtifactsFolder, blobs->folder()));
+  TENON_ASSIGN_OR_RETURN(const std::unique_ptr<Gate> gate, OpenGate(options, address));
+  TENON_ASSIGN_OR_RETURN(const DataFolder data, DataFolder::Open(options.data_folder));
+  // First, since a server that may not have the database may not set the folder's limit either.
   TENON_ASSIGN_OR_RETURN(Database database, OpenDatabase(options));
+  TENON_ASSIGN_OR_RETURN(const std::unique_ptr<BlobStore> blobs, OpenBlobs(options, data));
 
   JobStore store(std::move(database));
+  TENON_RETURN_IF_ERROR(
+      Annotate(PutOldJobsInGroups(store, *blobs), "cannot put old jobs in groups"));
   Journal journal(store);
-  const TuningFile tuning = TuningFile::In(options.data_folder);
   Scheduler::Options scheduling = options.scheduler;
-  scheduling.tuning_revision = [&tuning] { return tuning.Revision(); };
+  scheduling.tuning_revision = [&data](const std::string& group) {
+    return TuningFile::In(data.PathOf(group), data.path()).Revision();
+  };
   Scheduler scheduler(
-      scheduling, journal, *blobs, std::move(cache),
-      ShareCompiles(
-          StartWorkerPool({.worker_arguments = {kWorkerCommand, "--", options.data_folder},
-                           .workers = options.workers,
-                           .time_limit = options.compile_timeout,
-                           .memory_limit = options.worker_memory}),
-          *blobs));
+      scheduling, journal, *blobs, ArtifactCache(data.path() + kArtifactsFolder),
+      ShareCompiles(StartWorkerPool(options.workers, options.worker, data), *blobs));
   if (!store.is_shared()) TENON_RETURN_IF_ERROR(scheduler.Recover());
-  const Housekeeping housekeeping({options.blobs.limit, options.keep_jobs, tuning}, scheduler,
-                                  store, *blobs);
+  const Housekeeping housekeeping(
+      {options.blobs.limit, options.keep_jobs, options.temporary_queue, data}, scheduler, store,
+      *blobs);
   Upkeep upkeep({options.scheduler.lease}, scheduler, journal);
 
   v1::ServerDescription description;
   description.set_version(kVersion);
   description.set_ptxas(options.ptxas);
   const std::unique_ptr<grpc::Service> services[] = {
-      MakeBlobService(*gate, *blobs),
-      MakeJobService(*gate, scheduler, journal, tuning, description),
+      MakeBlobService(*gate, *blobs), MakeJobService(*gate, scheduler, journal, data, description),
       MakeRunnerService(*gate, scheduler)};
   std::atomic<bool> is_stopping = false;
   const auto health = [&] {
     return is_stopping ? absl::UnavailableError("the server is stopping") : upkeep.health();
   };
-  const HttpSources sources{*gate, options.insecure, scheduler, store, *blobs, health};
+  const HttpSources sources{*gate, scheduler, store, *blobs, health};
   TENON_ASSIGN_OR_RETURN(const auto plain, StartHttp(http, nullptr, sources));
   TENON_ASSIGN_OR_RETURN(const auto encrypted,
                          StartHttp(https, identity ? &*identity : nullptr, sources));
   TENON_ASSIGN_OR_RETURN(const std::unique_ptr<grpc::Server> server,
                          Listen(options, CredentialsOf(identity), services, address.port));
+  gate->SetPort(address.port);
 
   const bool drains = while_serving(absl::StrCat(address.host, ":", address.port));
   is_stopping = true;

@@ -8,13 +8,10 @@
 #include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "absl/time/time.h"
+#include "server/compile/worker_process.h"
 #include "server/scheduler/scheduler.h"
 
 namespace tenon {
-
-// The hidden subcommand with which the server starts its own program as a compile worker. Its
-// argument is the data folder.
-inline constexpr char kWorkerCommand[] = "compile-worker";
 
 // The command line's settings, with their defaults.
 struct ServerOptions {
@@ -26,10 +23,10 @@ struct ServerOptions {
   std::string tokens;
   std::string tls_certificate;
   std::string tls_key;
-  // Allows an address that other machines can reach without all of those.
+  // Allows an address that other machines can reach without all of those. With no tokens, it admits
+  // everyone.
   bool insecure = false;
 
-  // Holds jobs.db and the folders blobs, artifacts and kernels.
   std::string data_folder;
   // Keeps jobs in memory, so that any number of servers may share the folders.
   bool temporary_queue = false;
@@ -40,9 +37,8 @@ struct ServerOptions {
   Scheduler::Options scheduler;
   BlobStore::Options blobs;
   int workers = 2;
+  WorkerOptions worker;
   std::string ptxas;  // The one that they will find.
-  absl::Duration compile_timeout = absl::Minutes(30);
-  int64_t worker_memory = int64_t{16} << 30;
   absl::Duration keep_jobs = absl::InfiniteDuration();
   absl::Duration drain_timeout = absl::Seconds(20);
 };

@@ -7,9 +7,14 @@ namespace tenon {
 
 bool CanFilterSystemCalls();
 
+struct FilterOptions {
+  bool starts_programs = false;
+  bool filters_signals = false;  // For a kernel whose Landlock does not.
+};
+
 // Makes those calls fail that reach the network, other processes or the kernel's own state, and
 // those that change a file in ways that Landlock does not see.
-absl::Status FilterSystemCalls(bool starts_programs);
+absl::Status FilterSystemCalls(const FilterOptions& options);
 
 }  // namespace tenon
 

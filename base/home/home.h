@@ -11,11 +11,6 @@ namespace tenon {
 // folder. The folder may not exist yet.
 absl::StatusOr<std::string> DefaultHome();
 
-// What follows the path of a daemon's data folder.
-inline constexpr char kBlobsFolder[] = "/blobs";
-inline constexpr char kKernelsFolder[] = "/kernels";
-inline constexpr char kArtifactsFolder[] = "/artifacts";
-
 }  // namespace tenon
 
 #endif  // TENON_BASE_HOME_HOME_H_

@@ -25,7 +25,17 @@ Descriptor LockDevice(const std::string& data_folder, std::string_view device, b
   const std::string stem = absl::StrCat(data_folder, "/", device);
   // Whoever waits holds the turnstile, so that nobody passes.
   const Descriptor turnstile = Lock(stem + ".turnstile", LOCK_EX, pause);
+  if (turnstile.number() < 0) return {};
   return Lock(stem + ".lock", alone ? LOCK_EX : LOCK_SH, pause);
+}
+
+bool IsDeviceWanted(const std::string& data_folder, std::string_view device) {
+  bool is_wanted = false;
+  Lock(absl::StrCat(data_folder, "/", device, ".turnstile"), LOCK_SH, [&] {
+    is_wanted = true;
+    return false;
+  });
+  return is_wanted;
 }
 
 }  // namespace tenon

@@ -18,6 +18,9 @@ namespace tenon {
 Descriptor LockDevice(const std::string& data_folder, std::string_view device, bool alone,
                       absl::FunctionRef<bool()> pause);
 
+// For one that shares the lock: whether a benchmark is waiting for it.
+bool IsDeviceWanted(const std::string& data_folder, std::string_view device);
+
 }  // namespace tenon
 
 #endif  // TENON_BASE_PROCESS_DEVICE_LOCK_H_

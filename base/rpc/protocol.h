@@ -9,7 +9,7 @@
 namespace tenon {
 
 // Hello.protocol_version and Welcome.protocol_version.
-inline constexpr uint32_t kRunnerProtocolVersion = 1;
+inline constexpr uint32_t kRunnerProtocolVersion = 2;
 
 // The size of the chunks in which blobs travel.
 inline constexpr size_t kBlobChunkBytes = size_t{1} << 20;

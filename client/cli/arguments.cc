@@ -334,10 +334,14 @@ void AddTokenCommands(CLI::App& app, Arguments& arguments) {
       sub.add_option("NAME", arguments.token_name, "Whose it is")->type_name("")->required();
     return sub;
   };
-  add(Command::kCreateToken, "create", "Make a token, and print its secret")
-      .add_option("--role", arguments.role, "What it is for")
-      ->type_name("client|runner")
+  CLI::App& create = add(Command::kCreateToken, "create", "Make a token, and print its secret");
+  create.add_option("--role", arguments.role, "What it is for; an admin sees every group's jobs")
+      ->type_name("client|runner|admin")
       ->required();
+  create
+      .add_option("--group", arguments.group,
+                  "Whose jobs, blobs and caches a client shares (default: its name)")
+      ->type_name("G");
   add(Command::kListTokens, "list", "List the tokens");
   add(Command::kRevokeToken, "revoke", "End a token, in running servers too");
 }

@@ -69,6 +69,7 @@ struct Arguments {
   // For `token`.
   std::string tokens_file;
   std::string token_name;
+  std::optional<std::string> group;
   std::string role;
 };
 

@@ -4,13 +4,13 @@ cc_library(
     name = "daemon",
     srcs = [
         "daemon.cc",
-        "scratch.cc",
+        "executor_process.cc",
         "session.cc",
         "task_runner.cc",
     ],
     hdrs = [
         "daemon.h",
-        "scratch.h",
+        "executor_process.h",
         "session.h",
         "task_runner.h",
     ],
@@ -18,8 +18,9 @@ cc_library(
         "//base:pause",
         "//base:storekeeping",
         "//base:tensor_proto",
+        "//base/confinement",
         "//base/formats:manifest",
-        "//base/home",
+        "//base/home:data_folder",
         "//base/process",
         "//base/process:device_lock",
         "//base/process:host_survey",
@@ -29,6 +30,5 @@ cc_library(
         "//proto:runner_service_grpc",
         "//runner/devices:discovery",
         "//runner/devices/cpu",
-        "//runner/isolation",
     ],
 )

@@ -7,7 +7,8 @@
 #include "absl/algorithm/container.h"
 #include "absl/log/log.h"
 #include "absl/strings/str_join.h"
-#include "base/home/home.h"
+#include "base/confinement/confinement.h"
+#include "base/home/data_folder.h"
 #include "base/pause.h"
 #include "base/process/host_survey.h"
 #include "base/rpc/channel.h"
@@ -15,7 +16,6 @@
 #include "runner/devices/cpu/cpu_description.h"
 #include "runner/devices/discovery.h"
 #include "runner/devices/gpu.h"
-#include "runner/isolation/isolation.h"
 #include "tenon/v1/runner_service.pb.h"
 
 namespace tenon::runner {
@@ -45,6 +45,7 @@ absl::StatusOr<v1::Hello> MakeHello(const DaemonOptions& options) {
   hello.set_protocol_version(kRunnerProtocolVersion);
   hello.set_name(options.name);
   hello.mutable_labels()->insert(options.labels.begin(), options.labels.end());
+  hello.set_waives_isolation(!options.executor.is_isolated);
   if (options.executor.is_isolated) {
     for (const std::string& kind : AvailableIsolation()) hello.add_isolation(kind);
   }
@@ -92,20 +93,19 @@ absl::Status RunDaemon(const DaemonOptions& options, const Ending& ending) {
             << (hello.isolation().empty() ? "nothing" : absl::StrJoin(hello.isolation(), ", "));
   TENON_ASSIGN_OR_RETURN(const std::shared_ptr<grpc::Channel> channel,
                          Dial(options.server, options.credentials));
-  TENON_ASSIGN_OR_RETURN(const BlobFolder folder,
-                         BlobFolder::Open(options.data_folder + kBlobsFolder));
+  TENON_ASSIGN_OR_RETURN(const DataFolder data, DataFolder::Open(options.data_folder));
+  TENON_ASSIGN_OR_RETURN(const BlobFolder folder, data.BlobsOf(""));
   SoundBlobs blobs(folder);
-  const std::jthread sweeper([&](const std::stop_token& stop) {
-    while (Pause(absl::ToChronoMilliseconds(options.store_limit.interval()), stop))
-      Evict({folder.path()}, options.store_limit);
-  });
+  const RunnerStore store{data, options.store_limit, blobs};
+  const std::jthread sweeper = Repeat(absl::ToChronoMilliseconds(store.limit.interval()),
+                                      [&] { data.Evict(data.Yield(store.limit)); });
   TaskRunners runners;
   for (const v1::Device& device : hello.devices()) {
-    TaskRunner& runner = runners
-                             .try_emplace(device.name(), options.executor, options.data_folder,
-                                          blobs, BlobClient(channel), device.name())
-                             .first->second;
-    if (device.kind() == "cpu") TENON_RETURN_IF_ERROR(runner.StartExecutor());
+    TaskRunner& runner =
+        runners
+            .try_emplace(device.name(), options.executor, store, BlobClient(channel), device.name())
+            .first->second;
+    if (device.kind() == "cpu") TENON_RETURN_IF_ERROR(runner.WarmUp());
   }
 
   std::chrono::milliseconds delay = kFirstRetry;

@@ -22,7 +22,7 @@ struct DaemonOptions {
   std::vector<std::string> devices;
   bool adds_emulator = false;
   std::map<std::string, std::string> labels;
-  // Blobs are kept in its subfolder "blobs", as a server's are, so the two may share one.
+  // Blobs are kept there as a server's are, so the two may share one.
   std::string data_folder;
   StoreLimit store_limit;
   ExecutorOptions executor;

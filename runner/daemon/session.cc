@@ -95,7 +95,10 @@ class Session {
   void Start(v1::Assignment assignment) {
     const auto runner = runners_.find(assignment.device());
     if (runner == runners_.end()) {
-      Report(assignment, absl::NotFoundError("the runner has no device " + assignment.device()));
+      v1::TaskOutcome outcome;
+      *outcome.mutable_error() =
+          ToProto(absl::NotFoundError("the runner has no device " + assignment.device()));
+      Report(assignment, std::move(outcome));
       return;
     }
     {
@@ -118,10 +121,10 @@ class Session {
   }
 
   void Perform(const v1::Assignment& assignment, TaskRunner& runner, const std::stop_token& stop) {
-    const auto on_progress = [&](const v1::Progress& progress) {
+    const auto on_progress = [&](const v1::TaskProgress& progress) {
       v1::RunnerMessage message;
+      *message.mutable_progress() = progress;
       message.mutable_progress()->set_lease(assignment.lease());
-      *message.mutable_progress()->mutable_progress() = progress;
       Send(message);
     };
     Report(assignment, runner.Run(assignment.task(), stop, on_progress));
@@ -130,17 +133,13 @@ class Session {
     LeaveIfDrained();
   }
 
-  void Report(const v1::Assignment& assignment, absl::StatusOr<v1::Execution> execution) {
+  void Report(const v1::Assignment& assignment, v1::TaskOutcome outcome) {
     LOG(INFO) << "job " << assignment.job() << ": "
-              << (execution.ok() ? "done" : execution.status().message());
-    v1::RunnerMessage message;
-    v1::TaskOutcome& outcome = *message.mutable_outcome();
+              << (outcome.has_execution() ? "done"
+                                          : outcome.error().message() + outcome.deferral());
     outcome.set_lease(assignment.lease());
-    if (execution.ok()) {
-      *outcome.mutable_execution() = *std::move(execution);
-    } else {
-      *outcome.mutable_error() = ToProto(execution.status());
-    }
+    v1::RunnerMessage message;
+    *message.mutable_outcome() = std::move(outcome);
     Send(message);
   }
 

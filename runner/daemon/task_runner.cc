@@ -2,11 +2,11 @@
 
 #include <unistd.h>
 
-#include <csignal>
 #include <utility>
 #include <vector>
 
 #include "absl/time/clock.h"
+#include "base/blob_links.h"
 #include "base/formats/manifest.h"
 #include "base/pause.h"
 #include "base/process/device_lock.h"
@@ -21,6 +21,8 @@ namespace {
 
 constexpr absl::Duration kProgressInterval = absl::Milliseconds(200);
 constexpr std::chrono::milliseconds kLockInterval(2);
+// How long a benchmark holds its device while other work runs. Compiles give way sooner.
+constexpr absl::Duration kBenchmarkPatience = absl::Milliseconds(750);
 
 // The server takes messages of up to 4 MiB, and ends the session of a runner that sends more.
 constexpr size_t kMaxResultBytes = (4 << 20) - 1024;
@@ -41,52 +43,66 @@ void AppendBlobs(const google::protobuf::RepeatedPtrField<v1::NamedTensor>& tens
 
 }  // namespace
 
-TaskRunner::TaskRunner(ExecutorOptions options, std::string data_folder, SoundBlobs& blobs,
-                       BlobClient server, std::string device)
+TaskRunner::TaskRunner(ExecutorOptions options, RunnerStore store, BlobClient server,
+                       std::string device)
     : options_(std::move(options)),
-      data_folder_(std::move(data_folder)),
-      blobs_(blobs),
+      store_(std::move(store)),
       server_(std::move(server)),
-      device_(std::move(device)) {}
+      device_(std::move(device)),
+      // The emulator, and perhaps OpenCL, compute on the processor.
+      hardware_(device_.starts_with("cuda:") ? device_ : "cpu") {}
 
-absl::Status TaskRunner::StartExecutor() {
-  // The models that it keeps may have been loaded from a blob that has gone bad.
-  const int64_t discards = blobs_.discarded_count();
-  if (std::exchange(discards_seen_, discards) == discards && executor_ != nullptr &&
-      executor_->running())
-    return absl::OkStatus();
-  executor_.reset();
-  TENON_ASSIGN_OR_RETURN(scratch_, Scratch::Create(data_folder_ + "/executors"));
-  std::vector<std::string> arguments = {kExecutorCommand};
-  if (!options_.is_isolated) arguments.emplace_back("--no-isolation");
-  for (const std::string& path : options_.readable) arguments.push_back("--allow-read=" + path);
-  arguments.insert(arguments.end(), {"--", blobs_.folder().path(), scratch_->path(), device_});
-  TENON_ASSIGN_OR_RETURN(executor_, ChildProcess::Start({.name = "the executor",
-                                                         .program = kThisProgram,
-                                                         .arguments = std::move(arguments),
-                                                         .memory_limit = options_.memory_limit}));
-  return absl::OkStatus();
+v1::TaskOutcome TaskRunner::Run(const v1::Task& task, const std::stop_token& stop,
+                                ProgressListener on_progress) {
+  is_at_fault_ = false;
+  absl::StatusOr<v1::TaskOutcome> outcome = Attempt(task, stop, on_progress);
+  if (absl::IsDataLoss(outcome.status()) || absl::IsNotFound(outcome.status())) {
+    // A blob has gone bad here, or has gone since it was fetched.
+    store_.blobs.Forget();
+    outcome = Attempt(task, stop, on_progress);
+  }
+  if (outcome.ok()) return *std::move(outcome);
+  // The disk may be smaller than the store's limit.
+  if (is_at_fault_) store_.data.Evict(store_.data.Yield({.bytes = 0, .grace = store_.limit.grace}));
+  v1::TaskOutcome failure;
+  *failure.mutable_error() = ToProto(outcome.status());
+  failure.set_blames_runner(is_at_fault_);
+  return failure;
 }
 
-absl::StatusOr<v1::Execution> TaskRunner::Run(const v1::Task& task, const std::stop_token& stop,
-                                              ProgressListener on_progress) {
+absl::StatusOr<v1::TaskOutcome> TaskRunner::Attempt(const v1::Task& task,
+                                                    const std::stop_token& stop,
+                                                    ProgressListener on_progress) {
   TENON_RETURN_IF_ERROR(
       Annotate(AsFarmFault(Fetch(task, stop, on_progress)), "cannot fetch the job's blobs"));
-  TENON_RETURN_IF_ERROR(StartExecutor());
-  absl::StatusOr<v1::Execution> execution = Execute(task, stop, on_progress);
+  TENON_RETURN_IF_ERROR(OwnFault(PrepareExecutor(task.group())));
+  v1::TaskOutcome outcome;
+  std::optional<Descriptor> lock = AwaitDevice(task, stop, on_progress);
+  if (stop.stop_requested()) return Stopped();
+  if (!lock) {
+    outcome.set_deferral("other work is using its " + hardware_);
+    return outcome;
+  }
+  absl::StatusOr<v1::TaskOutcome> answer = executor_->Execute(task, stop, on_progress);
+  lock.reset();
   if (stop.stop_requested()) {
     executor_.reset();  // It may have answered just before it was killed.
     return Stopped();
   }
-  // A fault on a GPU spoils its context for as long as the process lasts.
-  if (absl::IsInternal(execution.status())) executor_.reset();
-  if (!execution.ok()) return execution;
-  if (const size_t size = execution->ByteSizeLong(); size > kMaxResultBytes) {
+  TENON_RETURN_IF_ERROR(answer.status());
+  if (!answer->has_execution()) {
+    const absl::Status error = FromProto(answer->error());
+    // A fault on a GPU spoils its context for as long as the process lasts.
+    if (absl::IsInternal(error)) executor_.reset();
+    return absl::IsUnavailable(error) ? OwnFault(error) : error;
+  }
+  if (const size_t size = answer->ByteSizeLong(); size > kMaxResultBytes) {
     return Unsupported("the job's report has ", size, " bytes; the limit is ", kMaxResultBytes);
   }
-  TENON_RETURN_IF_ERROR(
-      Annotate(AsFarmFault(UploadOutputs(*execution)), "cannot upload the job's outputs"));
-  return execution;
+  TENON_RETURN_IF_ERROR(Annotate(AsFarmFault(UploadOutputs(answer->execution(), task.group())),
+                                 "cannot upload the job's outputs"));
+  outcome.mutable_execution()->Swap(answer->mutable_execution());
+  return outcome;
 }
 
 absl::Status TaskRunner::Fetch(const v1::Task& task, const std::stop_token& stop,
@@ -96,96 +112,108 @@ absl::Status TaskRunner::Fetch(const v1::Task& task, const std::stop_token& stop
   if (task.has_against()) artifacts.push_back(FromProto(task.against()));
   if (task.has_plain()) artifacts.push_back(FromProto(task.plain()));
 
-  std::vector<BlobId> missing;
+  std::vector<BlobId> needed = artifacts;
   for (const BlobId& artifact : artifacts) {
     TENON_RETURN_IF_ERROR(Pull(artifact));
-    TENON_ASSIGN_OR_RETURN(const MappedFile file, blobs_.folder().Read(artifact));
+    TENON_ASSIGN_OR_RETURN(const MappedFile file, store_.blobs.folder().Read(artifact));
     TENON_ASSIGN_OR_RETURN(const v1::Manifest manifest, ParseManifest(file.bytes()));
-    for (BlobId& blob : BlobsOf(manifest)) missing.push_back(std::move(blob));
+    for (BlobId& blob : BlobsOf(manifest)) needed.push_back(std::move(blob));
   }
-  AppendBlobs(task.inputs(), missing);
-  AppendBlobs(task.check().expected(), missing);
-  std::erase_if(missing, [this](const BlobId& blob) { return blobs_.Holds(blob); });
+  AppendBlobs(task.inputs(), needed);
+  AppendBlobs(task.check().expected(), needed);
+  std::vector<BlobId> missing = needed;
+  std::erase_if(missing, [this](const BlobId& blob) { return store_.blobs.Holds(blob); });
 
-  v1::Progress progress;
+  v1::TaskProgress report;
+  v1::Progress& progress = *report.mutable_progress();
   progress.set_stage("fetch");
   progress.set_total(missing.size());
   absl::Time last_report = absl::InfinitePast();
   for (const BlobId& blob : missing) {
     if (stop.stop_requested()) return Stopped();
     if (absl::Now() - last_report >= kProgressInterval) {
-      on_progress(progress);
+      on_progress(report);
       last_report = absl::Now();
     }
     TENON_RETURN_IF_ERROR(Pull(blob));
     progress.set_done(progress.done() + 1);
   }
+
+  if (task.group().empty()) return absl::OkStatus();
+  const absl::StatusOr<BlobFolder> own = store_.data.BlobsOf(task.group());
+  TENON_RETURN_IF_ERROR(OwnFault(own.status()));
+  for (const BlobId& blob : needed)
+    TENON_RETURN_IF_ERROR(OwnFault(Link(store_.blobs.folder(), *own, blob)));
   return absl::OkStatus();
 }
 
 absl::Status TaskRunner::Pull(const BlobId& blob) {
-  if (blobs_.Holds(blob)) return absl::OkStatus();
-  TENON_RETURN_IF_ERROR(server_.Pull({&blob, 1}, blobs_.folder()));
-  blobs_.Trust(blob);
+  if (store_.blobs.Holds(blob)) return absl::OkStatus();
+  const BlobFolder& folder = store_.blobs.folder();
+  TENON_RETURN_IF_ERROR(OwnFault(MakePrivateFolder(folder.path())));
+  const absl::StatusOr<std::unique_ptr<PendingFile>> file = PendingFile::Create(folder.path());
+  TENON_RETURN_IF_ERROR(OwnFault(file.status()));
+  TENON_RETURN_IF_ERROR(server_.Download(
+      blob, [&](std::string_view chunk) { return OwnFault((*file)->Append(chunk)); }));
+  TENON_RETURN_IF_ERROR(OwnFault((*file)->Commit(folder.PathOf(blob.digest))));
+  store_.blobs.Trust(blob);
   return absl::OkStatus();
 }
 
-Descriptor TaskRunner::AwaitDevice(const v1::Task& task, const std::stop_token& stop,
-                                   ProgressListener on_progress) {
-  // The emulator, and perhaps OpenCL, compute on the processor.
-  const std::string hardware = device_.starts_with("cuda:") ? device_ : "cpu";
-  v1::Progress progress;
-  return LockDevice(data_folder_, hardware, /*alone=*/task.kind() == v1::JOB_KIND_BENCH, [&] {
-    if (progress.stage().empty()) {
-      progress.set_stage("waiting for other work on " + hardware);
-      on_progress(progress);
-    }
-    return Pause(kLockInterval, stop);
-  });
+absl::Status TaskRunner::PrepareExecutor(const std::string& group) {
+  if (executor_ != nullptr && executor_->CanServe(group)) return absl::OkStatus();
+  executor_.reset();
+  TENON_ASSIGN_OR_RETURN(executor_, ExecutorProcess::Start(options_, store_.data, device_, group));
+  return absl::OkStatus();
 }
 
-absl::StatusOr<v1::Execution> TaskRunner::Execute(const v1::Task& task, const std::stop_token& stop,
+std::optional<Descriptor> TaskRunner::AwaitDevice(const v1::Task& task, const std::stop_token& stop,
                                                   ProgressListener on_progress) {
-  const Descriptor lock = AwaitDevice(task, stop, on_progress);
-  const std::stop_callback killer(stop, [this] { executor_->Signal(SIGKILL); });
-  const absl::Time deadline = absl::Now() + options_.time_limit;
-  TENON_RETURN_IF_ERROR(ExplainDeath(executor_->Send(task, deadline)));
-  while (true) {
-    v1::RunnerMessage message;
-    TENON_RETURN_IF_ERROR(ExplainDeath(executor_->Receive(message, deadline)));
-    if (message.has_progress()) {
-      on_progress(message.progress().progress());
-    } else if (message.outcome().has_execution()) {
-      return std::move(*message.mutable_outcome()->mutable_execution());
-    } else {
-      return FromProto(message.outcome().error());
+  const bool is_benchmark = task.kind() == v1::JOB_KIND_BENCH;
+  const absl::Time end = is_benchmark ? absl::Now() + kBenchmarkPatience : absl::InfiniteFuture();
+  v1::TaskProgress report;
+  bool gave_up = false;
+  Descriptor lock = LockDevice(store_.data.path(), hardware_, /*alone=*/is_benchmark, [&] {
+    if (report.waiting().empty()) {
+      report.set_waiting(absl::StrCat(is_benchmark ? "other work" : "a benchmark",
+                                      " is using the runner's ", hardware_));
+      on_progress(report);
     }
+    gave_up = absl::Now() > end;
+    return !gave_up && Pause(kLockInterval, stop);
+  });
+  if (gave_up) return std::nullopt;
+  if (!report.waiting().empty()) {
+    report.clear_waiting();
+    report.mutable_progress()->set_stage("start");
+    on_progress(report);
   }
+  return lock;
 }
 
-absl::Status TaskRunner::ExplainDeath(const absl::Status& status) {
-  if (absl::IsDeadlineExceeded(status)) {
-    return absl::DeadlineExceededError(absl::StrCat("the executor passed its limit of ",
-                                                    absl::FormatDuration(options_.time_limit),
-                                                    " (--executor-timeout)"));
-  }
-  if (absl::IsResourceExhausted(status))
-    return absl::ResourceExhaustedError(absl::StrCat(status.message(), " (--executor-memory)"));
-  const int signal = absl::IsAborted(status) ? executor_->Wait().value_or(ProcessExit()).signal : 0;
-  return signal == SIGKILL || signal == SIGTERM ? absl::UnavailableError(status.message()) : status;
-}
-
-absl::Status TaskRunner::UploadOutputs(const v1::Execution& execution) {
+absl::Status TaskRunner::UploadOutputs(const v1::Execution& execution, const std::string& group) {
   std::vector<BlobId> outputs;
   AppendBlobs(execution.outputs(), outputs);
   AppendBlobs(execution.inputs(), outputs);
   if (outputs.empty()) return absl::OkStatus();
-  TENON_ASSIGN_OR_RETURN(const BlobFolder outbox, BlobFolder::Open(scratch_->path()));
+  TENON_ASSIGN_OR_RETURN(const BlobFolder outbox, BlobFolder::Open(executor_->outbox()));
+  // The group gets these blobs, and a job's code could name one that only another group has.
+  SoundBlobs made(outbox);
+  for (const BlobId& output : outputs) {
+    if (!group.empty() && !made.Holds(output))
+      return absl::AbortedError("the executor names an output that it did not write");
+  }
   absl::Status status = server_.Push(outputs, outbox);
   for (const BlobId& output : outputs) {
     if (outbox.Contains(output)) unlink(outbox.PathOf(output.digest).c_str());
   }
   return status;
+}
+
+absl::Status TaskRunner::OwnFault(const absl::Status& status) {
+  if (status.ok()) return status;
+  is_at_fault_ = true;
+  return absl::UnavailableError(status.message());
 }
 
 }  // namespace tenon::runner

@@ -2,73 +2,65 @@
 #define TENON_RUNNER_DAEMON_TASK_RUNNER_H_
 
 #include <memory>
+#include <optional>
 #include <stop_token>
 #include <string>
-#include <vector>
 
-#include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
-#include "base/process/child_process.h"
+#include "base/home/data_folder.h"
 #include "base/rpc/blob_client.h"
 #include "base/sound_blobs.h"
-#include "runner/daemon/scratch.h"
+#include "runner/daemon/executor_process.h"
 
 namespace tenon::v1 {
 class Execution;
-class Progress;
-class Task;
 }  // namespace tenon::v1
 
 namespace tenon::runner {
 
-// The hidden subcommand that turns this program into an executor. Its arguments are the blob
-// folder, the executor's own folder and the device.
-inline constexpr char kExecutorCommand[] = "executor";
-
-struct ExecutorOptions {
-  absl::Duration time_limit = absl::Hours(1);  // For one task.
-  int64_t memory_limit = 0;                    // 0 for none.
-  bool is_isolated = true;
-  std::vector<std::string> readable;  // See Allowance.
+// What the devices of one runner share.
+struct RunnerStore {
+  DataFolder data;
+  StoreLimit limit;
+  SoundBlobs& blobs;  // Those of every group.
 };
 
 // Does the tasks of one device, one at a time: fetches the blobs that a task lacks, has an executor
-// process do it, and uploads its outputs. The process serves task after task. One that dies, or is
-// killed to stop a task, is replaced for the next.
+// do it, and uploads its outputs. An executor that dies, is killed to stop a task, or is another
+// group's, is replaced for the next.
 class TaskRunner {
  public:
-  using ProgressListener = absl::FunctionRef<void(const v1::Progress&)>;
+  TaskRunner(ExecutorOptions options, RunnerStore store, BlobClient server, std::string device);
 
-  TaskRunner(ExecutorOptions options, std::string data_folder, SoundBlobs& blobs, BlobClient server,
-             std::string device);
+  // Starts an executor for a server with no tokens, so that the first task need not wait for one.
+  absl::Status WarmUp() { return PrepareExecutor(""); }
 
-  // Makes sure that an executor is running, so that the next task need not wait for one.
-  absl::Status StartExecutor();
-
-  // kCancelled if `stop` is requested; kAborted, with the signal, if the executor crashes;
-  // kUnavailable if something else kills it.
-  absl::StatusOr<v1::Execution> Run(const v1::Task& task, const std::stop_token& stop,
-                                    ProgressListener on_progress);
+  // The outcome has no lease. Its error is kCancelled if `stop` is requested.
+  v1::TaskOutcome Run(const v1::Task& task, const std::stop_token& stop,
+                      ProgressListener on_progress);
 
  private:
+  absl::StatusOr<v1::TaskOutcome> Attempt(const v1::Task& task, const std::stop_token& stop,
+                                          ProgressListener on_progress);
   absl::Status Fetch(const v1::Task& task, const std::stop_token& stop,
                      ProgressListener on_progress);
   absl::Status Pull(const BlobId& blob);
-  Descriptor AwaitDevice(const v1::Task& task, const std::stop_token& stop,
-                         ProgressListener on_progress);
-  absl::StatusOr<v1::Execution> Execute(const v1::Task& task, const std::stop_token& stop,
+  absl::Status PrepareExecutor(const std::string& group);
+  // Nothing if a benchmark's patience ends first.
+  std::optional<Descriptor> AwaitDevice(const v1::Task& task, const std::stop_token& stop,
                                         ProgressListener on_progress);
-  absl::Status ExplainDeath(const absl::Status& status);
-  absl::Status UploadOutputs(const v1::Execution& execution);
+  absl::Status UploadOutputs(const v1::Execution& execution, const std::string& group);
+
+  // Marks an error as this machine's, so that the job moves to another.
+  absl::Status OwnFault(const absl::Status& status);
 
   const ExecutorOptions options_;
-  const std::string data_folder_;
-  SoundBlobs& blobs_;
+  const RunnerStore store_;
   const BlobClient server_;
   const std::string device_;
-  int64_t discards_seen_ = 0;
-  std::unique_ptr<Scratch> scratch_;  // The executor's, for its large outputs.
-  std::unique_ptr<ChildProcess> executor_;
+  const std::string hardware_;  // What it computes on.
+  bool is_at_fault_ = false;    // For the current task.
+  std::unique_ptr<ExecutorProcess> executor_;
 };
 
 }  // namespace tenon::runner

@@ -1,4 +1,4 @@
-// What keeps a job's code, which is a client's, from the rest of the runner's machine.
+// What an executor may reach. A job's code is a client's.
 
 #ifndef TENON_RUNNER_ISOLATION_ISOLATION_H_
 #define TENON_RUNNER_ISOLATION_ISOLATION_H_
@@ -10,17 +10,15 @@
 
 namespace tenon::runner {
 
-// What an executor may reach, besides the system's libraries and the driver of its device.
+// Besides the system's libraries and the driver of its device.
 struct Allowance {
   std::string device;
   std::vector<std::string> readable;
-  std::string scratch;  // A folder of its own.
+  std::string scratch;   // A folder of its own.
+  std::string group_id;  // Of the group that it serves. Empty on a farm with no tokens.
 };
 
-// What this kernel lets Isolate take away. See Hello.isolation.
-std::vector<std::string> AvailableIsolation();
-
-// Confines this process for good, with Landlock and seccomp. It must have one thread.
+// Confines this process for good. It must have one thread.
 absl::Status Isolate(const Allowance& allowance);
 
 }  // namespace tenon::runner

@@ -10,69 +10,84 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "absl/status/statusor.h"
-#include "base/eviction.h"
 #include "base/file.h"
+#include "base/home/data_folder.h"
 #include "base/sound_blobs.h"
+#include "server/blobs/blob_set.h"
 #include "server/blobs/bucket.h"
-
-namespace google::protobuf {
-class Message;
-}  // namespace google::protobuf
 
 namespace tenon {
 
-// Some blobs, and some artifacts, each of which stands for its manifest and all that that names.
-struct BlobSet {
-  // Adds every BlobRef within the message.
-  void Add(const google::protobuf::Message& message);
-
-  std::vector<BlobId> blobs;
-  std::vector<BlobId> artifacts;
-};
+// As a group: the one that has every blob. It is that of a server with no tokens, and of runners.
+inline constexpr char kAllBlobs[] = "";
 
 // A server's blobs. With a bucket, that has every blob which a stored job names, and the folder is
 // a cache of it. Thread-safe.
+//
+// Bytes are stored once. A group has a blob if its own folder holds those bytes, as a hard link or
+// as a file that its compile worker wrote; or if the bucket has an empty object DIGEST.GROUP_ID.
 class BlobStore {
  public:
   struct Options {
-    std::vector<std::string> caches;  // Further folders that count toward the limit.
     StoreLimit limit;
     int64_t max_blob_bytes = int64_t{32} << 30;
-    bool syncs = true;
+    // Whether its jobs outlast it. It then syncs, and the data folder's limit is its own.
+    bool is_durable = true;
   };
+  using Source = absl::FunctionRef<absl::Status(ByteSink)>;
 
   // `bucket` may be null.
-  BlobStore(BlobFolder folder, std::unique_ptr<Bucket> bucket, Options options);
+  static absl::StatusOr<std::unique_ptr<BlobStore>> Open(DataFolder data,
+                                                         std::unique_ptr<Bucket> bucket,
+                                                         Options options);
 
-  const BlobFolder& folder() const { return local_.folder(); }
+  // It holds the group's blobs that have been gathered, and no others.
+  absl::StatusOr<BlobFolder> FolderOf(const std::string& group) const;
   // As far as it knows.
   int64_t bytes() const { return bytes_; }
 
-  // Whether every server can get the blob. One that only the folder had is put in the bucket.
-  absl::StatusOr<bool> Has(const BlobId& id);
+  // Whether the group has the blob, and every server can get it. One that only the folder had is
+  // put in the bucket.
+  absl::StatusOr<bool> Has(const BlobId& id, const std::string& group);
 
-  // Keeps the bytes that `source` gives to its argument, unless they differ from `id` or pass a
-  // limit.
-  absl::Status Receive(const BlobId& id, absl::FunctionRef<absl::Status(ByteSink)> source);
-  absl::Status Send(const BlobId& id, ByteSink sink);
+  // Gives the group the bytes that `source` gives to its argument, unless they differ from `id` or
+  // pass a limit.
+  absl::Status Receive(const BlobId& id, const std::string& group, Source source);
+  // kNotFound unless the group has it.
+  absl::Status Send(const BlobId& id, const std::string& group, ByteSink sink);
 
-  // Brings sound copies into both the folder and the bucket, of all that either has.
-  absl::Status Gather(const BlobSet& set);
+  // Brings sound copies into both the group's folder and the bucket, of all that the group has.
+  // It then gives kFailedPrecondition if the group lacks any. Only that answer can be trusted: a
+  // group's worker can put any file in its folder.
+  absl::Status Gather(const BlobSet& set, const std::string& group);
+  // Gives a group those of the blobs that the server has.
+  absl::Status Grant(const BlobSet& set, const std::string& group);
+
+  // Call it when a reader has found a blob to be corrupt: each is hashed again at its next use.
+  void Recheck() { local_.Forget(); }
 
   // Evicts what is over the limit, other than `needed`. Call it at the limit's interval.
   void Sweep(const BlobSet& needed);
 
  private:
-  std::vector<BlobId> PartsOf(const BlobId& artifact) const;
-  absl::StatusOr<bool> Fetch(const BlobId& id);
-  absl::Status Store(const BlobId& id, absl::FunctionRef<absl::Status(ByteSink)> source);
-  absl::Status MakeRoom(int64_t bytes);
-  absl::StatusOr<bool> IsInBucket(const BlobId& id);
+  BlobStore(DataFolder data, BlobFolder folder, std::unique_ptr<Bucket> bucket, Options options);
 
+  const BlobFolder& pool() const { return local_.folder(); }
+  StoreLimit Limit() const;
+
+  absl::StatusOr<bool> Owns(const BlobId& id, const std::string& group, const BlobFolder& own);
+  absl::Status Give(const BlobId& id, const std::string& group, const BlobFolder& own);
+  absl::StatusOr<bool> GatherOne(const BlobId& id, const std::string& group, const BlobFolder& own);
+  absl::StatusOr<bool> Publish(const BlobId& id);
+  absl::StatusOr<bool> Fetch(const BlobId& id);
+  absl::Status Store(const BlobId& id, Source source);
+  absl::Status MakeRoom(int64_t bytes);
+  absl::StatusOr<bool> IsInBucket(const std::string& name, int64_t size);
+
+  const DataFolder data_;
   SoundBlobs local_;
   const std::unique_ptr<Bucket> bucket_;
   const Options options_;
-  std::vector<std::string> folders_;
 
   std::mutex evicting_;
   std::atomic<int64_t> bytes_ = 0;

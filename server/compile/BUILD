@@ -20,12 +20,21 @@ cc_library(
 
 cc_library(
     name = "worker_pool",
-    srcs = ["worker_pool.cc"],
-    hdrs = ["worker_pool.h"],
+    srcs = [
+        "worker_pool.cc",
+        "worker_process.cc",
+    ],
+    hdrs = [
+        "worker_pool.h",
+        "worker_process.h",
+    ],
     deps = [
         ":compile_queue",
-        "//base/process",
+        "//base/confinement",
+        "//base/home:data_folder",
+        "//base/process:device_lock",
         "//base/rpc:error_proto",
+        "//compiler:tuning_records",
     ],
 )
 
@@ -35,9 +44,9 @@ cc_library(
     hdrs = ["worker.h"],
     deps = [
         "//base:cores",
-        "//base/home",
+        "//base/confinement",
+        "//base/home:data_folder",
         "//base/process",
-        "//base/process:device_lock",
         "//base/rpc:error_proto",
         "//compiler:compile",
     ],

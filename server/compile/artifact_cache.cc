@@ -24,34 +24,33 @@ bool Parse(std::string_view entry, v1::CompileResult& result) {
 
 }  // namespace
 
-absl::StatusOr<ArtifactCache> ArtifactCache::Open(std::string folder, BlobFolder blobs) {
-  TENON_RETURN_IF_ERROR(MakeFolders(folder));
-  return ArtifactCache(std::move(folder), std::move(blobs));
-}
-
-std::optional<v1::CompileResult> ArtifactCache::Find(const v1::CompileSpec& spec) const {
+std::optional<v1::CompileResult> ArtifactCache::Find(const v1::CompileSpec& spec,
+                                                     const std::string& group,
+                                                     const BlobFolder& blobs) const {
   if (spec.no_cache()) return std::nullopt;
   const absl::Time start = absl::Now();
-  const absl::StatusOr<MappedFile> entry = MappedFile::Open(PathOf(spec));
+  const absl::StatusOr<MappedFile> entry = MappedFile::Open(PathOf(spec, group));
   v1::CompileResult result;
   const bool usable = entry.ok() && Parse(entry->bytes(), result) &&
-                      ReadArtifact(result.artifact(), blobs_).ok() &&
-                      (!result.has_emitted() || blobs_.Contains(FromProto(result.emitted())));
+                      ReadArtifact(result.artifact(), blobs).ok() &&
+                      (!result.has_emitted() || blobs.Contains(FromProto(result.emitted())));
   if (!usable) return std::nullopt;
   result.set_kernels_compiled(0);
   result.set_compile_ms(absl::ToDoubleMilliseconds(absl::Now() - start));
   return result;
 }
 
-void ArtifactCache::Keep(const v1::CompileSpec& spec, const v1::CompileResult& result) const {
+void ArtifactCache::Keep(const v1::CompileSpec& spec, const std::string& group,
+                         const v1::CompileResult& result) const {
   if (spec.no_cache()) return;
   const std::string bytes = result.SerializeAsString();
-  const absl::Status status = WriteFile(PathOf(spec), Digest(bytes) + bytes);
+  absl::Status status = MakePrivateFolder(folder_);
+  if (status.ok()) status = WriteFile(PathOf(spec, group), Digest(bytes) + bytes);
   LOG_IF(WARNING, !status.ok()) << "cannot cache an artifact: " << status.message();
 }
 
-std::string ArtifactCache::PathOf(const v1::CompileSpec& spec) const {
-  return absl::StrCat(folder_, "/", Digest(BuildId() + Fingerprint(spec)));
+std::string ArtifactCache::PathOf(const v1::CompileSpec& spec, const std::string& group) const {
+  return absl::StrCat(folder_, "/", Digest(BuildId() + Fingerprint(spec) + group));
 }
 
 }  // namespace tenon

@@ -5,7 +5,6 @@
 #include <string>
 #include <utility>
 
-#include "absl/status/statusor.h"
 #include "base/blob_folder.h"
 
 namespace tenon {
@@ -16,26 +15,24 @@ class CompileSpec;
 }  // namespace v1
 
 // Remembers the results of compiles, in a folder that any number of servers may share. An entry
-// serves only the build that wrote it. Specs must have their targets resolved; those with no_cache
-// are neither found nor kept.
+// serves only the build that wrote it, and the group that ordered it. Specs must have their targets
+// resolved; those with no_cache are neither found nor kept.
 class ArtifactCache {
  public:
-  static absl::StatusOr<ArtifactCache> Open(std::string folder, BlobFolder blobs);
+  explicit ArtifactCache(std::string folder) : folder_(std::move(folder)) {}
 
-  // The earlier result, with no kernel counted as compiled, if all its blobs are still there.
-  std::optional<v1::CompileResult> Find(const v1::CompileSpec& spec) const;
+  // The earlier result, with no kernel counted as compiled, if the group's `blobs` still has it.
+  std::optional<v1::CompileResult> Find(const v1::CompileSpec& spec, const std::string& group,
+                                        const BlobFolder& blobs) const;
 
   // A failure is only logged: the compile has its result either way.
-  void Keep(const v1::CompileSpec& spec, const v1::CompileResult& result) const;
+  void Keep(const v1::CompileSpec& spec, const std::string& group,
+            const v1::CompileResult& result) const;
 
  private:
-  ArtifactCache(std::string folder, BlobFolder blobs)
-      : folder_(std::move(folder)), blobs_(std::move(blobs)) {}
-
-  std::string PathOf(const v1::CompileSpec& spec) const;
+  std::string PathOf(const v1::CompileSpec& spec, const std::string& group) const;
 
   std::string folder_;
-  BlobFolder blobs_;
 };
 
 }  // namespace tenon

@@ -18,9 +18,12 @@ struct CompileOrder {
   v1::JobSpec work;
   int priority = 0;
   std::string submitter;
+  std::string group;  // Whose blobs and caches it may use.
 
   std::function<void()> started;
   std::function<void(const v1::Progress&)> progressed;
+  // It has stopped for this reason, until its next progress.
+  std::function<void(const std::string&)> paused;
   // The error is kAborted if the compiler died, so that another attempt may succeed.
   std::function<void(absl::StatusOr<v1::JobResult>)> finished;
 };

@@ -17,20 +17,27 @@ class SharedCompiles final : public CompileQueue {
       : blobs_(blobs), workers_(std::move(workers)) {}
 
   void Add(CompileOrder order) override {
-    const std::string key = order.work.compile().no_cache() ? order.job : Fingerprint(order.work);
+    const std::string key =
+        order.work.compile().no_cache() ? order.job : Fingerprint(order.work) + order.group;
     const std::lock_guard lock(mutex_);
     std::shared_ptr<Flight>& flight = by_work_[key];
     if (flight == nullptr) {
-      flight = std::make_shared<Flight>(key, std::to_string(++last_id_));
+      flight = std::make_shared<Flight>(key, std::to_string(++last_id_), order.group);
+      flight->sources.Add(order.work);
       workers_->Add({.job = flight->id,
                      .work = std::move(order.work),
                      .priority = order.priority,
                      .submitter = order.submitter,
+                     .group = order.group,
                      .started = [this, flight] { Listeners(*flight); },
                      .progressed =
                          [this, flight](const v1::Progress& progress) {
                            for (const CompileOrder& each : Listeners(*flight))
                              each.progressed(progress);
+                         },
+                     .paused =
+                         [this, flight](const std::string& reason) {
+                           for (const CompileOrder& each : Listeners(*flight)) each.paused(reason);
                          },
                      .finished =
                          [this, flight](absl::StatusOr<v1::JobResult> result) {
@@ -57,6 +64,8 @@ class SharedCompiles final : public CompileQueue {
   struct Flight {
     std::string key;
     std::string id;
+    std::string group;
+    BlobSet sources;
     std::vector<CompileOrder> orders;  // `started` is empty once it has been called.
   };
 
@@ -75,8 +84,16 @@ class SharedCompiles final : public CompileQueue {
   void Finish(Flight& flight, absl::StatusOr<v1::JobResult> result) {
     BlobSet made;
     if (result.ok()) made.Add(*result);
-    if (const absl::Status shared = blobs_.Gather(made); !shared.ok())
-      result = absl::IsUnavailable(shared) ? absl::AbortedError(shared.message()) : shared;
+    if (absl::IsDataLoss(result.status())) {
+      // The bucket may have a sound copy. Otherwise the next job is asked to upload one.
+      blobs_.Recheck();
+      made = flight.sources;
+      result = absl::AbortedError(result.status().message());
+    }
+    if (const absl::Status shared = blobs_.Gather(made, flight.group); !shared.ok())
+      result = absl::IsUnavailable(shared) || (result.ok() && absl::IsFailedPrecondition(shared))
+                   ? absl::AbortedError(shared.message())
+                   : shared;
 
     std::unique_lock lock(mutex_);
     const std::vector<CompileOrder> orders = std::exchange(flight.orders, {});

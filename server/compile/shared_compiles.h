@@ -8,8 +8,9 @@
 
 namespace tenon {
 
-// A queue that gives `workers` one order for all that are equal and in flight together, unless they
-// ask for no cache. The blobs of a result reach every server before anyone is told of it.
+// A queue that gives `workers` one order for all of a group's that are equal and in flight
+// together, unless they ask for no cache. The blobs of a result reach every server before anyone is
+// told of it.
 std::unique_ptr<CompileQueue> ShareCompiles(std::unique_ptr<CompileQueue> workers,
                                             BlobStore& blobs);
 

@@ -4,10 +4,9 @@
 #include <utility>
 
 #include "absl/time/clock.h"
+#include "base/confinement/confinement.h"
 #include "base/cores.h"
-#include "base/file.h"
-#include "base/home/home.h"
-#include "base/process/device_lock.h"
+#include "base/home/data_folder.h"
 #include "base/process/message_socket.h"
 #include "base/rpc/error_proto.h"
 #include "base/status.h"
@@ -60,28 +59,28 @@ v1::JobEvent DoAndReport(const v1::JobSpec& work, CompileEnvironment environment
   return event;
 }
 
-// A compile would disturb a benchmark on this machine's processor.
-Descriptor AwaitQuiet(const std::string& data_folder, MessageSocket& parent) {
-  v1::JobEvent event;
-  return LockDevice(data_folder, "cpu", /*alone=*/false, [&] {
-    if (!event.has_progress()) {
-      event.mutable_progress()->set_stage("waiting for a benchmark to end");
-      parent.Send(event).IgnoreError();
-    }
-    absl::SleepFor(absl::Milliseconds(5));
-    return true;
-  });
+// It parses clients' files, so a fault in it must not give them the server's rights.
+absl::Status Isolate(const WorkerSettings& settings) {
+  const std::string ptxas = PathOfPtxas();
+  return Confine({.files = {{settings.folder + kBlobsFolder, FileAccess::kWrite},
+                            {settings.folder + kKernelsFolder, FileAccess::kWrite}},
+                  .software = ptxas.empty() ? std::vector<std::string>() : PackageFoldersOf(ptxas),
+                  .scratch = settings.scratch,
+                  .starts_programs = !ptxas.empty(),
+                  .overrides_permissions = !settings.shares_blobs});
 }
 
 }  // namespace
 
-absl::Status ServeCompiles(const std::string& data_folder) {
-  const std::string kernel_cache = data_folder + kKernelsFolder;
-  TENON_ASSIGN_OR_RETURN(const BlobFolder blobs, BlobFolder::Open(data_folder + kBlobsFolder));
-  TENON_RETURN_IF_ERROR(MakeFolders(kernel_cache));
+absl::Status ServeCompiles(const WorkerSettings& settings) {
+  TENON_ASSIGN_OR_RETURN(const BlobFolder blobs, BlobFolder::Open(settings.folder + kBlobsFolder));
+  if (settings.is_isolated) {
+    TENON_RETURN_IF_ERROR(
+        Annotate(Isolate(settings), "cannot isolate the compile worker (see --no-isolation)"));
+  }
   const CompileEnvironment environment{.blobs = blobs,
-                                       .kernel_cache = kernel_cache,
-                                       .tuning = TuningFile::In(data_folder),
+                                       .kernel_cache = settings.folder + kKernelsFolder,
+                                       .tuning = TuningFile::In(settings.scratch),
                                        .threads = UsableCores()};
 
   MessageSocket parent = MessageSocket::ToParent();
@@ -89,7 +88,6 @@ absl::Status ServeCompiles(const std::string& data_folder) {
     v1::JobSpec work;
     const absl::Status received = parent.Receive(work);
     if (!received.ok()) return absl::IsUnavailable(received) ? absl::OkStatus() : received;
-    const Descriptor lock = AwaitQuiet(data_folder, parent);
     TENON_RETURN_IF_ERROR(parent.Send(DoAndReport(work, environment, parent)));
   }
 }

@@ -2,48 +2,21 @@
 
 #include <algorithm>
 #include <condition_variable>
-#include <csignal>
 #include <map>
 #include <mutex>
 #include <thread>
 #include <utility>
 
 #include "absl/container/flat_hash_map.h"
-#include "absl/time/clock.h"
-#include "base/process/child_process.h"
-#include "base/rpc/error_proto.h"
-#include "base/status.h"
 
 namespace tenon {
 namespace {
 
-absl::StatusOr<v1::JobResult> CompileOn(ChildProcess& worker, const CompileOrder& order,
-                                        absl::Duration time_limit) {
-  const absl::Time deadline = absl::Now() + time_limit;
-  std::string stage = "start";
-  absl::Status status = worker.Send(order.work, deadline);
-  for (v1::JobEvent event; status.ok();) {
-    status = worker.Receive(event, deadline);
-    if (!status.ok()) break;
-    if (event.has_result()) return event.result();
-    if (event.has_error()) return FromProto(event.error());
-    stage = event.progress().stage();
-    order.progressed(event.progress());
-  }
-  if (absl::IsResourceExhausted(status)) {
-    return absl::ResourceExhaustedError(
-        absl::StrCat(status.message(), " (--worker-memory) in the stage \"", stage, "\""));
-  }
-  if (!absl::IsDeadlineExceeded(status)) return status;
-  return absl::DeadlineExceededError(
-      absl::StrCat("the compile passed the server's limit of ", absl::FormatDuration(time_limit),
-                   " (--compile-timeout) in the stage \"", stage, "\""));
-}
-
 class WorkerPool final : public CompileQueue {
  public:
-  explicit WorkerPool(WorkerPoolOptions options) : options_(std::move(options)) {
-    for (int i = 0; i < options_.workers; ++i) {
+  WorkerPool(int workers, const WorkerOptions& options, DataFolder data)
+      : workers_(workers), options_(options), data_(std::move(data)) {
+    for (int i = 0; i < workers; ++i) {
       threads_.emplace_back([this] {
         while (ServeOneOrder()) {
         }
@@ -54,7 +27,7 @@ class WorkerPool final : public CompileQueue {
   ~WorkerPool() override {
     const std::lock_guard lock(mutex_);
     stopping_ = true;
-    for (const auto& [job, worker] : busy_) worker->Signal(SIGKILL);
+    for (const auto& [job, worker] : busy_) worker->Kill();
     changed_.notify_all();
   }
 
@@ -70,7 +43,7 @@ class WorkerPool final : public CompileQueue {
   void Cancel(const std::string& job) override {
     const std::lock_guard lock(mutex_);
     std::erase_if(orders_, [&](const auto& entry) { return entry.second.job == job; });
-    if (const auto busy = busy_.extract(job)) busy.mapped()->Signal(SIGKILL);
+    if (const auto busy = busy_.extract(job)) busy.mapped()->Kill();
   }
 
  private:
@@ -86,7 +59,7 @@ class WorkerPool final : public CompileQueue {
     const CompileOrder& order = first.mapped();
     turn_ = first.key().second;
     if (orders_.empty()) last_turns_.clear();
-    absl::StatusOr<std::unique_ptr<ChildProcess>> worker = TakeWorker();
+    absl::StatusOr<std::unique_ptr<WorkerProcess>> worker = TakeWorker(order.group);
     if (!worker.ok()) {
       lock.unlock();
       order.finished(worker.status());
@@ -96,7 +69,7 @@ class WorkerPool final : public CompileQueue {
     lock.unlock();
 
     order.started();
-    absl::StatusOr<v1::JobResult> result = CompileOn(**worker, order, options_.time_limit);
+    absl::StatusOr<v1::JobResult> result = (*worker)->Compile(order);
 
     lock.lock();
     // The worker of a cancelled order may have answered just before it was killed.
@@ -107,19 +80,21 @@ class WorkerPool final : public CompileQueue {
     return true;
   }
 
-  absl::StatusOr<std::unique_ptr<ChildProcess>> TakeWorker() {
-    while (!idle_.empty()) {
-      std::unique_ptr<ChildProcess> worker = std::move(idle_.back());
-      idle_.pop_back();
-      if (worker->running()) return worker;
+  absl::StatusOr<std::unique_ptr<WorkerProcess>> TakeWorker(const std::string& group) {
+    for (auto idle = idle_.rbegin(); idle != idle_.rend(); ++idle) {
+      if (!(*idle)->CanServe(group)) continue;
+      std::unique_ptr<WorkerProcess> worker = std::move(*idle);
+      std::erase(idle_, nullptr);
+      return worker;
     }
-    return ChildProcess::Start({.name = "the compile worker",
-                                .program = kThisProgram,
-                                .arguments = options_.worker_arguments,
-                                .memory_limit = options_.memory_limit});
+    if (!idle_.empty() && std::ssize(idle_) + std::ssize(busy_) >= workers_)
+      idle_.erase(idle_.begin());
+    return WorkerProcess::Start(options_, data_, group);
   }
 
-  const WorkerPoolOptions options_;
+  const int workers_;
+  const WorkerOptions options_;
+  const DataFolder data_;
 
   std::mutex mutex_;
   std::condition_variable changed_;
@@ -127,16 +102,17 @@ class WorkerPool final : public CompileQueue {
   std::multimap<Rank, CompileOrder> orders_;
   uint64_t turn_ = 0;
   absl::flat_hash_map<std::string, uint64_t> last_turns_;  // By submitter.
-  std::vector<std::unique_ptr<ChildProcess>> idle_;
-  absl::flat_hash_map<std::string, ChildProcess*> busy_;  // By job.
+  std::vector<std::unique_ptr<WorkerProcess>> idle_;       // The last to be used is last.
+  absl::flat_hash_map<std::string, WorkerProcess*> busy_;  // By job.
 
   std::vector<std::jthread> threads_;  // Last, so that they end first.
 };
 
 }  // namespace
 
-std::unique_ptr<CompileQueue> StartWorkerPool(WorkerPoolOptions options) {
-  return std::make_unique<WorkerPool>(std::move(options));
+std::unique_ptr<CompileQueue> StartWorkerPool(int workers, const WorkerOptions& options,
+                                              DataFolder data) {
+  return std::make_unique<WorkerPool>(workers, options, std::move(data));
 }
 
 }  // namespace tenon

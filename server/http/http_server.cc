@@ -42,34 +42,37 @@ void Refuse(const absl::Status& status, Response& response) {
 }
 
 void AddStatusPage(httplib::Server& server, const HttpSources& sources, bool is_encrypted) {
-  using Page = std::function<absl::StatusOr<std::string>(const Request&)>;
+  using Page = std::function<absl::StatusOr<std::string>(const Request&, const JobView&)>;
   const auto add = [&](const char* path, const char* type, const Page& page) {
     server.Get(path, [=](const Request& request, Response& response) {
-      const absl::Status pass =
-          AdmitVisit({request.remote_addr, is_encrypted, request.get_header_value("Host"),
-                      request.get_header_value("Authorization")},
-                     sources.gate, sources.insecure);
-      absl::StatusOr<std::string> content = pass.ok() ? page(request) : pass;
+      const absl::StatusOr<Caller> caller = AdmitVisit({{request.remote_addr, request.remote_port},
+                                                        {request.local_addr, request.local_port},
+                                                        is_encrypted,
+                                                        request.get_header_value("Host"),
+                                                        request.get_header_value("Authorization")},
+                                                       sources.gate);
+      absl::StatusOr<std::string> content =
+          caller.ok() ? page(request, {sources.store, caller->view()}) : caller.status();
       content.ok() ? response.set_content(*std::move(content), type)
                    : Refuse(content.status(), response);
     });
   };
-  JobStore& store = sources.store;
   BlobStore& blobs = sources.blobs;
   Scheduler& scheduler = sources.scheduler;
-  add("/", kHtml,
-      [&](const Request&) { return status_page::FarmPage(store, scheduler.ListRunners()); });
-  add("/jobs", kHtml, [&](const Request& request) {
+  add("/", kHtml, [&](const Request&, const JobView& store) {
+    return status_page::FarmPage(store, store.Redact(scheduler.ListRunners()));
+  });
+  add("/jobs", kHtml, [&](const Request& request, const JobView& store) {
     return status_page::JobsPage(store, request.get_param_value("q"),
                                  request.get_param_value("before"));
   });
-  add("/job", kHtml, [&](const Request& request) {
+  add("/job", kHtml, [&](const Request& request, const JobView& store) {
     return status_page::JobPage(store, blobs, request.get_param_value("id"));
   });
-  add("/model", kHtml, [&](const Request& request) {
+  add("/model", kHtml, [&](const Request& request, const JobView& store) {
     return status_page::ModelPage(store, request.get_param_value("name"));
   });
-  add("/placement.svg", "image/svg+xml", [&](const Request& request) {
+  add("/placement.svg", "image/svg+xml", [&](const Request& request, const JobView& store) {
     return status_page::PlacementOf(store, blobs, request.get_param_value("id"));
   });
   server.Get("/style.css", [](const Request&, Response& response) {

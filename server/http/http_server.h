@@ -22,7 +22,6 @@ class Scheduler;
 // What the pages are made from. All of it must outlast the HttpServer.
 struct HttpSources {
   Gate& gate;
-  bool insecure;  // See AdmitVisit.
   Scheduler& scheduler;
   JobStore& store;
   BlobStore& blobs;

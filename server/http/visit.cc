@@ -29,10 +29,12 @@ std::string SecretIn(std::string_view authorization) {
 
 }  // namespace
 
-absl::Status AdmitVisit(const Visit& visit, Gate& gate, bool insecure) {
-  const bool is_local = IsLocalPeer(visit.peer);
-  if (gate.admits_everyone()) {
-    if (insecure || (is_local && IsLocalName(visit.host))) return absl::OkStatus();
+absl::StatusOr<Caller> AdmitVisit(const Visit& visit, Gate& gate) {
+  const bool insecure = gate.is_insecure();
+  const bool is_local = IsLocalPeer(visit.client.address);
+  if (!gate.has_tokens()) {
+    if (insecure || (is_local && IsLocalName(visit.host)))
+      return gate.AdmitOwner(visit.client, visit.server);
     return absl::PermissionDeniedError(
         "the server has no tokens, so it shows its status only at localhost; use ssh -L, or give "
         "it --tokens and --https");
@@ -44,9 +46,10 @@ absl::Status AdmitVisit(const Visit& visit, Gate& gate, bool insecure) {
   const std::string secret = SecretIn(visit.authorization);
   if (secret.empty())
     return absl::UnauthenticatedError("give a client's token as the password, with any user name");
-  const absl::Status status = gate.Admit(secret, {kClientRole}).status();
+  absl::StatusOr<Caller> caller = gate.Admit(secret, {kClientRole});
   // The browser should ask again, since a token of another role would do.
-  return absl::IsPermissionDenied(status) ? absl::UnauthenticatedError(status.message()) : status;
+  if (!absl::IsPermissionDenied(caller.status())) return caller;
+  return absl::UnauthenticatedError(caller.status().message());
 }
 
 }  // namespace tenon

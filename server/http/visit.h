@@ -5,23 +5,25 @@
 
 #include <string>
 
-#include "absl/status/status.h"
+#include "absl/status/statusor.h"
 #include "server/services/gate.h"
 
 namespace tenon {
 
 // One request for it.
 struct Visit {
-  std::string peer;  // Its IP address.
+  Endpoint client;
+  Endpoint server;
   bool is_encrypted = false;
   std::string host;  // The headers of these names. Empty for none.
   std::string authorization;
 };
 
-// As for gRPC, another machine needs a token and TLS, unless the server is `insecure`. The token is
-// a client's, as a bearer token or as the password of HTTP's basic scheme. kUnauthenticated asks
-// for one; kPermissionDenied says that none would do, and so none should be sent.
-absl::Status AdmitVisit(const Visit& visit, Gate& gate, bool insecure);
+// As for gRPC, another user needs a token, and another machine TLS too, unless the server is
+// insecure. The token is a client's, as a bearer token or as the password of HTTP's basic scheme.
+// kUnauthenticated asks for one; kPermissionDenied says that none would do, and so none should be
+// sent.
+absl::StatusOr<Caller> AdmitVisit(const Visit& visit, Gate& gate);
 
 }  // namespace tenon
 

@@ -210,7 +210,7 @@ absl::StatusOr<JobPlan> Admit(const v1::JobSpec& spec, const BlobFolder& blobs) 
         Annotate(CheckSource(spec.against().source(), blobs), "the second model"));
   }
 
-  JobPlan plan;
+  JobPlan plan{.blobs = std::make_shared<const BlobFolder>(blobs)};
   if (is_bench && spec.has_against()) {
     if (spec.has_against_artifact())
       return InputError("a benchmark takes one second model, and has two");

@@ -2,6 +2,7 @@
 #define TENON_SERVER_SCHEDULER_ADMISSION_H_
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -14,6 +15,8 @@ namespace tenon {
 
 // What a spec asks of the compiler and of a runner.
 struct JobPlan {
+  // The folder of the job's group.
+  std::shared_ptr<const BlobFolder> blobs;
   // The compile, with the job's inputs bound. None for a job that names an artifact.
   std::optional<v1::CompileSpec> compile;
   // Likewise, of a benchmark's second model.

@@ -61,7 +61,7 @@ void Scheduler::ResolveTarget(LiveJob& job) {
                        gpu != nullptr && job.plan.gpu_kind == "cuda" ? gpu->device : nullptr);
   if (!targets.ok()) return Fail(job, targets.status());
   *spec.mutable_targets() = *std::move(targets);
-  Stamp(spec);
+  Stamp(job, spec);
   job.plan.compile = spec;
   job.plan.bare_target = false;
   Compile(job, std::move(spec));
@@ -82,28 +82,29 @@ void Scheduler::CompileAgainst(LiveJob& job) {
   v1::CompileSpec& spec = *job.plan.against;
   if (spec.targets().targets().empty() ||
       Fingerprint(spec.targets()) == Fingerprint(job.spec.compile().targets())) {
-    const absl::StatusOr<v1::Manifest> first = ReadArtifact(job.artifact(), blobs_.folder());
+    const absl::StatusOr<v1::Manifest> first = ReadArtifact(job.artifact(), *job.plan.blobs);
     if (!first.ok()) return Fail(job, first.status());
     *spec.mutable_targets() = first->targets();
   }
-  Stamp(spec);
+  Stamp(job, spec);
   Compile(job, spec);
 }
 
 // So that the artifact cache gives nothing from before the last tuning.
-void Scheduler::Stamp(v1::CompileSpec& spec) const {
+void Scheduler::Stamp(const LiveJob& job, v1::CompileSpec& spec) const {
   if (spec.tuning().ignores_records()) return;
-  if (const std::string revision = options_.tuning_revision(); !revision.empty())
+  if (const std::string revision = options_.tuning_revision(job.record.group()); !revision.empty())
     spec.mutable_tuning()->set_revision(revision);
 }
 
 void Scheduler::Compile(LiveJob& job, v1::CompileSpec spec) {
-  if (const std::optional<v1::CompileResult> cached = cache_.Find(spec)) {
+  if (const std::optional<v1::CompileResult> cached =
+          cache_.Find(spec, job.record.group(), *job.plan.blobs)) {
     return OnCompiled(job, *cached);
   }
   Order(job, WorkOf(v1::JOB_KIND_COMPILE, std::move(spec)),
         [this](LiveJob& live, const v1::JobResult& result) {
-          cache_.Keep(live.NextCompile(), result.compile());
+          cache_.Keep(live.NextCompile(), live.record.group(), result.compile());
           OnCompiled(live, result.compile());
         });
 }
@@ -115,7 +116,7 @@ void Scheduler::OnCompiled(LiveJob& job, const v1::CompileResult& result) {
   }
 
   absl::StatusOr<v1::DeviceRequirement> requirement =
-      RequirementOfArtifact(result.artifact(), job.spec, blobs_.folder());
+      RequirementOfArtifact(result.artifact(), job.spec, *job.plan.blobs);
   if (requirement.ok() && !job.needs_compile())
     requirement = BothOf(job.plan.requirement, *requirement);
   if (!requirement.ok()) return Fail(job, Annotate(requirement.status(), job.Subject()));
@@ -147,6 +148,7 @@ void Scheduler::Order(LiveJob& job, v1::JobSpec work,
       .work = std::move(work),
       .priority = job.spec.priority(),
       .submitter = job.record.submitter(),
+      .group = job.record.group(),
       .started =
           [this, with_job] {
             with_job([&](LiveJob& live) { Record(live, EventIn(v1::JOB_STATE_COMPILING)); });
@@ -158,6 +160,10 @@ void Scheduler::Order(LiveJob& job, v1::JobSpec work,
                 progress.set_stage(absl::StrCat(live.Subject(), ": ", progress.stage()));
               Report(live, progress);
             });
+          },
+      .paused =
+          [this, with_job](const std::string& reason) {
+            with_job([&](LiveJob& live) { ReportPause(live, reason); });
           },
       .finished =
           [this, with_job, done = std::move(done)](const absl::StatusOr<v1::JobResult>& result) {

@@ -164,17 +164,27 @@ Runner* Fleet::Find(const RunnerLink& link) {
   return runner == by_link_.end() ? nullptr : &*runner->second;
 }
 
-Slot* Fleet::Match(const v1::RunnerSelector& selector, const v1::DeviceRequirement& requirement) {
+Slot* Fleet::Match(const v1::RunnerSelector& selector, const v1::DeviceRequirement& requirement,
+                   bool benchmark) {
   Slot* busy = nullptr;
   for (Runner& runner : runners_) {
     for (Slot& slot : runner.slots) {
-      if (slot.lease && busy != nullptr) continue;
+      if (!slot.IsFreeFor(benchmark) && busy != nullptr) continue;
       if (!slot.Suits(selector, requirement)) continue;
-      if (!slot.lease) return &slot;
+      if (slot.IsFreeFor(benchmark)) return &slot;
       busy = &slot;
     }
   }
   return busy;
+}
+
+void Fleet::Pardon(const v1::RunnerSelector& selector, const v1::DeviceRequirement& requirement) {
+  const auto suits = [&](const v1::Device& device) { return !Mismatch(requirement, device); };
+  for (Runner& runner : runners_) {
+    if (runner.trouble.is_last_resort && !Mismatch(selector, runner.hello) &&
+        std::ranges::any_of(runner.hello.devices(), suits))
+      runner.trouble.until = absl::InfinitePast();
+  }
 }
 
 std::string Fleet::ExplainNoMatch(const v1::RunnerSelector& selector,

@@ -35,6 +35,14 @@ struct Lease {
   absl::Time expiry;
 };
 
+// Why work is kept from a runner or a device, and until when.
+struct Trouble {
+  std::string reason;  // Empty if none is.
+  absl::Time until;
+  // Whether the runner is tried again early, for a job that no other matches.
+  bool is_last_resort = false;
+};
+
 struct Runner;
 
 // A device of a runner, which takes one job at a time.
@@ -42,17 +50,13 @@ struct Slot {
   const Runner* runner;
   const v1::Device* device;
   std::optional<Lease> lease;
+  Trouble noise;  // Other work on its hardware, which keeps benchmarks from it.
 
+  bool IsFreeFor(bool benchmark) const { return !lease && (!benchmark || noise.reason.empty()); }
   bool Suits(const v1::RunnerSelector& selector, const v1::DeviceRequirement& requirement) const;
 
   // The processor that runs its jobs' host code, whether or not the runner offers that.
   v1::Device Host() const;
-};
-
-// Why a runner gets no work, and until when.
-struct Trouble {
-  std::string reason;  // Empty if it does.
-  absl::Time until;
 };
 
 struct Runner {
@@ -90,7 +94,11 @@ class Fleet {
   std::list<Runner>& runners() { return runners_; }
 
   // A slot that suits a job, and a free one if there is any. Null if none suits it.
-  Slot* Match(const v1::RunnerSelector& selector, const v1::DeviceRequirement& requirement);
+  Slot* Match(const v1::RunnerSelector& selector, const v1::DeviceRequirement& requirement,
+              bool benchmark = false);
+
+  // Ends the trouble of the runners of last resort that would suit a job, at the next check.
+  void Pardon(const v1::RunnerSelector& selector, const v1::DeviceRequirement& requirement);
 
   // Why Match gives null: what the job needs, and what each runner has instead.
   std::string ExplainNoMatch(const v1::RunnerSelector& selector,

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <set>
 #include <string>
 
 #include "absl/strings/str_cat.h"
@@ -37,22 +38,24 @@ struct LiveJob {
   Slot* slot = nullptr;    // While it holds a lease.
 
   int failed_attempts = 0;
-  std::string stage;  // The last that the compiler or the runner reported.
+  std::set<std::string> faulty_runners;  // Those that have blamed themselves for failing it.
+  std::string stage;                     // The last that the compiler or the runner reported.
   absl::Time unmatched_since = absl::InfiniteFuture();
   absl::Time due = absl::InfiniteFuture();  // When it fails, unless something happens first.
+
+  bool is_benchmark() const { return spec.kind() == v1::JOB_KIND_BENCH; }
 
   bool needs_compile() const { return plan.compile && !compiled; }
 
   bool needs_against() const {
-    return spec.kind() == v1::JOB_KIND_BENCH &&
-           (spec.has_against() || spec.has_against_artifact()) && !against;
+    return is_benchmark() && (spec.has_against() || spec.has_against_artifact()) && !against;
   }
 
   bool needs_reference() const {
     constexpr double kMostCheckedFlops = 10e9;  // See BenchSettings.skips_check.
-    const bool checks = spec.kind() == v1::JOB_KIND_CHECK ||
-                        (spec.kind() == v1::JOB_KIND_BENCH && !spec.bench().skips_check() &&
-                         compiled && compiled->flops() <= kMostCheckedFlops);
+    const bool checks =
+        spec.kind() == v1::JOB_KIND_CHECK || (is_benchmark() && !spec.bench().skips_check() &&
+                                              compiled && compiled->flops() <= kMostCheckedFlops);
     return ((checks && spec.check().expected().empty()) || doubted) && !reference;
   }
 
@@ -70,10 +73,10 @@ struct LiveJob {
   // Completes "while ...".
   std::string Activity() const {
     const std::string detail = stage.empty() ? "" : absl::StrCat(" (", stage, ")");
+    if (!record.waiting().empty()) return absl::StrCat("waiting: ", record.waiting());
     if (slot != nullptr) return absl::StrCat("running on ", record.runner(), detail);
     if (record.state() == v1::JOB_STATE_COMPILING) return absl::StrCat("compiling", detail);
-    if (record.waiting().empty()) return "waiting for a compile worker";
-    return absl::StrCat("waiting: ", record.waiting());
+    return "waiting for a compile worker";
   }
 
   const v1::BlobRef& artifact() const { return compiled ? compiled->artifact() : spec.artifact(); }
@@ -100,6 +103,7 @@ struct LiveJob {
   v1::Task ToTask() const {
     v1::Task task;
     task.set_kind(spec.kind());
+    task.set_group(record.group());
     *task.mutable_artifact() = artifact();
     if (against) *task.mutable_against() = *against;
     if (reference) *task.mutable_reference() = *reference;

@@ -19,20 +19,35 @@ constexpr int kHeartbeatsPerLease = 3;
 // After so many in a row, a runner gets no work for some leases' time.
 constexpr int kMaxFaults = 5;
 constexpr int kRestingLeases = 2;
+// How long a device takes no benchmark, after one has found other work on its hardware.
+constexpr absl::Duration kNoiseInterval = absl::Seconds(1);
+constexpr absl::Duration kLongestTickGap = absl::Milliseconds(300);
 
 bool LacksBlob(const absl::Status& status) {
   return absl::IsNotFound(status) || absl::IsDataLoss(status);
 }
 
-absl::Status CheckOutputsAreHeld(const v1::Execution& execution, BlobStore& blobs) {
-  for (const v1::NamedTensor& output : execution.outputs()) {
-    if (!output.tensor().has_blob()) continue;
-    TENON_ASSIGN_OR_RETURN(const bool is_held, blobs.Has(FromProto(output.tensor().blob())));
-    if (!is_held)
-      return absl::DataLossError(
-          absl::StrCat("the runner did not upload the output \"", output.name(), "\""));
+absl::Status GiveOutputs(const v1::Execution& execution, const std::string& group,
+                         BlobStore& blobs) {
+  BlobSet made;
+  for (const auto* tensors : {&execution.outputs(), &execution.inputs()}) {
+    for (const v1::NamedTensor& named : *tensors) {
+      if (!named.tensor().has_blob()) continue;
+      made.blobs.push_back(FromProto(named.tensor().blob()));
+      TENON_ASSIGN_OR_RETURN(const bool is_held, blobs.Has(made.blobs.back(), kAllBlobs));
+      if (!is_held)
+        return absl::DataLossError(
+            absl::StrCat("the runner did not upload the output \"", named.name(), "\""));
+    }
   }
-  return absl::OkStatus();
+  return made.blobs.empty() ? absl::OkStatus() : blobs.Grant(made, group);
+}
+
+// Whether it has just ended.
+bool EndIfDue(Trouble& trouble, absl::Time now) {
+  if (trouble.reason.empty() || now < trouble.until) return false;
+  trouble = {};
+  return true;
 }
 
 }  // namespace
@@ -80,9 +95,11 @@ void Scheduler::Receive(const RunnerLink& link, const v1::RunnerMessage& message
         slot.lease->expiry = options_.now() + options_.lease;
     }
   } else if (message.has_progress()) {
-    Slot* slot = runner->SlotOf(message.progress().lease());
+    const v1::TaskProgress& report = message.progress();
+    Slot* slot = runner->SlotOf(report.lease());
     if (LiveJob* job = slot == nullptr ? nullptr : JobOn(*slot))
-      Report(*job, message.progress().progress());
+      report.waiting().empty() ? Report(*job, report.progress())
+                               : ReportPause(*job, report.waiting());
   } else if (message.has_outcome()) {
     if (Slot* slot = runner->SlotOf(message.outcome().lease())) {
       OnOutcome(*runner, *slot, message.outcome());
@@ -97,7 +114,11 @@ void Scheduler::Receive(const RunnerLink& link, const v1::RunnerMessage& message
 
 void Scheduler::Detach(const RunnerLink& link) {
   const std::lock_guard lock(mutex_);
-  if (Runner* runner = fleet_.Find(link)) Drop(*runner, "disconnected");
+  ExcuseStall();
+  if (Runner* runner = fleet_.Find(link)) {
+    Drop(*runner, absl::Now() < excused_until_ ? "disconnected while the server was stopped"
+                                               : "disconnected");
+  }
 }
 
 // Leases.
@@ -106,8 +127,8 @@ void Scheduler::Place(LiveJob& job) {
   // While others wait for such a device, none is free.
   Slot* slot = waiting_.QueueOf(job) != nullptr
                    ? nullptr
-                   : fleet_.Match(job.spec.runner(), job.plan.requirement);
-  slot == nullptr || slot->lease ? Wait(job) : Assign(job, *slot);
+                   : fleet_.Match(job.spec.runner(), job.plan.requirement, job.is_benchmark());
+  slot == nullptr || !slot->IsFreeFor(job.is_benchmark()) ? Wait(job) : Assign(job, *slot);
 }
 
 void Scheduler::Assign(LiveJob& job, Slot& slot) {
@@ -149,22 +170,19 @@ void Scheduler::OnOutcome(Runner& runner, Slot& slot, const v1::TaskOutcome& out
   slot.lease.reset();
   if (job == nullptr) return;
 
+  if (outcome.has_deferral()) {
+    slot.noise = {absl::StrCat("a benchmark needs a quiet device, and on ", runner.hello.name(),
+                               " ", outcome.deferral()),
+                  options_.now() + kNoiseInterval};
+    Record(*job, EventIn(v1::JOB_STATE_QUEUED));
+    Advance(*job);
+    return OnFleetChanged();
+  }
   const absl::Status status = outcome.has_execution()
-                                  ? CheckOutputsAreHeld(outcome.execution(), blobs_)
+                                  ? GiveOutputs(outcome.execution(), job->record.group(), blobs_)
                                   : FromProto(outcome.error());
   runner.faults = absl::IsUnavailable(status) ? runner.faults + 1 : 0;
-  if (runner.faults >= kMaxFaults) {
-    runner.trouble = {absl::StrCat("it failed ", runner.faults,
-                                   " tasks in a row, the last with: ", status.message()),
-                      options_.now() + kRestingLeases * options_.lease};
-    OnFleetChanged();
-  }
-  if (IsInputFault(status)) return Fail(*job, status);
-  if (!status.ok()) {
-    const absl::Status fault = Annotate(status, "runner " + runner.hello.name());
-    return absl::IsUnavailable(fault) || LacksBlob(fault) ? RetryRun(*job, fault)
-                                                          : Fail(*job, fault);
-  }
+  if (!status.ok()) return OnFault(runner, *job, status, outcome.blames_runner());
   v1::Execution execution = outcome.execution();
   execution.set_runner(runner.hello.name());
   execution.set_device(slot.device->name());
@@ -173,6 +191,27 @@ void Scheduler::OnOutcome(Runner& runner, Slot& slot, const v1::TaskOutcome& out
   job->doubted = std::move(execution);
   Record(*job, EventIn(v1::JOB_STATE_QUEUED));
   Advance(*job);
+}
+
+void Scheduler::OnFault(Runner& runner, LiveJob& job, const absl::Status& error,
+                        bool blames_runner) {
+  const absl::Time rest = options_.now() + kRestingLeases * options_.lease;
+  const absl::Status fault = Annotate(error, "runner " + runner.hello.name());
+  if (blames_runner) {
+    runner.trouble = {std::string(error.message()), rest, /*is_last_resort=*/true};
+    // However many runners are at fault, the job reaches a healthy one. One that no runner has room
+    // for still ends.
+    Retry(job, fault, /*counts=*/!job.faulty_runners.insert(runner.hello.name()).second);
+    return OnFleetChanged();
+  }
+  if (runner.faults >= kMaxFaults) {
+    runner.trouble = {absl::StrCat("it failed ", runner.faults,
+                                   " tasks in a row, the last with: ", error.message()),
+                      rest};
+    OnFleetChanged();
+  }
+  if (IsInputFault(error)) return Fail(job, error);
+  absl::IsUnavailable(fault) || LacksBlob(fault) ? RetryRun(job, fault) : Fail(job, fault);
 }
 
 // A blob that was lost or corrupt is built again, if it was built here.
@@ -200,13 +239,13 @@ void Scheduler::Drop(Runner& runner, std::string_view reason) {
     LiveJob* job = JobOn(slot);
     if (job == nullptr) continue;
     LeaveDevice(*job);
-    if (runner.is_draining) --job->failed_attempts;  // It gave notice.
     orphans.push_back(job);
   }
   if (!runner.trouble.reason.empty()) troubles_[runner.hello.name()] = runner.trouble;
+  const bool counts = !runner.is_draining && absl::Now() >= excused_until_;
   runner.link->Close(cause);
   fleet_.Remove(runner);
-  for (LiveJob* job : orphans) Retry(*job, cause);
+  for (LiveJob* job : orphans) Retry(*job, cause, counts);
   OnFleetChanged();
   device_freed_.notify_all();
 }
@@ -220,9 +259,8 @@ void Scheduler::CheckRunners(absl::Time now) {
           return slot.lease && now >= slot.lease->expiry;
         }))
       silent.push_back(&runner);
-    if (runner.trouble.reason.empty() || now < runner.trouble.until) continue;
-    runner.trouble = {};
-    has_recovered = true;
+    has_recovered = EndIfDue(runner.trouble, now) || has_recovered;
+    for (Slot& slot : runner.slots) has_recovered = EndIfDue(slot.noise, now) || has_recovered;
   }
   const std::string reason =
       absl::StrCat("did not renew a lease within ", absl::FormatDuration(options_.lease));
@@ -230,6 +268,24 @@ void Scheduler::CheckRunners(absl::Time now) {
     runner->trouble = {"it " + reason, now + kRestingLeases * options_.lease};
   for (Runner* runner : silent) Drop(*runner, reason);
   if (has_recovered) OnFleetChanged();
+}
+
+// While this process was stopped or its machine asleep, it could hear no heartbeat and no Hello.
+void Scheduler::ExcuseStall() {
+  const absl::Time now = absl::Now();
+  const absl::Duration gap = now - std::exchange(last_tick_, now);
+  if (gap <= kLongestTickGap) return;
+  if (gap > options_.lease / kHeartbeatsPerLease) excused_until_ = now + options_.lease;
+  for (Runner& runner : fleet_.runners()) {
+    for (Slot& slot : runner.slots) {
+      if (slot.lease)
+        slot.lease->expiry = std::min(slot.lease->expiry + gap, options_.now() + options_.lease);
+    }
+  }
+  for (const auto& [id, job] : jobs_) {
+    if (job->unmatched_since != absl::InfiniteFuture())
+      SetUnmatchedSince(*job, std::min(job->unmatched_since + gap, options_.now()));
+  }
 }
 
 // Waiting.
@@ -241,10 +297,20 @@ void Scheduler::Wait(LiveJob& job) {
 
 void Scheduler::Explain(WaitingRoom::Queue& queue) {
   const LiveJob& any = queue.any();
-  queue.is_matched = fleet_.Match(any.spec.runner(), any.plan.requirement) != nullptr;
-  std::string reason = queue.is_matched
-                           ? "every matching runner is busy"
-                           : fleet_.ExplainNoMatch(any.spec.runner(), any.plan.requirement);
+  const v1::RunnerSelector& selector = any.spec.runner();
+  const v1::DeviceRequirement& requirement = any.plan.requirement;
+  const Slot* slot = fleet_.Match(selector, requirement, any.is_benchmark());
+  queue.is_matched = slot != nullptr;
+  std::string reason = "every matching runner is busy";
+  if (slot == nullptr) {
+    reason = fleet_.ExplainNoMatch(selector, requirement);
+    if (std::ranges::none_of(peers_, [&](const Peer& peer) {
+          return CapacityOf(peer.runners, selector, requirement).suitable > 0;
+        }))
+      fleet_.Pardon(selector, requirement);
+  } else if (any.is_benchmark() && !slot->noise.reason.empty()) {
+    reason = slot->noise.reason;
+  }
   if (std::exchange(queue.reason, reason) == reason) return;
   for (LiveJob* job : queue.jobs()) TellWhy(*job, queue);
 }

@@ -28,6 +28,12 @@ std::string KeyOf(const v1::SubmitRequest& request, const std::string& submitter
   return key.size() > kMaxKeyBytes ? Digest(key) : key;
 }
 
+// The same for a spec that is stored whole, and for one that has been shortened since.
+std::string FingerprintOf(v1::JobSpec spec) {
+  MoveOutBulk(spec, [](const BlobId&, std::string_view) {});
+  return Fingerprint(spec);
+}
+
 v1::JobEvent Cancellation() {
   v1::JobEvent event = EventIn(v1::JOB_STATE_CANCELLED);
   *event.mutable_error() = ToProto(absl::CancelledError("the job was cancelled"));
@@ -81,14 +87,16 @@ absl::Status Scheduler::Resume(LiveJob& job) {
   // A bare target keeps the meaning that the job's watchers were told.
   if (compiled != past.events.rend())
     *job.spec.mutable_compile()->mutable_targets() = compiled->compiled().targets();
-  TENON_ASSIGN_OR_RETURN(job.plan, Check(job.spec));
+  TENON_ASSIGN_OR_RETURN(job.plan, Check(job.spec, job.record.group()));
   if (compiled == past.events.rend()) return absl::OkStatus();
 
   BlobSet made;
   made.Add(*compiled);
-  TENON_RETURN_IF_ERROR(blobs_.Gather(made));
+  const absl::Status gathered = blobs_.Gather(made, job.record.group());
+  if (absl::IsFailedPrecondition(gathered)) return absl::OkStatus();  // It is compiled again.
+  TENON_RETURN_IF_ERROR(gathered);
   if (auto needs =
-          RequirementOfArtifact(compiled->compiled().artifact(), job.spec, blobs_.folder());
+          RequirementOfArtifact(compiled->compiled().artifact(), job.spec, *job.plan.blobs);
       needs.ok()) {
     job.plan.requirement = *std::move(needs);
     job.compiled = compiled->compiled();
@@ -117,6 +125,7 @@ void Scheduler::Stop(absl::Time deadline) {
 
 void Scheduler::Tick() {
   const std::lock_guard lock(mutex_);
+  ExcuseStall();
   const absl::Time now = options_.now();
   while (!due_.empty() && due_.begin()->first <= now) {
     LiveJob& job = *due_.begin()->second;
@@ -133,7 +142,7 @@ void Scheduler::Tick() {
 
 // Clients.
 
-absl::StatusOr<JobPlan> Scheduler::Check(const v1::JobSpec& spec) {
+absl::StatusOr<JobPlan> Scheduler::Check(const v1::JobSpec& spec, const std::string& group) {
   const int64_t bytes =
       std::max(ModuleBytes(spec.compile().source()), ModuleBytes(spec.against().source()));
   if (bytes > options_.max_module_bytes) {
@@ -142,8 +151,19 @@ absl::StatusOr<JobPlan> Scheduler::Check(const v1::JobSpec& spec) {
   }
   BlobSet named;
   named.Add(spec);
-  TENON_RETURN_IF_ERROR(blobs_.Gather(named));
-  return Admit(spec, blobs_.folder());
+  const auto admit = [&]() -> absl::StatusOr<JobPlan> {
+    const absl::Status gathered = blobs_.Gather(named, group);
+    if (!absl::IsFailedPrecondition(gathered)) TENON_RETURN_IF_ERROR(gathered);
+    TENON_ASSIGN_OR_RETURN(const BlobFolder folder, blobs_.FolderOf(group));
+    // Admit says better what a missing blob is for, and Gather finds one in any field.
+    TENON_ASSIGN_OR_RETURN(JobPlan plan, Admit(spec, folder));
+    TENON_RETURN_IF_ERROR(gathered);
+    return plan;
+  };
+  absl::StatusOr<JobPlan> plan = admit();
+  if (!absl::IsDataLoss(plan.status())) return plan;
+  blobs_.Recheck();
+  return admit();
 }
 
 absl::Status Scheduler::CheckRoom(int64_t spec_bytes) const {
@@ -162,15 +182,14 @@ absl::StatusOr<std::string> Scheduler::FindRepeated(const std::string& key,
   TENON_ASSIGN_OR_RETURN(const std::optional<std::string> id, journal_.store().FindByKey(key));
   if (!id) return absl::UnavailableError("the job with that idempotency key has just expired");
   TENON_ASSIGN_OR_RETURN(const v1::JobSpec earlier, journal_.store().SpecOf(*id));
-  if (Fingerprint(earlier) == Fingerprint(spec)) return *id;
+  if (FingerprintOf(earlier) == FingerprintOf(spec)) return *id;
   return InputError("the idempotency key belongs to job ", *id, ", whose spec is different");
 }
 
-void Scheduler::Submit(const v1::SubmitRequest& request, const std::string& submitter,
-                       Receipt done) {
-  const std::string key = KeyOf(request, submitter);
+void Scheduler::Submit(const v1::SubmitRequest& request, const Submitter& submitter, Receipt done) {
+  const std::string key = KeyOf(request, submitter.name);
   const auto job = std::make_shared<LiveJob>(LiveJob{.spec = request.spec()});
-  absl::StatusOr<JobPlan> plan = Check(job->spec);
+  absl::StatusOr<JobPlan> plan = Check(job->spec, submitter.group);
   const auto bytes = static_cast<int64_t>(job->spec.ByteSizeLong());
 
   if (plan.ok()) job->record.set_name(NameOf(job->spec));
@@ -188,7 +207,8 @@ void Scheduler::Submit(const v1::SubmitRequest& request, const std::string& subm
   record.set_state(v1::JOB_STATE_QUEUED);
   *record.mutable_tags() = job->spec.tags();
   record.set_submit_time_ms(absl::ToUnixMillis(absl::Now()));
-  record.set_submitter(submitter);
+  record.set_submitter(submitter.name);
+  record.set_group(submitter.group);
   ++arriving_;
   spec_bytes_ += bytes;
   journal_.Accept(record, job->spec, key,
@@ -314,8 +334,14 @@ void Scheduler::Report(LiveJob& job, const v1::Progress& progress) {
   Record(job, std::move(event));
 }
 
-void Scheduler::Retry(LiveJob& job, const absl::Status& cause) {
-  if (++job.failed_attempts >= options_.max_attempts) {
+void Scheduler::ReportPause(LiveJob& job, const std::string& reason) {
+  v1::JobEvent event;
+  event.set_waiting(reason);
+  Record(job, std::move(event));
+}
+
+void Scheduler::Retry(LiveJob& job, const absl::Status& cause, bool counts) {
+  if (counts && ++job.failed_attempts >= options_.max_attempts) {
     return Fail(job,
                 Annotate(cause, absl::StrCat("gave up after ", job.failed_attempts, " attempts")));
   }

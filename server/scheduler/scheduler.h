@@ -56,14 +56,22 @@ class Scheduler {
     int64_t max_spec_bytes = int64_t{1} << 30;
     int64_t max_module_bytes = int64_t{2} << 30;
     std::function<absl::Time()> now = absl::Now;
-    // See Tuning.revision.
-    std::function<std::string()> tuning_revision = [] { return ""; };
+    // That of a group's schedules. See Tuning.revision.
+    std::function<std::string(const std::string& group)> tuning_revision = [](const std::string&) {
+      return "";
+    };
   };
 
   struct Counts {
     int64_t accepted = 0;
     int64_t retried = 0;
     std::map<v1::JobState, int64_t> jobs;  // For a final state, since the start.
+  };
+
+  // A token. Both are empty on a server that has none.
+  struct Submitter {
+    std::string name;
+    std::string group;
   };
 
   // Gets the job's id.
@@ -77,7 +85,8 @@ class Scheduler {
   // and then from one thread.
   absl::Status Recover();
 
-  // Enforces timeouts and leases. Call it several times a second.
+  // Enforces timeouts and leases. Call it ten times a second: a much longer gap means that the
+  // server itself was stopped, and counts against no runner.
   void Tick();
 
   // Accepts and starts nothing more, and waits for the runners' tasks until the deadline. Then it
@@ -87,7 +96,7 @@ class Scheduler {
 
   // As in the Jobs service. `done` is called once, perhaps at once, and otherwise when the job is
   // on disk.
-  void Submit(const v1::SubmitRequest& request, const std::string& submitter, Receipt done);
+  void Submit(const v1::SubmitRequest& request, const Submitter& submitter, Receipt done);
   // It ignores an unknown id, and returns once the job's end is stored.
   absl::Status Cancel(const std::string& id);
   // Its own, and then those of the other servers.
@@ -108,7 +117,7 @@ class Scheduler {
   Counts Count();
 
  private:
-  absl::StatusOr<JobPlan> Check(const v1::JobSpec& spec);
+  absl::StatusOr<JobPlan> Check(const v1::JobSpec& spec, const std::string& group);
   absl::StatusOr<std::string> FindRepeated(const std::string& key, const v1::JobSpec& spec);
   absl::Status Resume(LiveJob& job);
 
@@ -123,7 +132,7 @@ class Scheduler {
   void CompileOnTrial(LiveJob& job);
   void CompileAgainst(LiveJob& job);
   void Compile(LiveJob& job, v1::CompileSpec spec);
-  void Stamp(v1::CompileSpec& spec) const;
+  void Stamp(const LiveJob& job, v1::CompileSpec& spec) const;
   void OnCompiled(LiveJob& job, const v1::CompileResult& result);
   // Calls `done` if the work succeeds and the job has not ended; otherwise retries or fails it.
   void Order(LiveJob& job, v1::JobSpec work,
@@ -134,10 +143,12 @@ class Scheduler {
   LiveJob* JobOn(const Slot& slot);
   void LeaveDevice(LiveJob& job);
   void OnOutcome(Runner& runner, Slot& slot, const v1::TaskOutcome& outcome);
+  void OnFault(Runner& runner, LiveJob& job, const absl::Status& error, bool blames_runner);
   void RetryRun(LiveJob& job, const absl::Status& cause);
   void Refill(Slot& slot);
   void Drop(Runner& runner, std::string_view reason);
   void CheckRunners(absl::Time now);
+  void ExcuseStall();
 
   // Puts the job in the waiting room, for the reason that its queue has, or else for a new one.
   void Wait(LiveJob& job);
@@ -149,7 +160,9 @@ class Scheduler {
   void Record(LiveJob& job, v1::JobEvent event);
   void Note(LiveJob& job, std::string_view text);
   void Report(LiveJob& job, const v1::Progress& progress);
-  void Retry(LiveJob& job, const absl::Status& cause);
+  void ReportPause(LiveJob& job, const std::string& reason);
+  // An attempt that `counts` brings the job nearer to max_attempts.
+  void Retry(LiveJob& job, const absl::Status& cause, bool counts = true);
   void Fail(LiveJob& job, const absl::Status& error);
   void End(LiveJob& job, v1::JobEvent last);
   void Release(LiveJob& job);
@@ -162,6 +175,9 @@ class Scheduler {
   std::mutex mutex_;
   std::condition_variable device_freed_;
   bool is_stopping_ = false;
+  absl::Time last_tick_ = absl::Now();
+  // A runner that leaves before this has given up on the server, which was stopped.
+  absl::Time excused_until_ = absl::InfinitePast();
   Fleet fleet_;
   absl::flat_hash_map<std::string, Trouble> troubles_;  // Of runners that were dropped, by name.
   std::vector<Peer> peers_;

@@ -75,14 +75,13 @@ class SchedulerTest : public testing::Test {
     store_ = std::make_unique<JobStore>(OpenSqlite(folder_.PathOf("jobs.db")).value());
     journal_ = std::make_unique<Journal>(*store_);
     std::unique_ptr<CompileQueue> compiles = std::make_unique<FakeCompileQueue>(orders_);
-    if (shares_compiles) compiles = ShareCompiles(std::move(compiles), blob_store_);
+    if (shares_compiles) compiles = ShareCompiles(std::move(compiles), *blob_store_);
     scheduler_ = std::make_unique<Scheduler>(
         Scheduler::Options{.lease = kLease,
                            .no_runner_timeout = kNoRunnerTimeout,
                            .max_jobs = kMaxJobs,
                            .now = [this] { return absl::Now() + skipped_; }},
-        *journal_, blob_store_, ArtifactCache::Open(folder_.PathOf("artifacts"), blobs_).value(),
-        std::move(compiles));
+        *journal_, *blob_store_, ArtifactCache(folder_.PathOf("artifacts")), std::move(compiles));
     CHECK_OK(scheduler_->Recover());
   }
 
@@ -94,7 +93,7 @@ class SchedulerTest : public testing::Test {
   FakeRunner& Attach(const std::string& hello = "name: 'a'", const std::string& cpu = "") {
     FakeRunner& runner = runners_.emplace_back();
     CHECK_OK(scheduler_->Attach(
-        Parse<v1::Hello>(absl::StrCat("protocol_version: 1 ", hello,
+        Parse<v1::Hello>(absl::StrCat("protocol_version: 2 ", hello,
                                       " devices { name: 'cpu' kind: 'cpu' architecture: 'x86_64' ",
                                       cpu, "}")),
         runner));
@@ -113,7 +112,7 @@ class SchedulerTest : public testing::Test {
     *request.mutable_spec() = Parse<v1::JobSpec>(spec);
     request.set_idempotency_key(key);
     absl::StatusOr<std::string> receipt;
-    scheduler_->Submit(request, submitter,
+    scheduler_->Submit(request, {submitter},
                        [&](absl::StatusOr<std::string> id) { receipt = std::move(id); });
     journal_->Flush();
     return receipt;
@@ -161,6 +160,12 @@ class SchedulerTest : public testing::Test {
     scheduler_->Receive(runner, message);
   }
 
+  void Answer(const FakeRunner& runner, const std::string& outcome) {
+    auto message = Parse<v1::RunnerMessage>(absl::StrCat("outcome { ", outcome, " }"));
+    message.mutable_outcome()->set_lease(runner.lease());
+    scheduler_->Receive(runner, message);
+  }
+
   v1::Job Get(const std::string& id) {
     journal_->Flush();
     return store_->Get(id).value();
@@ -176,7 +181,8 @@ class SchedulerTest : public testing::Test {
 
   ScratchFolder folder_;
   const BlobFolder blobs_ = BlobFolder::Open(folder_.PathOf("blobs")).value();
-  BlobStore blob_store_{blobs_, nullptr, {}};
+  const std::unique_ptr<BlobStore> blob_store_ =
+      BlobStore::Open(DataFolder::Open(folder_.path()).value(), nullptr, {}).value();
   absl::Duration skipped_;
   std::deque<CompileOrder> orders_;
   std::deque<FakeRunner> runners_;
@@ -436,6 +442,50 @@ TEST_F(SchedulerTest, RestsARunnerThatFailsTaskAfterTask) {
   EXPECT_THAT(Get(second).waiting(), HasSubstr("failed 5 tasks in a row, the last with: no disk"));
 }
 
+constexpr char kFullDisk[] = "error { code: 14 message: 'No space left' } blames_runner: true";
+
+TEST_F(SchedulerTest, MovesAJobPastAnyNumberOfRunnersThatBlameThemselves) {
+  for (const char* name : {"a", "b", "c", "d"}) Attach(absl::StrCat("name: '", name, "'"));
+  const FakeRunner& healthy = Attach("name: 'healthy'");
+  const std::string job = Run();
+  for (int i = 0; i < 4; ++i) Answer(runners_[i], kFullDisk);
+  Answer(healthy);
+  EXPECT_EQ(Get(job).result().execution().runner(), "healthy");
+  Skip(absl::Seconds(1));
+  EXPECT_EQ(scheduler_->ListRunners().runners(0).unhealthy(), "No space left");
+}
+
+TEST_F(SchedulerTest, TriesARunnerThatBlamedItselfWhenNoOtherMatches) {
+  const FakeRunner& runner = Attach();
+  const std::string too_large = Run();
+  for (int i = 0; i < 4; ++i) {
+    Answer(runner, kFullDisk);
+    Skip(absl::Seconds(1));
+  }
+  EXPECT_THAT(Get(too_large).error().message(), HasSubstr("3 attempts: runner a: No space left"));
+  const std::string small = Run();
+  Skip(absl::Seconds(1));
+  Answer(runner);
+  EXPECT_EQ(Get(small).state(), v1::JOB_STATE_DONE);
+}
+
+TEST_F(SchedulerTest, GivesOtherJobsTheDeviceOfABenchmarkThatCannotStart) {
+  const FakeRunner& runner = Attach();
+  const std::string bench =
+      Submit(absl::StrReplaceAll(RunSpec(Artifact()), {{"RUN", "BENCH"}})).value();
+  const std::string run = Run();
+  Answer(runner, "deferral: 'other work is using its cpu'");
+  EXPECT_THAT(Get(bench).waiting(), HasSubstr("on a other work is using its cpu"));
+  EXPECT_EQ(Get(run).state(), v1::JOB_STATE_RUNNING);
+  Answer(runner);
+  // It is no attempt, however often it happens.
+  for (int i = 0; i < 5; ++i) {
+    Skip(absl::Seconds(2));
+    ASSERT_EQ(Get(bench).state(), v1::JOB_STATE_RUNNING);
+    Answer(runner, "deferral: 'other work is using its cpu'");
+  }
+}
+
 TEST_F(SchedulerTest, GivesADrainingRunnerNothingNewAndCountsNoAttempt) {
   const std::string job = Run();
   for (int i = 0; i < 5; ++i) {
@@ -614,7 +664,7 @@ TEST_F(SchedulerTest, RefusesMalformedJobs) {
 TEST_F(SchedulerTest, RefusesARunnerOfAnotherProtocolVersion) {
   FakeRunner runner;
   EXPECT_THAT(scheduler_->Attach(Parse<v1::Hello>("protocol_version: 7"), runner).message(),
-              HasSubstr("version 7, and the server version 1"));
+              HasSubstr("version 7, and the server version 2"));
 }
 
 }  // namespace

@@ -12,7 +12,8 @@ std::string NeedsOf(const LiveJob& job) {
   const std::string before_compiling =
       job.needs_compile() ? absl::StrCat(job.plan.gpu_kind, job.spec.emulate() ? "?" : "!") : "";
   return absl::StrCat(job.spec.has_runner() ? Fingerprint(job.spec.runner()) : "", "/",
-                      before_compiling, "/", job.plan.requirement.SerializeAsString());
+                      before_compiling, job.is_benchmark() ? "/timed/" : "/",
+                      job.plan.requirement.SerializeAsString());
 }
 
 std::pair<int64_t, uint64_t> RankOf(const LiveJob& job) {
@@ -67,7 +68,9 @@ LiveJob* WaitingRoom::NextFor(const Slot& slot) const {
   LiveJob* next = nullptr;
   for (const auto& [needs, queue] : queues_) {
     const LiveJob& any = queue.any();
-    if (any.needs_compile() || !slot.Suits(any.spec.runner(), any.plan.requirement)) continue;
+    if (any.needs_compile() || !slot.IsFreeFor(any.is_benchmark()) ||
+        !slot.Suits(any.spec.runner(), any.plan.requirement))
+      continue;
     for (const auto& [submitter, own] : queue.by_submitter) {
       LiveJob* first = own.begin()->second;
       if (next == nullptr || claim(*first) < claim(*next)) next = first;

@@ -24,10 +24,17 @@ cc_library(
 
 cc_library(
     name = "gate",
-    srcs = ["gate.cc"],
-    hdrs = ["gate.h"],
+    srcs = [
+        "gate.cc",
+        "socket_owner.cc",
+    ],
+    hdrs = [
+        "gate.h",
+        "socket_owner.h",
+    ],
     deps = [
         "//base:tokens",
+        "//base/process",
         "@toolchain//:grpc",
     ],
 )

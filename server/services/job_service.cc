@@ -7,6 +7,7 @@
 #include <utility>
 #include <vector>
 
+#include "base/home/data_folder.h"
 #include "base/rpc/channel.h"
 #include "base/status.h"
 #include "compiler/tuning_records.h"
@@ -14,6 +15,7 @@
 #include "server/scheduler/scheduler.h"
 #include "server/services/gate.h"
 #include "server/services/services.h"
+#include "server/store/job_view.h"
 #include "server/store/journal.h"
 #include "tenon/v1/job_service.grpc.pb.h"
 
@@ -37,7 +39,7 @@ class EventStream final : public EventWriter, private Journal::Watcher {
         after_(
             static_cast<int64_t>(std::min<uint64_t>(after, std::numeric_limits<int64_t>::max()))) {}
 
-  // Call it once, with the job's id or a refusal.
+  // Call it once, with the id of a job that the caller may see, or a refusal.
   void Start(const absl::StatusOr<std::string>& job) {
     job_ = job.value_or("");
     // In this order, so that no event falls between the two.
@@ -82,7 +84,7 @@ class EventStream final : public EventWriter, private Journal::Watcher {
     // it finished.
     if (next_ == page_.events.size() && !page_.last) {
       if (!abandoned_.ok()) return End(abandoned_);
-      if (const absl::Status pass = gate_.Admit(call_, {kClientRole}).status(); !pass.ok())
+      if (const absl::Status pass = gate_.Readmit(call_, {kClientRole}); !pass.ok())
         return End(pass);
       absl::StatusOr<EventPage> page = journal_.store().Events(job_, after_, kEventsPerPage);
       if (!page.ok()) return End(page.status());
@@ -95,6 +97,7 @@ class EventStream final : public EventWriter, private Journal::Watcher {
       writing_ = true;
       StartWrite(&event);
     } else if (page_.last) {
+      if (!page_.events.empty()) journal_.store().NoteDelivery(job_);
       End(absl::OkStatus());
     }
   }
@@ -119,107 +122,124 @@ class EventStream final : public EventWriter, private Journal::Watcher {
   absl::Status abandoned_;
 };
 
+absl::StatusOr<std::string> IfVisible(const JobView& view, const std::string& id) {
+  TENON_RETURN_IF_ERROR(view.Require(id));
+  return id;
+}
+
 using JobServiceBase = v1::Jobs::WithCallbackMethod_SubmitAndWatch<
     v1::Jobs::WithCallbackMethod_Watch<v1::Jobs::Service>>;
 
 class JobService final : public JobServiceBase {
  public:
-  JobService(Gate& gate, Scheduler& scheduler, Journal& journal, const TuningFile& tuning,
+  JobService(Gate& gate, Scheduler& scheduler, Journal& journal, DataFolder data,
              v1::ServerDescription description)
       : gate_(gate),
         scheduler_(scheduler),
         journal_(journal),
-        tuning_(tuning),
+        data_(std::move(data)),
         description_(std::move(description)) {}
 
   grpc::Status Submit(grpc::ServerContext* context, const v1::SubmitRequest* request,
                       v1::Job* response) override {
-    return Answer(*context, *response, [&](const std::string& caller) -> absl::StatusOr<v1::Job> {
+    return Answer(*context, *response, [&](const Caller& caller) -> absl::StatusOr<v1::Job> {
       const auto receipt = std::make_shared<std::promise<absl::StatusOr<std::string>>>();
-      scheduler_.Submit(*request, caller, [receipt](absl::StatusOr<std::string> id) {
-        receipt->set_value(std::move(id));
-      });
+      scheduler_.Submit(
+          *request, {caller.name, caller.group},
+          [receipt](absl::StatusOr<std::string> id) { receipt->set_value(std::move(id)); });
       TENON_ASSIGN_OR_RETURN(const std::string id, receipt->get_future().get());
-      return journal_.store().Get(id);
+      return ViewOf(caller).Get(id);
     });
   }
 
   EventWriter* SubmitAndWatch(grpc::CallbackServerContext* context,
                               const v1::SubmitRequest* request) override {
     auto* stream = new EventStream(gate_, *context, journal_, 0);
-    if (const absl::StatusOr<std::string> caller = gate_.Admit(*context, {kClientRole});
-        caller.ok()) {
-      scheduler_.Submit(*request, *caller,
-                        [stream](const absl::StatusOr<std::string>& id) { stream->Start(id); });
-    } else {
+    const absl::StatusOr<Caller> caller = gate_.Admit(*context, {kClientRole});
+    if (!caller.ok()) {
       stream->Start(caller.status());
+      return stream;
     }
+    // An idempotency key may lead to a job from when the token's name was another group's.
+    scheduler_.Submit(*request, {caller->name, caller->group},
+                      [stream, view = ViewOf(*caller)](const absl::StatusOr<std::string>& id) {
+                        stream->Start(id.ok() ? IfVisible(view, *id) : id);
+                      });
     return stream;
   }
 
   EventWriter* Watch(grpc::CallbackServerContext* context,
                      const v1::WatchRequest* request) override {
     auto* stream = new EventStream(gate_, *context, journal_, request->after());
-    stream->Start(request->job());
+    const absl::StatusOr<Caller> caller = gate_.Admit(*context, {kClientRole});
+    stream->Start(caller.ok() ? IfVisible(ViewOf(*caller), request->job()) : caller.status());
     return stream;
   }
 
   grpc::Status Get(grpc::ServerContext* context, const v1::GetRequest* request,
                    v1::Job* response) override {
     return Answer(*context, *response,
-                  [&](const std::string&) { return journal_.store().Get(request->job()); });
+                  [&](const Caller& caller) { return ViewOf(caller).Get(request->job()); });
   }
 
   grpc::Status List(grpc::ServerContext* context, const v1::ListRequest* request,
                     v1::ListResponse* response) override {
-    return Answer(*context, *response, [&](const std::string&) -> absl::StatusOr<v1::ListResponse> {
-      TENON_RETURN_IF_ERROR(CheckTags(request->tags()));
-      v1::ListRequest bounded = *request;
-      bounded.set_limit(request->limit() == 0 ? kDefaultListLimit
-                                              : std::min(request->limit(), kMaxListLimit));
-      TENON_ASSIGN_OR_RETURN(const std::vector<v1::Job> jobs, journal_.store().List(bounded));
-      v1::ListResponse page;
-      page.mutable_jobs()->Assign(jobs.begin(), jobs.end());
-      return page;
-    });
+    return Answer(
+        *context, *response, [&](const Caller& caller) -> absl::StatusOr<v1::ListResponse> {
+          TENON_RETURN_IF_ERROR(CheckTags(request->tags()));
+          v1::ListRequest bounded = *request;
+          bounded.set_limit(request->limit() == 0 ? kDefaultListLimit
+                                                  : std::min(request->limit(), kMaxListLimit));
+          TENON_ASSIGN_OR_RETURN(const std::vector<v1::Job> jobs, ViewOf(caller).List(bounded));
+          v1::ListResponse page;
+          page.mutable_jobs()->Assign(jobs.begin(), jobs.end());
+          return page;
+        });
   }
 
   grpc::Status Cancel(grpc::ServerContext* context, const v1::CancelRequest* request,
                       v1::Job* response) override {
-    return Answer(*context, *response, [&](const std::string&) -> absl::StatusOr<v1::Job> {
+    return Answer(*context, *response, [&](const Caller& caller) -> absl::StatusOr<v1::Job> {
+      TENON_RETURN_IF_ERROR(ViewOf(caller).Require(request->job()));
       TENON_RETURN_IF_ERROR(scheduler_.Cancel(request->job()));
-      return journal_.store().Get(request->job());
+      return ViewOf(caller).Get(request->job());
     });
   }
 
   grpc::Status ListRunners(grpc::ServerContext* context, const v1::ListRunnersRequest* /*request*/,
                            v1::ListRunnersResponse* response) override {
-    return Answer(*context, *response,
-                  [&](const std::string&) { return scheduler_.ListRunners(); });
+    return Answer(*context, *response, [&](const Caller& caller) {
+      return ViewOf(caller).Redact(scheduler_.ListRunners());
+    });
   }
 
   grpc::Status KeepSchedules(grpc::ServerContext* context, const v1::TuningRecords* request,
                              v1::KeepSchedulesResponse* response) override {
-    return Answer(*context, *response,
-                  [&](const std::string&) -> absl::StatusOr<v1::KeepSchedulesResponse> {
-                    TENON_RETURN_IF_ERROR(TuningFile::Validate(*request));
-                    TENON_RETURN_IF_ERROR(tuning_.Keep(*request));
-                    if (journal_.store().is_shared())
-                      TENON_RETURN_IF_ERROR(journal_.store().ShareSchedules(*request));
-                    return v1::KeepSchedulesResponse();
-                  });
+    return Answer(
+        *context, *response,
+        [&](const Caller& caller) -> absl::StatusOr<v1::KeepSchedulesResponse> {
+          TENON_RETURN_IF_ERROR(TuningFile::Validate(*request));
+          const std::string folder = data_.PathOf(caller.group);
+          TENON_RETURN_IF_ERROR(MakePrivateFolder(folder));
+          TENON_RETURN_IF_ERROR(TuningFile::In(folder, data_.path()).Keep(*request));
+          if (journal_.store().is_shared())
+            TENON_RETURN_IF_ERROR(journal_.store().ShareSchedules({caller.group, *request}));
+          return v1::KeepSchedulesResponse();
+        });
   }
 
   grpc::Status Describe(grpc::ServerContext* context, const v1::DescribeRequest* /*request*/,
                         v1::ServerDescription* response) override {
-    return Answer(*context, *response, [&](const std::string&) { return description_; });
+    return Answer(*context, *response, [&](const Caller&) { return description_; });
   }
 
  private:
-  // `compute` takes the name of the caller's token.
+  JobView ViewOf(const Caller& caller) { return {journal_.store(), caller.view()}; }
+
+  // `compute` takes the Caller.
   template <typename Response, typename Compute>
   grpc::Status Answer(const grpc::ServerContext& call, Response& response, Compute compute) {
-    const absl::StatusOr<std::string> caller = gate_.Admit(call, {kClientRole});
+    const absl::StatusOr<Caller> caller = gate_.Admit(call, {kClientRole});
     if (!caller.ok()) return ToGrpc(caller.status());
     absl::StatusOr<Response> answer = compute(*caller);
     if (!answer.ok()) return ToGrpc(answer.status());
@@ -230,16 +250,16 @@ class JobService final : public JobServiceBase {
   Gate& gate_;
   Scheduler& scheduler_;
   Journal& journal_;
-  const TuningFile& tuning_;
+  const DataFolder data_;
   const v1::ServerDescription description_;
 };
 
 }  // namespace
 
 std::unique_ptr<grpc::Service> MakeJobService(Gate& gate, Scheduler& scheduler, Journal& journal,
-                                              const TuningFile& tuning,
-                                              v1::ServerDescription description) {
-  return std::make_unique<JobService>(gate, scheduler, journal, tuning, std::move(description));
+                                              DataFolder data, v1::ServerDescription description) {
+  return std::make_unique<JobService>(gate, scheduler, journal, std::move(data),
+                                      std::move(description));
 }
 
 }  // namespace tenon

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <deque>
 #include <mutex>
 #include <optional>
@@ -20,7 +21,7 @@ class RunnerStream final : public RunnerReactor, private RunnerLink {
  public:
   RunnerStream(Gate& gate, const grpc::ServerContextBase& call, Scheduler& scheduler)
       : gate_(gate), call_(call), scheduler_(scheduler) {
-    const absl::Status pass = Admit();
+    const absl::Status pass = gate_.Admit(call_, {kRunnerRole}).status();
     pass.ok() ? StartRead(&incoming_) : Close(pass);
   }
 
@@ -54,16 +55,25 @@ class RunnerStream final : public RunnerReactor, private RunnerLink {
   }
 
  private:
-  absl::Status Admit() { return gate_.Admit(call_, {kRunnerRole}).status(); }
-
   absl::Status Deliver() {
-    TENON_RETURN_IF_ERROR(Admit());
-    if (std::exchange(greeted_, true)) {
-      scheduler_.Receive(*this, incoming_);
-      return absl::OkStatus();
+    TENON_RETURN_IF_ERROR(gate_.Readmit(call_, {kRunnerRole}));
+    const bool is_first = !std::exchange(greeted_, true);
+    const v1::Hello& hello = incoming_.hello();
+    if (is_first) {
+      if (!incoming_.has_hello()) return InputError("a runner's first message must be a Hello");
+      may_serve_groups_ =
+          hello.waives_isolation() || std::ranges::count(hello.isolation(), "files") > 0;
     }
-    if (!incoming_.has_hello()) return InputError("a runner's first message must be a Hello");
-    return scheduler_.Attach(incoming_.hello(), *this);
+    // At each message, since a token of a second group may be made at any time.
+    if (!may_serve_groups_ && gate_.has_several_groups()) {
+      return absl::FailedPreconditionError(
+          "the farm has several groups, and without Landlock the runner cannot keep one's jobs "
+          "from "
+          "another's files; enable Landlock (Linux 5.13), or give the runner --no-isolation");
+    }
+    if (is_first) return scheduler_.Attach(hello, *this);
+    scheduler_.Receive(*this, incoming_);
+    return absl::OkStatus();
   }
 
   void Send(v1::ServerMessage message) override {
@@ -85,6 +95,7 @@ class RunnerStream final : public RunnerReactor, private RunnerLink {
   Scheduler& scheduler_;
   v1::RunnerMessage incoming_;
   bool greeted_ = false;
+  bool may_serve_groups_ = false;
 
   // Never held across a call to the scheduler, which holds its own lock when it calls the link.
   std::mutex mutex_;

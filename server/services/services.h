@@ -19,16 +19,15 @@ class ServerDescription;
 }  // namespace v1
 
 class BlobStore;
+class DataFolder;
 class Gate;
 class Journal;
 class Scheduler;
-class TuningFile;
 
 // Each call must pass the gate, and a stream must pass it again for each message.
 std::unique_ptr<grpc::Service> MakeBlobService(Gate& gate, BlobStore& blobs);
 std::unique_ptr<grpc::Service> MakeJobService(Gate& gate, Scheduler& scheduler, Journal& journal,
-                                              const TuningFile& tuning,
-                                              v1::ServerDescription description);
+                                              DataFolder data, v1::ServerDescription description);
 std::unique_ptr<grpc::Service> MakeRunnerService(Gate& gate, Scheduler& scheduler);
 
 }  // namespace tenon

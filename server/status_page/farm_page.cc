@@ -18,7 +18,9 @@ Html WorkOf(const v1::RunnerStatus& runner, const v1::Device& device) {
   const auto& busy = runner.busy_devices();
   if (const int slot = static_cast<int>(std::ranges::find(busy, device.name()) - busy.begin());
       slot < std::min(busy.size(), runner.jobs_size())) {
-    return Join({Badge("busy"), " ", JobLink(runner.jobs(slot))});
+    const std::string& job = runner.jobs(slot);
+    return Join(
+        {Badge("busy"), " ", job.empty() ? Html("with another group's job") : JobLink(job)});
   }
   return runner.unhealthy().empty() ? Badge("free")
                                     : Join({Badge("unhealthy"), " ", runner.unhealthy()});
@@ -46,7 +48,9 @@ Html Queue(const Backlog& backlog) {
   for (const v1::Job& job : backlog.oldest) {
     rows.push_back({JobLink(job.id()), ModelLink(job), NameOf(job.kind()), Badges(job),
                     FormatSpan(job.submit_time_ms(), 0), job.submitter(),
-                    job.state() == v1::JOB_STATE_RUNNING ? "on " + job.runner() : WhyItWaits(job)});
+                    job.state() == v1::JOB_STATE_RUNNING && job.waiting().empty()
+                        ? "on " + job.runner()
+                        : WhyItWaits(job)});
   }
   Html table =
       Table({"Job", "Name", "Kind", "State", "Age", "By", "Where it is, or why it waits"}, rows);
@@ -57,7 +61,7 @@ Html Queue(const Backlog& backlog) {
 
 }  // namespace
 
-absl::StatusOr<std::string> FarmPage(JobStore& store, const v1::ListRunnersResponse& fleet) {
+absl::StatusOr<std::string> FarmPage(const JobView& store, const v1::ListRunnersResponse& fleet) {
   TENON_ASSIGN_OR_RETURN(const Backlog backlog, store.Unfinished(kQueueShown));
   v1::ListRequest newest;
   newest.set_limit(kRecentShown);

@@ -113,7 +113,7 @@ Html Placement(const absl::Status& drawn, const std::string& id) {
 
 }  // namespace
 
-absl::StatusOr<std::string> JobPage(JobStore& store, BlobStore& blobs, const std::string& id) {
+absl::StatusOr<std::string> JobPage(const JobView& store, BlobStore& blobs, const std::string& id) {
   TENON_ASSIGN_OR_RETURN(const v1::Job job, store.Get(id));
   TENON_ASSIGN_OR_RETURN(const v1::JobSpec spec, store.SpecOf(id));
   TENON_ASSIGN_OR_RETURN(const EventPage events, store.Events(id, 0, kEventsShown));

@@ -35,7 +35,7 @@ Html Badges(const v1::Job& job) {
 }
 
 std::string WhyItWaits(const v1::Job& job) {
-  if (job.state() != v1::JOB_STATE_QUEUED) return "";
+  if (job.state() != v1::JOB_STATE_QUEUED) return job.waiting();
   return job.waiting().empty() ? "it is waiting for a compile worker" : job.waiting();
 }
 

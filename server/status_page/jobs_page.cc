@@ -31,7 +31,8 @@ struct Found {
   std::string last_read;  // Empty if there is no older one.
 };
 
-absl::StatusOr<Found> Search(JobStore& store, const std::string& query, const std::string& before) {
+absl::StatusOr<Found> Search(const JobView& store, const std::string& query,
+                             const std::string& before) {
   const std::vector<std::string_view> words = absl::StrSplit(query, ' ', absl::SkipEmpty());
   Found found{.last_read = before};
   v1::ListRequest request;
@@ -51,7 +52,7 @@ absl::StatusOr<Found> Search(JobStore& store, const std::string& query, const st
 
 }  // namespace
 
-absl::StatusOr<std::string> JobsPage(JobStore& store, const std::string& query,
+absl::StatusOr<std::string> JobsPage(const JobView& store, const std::string& query,
                                      const std::string& before) {
   TENON_ASSIGN_OR_RETURN(const Found found, Search(store, query, before));
   const Html box = Tag("input",

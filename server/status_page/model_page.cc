@@ -15,7 +15,7 @@ constexpr int kBenchmarksShown = 300;
 constexpr int kJobsShown = 50;
 
 // Timings compare only on one device and with one set of settings.
-absl::StatusOr<std::map<std::string, Lines>> TimingsByDevice(JobStore& store,
+absl::StatusOr<std::map<std::string, Lines>> TimingsByDevice(const JobView& store,
                                                              const std::string& name) {
   TENON_ASSIGN_OR_RETURN(const std::vector<v1::Job> records,
                          store.Benchmarks(name, kBenchmarksShown));
@@ -42,7 +42,7 @@ absl::StatusOr<std::map<std::string, Lines>> TimingsByDevice(JobStore& store,
 
 }  // namespace
 
-absl::StatusOr<std::string> ModelPage(JobStore& store, const std::string& name) {
+absl::StatusOr<std::string> ModelPage(const JobView& store, const std::string& name) {
   v1::ListRequest request;
   request.set_name(name);
   request.set_limit(kJobsShown);

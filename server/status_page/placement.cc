@@ -164,10 +164,11 @@ absl::StatusOr<std::string> Draw(const v1::Manifest& manifest) {
   return DrawSvg(diagrams);
 }
 
-absl::StatusOr<std::string> Fetch(BlobStore& blobs, const v1::BlobRef& blob) {
+absl::StatusOr<std::string> Fetch(BlobStore& blobs, const v1::BlobRef& blob,
+                                  const std::string& group) {
   if (blob.size() > kMostBytes) return TooLarge();
   std::string bytes;
-  const absl::Status status = blobs.Send(FromProto(blob), [&](std::string_view piece) {
+  const absl::Status status = blobs.Send(FromProto(blob), group, [&](std::string_view piece) {
     bytes += piece;
     return absl::OkStatus();
   });
@@ -177,7 +178,7 @@ absl::StatusOr<std::string> Fetch(BlobStore& blobs, const v1::BlobRef& blob) {
 }
 
 // A job that failed or is still running has no result, but may have been compiled.
-absl::StatusOr<v1::BlobRef> ArtifactOf(JobStore& store, const v1::Job& job) {
+absl::StatusOr<v1::BlobRef> ArtifactOf(const JobView& store, const v1::Job& job) {
   constexpr int kMostEvents = 10'000;
   if (job.result().has_compile()) return job.result().compile().artifact();
   TENON_ASSIGN_OR_RETURN(const v1::JobSpec spec, store.SpecOf(job.id()));
@@ -190,12 +191,13 @@ absl::StatusOr<v1::BlobRef> ArtifactOf(JobStore& store, const v1::Job& job) {
 
 }  // namespace
 
-absl::StatusOr<std::string> PlacementOf(JobStore& store, BlobStore& blobs, const std::string& id) {
+absl::StatusOr<std::string> PlacementOf(const JobView& store, BlobStore& blobs,
+                                        const std::string& id) {
   TENON_ASSIGN_OR_RETURN(const v1::Job job, store.Get(id));
   if (const v1::PlanResult& plan = job.result().plan(); job.result().has_plan())
-    return plan.has_drawing() ? Fetch(blobs, plan.drawing()) : TooLarge();
+    return plan.has_drawing() ? Fetch(blobs, plan.drawing(), job.group()) : TooLarge();
   TENON_ASSIGN_OR_RETURN(const v1::BlobRef artifact, ArtifactOf(store, job));
-  TENON_ASSIGN_OR_RETURN(const std::string bytes, Fetch(blobs, artifact));
+  TENON_ASSIGN_OR_RETURN(const std::string bytes, Fetch(blobs, artifact, job.group()));
   TENON_ASSIGN_OR_RETURN(const v1::Manifest manifest, ParseManifest(bytes));
   return Draw(manifest);
 }

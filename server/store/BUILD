@@ -18,9 +18,12 @@ cc_library(
     srcs = [
         "job_store.cc",
         "journal.cc",
+        "old_jobs.cc",
+        "rows.h",
     ],
     hdrs = [
         "job_store.h",
+        "job_view.h",
         "journal.h",
     ],
     deps = [
@@ -32,10 +35,17 @@ cc_library(
 
 cc_library(
     name = "sqlite",
-    srcs = ["sqlite.cc"],
-    hdrs = ["sqlite.h"],
+    srcs = [
+        "sqlite.cc",
+        "sqlite_connection.cc",
+    ],
+    hdrs = [
+        "sqlite.h",
+        "sqlite_connection.h",
+    ],
     deps = [
         ":sql",
+        "//base:file",
         "//base/process",
         "@toolchain//:sqlite",
     ],

@@ -7,6 +7,7 @@
 #include "absl/random/random.h"
 #include "absl/strings/escaping.h"
 #include "base/status.h"
+#include "server/store/rows.h"
 
 namespace tenon {
 namespace {
@@ -19,26 +20,23 @@ constexpr char kChanged = '+';
 constexpr char kSeized = '!';
 constexpr char kOffered = '>';
 
-absl::Status Corrupt() { return absl::DataLossError("the job database holds a corrupt row"); }
-
-template <typename Message>
-absl::StatusOr<std::vector<Message>> Select(Sql& sql, const std::string& query,
-                                            const std::vector<SqlValue>& values) {
-  std::vector<Message> messages;
-  bool are_sound = true;
-  TENON_RETURN_IF_ERROR(sql.Query(query, values, [&](const SqlRow& row) {
-    are_sound = messages.emplace_back().ParseFromString(row.Bytes(0)) && are_sound;
-  }));
-  if (!are_sound) return Corrupt();
-  return messages;
+// A smaller spec or event is kept whole for as long as its job is.
+int64_t BulkOf(const google::protobuf::Message& message) {
+  constexpr int64_t kLeastBytes = 2048;
+  const auto bytes = static_cast<int64_t>(message.ByteSizeLong());
+  return bytes >= kLeastBytes ? bytes : 0;
 }
 
-template <typename Message>
-absl::StatusOr<Message> SelectOne(Sql& sql, const std::string& query,
-                                  const std::vector<SqlValue>& values) {
-  TENON_ASSIGN_OR_RETURN(std::vector<Message> messages, Select<Message>(sql, query, values));
-  if (messages.empty()) return absl::DataLossError("the job database has lost a row");
-  return std::move(messages.front());
+absl::StatusOr<v1::JobEvent> LastEventAt(Sql& sql, int64_t position) {
+  return SelectOne<v1::JobEvent>(
+      sql, "SELECT event FROM events WHERE job = ? ORDER BY number DESC LIMIT 1", {position});
+}
+
+// A condition to append to a query, whose value it appends to `values`.
+std::string InGroup(const GroupFilter& group, std::vector<SqlValue>& values) {
+  if (!group) return "";
+  values.emplace_back(*group);
+  return " AND group_name = ?";
 }
 
 }  // namespace
@@ -80,10 +78,10 @@ absl::Status JobStore::Add(const JobChange& change, absl::Status& outcome) {
   int64_t position = -1;
   TENON_RETURN_IF_ERROR(writer().Query(
       "INSERT INTO jobs (id, idempotency_key, submit_time_ms, event_count, record, holder, name, "
-      "kind) "
-      "VALUES (?, NULLIF(?, ''), ?, 1, ?, ?, ?, ?) ON CONFLICT DO NOTHING RETURNING position",
+      "kind, group_name, bulk_bytes) VALUES (?, NULLIF(?, ''), ?, 1, ?, ?, ?, ?, ?, ?) "
+      "ON CONFLICT DO NOTHING RETURNING position",
       {job.id(), change.key, job.submit_time_ms(), SqlBytes{job.SerializeAsString()}, id_,
-       job.name(), int64_t{job.kind()}},
+       job.name(), int64_t{job.kind()}, job.group(), BulkOf(change.spec)},
       [&](const SqlRow& row) { position = row.Integer(0); }));
   if (position < 0) {
     // Unless an earlier try of this very change was committed after all.
@@ -102,13 +100,19 @@ absl::Status JobStore::Add(const JobChange& change, absl::Status& outcome) {
 absl::Status JobStore::Append(const JobChange& change, absl::Status& outcome) {
   const v1::Job& job = change.job;
   const bool seizes = change.kind == Kind::kSeize;
+  const bool ends = job.finish_time_ms() != 0;
   std::optional<JobRow> changed;
   TENON_RETURN_IF_ERROR(writer().Query(
-      "UPDATE jobs SET finish_time_ms = ?, event_count = event_count + 1, record = ? "
-      "WHERE id = ? AND finish_time_ms = 0 AND (holder = ? AND is_offered = 0 OR ? = 1) RETURNING "
-      "position, event_count",
-      {job.finish_time_ms(), SqlBytes{job.SerializeAsString()}, job.id(), id_, seizes ? 1 : 0},
-      [&](const SqlRow& row) { changed = {row.Integer(0), row.Integer(1)}; }));
+      "UPDATE jobs SET finish_time_ms = ?, event_count = event_count + 1, record = ?, "
+      "bulk_bytes = bulk_bytes + ? "
+      "WHERE id = ? AND finish_time_ms = 0 AND (holder = ? AND is_offered = 0 OR ? = 1) "
+      "RETURNING position, event_count, bulk_bytes",
+      {job.finish_time_ms(), SqlBytes{job.SerializeAsString()}, ends ? BulkOf(change.event) : 0,
+       job.id(), id_, seizes ? 1 : 0},
+      [&](const SqlRow& row) {
+        changed = {row.Integer(0), row.Integer(1)};
+        if (ends) added_bulk_bytes_ += row.Integer(2);
+      }));
   if (!changed) {
     outcome = absl::FailedPreconditionError("the job has ended, or another server has it");
     return absl::OkStatus();
@@ -142,7 +146,7 @@ absl::StatusOr<std::vector<ClaimedJob>> JobStore::Claim(absl::Time now, int limi
   const auto take = [&](const SqlRow& row) {
     ClaimedJob& job = claimed.emplace_back(v1::Job(), row.Integer(2) != 0);
     // A corrupt record must not keep the server from starting. Its job can still end.
-    if (!job.record.ParseFromString(row.Bytes(1))) job.record.Clear();
+    if (!ParseRow(row.Bytes(1), job.record)) job.record.Clear();
     job.record.set_id(row.Bytes(0));
   };
   const std::string unfinished =
@@ -172,24 +176,9 @@ absl::StatusOr<std::vector<ClaimedJob>> JobStore::Claim(absl::Time now, int limi
   return claimed;
 }
 
-absl::StatusOr<int> JobStore::Expire(absl::Time end, int limit) {
-  std::vector<int64_t> positions;
+absl::Status JobStore::Check() {
   const std::lock_guard lock(writing_);
-  TENON_RETURN_IF_ERROR(writer().Transact(/*sync=*/false, [&]() -> absl::Status {
-    TENON_RETURN_IF_ERROR(writer().Query(
-        "SELECT position FROM jobs WHERE finish_time_ms BETWEEN 1 AND ? ORDER BY position LIMIT ?",
-        {absl::ToUnixMillis(end), limit},
-        [&](const SqlRow& row) { positions.push_back(row.Integer(0)); }));
-    for (const int64_t position : positions) {
-      for (const char* rows :
-           {"events WHERE job", "tags WHERE job", "specs WHERE job", "jobs WHERE position"}) {
-        TENON_RETURN_IF_ERROR(
-            writer().Execute(absl::StrCat("DELETE FROM ", rows, " = ?"), {position}));
-      }
-    }
-    return absl::OkStatus();
-  }));
-  return static_cast<int>(positions.size());
+  return writer().Transact(/*sync=*/false, absl::OkStatus);
 }
 
 // Reading.
@@ -202,6 +191,12 @@ absl::StatusOr<std::optional<std::string>> JobStore::FindByKey(const std::string
   return id;
 }
 
+absl::Status JobStore::Require(const std::string& id, const GroupFilter& group) {
+  if (!group) return absl::OkStatus();
+  const std::lock_guard lock(reading());
+  return Find(id, group).status();
+}
+
 absl::StatusOr<v1::Job> JobStore::Get(const std::string& id) {
   const std::lock_guard lock(reading());
   TENON_ASSIGN_OR_RETURN(JobRow row, Find(id));
@@ -209,11 +204,7 @@ absl::StatusOr<v1::Job> JobStore::Get(const std::string& id) {
       v1::Job job,
       SelectOne<v1::Job>(reader(), "SELECT record FROM jobs WHERE position = ?", {row.position}));
   if (job.finish_time_ms() == 0) return job;
-  TENON_ASSIGN_OR_RETURN(
-      v1::JobEvent last,
-      SelectOne<v1::JobEvent>(reader(),
-                              "SELECT event FROM events WHERE job = ? ORDER BY number DESC LIMIT 1",
-                              {row.position}));
+  TENON_ASSIGN_OR_RETURN(v1::JobEvent last, LastEventAt(reader(), row.position));
   if (last.has_result()) job.mutable_result()->Swap(last.mutable_result());
   if (last.has_error()) job.mutable_error()->Swap(last.mutable_error());
   return job;
@@ -223,6 +214,12 @@ absl::StatusOr<v1::JobSpec> JobStore::SpecOf(const std::string& id) {
   const std::lock_guard lock(reading());
   TENON_ASSIGN_OR_RETURN(const JobRow row, Find(id));
   return SelectOne<v1::JobSpec>(reader(), "SELECT spec FROM specs WHERE job = ?", {row.position});
+}
+
+absl::StatusOr<v1::JobEvent> JobStore::LastEvent(const std::string& id) {
+  const std::lock_guard lock(reading());
+  TENON_ASSIGN_OR_RETURN(const JobRow row, Find(id));
+  return LastEventAt(reader(), row.position);
 }
 
 absl::StatusOr<EventPage> JobStore::Events(const std::string& id, int64_t after, int limit) {
@@ -238,14 +235,16 @@ absl::StatusOr<EventPage> JobStore::Events(const std::string& id, int64_t after,
   return page;
 }
 
-absl::StatusOr<std::vector<v1::Job>> JobStore::List(const v1::ListRequest& request) {
+absl::StatusOr<std::vector<v1::Job>> JobStore::List(const v1::ListRequest& request,
+                                                    const GroupFilter& group) {
   const std::lock_guard lock(reading());
   JobRow end{.position = std::numeric_limits<int64_t>::max()};
   if (!request.before().empty()) {
-    TENON_ASSIGN_OR_RETURN(end, Find(request.before()));
+    TENON_ASSIGN_OR_RETURN(end, Find(request.before(), group));
   }
   std::string sql = "SELECT record FROM jobs WHERE position < ? AND submit_time_ms >= ?";
   std::vector<SqlValue> values = {end.position, request.since_ms()};
+  sql += InGroup(group, values);
   if (!request.name().empty()) {
     sql += " AND name = ?";
     values.emplace_back(request.name());
@@ -259,32 +258,38 @@ absl::StatusOr<std::vector<v1::Job>> JobStore::List(const v1::ListRequest& reque
   return Select<v1::Job>(reader(), sql, values);
 }
 
-absl::StatusOr<std::vector<v1::Job>> JobStore::Benchmarks(const std::string& name, int limit) {
+absl::StatusOr<std::vector<v1::Job>> JobStore::Benchmarks(const std::string& name, int limit,
+                                                          const GroupFilter& group) {
+  std::vector<SqlValue> values = {name, int64_t{v1::JOB_KIND_BENCH}};
+  const std::string sql = "SELECT record FROM jobs WHERE name = ? AND kind = ?" +
+                          InGroup(group, values) + " ORDER BY position DESC LIMIT ?";
+  values.emplace_back(limit);
   const std::lock_guard lock(reading());
-  return Select<v1::Job>(
-      reader(),
-      "SELECT record FROM jobs WHERE name = ? AND kind = ? ORDER BY position DESC LIMIT ?",
-      {name, int64_t{v1::JOB_KIND_BENCH}, limit});
+  return Select<v1::Job>(reader(), sql, values);
 }
 
-absl::StatusOr<Backlog> JobStore::Unfinished(int limit) {
+absl::StatusOr<Backlog> JobStore::Unfinished(int limit, const GroupFilter& group) {
+  std::vector<SqlValue> values;
+  const std::string rows = "FROM jobs WHERE finish_time_ms = 0" + InGroup(group, values);
   const std::lock_guard lock(reading());
   Backlog backlog;
-  TENON_RETURN_IF_ERROR(reader().Query("SELECT count(*) FROM jobs WHERE finish_time_ms = 0", {},
+  TENON_RETURN_IF_ERROR(reader().Query("SELECT count(*) " + rows, values,
                                        [&](const SqlRow& row) { backlog.count = row.Integer(0); }));
+  values.emplace_back(limit);
   TENON_ASSIGN_OR_RETURN(
       backlog.oldest,
-      Select<v1::Job>(reader(),
-                      "SELECT record FROM jobs WHERE finish_time_ms = 0 ORDER BY position LIMIT ?",
-                      {limit}));
+      Select<v1::Job>(reader(), "SELECT record " + rows + " ORDER BY position LIMIT ?", values));
   return backlog;
 }
 
-absl::StatusOr<JobStore::JobRow> JobStore::Find(const std::string& id) {
+absl::StatusOr<JobStore::JobRow> JobStore::Find(const std::string& id, const GroupFilter& group) {
+  std::vector<SqlValue> values = {id};
+  const std::string sql = "SELECT position, event_count, finish_time_ms FROM jobs WHERE id = ?" +
+                          InGroup(group, values);
   std::optional<JobRow> found;
-  TENON_RETURN_IF_ERROR(reader().Query(
-      "SELECT position, event_count, finish_time_ms FROM jobs WHERE id = ?", {id},
-      [&](const SqlRow& row) { found = {row.Integer(0), row.Integer(1), row.Integer(2) != 0}; }));
+  TENON_RETURN_IF_ERROR(reader().Query(sql, values, [&](const SqlRow& row) {
+    found = {row.Integer(0), row.Integer(1), row.Integer(2) != 0};
+  }));
   if (found) return *found;
   return absl::NotFoundError(absl::StrCat("there is no job \"", absl::CHexEscape(id), "\""));
 }
@@ -314,21 +319,28 @@ absl::StatusOr<std::vector<Peer>> JobStore::Announce(absl::Time now, absl::Time 
   return peers;
 }
 
-absl::Status JobStore::ShareSchedules(const v1::TuningRecords& records) {
+absl::Status JobStore::ShareSchedules(const GroupSchedules& schedules) {
   const std::lock_guard lock(writing_);
   return writer().Transact(/*sync=*/true, [&] {
-    return writer().Execute("INSERT INTO schedules (records) VALUES (?)",
-                            {SqlBytes{records.SerializeAsString()}});
+    return writer().Execute("INSERT INTO schedules (group_name, records) VALUES (?, ?)",
+                            {schedules.group, SqlBytes{schedules.records.SerializeAsString()}});
   });
 }
 
-absl::StatusOr<std::vector<v1::TuningRecords>> JobStore::SharedSchedules(int64_t known) {
+absl::StatusOr<std::vector<GroupSchedules>> JobStore::SharedSchedules(int64_t known) {
+  std::vector<GroupSchedules> all;
+  bool are_sound = true;
   const std::lock_guard lock(reading());
   // Rows may become visible out of their order, so a count tells more than the last position.
-  return Select<v1::TuningRecords>(
-      reader(),
-      "SELECT records FROM schedules WHERE (SELECT count(*) FROM schedules) <> ? ORDER BY position",
-      {known});
+  TENON_RETURN_IF_ERROR(reader().Query(
+      "SELECT group_name, records FROM schedules WHERE (SELECT count(*) FROM schedules) <> ? "
+      "ORDER BY position",
+      {known}, [&](const SqlRow& row) {
+        GroupSchedules& schedules = all.emplace_back(std::string(row.Bytes(0)));
+        are_sound = ParseRow(row.Bytes(1), schedules.records) && are_sound;
+      }));
+  if (!are_sound) return CorruptRow();
+  return all;
 }
 
 absl::StatusOr<News> JobStore::AwaitNews(absl::Duration patience) {

@@ -1,6 +1,7 @@
 #ifndef TENON_SERVER_STORE_JOB_STORE_H_
 #define TENON_SERVER_STORE_JOB_STORE_H_
 
+#include <atomic>
 #include <cstdint>
 #include <mutex>
 #include <optional>
@@ -16,6 +17,9 @@
 #include "tenon/v1/job_service.pb.h"
 
 namespace tenon {
+
+// Selects the jobs of one group, or with none, those of all.
+using GroupFilter = std::optional<std::string>;
 
 // A run of one job's events.
 struct EventPage {
@@ -56,6 +60,19 @@ struct ClaimedJob {
   bool was_offered = false;  // Otherwise its holder is gone.
 };
 
+// An ended job whose spec or last event is large.
+struct BulkyJob {
+  int64_t position = 0;
+  v1::Job record;
+  int64_t bytes = 0;
+  bool is_delivered = false;
+};
+
+struct GroupSchedules {
+  std::string group;
+  v1::TuningRecords records;
+};
+
 // Another server on the same database.
 struct Peer {
   std::string id;
@@ -91,20 +108,49 @@ class JobStore {
   // Deletes up to `limit` of the jobs that ended before this time, and returns their number.
   absl::StatusOr<int> Expire(absl::Time end, int limit);
 
+  // Likewise, of the delivered jobs other than the newest `kept` jobs.
+  absl::StatusOr<int> ExpireDelivered(int64_t kept, int limit);
+
+  // Notes that a client has been sent the job's last event. SaveDeliveries stores such notes.
+  void NoteDelivery(const std::string& id);
+  absl::Status SaveDeliveries();
+
+  // The sum of BulkyJob.bytes, and the part of it that this object has ever added.
+  absl::StatusOr<int64_t> BulkBytes();
+  int64_t added_bulk_bytes() const { return added_bulk_bytes_; }
+  // The oldest after a position.
+  absl::StatusOr<std::vector<BulkyJob>> BulkyJobs(int64_t after, int limit);
+  // Replaces its spec and its last event by shorter ones, after which it is bulky no more.
+  absl::Status Shorten(const BulkyJob& job, const v1::JobSpec& spec, const v1::JobEvent& last);
+
+  // Some of the jobs that are older than groups. Only a view of all groups has them, until they are
+  // put in that of their token.
+  absl::StatusOr<std::vector<v1::Job>> Ungrouped(int limit);
+  absl::Status PutInGroups(std::span<const v1::Job> jobs);
+
+  // Puts the database back if its file has been deleted, as every change does.
+  absl::Status Check();
+
   // The id of the job that was added with this key, if there is one.
   absl::StatusOr<std::optional<std::string>> FindByKey(const std::string& key);
 
+  // With a group: kNotFound, as for an unknown id, unless the job is that group's.
+  absl::Status Require(const std::string& id, const GroupFilter& group);
+
   absl::StatusOr<v1::Job> Get(const std::string& id);
   absl::StatusOr<v1::JobSpec> SpecOf(const std::string& id);
+  absl::StatusOr<v1::JobEvent> LastEvent(const std::string& id);
 
   // The first `limit` of the events whose numbers are above `after`.
   absl::StatusOr<EventPage> Events(const std::string& id, int64_t after, int limit);
 
   // The jobs that the request selects, newest first. Its limit is taken as it is.
-  absl::StatusOr<std::vector<v1::Job>> List(const v1::ListRequest& request);
+  absl::StatusOr<std::vector<v1::Job>> List(const v1::ListRequest& request,
+                                            const GroupFilter& group);
   // The newest of those with this name, newest first.
-  absl::StatusOr<std::vector<v1::Job>> Benchmarks(const std::string& name, int limit);
-  absl::StatusOr<Backlog> Unfinished(int limit);
+  absl::StatusOr<std::vector<v1::Job>> Benchmarks(const std::string& name, int limit,
+                                                  const GroupFilter& group);
+  absl::StatusOr<Backlog> Unfinished(int limit, const GroupFilter& group);
 
   // The rest are for a database that is shared.
   bool is_shared() const { return database_.listener != nullptr; }
@@ -114,9 +160,9 @@ class JobStore {
   absl::StatusOr<std::vector<Peer>> Announce(absl::Time now, absl::Time until,
                                              const v1::ListRunnersResponse& runners);
 
-  absl::Status ShareSchedules(const v1::TuningRecords& records);
+  absl::Status ShareSchedules(const GroupSchedules& schedules);
   // All that were ever shared, oldest first; or none, if there have been just `known` such calls.
-  absl::StatusOr<std::vector<v1::TuningRecords>> SharedSchedules(int64_t known);
+  absl::StatusOr<std::vector<GroupSchedules>> SharedSchedules(int64_t known);
 
   // For one thread. See SqlListener::Await.
   absl::StatusOr<News> AwaitNews(absl::Duration patience);
@@ -139,7 +185,9 @@ class JobStore {
   absl::Status AddEvent(int64_t position, int64_t number, v1::JobEvent event);
   absl::Status Tell(char kind, const std::string& subject);
 
-  absl::StatusOr<JobRow> Find(const std::string& id);
+  absl::StatusOr<JobRow> Find(const std::string& id, const GroupFilter& group = std::nullopt);
+  // Deletes the jobs whose positions the query gives.
+  absl::StatusOr<int> Delete(const std::string& query, const std::vector<SqlValue>& values);
 
   const std::string id_;
   Database database_;
@@ -147,6 +195,10 @@ class JobStore {
   std::mutex reading_;
   // Jobs that this server may hold without knowing, since a claim or an offer failed.
   std::set<std::string> in_doubt_;
+  std::atomic<int64_t> added_bulk_bytes_ = 0;
+
+  std::mutex noting_;
+  std::vector<std::string> deliveries_;
 };
 
 // Random rather than counted, so that an id from elsewhere names nothing here.

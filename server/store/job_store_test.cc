@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <filesystem>
 #include <limits>
 #include <map>
 #include <memory>
@@ -14,9 +15,11 @@
 #include "base/testing.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
+#include "server/store/job_view.h"
 #include "server/store/journal.h"
 #include "server/store/postgres.h"
 #include "server/store/sqlite.h"
+#include "server/store/sqlite_connection.h"
 
 namespace tenon {
 namespace {
@@ -137,7 +140,7 @@ TEST_F(JobStoreTest, ListsByTagTimeAndPage) {
     request.set_since_ms(since);
     request.set_before(before);
     request.set_limit(limit);
-    return Ids(store_->List(request));
+    return Ids(store_->List(request, {}));
   };
   EXPECT_THAT(list({}, 0, "", 2), ElementsAre("c", "b"));
   EXPECT_THAT(list({}, 0, "b", 2), ElementsAre("a"));
@@ -163,9 +166,9 @@ TEST_F(JobStoreTest, FindsJobsByNameAndThoseThatHaveNotEnded) {
   v1::ListRequest request;
   request.set_name("net");
   request.set_limit(10);
-  EXPECT_THAT(Ids(store_->List(request)), ElementsAre("d", "b", "a"));
-  EXPECT_THAT(Ids(store_->Benchmarks("net", 10)), ElementsAre("d", "a"));
-  const Backlog backlog = store_->Unfinished(2).value();
+  EXPECT_THAT(Ids(store_->List(request, {})), ElementsAre("d", "b", "a"));
+  EXPECT_THAT(Ids(store_->Benchmarks("net", 10, {})), ElementsAre("d", "a"));
+  const Backlog backlog = store_->Unfinished(2, {}).value();
   EXPECT_EQ(backlog.count, 3);
   EXPECT_THAT(Ids(backlog.oldest), ElementsAre("b", "c"));
 }
@@ -201,28 +204,101 @@ TEST_F(JobStoreTest, RefusesANewerSchema) {
               AllOf(HasSubstr("has version 99"), HasSubstr("up to version")));
 }
 
-TEST_F(JobStoreTest, AJournalAbandonsThoseWhoWatchAJobWhoseEndIsLost) {
+TEST_F(JobStoreTest, AJournalStoresAnEndOnceItCanAndSaysWhyItCannot) {
   struct Watcher : Journal::Watcher {
     void Wake() override { ++wakes; }
     void Abandon(const absl::Status& status) override { reason = status; }
     int wakes = 0;
     absl::Status reason;
-  } early, late;
+  } early, late, latest;
   v1::Job job = Add("a");
-  Journal journal(*store_);
+  const v1::Job other = Add("b");
+  Journal journal(*store_, /*patience=*/absl::ZeroDuration());
   journal.Watch(job.id(), early);
   journal.Record(job, {});
   journal.Flush();
   EXPECT_EQ(early.wakes, 1);
 
-  ASSERT_THAT(sql_->Script("DROP TABLE events"), IsOk());
+  // A connection of its own, since the journal's thread goes on trying.
+  const std::unique_ptr<Sql> saboteur = url_ != nullptr
+                                            ? std::move(Open()->writer)
+                                            : ConnectToSqlite(folder_.PathOf("jobs.db")).value();
+  const auto take_turn = [&] {
+    journal.Offer(other, "");
+    journal.Flush();
+  };
+  ASSERT_THAT(saboteur->Script("ALTER TABLE events RENAME TO hidden"), IsOk());
   v1::JobEvent last;
   last.mutable_result();
   journal.Record(job, last);
   journal.Flush();
+  take_turn();
   journal.Watch(job.id(), late);
-  EXPECT_THAT(early.reason.message(), HasSubstr("cannot store an event"));
+  EXPECT_THAT(early.reason.message(), HasSubstr("cannot store that yet"));
   EXPECT_EQ(late.reason, early.reason);
+
+  ASSERT_THAT(saboteur->Script("ALTER TABLE hidden RENAME TO events"), IsOk());
+  take_turn();
+  journal.Watch(job.id(), latest);
+  EXPECT_THAT(latest.reason, IsOk());
+  EXPECT_TRUE(store_->Get("a")->has_result());
+}
+
+TEST_F(JobStoreTest, ShowsAGroupItsOwnJobsAlone) {
+  for (const char* id : {"a1", "b1", "a2"}) {
+    JobChange change{Kind::kAdd};
+    change.job.set_id(id);
+    change.job.set_group(std::string(1, id[0]));
+    change.job.set_kind(v1::JOB_KIND_BENCH);
+    ASSERT_THAT(Apply(*store_, change), IsOk());
+  }
+  const JobView view(*store_, "a");
+  v1::ListRequest request;
+  request.set_limit(10);
+  EXPECT_THAT(Ids(view.List(request)), ElementsAre("a2", "a1"));
+  EXPECT_THAT(Ids(view.Benchmarks("", 10)), ElementsAre("a2", "a1"));
+  EXPECT_EQ(view.Unfinished(1)->count, 2);
+  EXPECT_THAT(view.Get("a1"), IsOk());
+  request.set_before("b1");
+  for (const absl::Status& status : {view.Get("b1").status(), view.SpecOf("b1").status(),
+                                     view.Events("b1", 0, 1).status(), view.List(request).status()})
+    EXPECT_EQ(status, absl::NotFoundError("there is no job \"b1\""));
+}
+
+TEST_F(JobStoreTest, ShortensBulkyJobsAndExpiresDeliveredOnes) {
+  for (const char* id : {"a", "b", "c", "live"}) {
+    JobChange change{Kind::kAdd};
+    change.job.set_id(id);
+    change.spec.add_inputs()->mutable_tensor()->set_data(std::string(10'000, 'x'));
+    ASSERT_THAT(Apply(*store_, change), IsOk());
+    if (change.job.id() != "live") ASSERT_THAT(Fail(*store_, change.job), IsOk());
+  }
+  store_->NoteDelivery("b");
+  ASSERT_THAT(store_->SaveDeliveries(), IsOk());
+  const std::vector<BulkyJob> jobs = store_->BulkyJobs(0, 10).value();
+  ASSERT_EQ(jobs.size(), 3);
+  EXPECT_TRUE(!jobs[0].is_delivered && jobs[1].is_delivered);
+  ASSERT_THAT(store_->Shorten(jobs[0], {}, store_->LastEvent("a").value()), IsOk());
+  EXPECT_EQ(store_->BulkBytes().value(), 2 * jobs[0].bytes);
+  EXPECT_EQ(store_->Get("a")->error().message(), "broken");
+  EXPECT_EQ(store_->ExpireDelivered(3, 10).value(), 0);
+  EXPECT_EQ(store_->ExpireDelivered(0, 10).value(), 1);
+  EXPECT_TRUE(absl::IsNotFound(store_->Get("b").status()));
+}
+
+TEST_F(JobStoreTest, WritesADeletedFileAgain) {
+  if (url_ != nullptr) GTEST_SKIP() << "it has no file";
+  int count = 0;
+  for (const char* name : {"jobs.db", "jobs.db-wal", ""}) {
+    Add(absl::StrCat(count++));
+    std::filesystem::remove_all(folder_.PathOf(name));
+    Add(absl::StrCat(count++));
+    EXPECT_EQ(store_->Unfinished(1, {})->count, count);
+    EXPECT_THAT(Open().status().message(), HasSubstr("another server is using it"));
+  }
+  store_.reset();
+  store_ = OpenStore();
+  EXPECT_EQ(store_->Unfinished(1, {})->count, count);
 }
 
 TEST(Sqlite, RefusesAFileThatIsInUseOrForeign) {

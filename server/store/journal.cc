@@ -42,8 +42,10 @@ JobChange Step(Kind kind, v1::Job& job, v1::JobEvent event) {
 
 }  // namespace
 
-Journal::Journal(JobStore& store)
-    : store_(store), writer_([this](const std::stop_token& stop) { Write(stop); }) {}
+Journal::Journal(JobStore& store, absl::Duration patience)
+    : store_(store),
+      patience_(patience),
+      writer_([this](const std::stop_token& stop) { Write(stop); }) {}
 
 Journal::~Journal() { closing_.request_stop(); }
 
@@ -85,16 +87,22 @@ bool Journal::Flush(absl::Time deadline) {
 
 void Journal::Write(const std::stop_token& stop) {
   std::unique_lock lock(queue_mutex_);
-  while (queued_.wait(lock, stop, [this] { return !changes_.empty(); })) {
-    const std::vector<JobChange> changes = std::exchange(changes_, {});
+  const auto has_changes = [this] { return !changes_.empty(); };
+  while (true) {
+    held_ends_.empty() ? queued_.wait(lock, stop, has_changes)
+                       : queued_.wait_for(lock, stop, kRetryInterval, has_changes);
+    if (stop.stop_requested() && !has_changes()) return;
+    std::vector<JobChange> changes = std::exchange(changes_, {});
     const std::vector<Outcome> listeners = std::exchange(outcomes_, {});
     lock.unlock();
 
-    const absl::StatusOr<std::vector<absl::Status>> outcomes = Persist(changes);
+    RetryHeldEnds();
+    const absl::StatusOr<std::vector<absl::Status>> outcomes =
+        changes.empty() ? std::vector<absl::Status>() : Persist(changes);
     absl::flat_hash_set<std::string_view> woken;
     for (size_t i = 0; i < changes.size(); ++i) {
       if (!outcomes.ok()) {
-        ReportLoss(changes[i], outcomes.status());
+        Hold(std::move(changes[i]), outcomes.status());
       } else if (woken.insert(changes[i].job.id()).second) {
         Wake(changes[i].job.id());
       }
@@ -116,15 +124,32 @@ absl::StatusOr<std::vector<absl::Status>> Journal::Persist(const std::vector<Job
   }
 }
 
-void Journal::ReportLoss(const JobChange& change, const absl::Status& failure) {
-  const std::string& job = change.job.id();
-  const absl::Status reason = Annotate(failure, absl::StrCat("cannot store an event of job ", job));
-  LOG(ERROR) << reason.message();
-  if (change.kind != Kind::kAppend || change.job.finish_time_ms() == 0) return;
+void Journal::Hold(JobChange change, const absl::Status& failure) {
+  LOG(ERROR) << "cannot store an event of job " << change.job.id() << ": " << failure.message();
+  if (change.kind != Kind::kAdd && change.job.finish_time_ms() != 0)
+    held_ends_.push_back({std::move(change), absl::Now()});
+}
+
+void Journal::RetryHeldEnds() {
+  absl::Status failure;
+  while (!held_ends_.empty()) {
+    const JobChange& change = held_ends_.front().change;
+    failure = store_.Apply({&change, 1}).status();
+    if (!failure.ok()) break;
+    if (const std::lock_guard lock(watchers_mutex_); !late_ends_.empty())
+      late_ends_.erase(change.job.id());
+    Wake(change.job.id());
+    held_ends_.pop_front();
+  }
   const std::lock_guard lock(watchers_mutex_);
-  lost_ends_[job] = reason;
-  if (const auto watchers = watchers_.find(job); watchers != watchers_.end()) {
-    for (Watcher* watcher : watchers->second) watcher->Abandon(reason);
+  for (const auto& [change, since] : held_ends_) {
+    const std::string& job = change.job.id();
+    if (absl::Now() - since < patience_ || late_ends_.contains(job)) continue;
+    const absl::Status& reason = late_ends_[job] = Annotate(
+        failure, absl::StrCat("job ", job, " has ended, and the server cannot store that yet"));
+    if (const auto watchers = watchers_.find(job); watchers != watchers_.end()) {
+      for (Watcher* watcher : watchers->second) watcher->Abandon(reason);
+    }
   }
 }
 
@@ -147,8 +172,8 @@ void Journal::Watch(const std::string& job, Watcher& watcher) {
   watchers_[job].push_back(&watcher);
   if (!closed_.ok()) {
     watcher.Abandon(closed_);
-  } else if (const auto lost = lost_ends_.find(job); lost != lost_ends_.end()) {
-    watcher.Abandon(lost->second);
+  } else if (const auto late = late_ends_.find(job); late != late_ends_.end()) {
+    watcher.Abandon(late->second);
   }
 }
 

@@ -3,6 +3,7 @@
 
 #include <condition_variable>
 #include <cstdint>
+#include <deque>
 #include <functional>
 #include <mutex>
 #include <stop_token>
@@ -29,14 +30,15 @@ class Journal {
     virtual ~Watcher() = default;
     // The job may have a new event.
     virtual void Wake() = 0;
-    // The job's end will not reach the store.
+    // The job's end will not reach the store soon.
     virtual void Abandon(const absl::Status& reason) = 0;
   };
 
   // It is called from the journal's thread, and may call the journal for anything but Flush.
   using Outcome = std::function<void(const absl::Status&)>;
 
-  explicit Journal(JobStore& store);
+  // Watchers wait with this `patience` for an end that the store refuses, as when its disk is full.
+  explicit Journal(JobStore& store, absl::Duration patience = absl::Seconds(10));
   ~Journal();
 
   JobStore& store() { return store_; }
@@ -45,8 +47,8 @@ class Journal {
   void Accept(const v1::Job& job, const v1::JobSpec& spec, std::string key, Outcome done);
 
   // Updates `job` to match an event, and stores both. An event with no state keeps the job's. If
-  // the store fails, the event is logged and lost; if it was the last, the job's watchers are
-  // abandoned and the next start of the server runs it again.
+  // the store fails, the event is logged and lost, unless it is the last. That is tried again until
+  // the store takes it, and if that is long in coming, the job's watchers are abandoned.
   void Record(v1::Job& job, v1::JobEvent event, Outcome done = nullptr);
   // The same, for a job that another server may hold.
   void Seize(v1::Job job, v1::JobEvent event);
@@ -69,12 +71,19 @@ class Journal {
   void Close(const absl::Status& reason);
 
  private:
+  struct HeldEnd {
+    JobChange change;
+    absl::Time since;
+  };
+
   void Queue(JobChange change, Outcome done);
   void Write(const std::stop_token& stop);
   absl::StatusOr<std::vector<absl::Status>> Persist(const std::vector<JobChange>& changes);
-  void ReportLoss(const JobChange& change, const absl::Status& failure);
+  void Hold(JobChange change, const absl::Status& failure);
+  void RetryHeldEnds();
 
   JobStore& store_;
+  const absl::Duration patience_;
 
   std::mutex queue_mutex_;
   std::condition_variable_any queued_;
@@ -84,9 +93,11 @@ class Journal {
   uint64_t queued_count_ = 0;
   uint64_t written_count_ = 0;
 
+  std::deque<HeldEnd> held_ends_;  // The writer's own.
+
   std::mutex watchers_mutex_;
   absl::flat_hash_map<std::string, std::vector<Watcher*>> watchers_;
-  absl::flat_hash_map<std::string, absl::Status> lost_ends_;
+  absl::flat_hash_map<std::string, absl::Status> late_ends_;
   absl::Status closed_;
   std::stop_source closing_;
 

@@ -55,6 +55,23 @@ constexpr const char* kSqlite[] = {
       ALTER TABLE jobs ADD COLUMN kind INTEGER NOT NULL DEFAULT 0;  -- 0 in rows with no name.
       CREATE INDEX jobs_by_name ON jobs (name, position);
     )sql",
+    R"sql(
+      -- NULL until the group has been given the blobs of a job that is older than groups.
+      ALTER TABLE jobs ADD COLUMN group_name TEXT;
+      CREATE INDEX jobs_of_group ON jobs (group_name, position);
+
+      -- The size of a spec and a last event that are large, until their tensors are moved out.
+      ALTER TABLE jobs ADD COLUMN bulk_bytes INTEGER NOT NULL DEFAULT 0;
+      -- Whether a client has been sent the last event.
+      ALTER TABLE jobs ADD COLUMN is_delivered INTEGER NOT NULL DEFAULT 0;
+      UPDATE jobs SET bulk_bytes =
+        (SELECT coalesce(sum(length(spec)), 0) FROM specs
+         WHERE job = jobs.position AND length(spec) >= 2048) +
+        (SELECT coalesce(sum(length(event)), 0) FROM events
+         WHERE job = jobs.position AND number = jobs.event_count AND length(event) >= 2048);
+      CREATE INDEX bulky_jobs ON jobs (position, bulk_bytes)
+        WHERE bulk_bytes > 0 AND finish_time_ms > 0;
+    )sql",
 };
 
 // The same tables. Text is BYTEA, since a client's may hold any character.
@@ -99,6 +116,24 @@ constexpr const char* kPostgres[] = {
       ALTER TABLE jobs ADD COLUMN name BYTEA NOT NULL DEFAULT '';
       ALTER TABLE jobs ADD COLUMN kind BIGINT NOT NULL DEFAULT 0;
       CREATE INDEX jobs_by_name ON jobs (name, position);
+    )sql",
+    R"sql(
+      -- NULL until the group has been given the blobs of a job that is older than groups.
+      ALTER TABLE jobs ADD COLUMN group_name BYTEA;
+      CREATE INDEX jobs_of_group ON jobs (group_name, position);
+
+      -- The size of a spec and a last event that are large, until their tensors are moved out.
+      ALTER TABLE jobs ADD COLUMN bulk_bytes BIGINT NOT NULL DEFAULT 0;
+      -- Whether a client has been sent the last event.
+      ALTER TABLE jobs ADD COLUMN is_delivered BIGINT NOT NULL DEFAULT 0;
+      UPDATE jobs SET bulk_bytes =
+        (SELECT coalesce(sum(length(spec)), 0) FROM specs
+         WHERE job = jobs.position AND length(spec) >= 2048) +
+        (SELECT coalesce(sum(length(event)), 0) FROM events
+         WHERE job = jobs.position AND number = jobs.event_count AND length(event) >= 2048);
+      CREATE INDEX bulky_jobs ON jobs (position, bulk_bytes)
+        WHERE bulk_bytes > 0 AND finish_time_ms > 0;
+      ALTER TABLE schedules ADD COLUMN group_name BYTEA NOT NULL DEFAULT '';
     )sql",
 };
 

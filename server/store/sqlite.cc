@@ -1,167 +1,171 @@
 #include "server/store/sqlite.h"
 
 #include <fcntl.h>
-#include <sqlite3.h>
 #include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
+#include <atomic>
 #include <cerrno>
-#include <optional>
+#include <filesystem>
+#include <memory>
 #include <utility>
 
-#include "absl/cleanup/cleanup.h"
-#include "absl/container/flat_hash_map.h"
-#include "absl/functional/overload.h"
+#include "absl/log/log.h"
+#include "base/file.h"
 #include "base/process/descriptor.h"
 #include "base/status.h"
 #include "server/store/schema.h"
+#include "server/store/sqlite_connection.h"
 
 namespace tenon {
 namespace {
 
-// How long to wait for a lock that another program holds, such as a backup.
-constexpr int kBusyTimeoutMs = 5'000;
-
-int Bind(sqlite3_stmt* statement, int position, const SqlValue& value) {
-  // SQLite reads a null pointer as NULL, whatever the size.
-  const auto start = [](std::string_view text) { return text.empty() ? "" : text.data(); };
-  return std::visit(
-      absl::Overload{
-          [&](int64_t integer) { return sqlite3_bind_int64(statement, position, integer); },
-          [&](std::string_view text) {
-            return sqlite3_bind_text64(statement, position, start(text), text.size(), SQLITE_STATIC,
-                                       SQLITE_UTF8);
-          },
-          [&](SqlBytes blob) {
-            return sqlite3_bind_blob64(statement, position, start(blob.bytes), blob.bytes.size(),
-                                       SQLITE_STATIC);
-          },
-      },
-      value);
+// 0 for a file that is missing.
+ino_t InodeOf(const std::string& path) {
+  struct stat info{};
+  return stat(path.c_str(), &info) == 0 ? info.st_ino : 0;
 }
 
-class Row final : public SqlRow {
+absl::StatusOr<std::unique_ptr<Sql>> OpenForWriting(const std::string& path) {
+  TENON_ASSIGN_OR_RETURN(std::unique_ptr<Sql> sql, ConnectToSqlite(path));
+  TENON_RETURN_IF_ERROR(sql->Script("PRAGMA journal_mode = WAL"));
+  int64_t version = 0;
+  TENON_RETURN_IF_ERROR(
+      sql->Query("PRAGMA user_version", {}, [&](const SqlRow& row) { version = row.Integer(0); }));
+  TENON_ASSIGN_OR_RETURN(const std::string migration, MigrationFrom(version, SqliteMigrations()));
+  if (migration.empty()) return sql;
+  TENON_RETURN_IF_ERROR(sql->Transact(/*sync=*/true, [&] {
+    return sql->Script(
+        absl::StrCat(migration, "PRAGMA user_version = ", SqliteMigrations().size()));
+  }));
+  return sql;
+}
+
+// The connection that writes to a file. SQLite would go on writing to one that has been deleted,
+// and all would be lost when it closes. So each transaction first puts such a file back.
+class Writer final : public Sql {
  public:
-  explicit Row(sqlite3_stmt* statement) : statement_(statement) {}
+  explicit Writer(const std::string& path) : path_(path), file_(FollowLinks(path)) {}
 
-  int64_t Integer(int column) const override { return sqlite3_column_int64(statement_, column); }
+  absl::Status Open() {
+    TENON_RETURN_IF_ERROR(LockOutOtherServers());
+    TENON_ASSIGN_OR_RETURN(sql_, OpenForWriting(path_));
+    inode_ = InodeOf(file_);
+    log_inode_ = InodeOf(file_ + "-wal");
+    ++*generation_;
+    return absl::OkStatus();
+  }
 
-  std::string_view Bytes(int column) const override {
-    const auto* data = static_cast<const char*>(sqlite3_column_blob(statement_, column));
-    return {data, static_cast<size_t>(sqlite3_column_bytes(statement_, column))};
+  // It counts the files that the path has named.
+  std::shared_ptr<const std::atomic<int>> generation() const { return generation_; }
+
+  absl::Status Script(const std::string& sql) override { return sql_->Script(sql); }
+
+  absl::Status Query(const std::string& sql, const std::vector<SqlValue>& values,
+                     RowReader read_row) override {
+    return sql_->Query(sql, values, read_row);
+  }
+
+  absl::Status Transact(bool sync, absl::FunctionRef<absl::Status()> body) override {
+    if (InodeOf(file_) != inode_ || InodeOf(file_ + "-wal") != log_inode_)
+      TENON_RETURN_IF_ERROR(Annotate(Restore(), "cannot restore the job database " + path_));
+    return sql_->Transact(sync, body);
   }
 
  private:
-  sqlite3_stmt* statement_;
-};
-
-class Connection final : public Sql {
- public:
-  static absl::StatusOr<std::unique_ptr<Connection>> Open(const std::string& path,
-                                                          Descriptor lock) {
-    sqlite3* handle = nullptr;
-    const int code = sqlite3_open(path.c_str(), &handle);
-    auto connection = std::make_unique<Connection>(handle, std::move(lock));
-    TENON_RETURN_IF_ERROR(connection->ToStatus(code));
-    sqlite3_busy_timeout(handle, kBusyTimeoutMs);
-    return connection;
+  // Two servers on one file would each run its unfinished jobs.
+  absl::Status LockOutOtherServers() {
+    const std::string path = path_ + ".lock";
+    if (lock_.number() >= 0 && InodeOf(path) == lock_inode_) return absl::OkStatus();
+    Descriptor lock(open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666));
+    if (lock.number() < 0 || flock(lock.number(), LOCK_EX | LOCK_NB) != 0) {
+      return errno == EWOULDBLOCK ? absl::FailedPreconditionError("another server is using it")
+                                  : absl::ErrnoToStatus(errno, "cannot lock it");
+    }
+    lock_ = std::move(lock);
+    lock_inode_ = InodeOf(path);
+    return absl::OkStatus();
   }
 
-  Connection(sqlite3* handle, Descriptor lock) : file_lock_(std::move(lock)), handle_(handle) {}
+  // The open connection can still read all that the file held.
+  absl::Status Restore() {
+    if (const ino_t found = InodeOf(file_); found != 0 && found != inode_)
+      return absl::DataLossError(
+          "another file has taken its place; restart the server to use that");
+    TENON_RETURN_IF_ERROR(MakePrivateFolder(std::filesystem::absolute(file_).parent_path()));
+    if (const absl::Status locked = LockOutOtherServers(); !locked.ok())
+      return absl::DataLossError(locked.message());
+    TENON_RETURN_IF_ERROR(WriteCopy());
+    inode_ = InodeOf(file_);
+    log_inode_ = -1;  // So that all is tried again if it cannot be opened.
+    LOG(WARNING) << "the job database " << path_ << " was deleted, and has been written again";
+    return Open();
+  }
+
+  // It closes the copy before SQLite opens that, since closing any descriptor drops a file's locks.
+  absl::Status WriteCopy() {
+    TENON_ASSIGN_OR_RETURN(const auto copy, PendingFile::ToReplace(file_));
+    TENON_RETURN_IF_ERROR(sql_->Execute("VACUUM INTO ?", {copy->path()}));
+    for (const char* suffix : {"-wal", "-shm"}) unlink((file_ + suffix).c_str());
+    return copy->Commit(file_, /*sync=*/true);
+  }
+
+  const std::string path_;
+  const std::string file_;  // Where that leads.
+  const std::shared_ptr<std::atomic<int>> generation_ = std::make_shared<std::atomic<int>>(0);
+  Descriptor lock_;
+  ino_t lock_inode_ = 0;
+  ino_t inode_ = 0;
+  ino_t log_inode_ = 0;
+  std::unique_ptr<Sql> sql_;
+};
+
+// A connection to whichever file the Writer has.
+class Reader final : public Sql {
+ public:
+  Reader(std::string path, std::shared_ptr<const std::atomic<int>> generation)
+      : path_(std::move(path)), generation_(std::move(generation)) {}
+
+  // Call it once at the start, too: a file that is deleted can no longer be opened.
+  absl::Status Follow() {
+    const int generation = *generation_;
+    if (generation == opened_) return absl::OkStatus();
+    TENON_ASSIGN_OR_RETURN(sql_, ConnectToSqlite(path_));
+    TENON_RETURN_IF_ERROR(sql_->Script("SELECT 1 FROM jobs LIMIT 1"));  // It opens the log.
+    opened_ = generation;
+    return absl::OkStatus();
+  }
 
   absl::Status Script(const std::string& sql) override {
-    return ToStatus(sqlite3_exec(handle_.get(), sql.c_str(), nullptr, nullptr, nullptr));
+    TENON_RETURN_IF_ERROR(Follow());
+    return sql_->Script(sql);
   }
 
   absl::Status Query(const std::string& sql, const std::vector<SqlValue>& values,
                      RowReader read_row) override {
-    TENON_ASSIGN_OR_RETURN(sqlite3_stmt* const statement, Prepare(sql));
-    const absl::Cleanup reset = [statement] {
-      sqlite3_reset(statement);
-      sqlite3_clear_bindings(statement);
-    };
-    int position = 0;
-    for (const SqlValue& value : values)
-      TENON_RETURN_IF_ERROR(ToStatus(Bind(statement, ++position, value)));
-    while (true) {
-      const int code = sqlite3_step(statement);
-      if (code != SQLITE_ROW) return ToStatus(code);
-      read_row(Row(statement));
-    }
+    TENON_RETURN_IF_ERROR(Follow());
+    return sql_->Query(sql, values, read_row);
   }
 
   absl::Status Transact(bool sync, absl::FunctionRef<absl::Status()> body) override {
-    if (syncs_ != sync)
-      TENON_RETURN_IF_ERROR(
-          Script(sync ? "PRAGMA synchronous = FULL" : "PRAGMA synchronous = NORMAL"));
-    syncs_ = sync;
-    TENON_RETURN_IF_ERROR(Execute("BEGIN IMMEDIATE"));
-    absl::Status status = body();
-    if (status.ok()) status = Execute("COMMIT");
-    // After some errors SQLite has already rolled back, and says so.
-    if (!status.ok()) Execute("ROLLBACK").IgnoreError();
-    return status;
+    TENON_RETURN_IF_ERROR(Follow());
+    return sql_->Transact(sync, body);
   }
 
  private:
-  struct Closer {
-    void operator()(sqlite3* connection) const { sqlite3_close_v2(connection); }
-    void operator()(sqlite3_stmt* statement) const { sqlite3_finalize(statement); }
-  };
-
-  absl::StatusOr<sqlite3_stmt*> Prepare(const std::string& sql) {
-    auto& statement = statements_[sql];
-    if (statement == nullptr) {
-      sqlite3_stmt* prepared = nullptr;
-      TENON_RETURN_IF_ERROR(
-          ToStatus(sqlite3_prepare_v2(handle_.get(), sql.c_str(), -1, &prepared, nullptr)));
-      statement.reset(prepared);
-    }
-    return statement.get();
-  }
-
-  absl::Status ToStatus(int code) const {
-    if (code == SQLITE_OK || code == SQLITE_DONE) return absl::OkStatus();
-    const std::string message = absl::StrCat("SQLite: ", sqlite3_errmsg(handle_.get()));
-    if (code == SQLITE_BUSY) return absl::UnavailableError(message);
-    return code == SQLITE_FULL ? absl::ResourceExhaustedError(message)
-                               : absl::InternalError(message);
-  }
-
-  const Descriptor file_lock_;
-  const std::unique_ptr<sqlite3, Closer> handle_;
-  absl::flat_hash_map<std::string, std::unique_ptr<sqlite3_stmt, Closer>> statements_;
-  std::optional<bool> syncs_;
+  const std::string path_;
+  const std::shared_ptr<const std::atomic<int>> generation_;
+  int opened_ = 0;
+  std::unique_ptr<Sql> sql_;
 };
 
-// Two servers on one file would each run its unfinished jobs.
-absl::StatusOr<Descriptor> LockOutOtherServers(const std::string& path) {
-  Descriptor lock(open((path + ".lock").c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666));
-  if (lock.number() >= 0 && flock(lock.number(), LOCK_EX | LOCK_NB) == 0) return lock;
-  if (errno == EWOULDBLOCK) return absl::FailedPreconditionError("another server is using it");
-  return absl::ErrnoToStatus(errno, "cannot lock it");
-}
-
-absl::StatusOr<Database> OpenForWriting(const std::string& path, Descriptor lock) {
-  Database database;
-  TENON_ASSIGN_OR_RETURN(database.writer, Connection::Open(path, std::move(lock)));
-  Sql& sql = *database.writer;
-  TENON_RETURN_IF_ERROR(sql.Script("PRAGMA journal_mode = WAL"));
-  int64_t version = 0;
-  TENON_RETURN_IF_ERROR(
-      sql.Query("PRAGMA user_version", {}, [&](const SqlRow& row) { version = row.Integer(0); }));
-  TENON_ASSIGN_OR_RETURN(const std::string migration, MigrationFrom(version, SqliteMigrations()));
-  if (migration.empty()) return database;
-  TENON_RETURN_IF_ERROR(sql.Transact(/*sync=*/true, [&] {
-    return sql.Script(absl::StrCat(migration, "PRAGMA user_version = ", SqliteMigrations().size()));
-  }));
-  return database;
-}
-
 absl::StatusOr<Database> OpenFile(const std::string& path) {
-  TENON_ASSIGN_OR_RETURN(Descriptor lock, LockOutOtherServers(path));
-  TENON_ASSIGN_OR_RETURN(Database database, OpenForWriting(path, std::move(lock)));
-  TENON_ASSIGN_OR_RETURN(database.reader, Connection::Open(path, Descriptor()));
-  return database;
+  auto writer = std::make_unique<Writer>(path);
+  TENON_RETURN_IF_ERROR(writer->Open());
+  auto reader = std::make_unique<Reader>(path, writer->generation());
+  TENON_RETURN_IF_ERROR(reader->Follow());
+  return Database{.writer = std::move(writer), .reader = std::move(reader)};
 }
 
 }  // namespace
@@ -173,7 +177,9 @@ absl::StatusOr<Database> OpenSqlite(const std::string& path) {
 }
 
 absl::StatusOr<Database> OpenTemporaryDatabase() {
-  return OpenForWriting(":memory:", Descriptor());
+  Database database;
+  TENON_ASSIGN_OR_RETURN(database.writer, OpenForWriting(":memory:"));
+  return database;
 }
 
 }  // namespace tenon

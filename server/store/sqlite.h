@@ -9,7 +9,8 @@
 namespace tenon {
 
 // The job database in this file, which is made or brought up to date. kFailedPrecondition if its
-// schema is newer than this build's, or if another server has it open.
+// schema is newer than this build's, or if another server has it open. If the file is deleted, the
+// next transaction writes it again, whole.
 absl::StatusOr<Database> OpenSqlite(const std::string& path);
 
 // An empty one, in memory.

@@ -483,7 +483,7 @@ TEST_F(FarmTest, GivesTheJobOfASilentRunnerToAnother) {
   const auto silent = runners->Attach(&call);
   silent->Write(Parse<v1::RunnerMessage>(R"pb(
     hello {
-      protocol_version: 1
+      protocol_version: 2
       name: "silent"
       devices { name: "cpu" kind: "cpu" architecture: "x86_64" }
     })pb"));

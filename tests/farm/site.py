@@ -1,10 +1,13 @@
 """Any number of servers and runners for one test, and the models that it gives them."""
 
 import hashlib
+import subprocess
 from contextlib import ExitStack
+from pathlib import Path
 
 import grpc
 import numpy as np
+import pytest
 
 import tenon
 from tenon._api import pool, v1
@@ -48,6 +51,23 @@ def call(channel, method, request, token=None):
     return stub(iter([request]), metadata=metadata, timeout=120)
 
 
+def on_small_disk(folder):
+    """A wrapper that gives a daemon 16 MiB at `folder`, where this machine allows that."""
+    mount = 'mkdir -p "$0" && mount -t tmpfs -o size=16m none "$0" && exec "$@"'
+    wrapper = ["unshare", "--map-root-user", "--mount", "sh", "-c", mount, folder]
+    if subprocess.run([*wrapper, "true"], check=False).returncode != 0:
+        pytest.skip("this machine lets no process mount a file system of its own")
+    return wrapper
+
+
+def fill_disk(daemon):
+    """Of one that is `on_small_disk`. Returns the file that takes the room."""
+    filler = Path(f"/proc/{daemon.process.pid}/root{daemon.data}/filler")
+    with pytest.raises(OSError, match="No space left"):
+        filler.write_bytes(bytes(17 << 20))
+    return filler
+
+
 def open_channel(address):
     return grpc.insecure_channel(address, [("grpc.enable_http_proxy", 0)])
 
@@ -80,12 +100,14 @@ class Site(ExitStack):
         server.await_line(GREETING)
         return server
 
-    def runner(self, address, *flags, waits=True):
+    def runner(self, address, *flags, waits=True, wrapper=(), data=None, variables=None):
         name = f"runner{len(self.daemons)}"
-        data = self.folder / name
+        data = data or self.folder / name
         command = [self.program, "runner", "--server", address, "--device=cpu", "--name", name]
         runner = Daemon(
-            [*command, "--data", data, *flags], data.with_suffix(".log"), client_variables()
+            [*wrapper, *command, "--data", data, *flags],
+            self.folder / f"{name}.log",
+            client_variables(**(variables or {})),
         )
         runner.data = data
         self._keep(runner)

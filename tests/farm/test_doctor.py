@@ -4,7 +4,7 @@ import json
 import os
 from pathlib import Path
 
-from tests.farm.test_trust import Tokens
+from tests.farm.tokens import Tokens
 from tools.daemon import free_ports
 from tools.farm import Client, client_variables
 

@@ -1,15 +1,13 @@
 """Past a limit there is a clear refusal, and the farm goes on."""
 
 import shutil
-import subprocess
-from pathlib import Path
 
 import numpy as np
 import onnx
 import pytest
 
 import tenon
-from tests.farm.site import FOREVER, digest_of, inputs, result_of
+from tests.farm.site import FOREVER, digest_of, fill_disk, inputs, on_small_disk, result_of
 from tools.daemon import eventually
 from tools.models.agreement import run_tenon
 from tools.models.builder import GraphBuilder
@@ -125,20 +123,14 @@ def test_old_jobs_are_deleted(site):
 
 
 def test_a_full_disk_fails_a_job_cleanly(site):
-    mount = 'mkdir -p "$0" && mount -t tmpfs -o size=16m none "$0" && exec "$@"'
-    wrapper = ["unshare", "--map-root-user", "--mount", "sh", "-c", mount, site.folder / "server0"]
-    if subprocess.run([*wrapper, "true"], check=False).returncode != 0:
-        pytest.skip("this machine lets no process mount a file system of its own")
-    server = site.server(wrapper=wrapper)
+    server = site.server(wrapper=on_small_disk(site.folder / "server0"))
     site.runner(server.address)
     client = site.connect(server.address)
     with pytest.raises(tenon.FarmError, match="No space left"):
         client.submit("run", site.scale(2, 20 * MEGABYTE), inputs(np.ones(20 * MEGABYTE)))
     assert_works(site, client)
 
-    filler = Path(f"/proc/{server.process.pid}/root{server.data}/filler")
-    with pytest.raises(OSError, match="No space left"):
-        filler.write_bytes(bytes(17 << 20))
+    filler = fill_disk(server)
     with pytest.raises(tenon.FarmError, match=r"disk is full|No space left"):
         client.submit("run", site.scale(3), inputs()).result()
     filler.unlink()

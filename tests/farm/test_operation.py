@@ -73,3 +73,13 @@ def test_a_priority_goes_first(site):
         plain.id,
         last,
     ]
+
+
+def test_an_executor_finds_the_opencl_driver_that_its_loader_knows(site, monkeypatch):
+    monkeypatch.delenv("OCL_ICD_VENDORS")  # The loader then looks in its own prefix.
+    server = site.server()
+    site.runner(server.address, "--device=opencl:0")
+    model = site.folder / "negate.rly"
+    model.write_text("def @main(%x: Tensor[(4), float32]) { negative(%x) }")
+    result = server.tenon.call("check", model, "--target=opencl")
+    assert result.returncode == 0, result.stderr

@@ -16,7 +16,7 @@ import pytest
 from tenon._blobs import Blobs
 from tests.farm.browser import Browser
 from tests.farm.site import FOREVER, inputs
-from tests.farm.test_trust import Tokens
+from tests.farm.tokens import Tokens
 from tests.manual import ROOT
 from tools.daemon import eventually
 from tools.models.builder import GraphBuilder

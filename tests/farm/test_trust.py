@@ -1,5 +1,6 @@
 """Tokens and TLS. runner/runner_test.cc tests what a job's code can reach."""
 
+import os
 import re
 import subprocess
 import sys
@@ -11,6 +12,7 @@ import pytest
 import tenon
 from tenon._api import v1
 from tests.farm.site import FOREVER, call, inputs, open_channel, result_of
+from tests.farm.tokens import Tokens
 from tools.farm import Client, client_variables
 
 METHODS = [
@@ -19,27 +21,8 @@ METHODS = [
     for service, body in re.findall(r"^service (\w+) {(.*?)^}", file.read_text(), re.M | re.S)
     for method in re.findall(r"rpc (\w+)\(", body)
 ]
-ROLES = {"Jobs": {"client"}, "Blobs": {"client", "runner"}, "Runners": {"runner"}}
+ROLES = {"Jobs": {"client", "admin"}, "Blobs": {"client", "admin", "runner"}, "Runners": {"runner"}}
 REFUSALS = (grpc.StatusCode.UNAUTHENTICATED, grpc.StatusCode.PERMISSION_DENIED)
-
-
-class Tokens:
-    def __init__(self, site):
-        self.path = site.folder / "tokens"
-        self.tenon = Client(site.program, client_variables())
-
-    def create(self, name, role):
-        """Returns a file that holds the secret."""
-        result = self.tenon.call("token", "create", name, "--role", role, "--tokens", self.path)
-        assert result.returncode == 0, result.stderr
-        self.path.with_name(name).write_text(result.stdout)
-        return self.path.with_name(name)
-
-    def secret(self, name, role):
-        return self.create(name, role).read_text().strip()
-
-    def revoke(self, name):
-        self.tenon.json("token", "--tokens", self.path, "revoke", name)
 
 
 @pytest.fixture
@@ -68,7 +51,7 @@ def code_of(channel, method, token):
 
 
 def test_every_method_wants_a_live_token_of_its_role(site, tokens):
-    secrets = {role: tokens.secret(role, role) for role in ("client", "runner")}
+    secrets = {role: tokens.secret(role, role) for role in ("client", "admin", "runner")}
     revoked = [tokens.secret(f"former-{role}", role) for role in secrets]
     server = site.server("--tokens", tokens.path)
     site.connect(server.address, token=revoked[0])
@@ -139,10 +122,11 @@ def test_the_file_keeps_no_secret(tokens):
     assert secret not in tokens.path.read_text()
     assert tokens.path.stat().st_mode & 0o077 == 0
     listed = tokens.tenon.json("token", "list", "--tokens", tokens.path)
-    assert listed == {"tokens": [{"name": "ada", "role": "client"}]}
+    assert listed == {"tokens": [{"name": "ada", "role": "client", "group": "ada"}]}
     for arguments, cause in [
         ("create ada --role client", "already"),
-        ("create bob --role admin", "client or runner"),
+        ("create bob --role owner", "client, runner or admin"),
+        ("create bob --role client --group größe", "group is up to 256"),
         ("revoke bob", 'no token "bob"'),
     ]:
         result = tokens.tenon.call("token", *arguments.split(), "--tokens", tokens.path)
@@ -154,3 +138,24 @@ def test_a_server_that_loses_its_tokens_admits_nobody(site, tokens):
     server = site.server("--tokens", tokens.path)
     tokens.path.unlink()
     assert "cannot read its tokens" in server.tenon.call("runners", "--token-file", ada).stderr
+
+
+def test_a_token_is_revoked_through_a_link_or_not_at_all(site, tokens):
+    ada, bob = tokens.create("ada", "client"), tokens.create("bob", "client")
+    server = site.server("--tokens", tokens.path)
+    link = site.folder / "link"
+    link.symlink_to("tokens")
+    tokens.tenon.json("token", "revoke", "ada", "--tokens", link)
+    assert link.is_symlink()
+    assert "revoked" in server.tenon.call("runners", "--token-file", ada).stderr
+
+    os.link(tokens.path, site.folder / "hard")
+    result = tokens.tenon.call("token", "revoke", "bob", "--tokens", site.folder / "hard")
+    assert (result.returncode, "hard links" in result.stderr) == (2, True)
+    assert server.tenon.call("runners", "--token-file", bob).returncode == 0
+
+
+def test_the_recipe_leaves_a_secret_to_its_owner(site):
+    recipe = 'umask 022; "$0" token create ada --role client --tokens tokens > ada.token'
+    subprocess.run(["sh", "-c", recipe, site.program], cwd=site.folder, check=True)
+    assert (site.folder / "ada.token").stat().st_mode & 0o777 == 0o600

@@ -1,5 +1,8 @@
 #include "client/cli/admin/commands.h"
 
+#include <sys/stat.h>
+#include <unistd.h>
+
 #include <algorithm>
 #include <vector>
 
@@ -11,6 +14,13 @@ namespace tenon::cli {
 namespace {
 
 constexpr size_t kJobsPerPage = 1000;
+
+// The shell makes the file of `tenon token create > me.token`, and lets everyone read it.
+void MakeOutputPrivate() {
+  struct stat output{};
+  if (fstat(STDOUT_FILENO, &output) == 0 && S_ISREG(output.st_mode))
+    fchmod(STDOUT_FILENO, output.st_mode & S_IRWXU);
+}
 
 }  // namespace
 
@@ -57,10 +67,11 @@ absl::StatusOr<Report> ListRunners(Farm& farm) {
 
 absl::StatusOr<Report> ManageTokens(const Arguments& arguments) {
   if (arguments.command == Command::kCreateToken) {
-    TENON_ASSIGN_OR_RETURN(
-        const std::string secret,
-        CreateToken(arguments.tokens_file, arguments.token_name, arguments.role));
-    return NewTokenReport({arguments.token_name, arguments.role}, secret);
+    const Token token{arguments.token_name, arguments.role,
+                      arguments.group.value_or(arguments.token_name)};
+    TENON_ASSIGN_OR_RETURN(const std::string secret, CreateToken(arguments.tokens_file, token));
+    MakeOutputPrivate();
+    return NewTokenReport(token, secret);
   }
   if (arguments.command == Command::kRevokeToken)
     TENON_RETURN_IF_ERROR(RevokeToken(arguments.tokens_file, arguments.token_name));

@@ -28,6 +28,7 @@ Json JobJson(const v1::Job& job) {
   if (job.differs()) json["differs"] = true;
   if (!job.runner().empty()) json["runner"] = job.runner();
   if (!job.submitter().empty()) json["submitter"] = job.submitter();
+  if (!job.group().empty()) json["group"] = job.group();
   if (!job.waiting().empty()) json["waiting"] = job.waiting();
   if (job.has_error()) json["message"] = job.error().message();
   return json;
@@ -102,15 +103,18 @@ Report RunnerListReport(const std::vector<v1::RunnerStatus>& runners) {
 }
 
 Report NewTokenReport(const Token& token, const std::string& secret) {
-  return {secret + "\n", Dump({{"name", token.name}, {"role", token.role}, {"token", secret}})};
+  return {
+      secret + "\n",
+      Dump(
+          {{"name", token.name}, {"role", token.role}, {"group", token.group}, {"token", secret}})};
 }
 
 Report TokenListReport(const std::vector<Token>& tokens) {
   Json list = Json::array();
-  Table rows = {{"TOKEN", "ROLE"}};
+  Table rows = {{"TOKEN", "ROLE", "GROUP"}};
   for (const Token& token : tokens) {
-    list.push_back({{"name", token.name}, {"role", token.role}});
-    rows.push_back({token.name, token.role});
+    list.push_back({{"name", token.name}, {"role", token.role}, {"group", token.group}});
+    rows.push_back({token.name, token.role, token.group});
   }
   return {tokens.empty() ? "no tokens\n" : FormatTable(rows), Dump({{"tokens", list}})};
 }

@@ -1,4 +1,4 @@
-#include "runner/daemon/scratch.h"
+#include "base/home/scratch.h"
 
 #include <fcntl.h>
 #include <sys/file.h>
@@ -6,16 +6,27 @@
 #include <cerrno>
 #include <cstdlib>
 #include <filesystem>
+#include <string_view>
 #include <utility>
 
 #include "base/file.h"
 #include "base/status.h"
 
-namespace tenon::runner {
+namespace tenon {
 namespace {
 
-Descriptor Open(const std::string& folder) {
-  return Descriptor(open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+// The parent may be a user's own folder, so only what has such a name is ever removed.
+constexpr std::string_view kPrefix = "tenon-scratch-";
+constexpr std::string_view kRandomPart = "XXXXXX";
+
+Descriptor Open(const std::string& folder, int flags = 0) {
+  return Descriptor(open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC | flags));
+}
+
+bool IsAbandoned(const std::filesystem::path& folder) {
+  const std::string name = folder.filename();
+  return name.starts_with(kPrefix) && name.size() == kPrefix.size() + kRandomPart.size() &&
+         flock(Open(folder, O_NOFOLLOW).number(), LOCK_EX | LOCK_NB) == 0;
 }
 
 }  // namespace
@@ -24,17 +35,16 @@ Scratch::Scratch(std::string path, Descriptor lock)
     : path_(std::move(path)), lock_(std::move(lock)) {}
 
 absl::StatusOr<std::unique_ptr<Scratch>> Scratch::Create(const std::string& parent) {
-  TENON_RETURN_IF_ERROR(MakeFolders(parent));
+  TENON_RETURN_IF_ERROR(MakePrivateFolder(parent));
   // So that nobody finds the new folder before it is locked.
   const Descriptor turn = Open(parent);
   flock(turn.number(), LOCK_EX);
   std::error_code ignored;
   for (std::filesystem::directory_iterator other(parent, ignored), end; other != end;
        other.increment(ignored)) {
-    if (flock(Open(other->path()).number(), LOCK_EX | LOCK_NB) == 0)
-      std::filesystem::remove_all(other->path(), ignored);
+    if (IsAbandoned(other->path())) std::filesystem::remove_all(other->path(), ignored);
   }
-  std::string path = std::filesystem::absolute(parent) / "XXXXXX";
+  std::string path = std::filesystem::absolute(parent) / absl::StrCat(kPrefix, kRandomPart);
   if (mkdtemp(path.data()) == nullptr)
     return absl::ErrnoToStatus(errno, "cannot create a folder in " + parent);
   Descriptor lock = Open(path);
@@ -47,4 +57,4 @@ Scratch::~Scratch() {
   std::filesystem::remove_all(path_, ignored);
 }
 
-}  // namespace tenon::runner
+}  // namespace tenon

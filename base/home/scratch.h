@@ -1,5 +1,5 @@
-#ifndef TENON_RUNNER_DAEMON_SCRATCH_H_
-#define TENON_RUNNER_DAEMON_SCRATCH_H_
+#ifndef TENON_BASE_HOME_SCRATCH_H_
+#define TENON_BASE_HOME_SCRATCH_H_
 
 #include <memory>
 #include <string>
@@ -7,7 +7,7 @@
 #include "absl/status/statusor.h"
 #include "base/process/descriptor.h"
 
-namespace tenon::runner {
+namespace tenon {
 
 // A folder that lasts as long as this object. If its process is killed, a later one removes it.
 class Scratch {
@@ -24,6 +24,6 @@ class Scratch {
   const Descriptor lock_;
 };
 
-}  // namespace tenon::runner
+}  // namespace tenon
 
-#endif  // TENON_RUNNER_DAEMON_SCRATCH_H_
+#endif  // TENON_BASE_HOME_SCRATCH_H_

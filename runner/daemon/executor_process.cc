@@ -1,0 +1,68 @@
+#include "runner/daemon/executor_process.h"
+
+#include <csignal>
+#include <utility>
+
+#include "absl/time/clock.h"
+#include "base/confinement/confinement.h"
+#include "base/status.h"
+#include "tenon/v1/runner_service.pb.h"
+
+namespace tenon::runner {
+
+absl::StatusOr<std::unique_ptr<ExecutorProcess>> ExecutorProcess::Start(
+    const ExecutorOptions& options, const DataFolder& data, const std::string& device,
+    const std::string& group) {
+  std::unique_ptr<ExecutorProcess> executor(new ExecutorProcess);
+  TENON_ASSIGN_OR_RETURN(const BlobFolder blobs, data.BlobsOf(group));
+  TENON_ASSIGN_OR_RETURN(executor->scratch_, Scratch::Create(data.path() + "/executors"));
+  executor->time_limit_ = options.time_limit;
+  executor->group_ = group;
+  executor->folders_ = {blobs.path(), executor->outbox()};
+  executor->identity_ = IdentityOf(executor->folders_);
+
+  ChildProcess::Options child{.name = "the executor",
+                              .program = kThisProgram,
+                              .arguments = {kExecutorCommand},
+                              .memory_limit = options.memory_limit};
+  std::vector<std::string>& arguments = child.arguments;
+  if (options.is_isolated) child.environment = ConfinedEnvironment();
+  if (!options.is_isolated) arguments.emplace_back("--no-isolation");
+  for (const std::string& path : options.readable) arguments.push_back("--allow-read=" + path);
+  arguments.insert(arguments.end(), {"--", blobs.path(), executor->outbox(), device});
+  if (!group.empty()) arguments.push_back(GroupId(group));
+  TENON_ASSIGN_OR_RETURN(executor->process_, ChildProcess::Start(child));
+  return executor;
+}
+
+bool ExecutorProcess::CanServe(const std::string& group) const {
+  return group == group_ && process_->running() && IdentityOf(folders_) == identity_;
+}
+
+absl::StatusOr<v1::TaskOutcome> ExecutorProcess::Execute(const v1::Task& task,
+                                                         const std::stop_token& stop,
+                                                         ProgressListener on_progress) {
+  const std::stop_callback killer(stop, [this] { process_->Signal(SIGKILL); });
+  const absl::Time deadline = absl::Now() + time_limit_;
+  TENON_RETURN_IF_ERROR(ExplainDeath(process_->Send(task, deadline)));
+  while (true) {
+    v1::RunnerMessage message;
+    TENON_RETURN_IF_ERROR(ExplainDeath(process_->Receive(message, deadline)));
+    if (!message.has_progress()) return std::move(*message.mutable_outcome());
+    on_progress(message.progress());
+  }
+}
+
+absl::Status ExecutorProcess::ExplainDeath(const absl::Status& status) {
+  if (absl::IsDeadlineExceeded(status)) {
+    return absl::DeadlineExceededError(absl::StrCat("the executor passed its limit of ",
+                                                    absl::FormatDuration(time_limit_),
+                                                    " (--executor-timeout)"));
+  }
+  if (absl::IsResourceExhausted(status))
+    return absl::ResourceExhaustedError(absl::StrCat(status.message(), " (--executor-memory)"));
+  const int signal = absl::IsAborted(status) ? process_->Wait().value_or(ProcessExit()).signal : 0;
+  return signal == SIGKILL || signal == SIGTERM ? absl::UnavailableError(status.message()) : status;
+}
+
+}  // namespace tenon::runner
