@@ -51,49 +51,15 @@ absl::StatusOr<graph::SymbolicType> Infer(const graph::TypeQuery& query) {
                               Outputs(data.shape, padding, 1), query.attributes.Int("columns")}};
 }
 
-te::Tensor TensorOf(const char* name, const Winograd::Matrix& matrix, DType dtype) {
-  const Exprs shape = {std::ssize(matrix), std::ssize(matrix[0])};
-  return te::Compute(name, shape, [&](const Exprs& index) {
-    Expr element = loop::Constant(dtype, 0);
-    int64_t position = 0;
-    for (const Numbers& row : matrix) {
-      for (const double number : row) {
-        element =
-            Select(Eq(FlatIndex(index, shape), position++), loop::Constant(dtype, number), element);
-      }
-    }
-    return element;
-  });
-}
-
-// The method in its plainest form. The fast one is in strategies/cpu/winograd.cc.
+// The convolution that the method stands for. Its own loops are in strategies/cpu/winograd.cc.
 te::Tensor Compute(const graph::ComputeQuery& query) {
   const WinogradOperands operands(query.arguments, query.attributes);
-  const int64_t side = operands.transforms.side;
-  const int64_t span = operands.transforms.span;
-  const te::Tensor forth = TensorOf("forth", operands.transforms.input, query.dtype);
-  const te::Tensor back = TensorOf("back", operands.transforms.output, query.dtype);
-  const Expr& channels = operands.data->shape[3];
-  const Exprs& tiles = operands.tiles;
-  constexpr te::Reducer kSum = te::Reducer::kSum;
-
-  const te::Tensor points =
-      te::Reduce("points", {tiles[0], tiles[1], tiles[2], span, span, channels}, kSum, {span, span},
-                 [&](const Exprs& i, const Exprs& k) {
-                   return forth({i[3], k[0]}) * forth({i[4], k[1]}) *
-                          operands.Input({i[0], i[1], i[2]}, k[0], k[1], i[5]);
-                 });
-  const te::Tensor products =
-      te::Reduce("products", {tiles[0], tiles[1], tiles[2], span, span, query.shape[3]}, kSum,
-                 {channels}, [&](const Exprs& i, const Exprs& k) {
-                   return points({i[0], i[1], i[2], i[3], i[4], k[0]}) *
-                          operands.Weight(i[3] * span + i[4], k[0], i[5]);
-                 });
-  return te::Reduce(
-      query.name, query.shape, kSum, {span, span}, [&](const Exprs& i, const Exprs& k) {
-        return back({FloorMod(i[1], side), k[0]}) * back({FloorMod(i[2], side), k[1]}) *
-               products({i[0], FloorDiv(i[1], side), FloorDiv(i[2], side), k[0], k[1], i[3]});
-      });
+  return te::Reduce(query.name, query.shape, te::Reducer::kSum,
+                    {Winograd::kTaps, Winograd::kTaps, operands.data->shape[3]},
+                    [&](const Exprs& i, const Exprs& k) {
+                      return operands.Input({i[0], 0, 0}, i[1] + k[0], i[2] + k[1], k[2]) *
+                             operands.taps({i[3], k[2], k[0], k[1]});
+                    });
 }
 
 }  // namespace
@@ -123,6 +89,8 @@ WinogradOperands::WinogradOperands(const te::Tensors& arguments,
     : transforms(attributes.Int("side")),
       data(arguments[0]),
       panels(arguments[1]),
+      taps(arguments[2]),
+      gains(arguments[3]),
       padding(attributes.List("padding")),
       tiles({data->shape[0]}) {
   for (const int axis : {0, 1}) {
@@ -146,7 +114,7 @@ Expr WinogradOperands::Weight(const Expr& point, const Expr& input, const Expr& 
 std::vector<graph::Op> WinogradOps() {
   return {{
       .name = kWinogradConv,
-      .arity = 2,
+      .arity = 4,
       .fusion = graph::Fusion::kContraction,
       .attributes = {{"side", 0, true}, {"padding", graph::Ints(), true}, {"columns", 0, true}},
       .infer = Infer,

@@ -20,7 +20,7 @@
 
 namespace tenon::ops {
 
-// It takes NHWC data, and the panels (see product.cc) of a matrix [inputs, outputs] for each point.
+// Its operands are the four tensors of WinogradOperands, in that order.
 inline constexpr std::string_view kWinogradConv = "winograd.conv2d";
 
 struct Winograd {
@@ -40,7 +40,7 @@ struct Winograd {
   Matrix output;  // C: [side, span]
 };
 
-// The two operands of a call, as its tiles see them.
+// The operands of a call, as its tiles see them.
 struct WinogradOperands {
   WinogradOperands(const te::Tensors& arguments, const graph::Attributes& attributes);
 
@@ -51,8 +51,12 @@ struct WinogradOperands {
   te::Expr Weight(const te::Expr& point, const te::Expr& input, const te::Expr& output) const;
 
   Winograd transforms;
-  te::Tensor data;
-  te::Tensor panels;
+  te::Tensor data;    // NHWC.
+  te::Tensor panels;  // Those (see product.cc) of a matrix [inputs, outputs] for each point.
+  te::Tensor taps;    // The plain weights, OIHW, for the tiles that are computed directly.
+  // For each input channel, from 0 to 1: its largest weight in any filter, as a share of that
+  // filter's largest.
+  te::Tensor gains;
   graph::Ints padding;
   te::Exprs tiles;  // How many images there are, and how many rows and columns of tiles in each.
 };

@@ -176,7 +176,10 @@ class LayoutChooser {
         side > 0 && has_fixed_weights_) {
       const Built taps = build.Reshape(weight, {hwio[0] * hwio[1], hwio[2], columns});
       TENON_ASSIGN_OR_RETURN(const Expr panels, Panels(build, taps, call->dtype()));
-      return build(ops::kWinogradConv, {data, WinogradWeights(build, panels, side)},
+      // OIHW is how models store weights, so the plain ones stay in their file and need no copy.
+      return build(ops::kWinogradConv,
+                   {data, WinogradWeights(build, panels, side),
+                    build.Transpose(weight, {3, 2, 0, 1}), WinogradGains(build, panels)},
                    {{"side", side}, {"padding", p}, {"columns", columns}});
     }
     const Built padded = build("nn.pad", {data, ops::Scalar(call->dtype(), 0)},

@@ -1,6 +1,7 @@
 #include "compiler/passes/winograd.h"
 
 #include <algorithm>
+#include <limits>
 
 #include "compiler/loop/fold.h"
 #include "compiler/ops/window.h"
@@ -71,6 +72,15 @@ ops::Built WinogradWeights(const ops::Builder& build, const graph::Expr& panels,
   const ops::Built taps = build.Reshape(panels, {shape[0], shape[1] * shape[2] * shape[3]});
   shape[0] = transforms.points();
   return build.Reshape(build("matmul", {matrix, taps}), shape);
+}
+
+ops::Built WinogradGains(const ops::Builder& build, const graph::Expr& panels) {
+  // The axes are [panel, input, output within the panel].
+  const ops::Built largest = build("max", {build("abs", {panels})}, {{"axis", Ints{0}}});
+  const ops::Built of_filter =
+      build("maximum", {build("max", {largest}, {{"axis", Ints{1}}, {"keepdims", true}}),
+                        ops::Scalar(panels->dtype(), std::numeric_limits<float>::min())});
+  return build("max", {build("divide", {largest, of_filter})}, {{"axis", Ints{0, 2}}});
 }
 
 }  // namespace tenon::passes

@@ -18,6 +18,9 @@ int64_t WinogradSide(const TensorType& nhwc, const Shape& hwio, const graph::Att
 // The panels of a matrix for each point, from those of a matrix for each tap.
 ops::Built WinogradWeights(const ops::Builder& build, const graph::Expr& panels, int64_t side);
 
+// See ops::WinogradOperands::gains. `panels` are those of a matrix for each tap.
+ops::Built WinogradGains(const ops::Builder& build, const graph::Expr& panels);
+
 }  // namespace tenon::passes
 
 #endif  // TENON_COMPILER_PASSES_WINOGRAD_H_

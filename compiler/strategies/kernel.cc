@@ -191,11 +191,13 @@ loop::Work WorkOf(const graph::Primitive& primitive) {
       counter.Add(reduction->combiner.results[0], terms);
   }
   loop::Work work = counter.Total(kernel.With(loop::Seq({})).parameters);
-  // The formula multiplies by the zeros of the transforms, which no kernel does.
+  // The formula is the direct sum, which the kernel does only for rare tiles.
   if (const auto& winograd = kernel.tensors.winograd) {
     work.flops =
         2 * count(winograd->tiles) *
         count({winograd->transforms.points(), winograd->data->shape[3], kernel.output->shape[3]});
+    work.bytes += (count(winograd->panels->shape) - count(winograd->taps->shape)) *
+                  static_cast<double>(winograd->panels->dtype.bytes());
   }
   return work;
 }

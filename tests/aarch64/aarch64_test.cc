@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <cmath>
 #include <cstdlib>
 #include <map>
 #include <variant>
@@ -136,6 +137,30 @@ TEST_F(AArch64Test, PaddedConvolutionsWithAResidual) {
                          {{"padding", Shape{1, 1, 1, 1}}});
   const int head = Call("nn.conv2d", {Call("add", {block, stem}), Weight({21, 32, 1, 1})});
   EXPECT_THAT(MatchReference(head), IsOk());
+}
+
+TEST_F(AArch64Test, WinogradKeepsAnExtremeInputInItsWindows) {
+  const Shape image = {1, 67, 14, 17};
+  const int y =
+      Call("nn.conv2d", {Input(image), Weight({70, 67, 3, 3})}, {{"padding", Shape{1, 1, 1, 1}}});
+  std::vector<double> x = GenerateInput({.type = {kFloat32, image}}, 0).ToDoubles();
+  x[20] = 1e9;
+  x[110] = NAN;
+  x[200] = -3.4e38;
+  const std::vector<Tensor> inputs = {Tensor::FromDoubles({kFloat32, image}, x)};
+  const auto run = [&](const std::string& target, Device& device) {
+    return Load(y, target, /*reference=*/false, device).value().Run(inputs).value()[0].ToDoubles();
+  };
+  const std::vector<double> direct = run("llvm -mcpu=x86-64 -winograd=0", *cpu_);
+  for (const char* side : {" -winograd=4", " -winograd=2"}) {
+    const std::vector<double> found = run(absl::StrCat(kAArch64, side), *qemu_);
+    for (size_t i = 0; i < found.size(); ++i) {
+      if (std::isinf(direct[i]) && found[i] == direct[i]) continue;
+      ASSERT_THAT(found[i], testing::NanSensitiveDoubleNear(
+                                direct[i], 1e-3 + 1e-4 * std::fmax(std::abs(direct[i]), 0)))
+          << "element " << i << " with" << side;
+    }
+  }
 }
 
 TEST_F(AArch64Test, Softmax) {

@@ -1,9 +1,10 @@
 // The loop nest, from the outside in:
 //
 //   for each block of tiles
-//     for each tile:    take its inputs to the points, reading the padding as zeros
+//     for each tile:    take its inputs to the points, reading the padding as zeros; screen it
 //     for each point:   [tiles, inputs] times [inputs, outputs], as any other product
-//     for each tile:    bring its products back, apply the epilogue and store
+//     for each tile:    bring its products back, apply the epilogue and store; repair it if it is
+//                       suspect (see winograd_repair.h)
 //
 // Where there are many tiles, a block is a task, and small enough for the second-level cache. Where
 // there are few, they are one block, and threads share each of its three steps.
@@ -11,9 +12,13 @@
 #include "compiler/strategies/cpu/winograd.h"
 
 #include <algorithm>
+#include <cmath>
+#include <vector>
 
 #include "compiler/strategies/cpu/blocking.h"
+#include "compiler/strategies/cpu/channels.h"
 #include "compiler/strategies/cpu/contraction.h"
+#include "compiler/strategies/cpu/winograd_repair.h"
 #include "compiler/strategies/epilogue.h"
 
 namespace tenon::strategies {
@@ -45,18 +50,53 @@ Blocks BlocksOfTiles(const ops::WinogradOperands& operands, const Expr& outputs,
                               Blocks::SizesFor(tiles))};
 }
 
-// Adjacent channels, which are worked on as one vector.
-struct Channels {
-  Stmt ForEach(absl::FunctionRef<Stmt(const Expr& lane)> body) const {
-    return loop::For("lane", count, LoopKind::kVectorized, body);
+using Row = std::vector<double>;
+using Element = absl::FunctionRef<Expr(int64_t position)>;
+
+// Whether two coefficients differ at most in their signs.
+bool AreAlike(double a, double b) { return std::abs(std::abs(a) - std::abs(b)) < 1e-9; }
+
+// The sum of each element times its coefficient. Neighbours with like coefficients are combined
+// first.
+Expr Dot(const Row& coefficients, Element element) {
+  Expr sum;
+  for (int64_t i = std::ssize(coefficients) - 1; i >= 0; --i) {
+    const double coefficient = coefficients[i];
+    if (coefficient == 0) continue;
+    Expr term = element(i);
+    // The opposite points are numbers 1 and 2, and 3 and 4.
+    if (i % 2 == 0 && i > 0 && AreAlike(coefficient, coefficients[i - 1])) {
+      --i;
+      term = coefficient * coefficients[i] > 0 ? term + element(i) : term - element(i);
+    }
+    term = term * Like(term, coefficient);
+    sum = sum ? sum + term : term;
   }
+  return sum;
+}
 
-  Expr first;
-  int64_t count;
-};
+// One element of `matrix` times a column. But for 0 and infinity, the points come in opposite
+// pairs, whose rows or columns are alike. Written so, their common sums are computed once, which
+// saves a third of the work.
+Expr RowTimes(const Matrix& matrix, int64_t row, Element element) {
+  const int64_t first = row % 2 == 1 ? row : row - 1;
+  if (first < 0 || first + 1 >= std::ssize(matrix) ||
+      !std::ranges::equal(matrix[first], matrix[first + 1], AreAlike)) {
+    return Dot(matrix[row], element);
+  }
+  Row same = matrix[first];
+  Row opposite = matrix[first];
+  for (size_t i = 0; i < same.size(); ++i)
+    (matrix[first][i] * matrix[first + 1][i] > 0 ? opposite : same)[i] = 0;
+  const Expr even = Dot(same, element);
+  const Expr odd = Dot(opposite, element);
+  return row == first ? even + odd : even - odd;
+}
 
-// Multiplies `matrix` by the column that `read` gives.
+// Multiplies `matrix` by the column that `read` gives. `largest`, unless it is null, takes in the
+// magnitudes of that column, while they are in registers.
 Stmt Transform(const Matrix& matrix, DType dtype, const Channels& channels,
+               const LaneReduction* largest,
                absl::FunctionRef<Expr(int64_t position, const Expr& lane)> read,
                absl::FunctionRef<Stmt(int64_t position, const Expr& lane, const Expr& sum)> write) {
   const int64_t length = std::ssize(matrix[0]);
@@ -66,15 +106,18 @@ Stmt Transform(const Matrix& matrix, DType dtype, const Channels& channels,
     steps.push_back(
         channels.ForEach([&](const Expr& lane) { return Store(line, {i, lane}, read(i, lane)); }));
   }
+  if (largest != nullptr) {
+    steps.push_back(channels.ForEach([&](const Expr& lane) {
+      Expr magnitude = Abs(Load(line, {0, lane}));
+      for (int64_t i = 1; i < length; ++i)
+        magnitude = Larger(magnitude, Abs(Load(line, {i, lane})));
+      return largest->Add(lane, magnitude);
+    }));
+  }
   for (int64_t row = 0; row < std::ssize(matrix); ++row) {
     steps.push_back(channels.ForEach([&](const Expr& lane) {
-      std::optional<Expr> sum;
-      for (int64_t i = length - 1; i >= 0; --i) {
-        if (matrix[row][i] == 0) continue;
-        const Expr term = Load(line, {i, lane}) * loop::Constant(dtype, matrix[row][i]);
-        sum = sum ? *sum + term : term;
-      }
-      return write(row, lane, *sum);
+      return write(row, lane,
+                   RowTimes(matrix, row, [&](int64_t i) { return Load(line, {i, lane}); }));
     }));
   }
   return Allocate(line, loop::Seq(steps));
@@ -82,7 +125,7 @@ Stmt Transform(const Matrix& matrix, DType dtype, const Channels& channels,
 
 // The same along both axes of a square: `matrix`, times the square, times the transposed matrix.
 Stmt TransformSquare(
-    const Matrix& matrix, DType dtype, const Channels& channels,
+    const Matrix& matrix, DType dtype, const Channels& channels, const LaneReduction* largest,
     absl::FunctionRef<Expr(const Expr& row, const Expr& column, const Expr& channel)> read,
     absl::FunctionRef<Stmt(const Expr& row, const Expr& column, const Expr& channel,
                            const Expr& sum)>
@@ -92,7 +135,7 @@ Stmt TransformSquare(
   const Buffer halfway = loop::MakeBuffer("halfway", dtype, {rows, columns, channels.count});
   const Stmt down = loop::For("column", columns, LoopKind::kSerial, [&](const Expr& column) {
     return Transform(
-        matrix, dtype, channels,
+        matrix, dtype, channels, largest,
         [&](int64_t row, const Expr& lane) { return read(row, column, channels.first + lane); },
         [&](int64_t row, const Expr& lane, const Expr& sum) {
           return Store(halfway, {row, column, lane}, sum);
@@ -100,7 +143,7 @@ Stmt TransformSquare(
   });
   const Stmt across = loop::For("row", rows, LoopKind::kSerial, [&](const Expr& row) {
     return Transform(
-        matrix, dtype, channels,
+        matrix, dtype, channels, /*largest=*/nullptr,
         [&](int64_t column, const Expr& lane) { return Load(halfway, {row, column, lane}); },
         [&](int64_t column, const Expr& lane, const Expr& sum) {
           return write(row, column, channels.first + lane, sum);
@@ -123,11 +166,13 @@ class WinogradBuilder {
         points_(
             te::Placeholder("points", dtype_,
                             {operands.transforms.points(), blocks_.size, operands.data->shape[3]})),
-        products_(
-            te::Reduce("products", {points_->shape[0], blocks_.size, shape_[3]}, te::Reducer::kSum,
-                       {points_->shape[2]}, [&](const Exprs& i, const Exprs& k) {
-                         return points_({i[0], i[1], k[0]}) * operands.Weight(i[0], k[0], i[2]);
-                       })) {}
+        products_(te::Reduce("products", {points_->shape[0], blocks_.size, shape_[3]},
+                             te::Reducer::kSum, {points_->shape[2]},
+                             [&](const Exprs& i, const Exprs& k) {
+                               return points_({i[0], i[1], k[0]}) *
+                                      operands.Weight(i[0], k[0], i[2]);
+                             })),
+        suspects_(loop::MakeBuffer("suspects", kBool, {blocks_.size})) {}
 
   Stmt Build() const {
     if (blocks_.count() == 1) return Block(0);
@@ -147,47 +192,48 @@ class WinogradBuilder {
       const Expr tile = block * blocks_.size + slot;
       return If(Lt(tile, blocks_.total), FromPoints(slot, tile));
     });
-    return Allocate(
-        points_.buffer(),
-        Allocate(products_.buffer(),
-                 loop::Seq({forth,
-                            BuildContraction(products_, products_, te::Region::Whole(products_),
-                                             cpu_, knobs_),
-                            back})));
+    const Stmt multiply =
+        BuildContraction(products_, products_, te::Region::Whole(products_), cpu_, knobs_);
+    Stmt whole = loop::Seq({forth, multiply, back});
+    for (const Buffer& buffer : {suspects_, products_.buffer(), points_.buffer()})
+      whole = Allocate(buffer, whole);
+    return whole;
   }
 
-  // A cache line at a time: a tile's points lie far apart, and may compete for one set of the
-  // cache.
-  Stmt ForEachLine(const Expr& channels, absl::FunctionRef<Stmt(const Channels&)> body) const {
-    const int64_t lanes = kCacheLineBytes / dtype_.bytes();
-    const int64_t whole = loop::IntValue(channels) / lanes;
-    const int64_t rest = loop::IntValue(channels) % lanes;
-    return loop::Seq({loop::For("channels", whole, LoopKind::kSerial,
-                                [&](const Expr& line) { return body({line * lanes, lanes}); }),
-                      rest > 0 ? body({whole * lanes, rest}) : nullptr});
-  }
-
+  // Both transforms take a cache line at a time: a tile's points lie far apart, and may compete for
+  // one set of the cache.
   Stmt ToPoints(const Expr& slot, const Expr& tile) const {
     const ops::Winograd& transforms = operands_.transforms;
     const Exprs place = Unflatten(tile, operands_.tiles);
-    return ForEachLine(points_->shape[2], [&](const Channels& channels) {
-      return TransformSquare(
-          transforms.input, dtype_, channels,
+    const LaneReduction peak = LaneReduction::Largest("peak", dtype_);
+    const Stmt lines = ForEachLine(points_->shape[2], dtype_, [&](const Channels& channels) {
+      const LaneReduction largest = LaneReduction::Largest("largest", dtype_);
+      const Stmt transform = TransformSquare(
+          transforms.input, dtype_, channels, &largest,
           [&](const Expr& row, const Expr& column, const Expr& channel) {
             return operands_.Input(place, row, column, channel);
           },
           [&](const Expr& row, const Expr& column, const Expr& channel, const Expr& sum) {
             return Store(points_.buffer(), {row * transforms.span + column, slot, channel}, sum);
           });
+      const Stmt weigh = channels.ForEach([&](const Expr& lane) {
+        return peak.Add(lane, largest.At(lane) * operands_.gains({channels.first + lane}));
+      });
+      return largest.Around(loop::Seq({transform, weigh}));
     });
+    return peak.Around(loop::Seq(
+        {lines, peak.Fold(), ScreenTile(operands_, place, peak.result(), suspects_, slot)}));
   }
 
   Stmt FromPoints(const Expr& slot, const Expr& tile) const {
     const ops::Winograd& transforms = operands_.transforms;
     const Exprs place = Unflatten(tile, operands_.tiles);
-    return ForEachLine(shape_[3], [&](const Channels& channels) {
+    // It is finite only if every sum is: if no input or weight was otherwise, and nothing
+    // overflowed.
+    const LaneReduction total = LaneReduction::Sum("total", dtype_);
+    const Stmt lines = ForEachLine(shape_[3], dtype_, [&](const Channels& channels) {
       return TransformSquare(
-          transforms.output, dtype_, channels,
+          transforms.output, dtype_, channels, /*largest=*/nullptr,
           [&](const Expr& row, const Expr& column, const Expr& channel) {
             return products_({row * transforms.span + column, slot, channel});
           },
@@ -195,9 +241,14 @@ class WinogradBuilder {
             const Expr y = place[1] * transforms.side + row;
             const Expr x = place[2] * transforms.side + column;
             return If(And(Lt(y, shape_[1]), Lt(x, shape_[2])),
-                      epilogue_.Finish({place[0], y, x, channel}, sum));
+                      loop::Seq({total.Add(channel - channels.first, sum),
+                                 epilogue_.Finish({place[0], y, x, channel}, sum)}));
           });
     });
+    const Expr is_finite = Lt(Abs(total.result()), loop::Highest(dtype_));
+    const Stmt repair = If(Or(Load(suspects_, {slot}), Not(is_finite)),
+                           RepairTile(operands_, place, is_finite, shape_, epilogue_));
+    return total.Around(loop::Seq({lines, total.Fold(), repair}));
   }
 
   const ops::WinogradOperands& operands_;
@@ -209,6 +260,7 @@ class WinogradBuilder {
   Blocks blocks_;
   te::Tensor points_;    // [points, tiles of a block, inputs]
   te::Tensor products_;  // [points, tiles of a block, outputs]
+  Buffer suspects_;      // For each tile of a block: whether it failed its screening.
 };
 
 }  // namespace
