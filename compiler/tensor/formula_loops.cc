@@ -99,9 +99,14 @@ class NestBuilder {
       return Reduce(nest, level);
     if (Reduces(axis) && step == Step::kInitialize) return Loops(nest, level + 1, step, partials);
     const Expr variable = loop::Variable(stage_.axes()[axis.id].name);
-    TENON_ASSIGN_OR_RETURN(const Stmt body,
-                           Inside(nest.Enter(axis, variable), level, step, partials));
-    return LoopOver(stage_, axis, variable, nest.Extent(axis), body);
+    const Expr extent = nest.Extent(axis);
+    const std::string& thread = stage_.axes()[axis.id].thread;
+    const bool is_thread = !thread.empty() && !thread.starts_with("blockIdx");
+    if (is_thread) part_.threads.push_back({variable, extent});
+    const Built body = Inside(nest.Enter(axis, variable), level, step, partials);
+    if (is_thread) part_.threads.pop_back();
+    TENON_RETURN_IF_ERROR(body.status());
+    return LoopOver(stage_, axis, variable, extent, *body);
   }
 
  private:
@@ -114,8 +119,16 @@ class NestBuilder {
 
   bool Reduces(Axis axis) const { return stage_.axes()[axis.id].reduces; }
 
+  bool MayFork(const LoopNest::Fork& fork, size_t level) const {
+    const auto parts_threads = [&](const ThreadLoop& thread) {
+      return Uses(fork.is_full, thread.variable);
+    };
+    return part_.forks_left > 0 &&
+           (level >= part_.shared_depth || std::ranges::none_of(part_.threads, parts_threads));
+  }
+
   Built Inside(const LoopNest& nest, size_t level, Step step, const Partials* partials) {
-    if (const auto fork = part_.forks_left > 0 ? nest.NextFork() : std::nullopt) {
+    if (const auto fork = nest.NextFork(); fork && MayFork(*fork, level)) {
       --part_.forks_left;
       TENON_ASSIGN_OR_RETURN(const Stmt full, Inside(fork->full, level, step, partials));
       TENON_ASSIGN_OR_RETURN(const Stmt last, Inside(fork->last, level, step, partials));

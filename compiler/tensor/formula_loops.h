@@ -18,6 +18,12 @@ struct Target {
   Exprs start;
 };
 
+// A loop that is bound to threadIdx or to a virtual thread.
+struct ThreadLoop {
+  Expr variable;
+  Expr extent;
+};
+
 struct Realization {
   const Stage& stage;
   Formula formula;  // The stage's, with inlined tensors expanded.
@@ -27,6 +33,12 @@ struct Realization {
   absl::FunctionRef<absl::StatusOr<loop::Stmt>(Axis axis, const loop::Stmt& inside)> attach;
   // How many more times a nest may fork, before it has to guard instead. See loop_nest.h.
   int& forks_left;
+  // Those around the place that is being lowered, outermost first. The nest adds its own while it
+  // is inside them.
+  std::vector<ThreadLoop>& threads;
+  // How many of the stage's loops have a "shared" stage within them. A block's threads must go
+  // through those together, so there the nest never forks by the thread.
+  size_t shared_depth;
 };
 
 absl::StatusOr<loop::Stmt> FormulaLoops(const Realization& part);

@@ -4,6 +4,9 @@
 // reads off which part of each attached tensor it loads; that part gets a buffer and a loop nest of
 // its own, placed at the top of the loop. Tensors that are attached nowhere are computed whole.
 //
+// A "shared" stage that has threadIdx loops of its own is filled by a block's threads together.
+// Even within a thread's loop, its part is what all those threads read. See loop/gpu/cooperate.cc.
+//
 // A scan's inits, updates and states are all its outputs' own memory:
 //
 //   out[0..k] = init
@@ -55,6 +58,14 @@ bool Contains(const loop::Range& outer, const std::optional<loop::Range>& inner)
   const std::optional<int64_t> offset =
       inner ? Difference(inner->start, outer.start) : std::nullopt;
   return offset >= 0 && *offset + IntValue(inner->extent) <= IntValue(outer.extent);
+}
+
+bool IsShared(const Stage& stage) { return stage.tensor()->scope == "shared"; }
+
+bool IsFilledTogether(const Stage& stage) {
+  return IsShared(stage) && std::ranges::any_of(stage.axes(), [](const Stage::AxisInfo& axis) {
+           return axis.thread.starts_with("threadIdx");
+         });
 }
 
 // The shape of a buffer for these extents of the stage's tensors.
@@ -144,7 +155,29 @@ class Lowering {
     const auto attach = [&](Axis axis, const Stmt& inside) {
       return AttachAll({stage.operation(), axis}, inside);
     };
-    return FormulaLoops({stage, std::move(formula), regions[0], targets, attach, forks_left_});
+    return FormulaLoops({stage, std::move(formula), regions[0], targets, attach, forks_left_,
+                         threads_, SharedDepth(stage)});
+  }
+
+  // See Realization::shared_depth.
+  size_t SharedDepth(const Stage& stage) const {
+    const std::vector<Axis>& loops = stage.loops();
+    size_t depth = 0;
+    for (const Stage& other : schedule_.stages()) {
+      if (other.inlined() || !IsShared(other)) continue;
+      const AttachPath& path = paths_.at(other.operation());
+      const auto place = std::ranges::find(path, stage.operation(), &Stage::Loop::operation);
+      if (place == path.end()) continue;
+      depth = std::max<size_t>(depth, std::ranges::find(loops, place->axis) - loops.begin() + 1);
+    }
+    return depth;
+  }
+
+  // `statement`, once for each iteration of the thread loops around it.
+  Stmt ForAllThreads(Stmt statement) const {
+    for (const auto& [variable, extent] : std::views::reverse(threads_))
+      statement = For(variable, extent, loop::LoopKind::kSerial, statement);
+    return statement;
   }
 
   bool IsAttachedTo(const Stage::Loop& loop, const Stage& stage) const {
@@ -164,7 +197,8 @@ class Lowering {
   // `consumer` after the part of `producer` that it reads.
   Built Attach(const Stage& producer, Stmt consumer) {
     const Tensors outputs = producer.operation().outputs();
-    const Footprint footprint(consumer, outputs);
+    const Footprint footprint(IsFilledTogether(producer) ? ForAllThreads(consumer) : consumer,
+                              outputs);
     if (footprint.empty()) return consumer;
     Regions regions = WholeOf(producer.operation());
     if (producer.operation()->scan) {
@@ -300,6 +334,7 @@ class Lowering {
   const Tensors& parameters_;
   const ReadGraph graph_;
   const AttachPaths paths_;
+  std::vector<ThreadLoop> threads_;
   int forks_left_ = kMaxForks;
   int nest_count_ = 0;
 };

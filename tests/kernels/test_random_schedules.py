@@ -5,6 +5,7 @@ Elements are int32, whose sums have no rounding for a change of order to show in
 
 import os
 import random
+import re
 
 import numpy as np
 import pytest
@@ -112,13 +113,13 @@ def shape_loops(rng, stage, threads):
     return [axis for axis, _ in loops]
 
 
-def schedule_at_random(rng, chain, on_gpu):
+def schedule_at_random(rng, chain, on_gpu, scopes):
     """`chain` runs from the placeholder to the output. Each tensor reads the one before it."""
     schedule = te.create_schedule(chain[-1].op)
     pending, readers = list(chain[1:]), []
 
     def scope():
-        return rng.choice(["local", "shared"]) if on_gpu else "local"
+        return rng.choice(scopes) if on_gpu else "local"
 
     while pending:
         tensor = pending.pop()
@@ -158,6 +159,19 @@ REFUSALS = (
 
 
 def attempt(client, rng, target):
+    """Where a scope is refused, the same schedule is tried again with that left to the compiler."""
+    start = rng.getstate()
+    for scopes in (["local", "shared"], ["local", "global"]):
+        try:
+            return attempt_with(client, rng, target, scopes)
+        except tenon.InputError as error:
+            if not re.search("cannot be in (local|shared) memory", str(error)):
+                raise
+        rng.setstate(start)
+    return attempt_with(client, rng, target, ["global", "global"])
+
+
+def attempt_with(client, rng, target, scopes):
     shape = rng.choice(EXTENTS), rng.choice(EXTENTS)
     values = np.random.default_rng(rng.randrange(1000)).integers(-9, 10, shape, dtype=np.int32)
     is_open = rng.random() < 0.3
@@ -167,7 +181,9 @@ def attempt(client, rng, target):
         grow = rng.choice([stencil, transpose, gram, window, centre, cumulate])
         tensor, expected = grow(chain[-1], expected)
         chain.append(tensor)
-    module = tenon.lower(schedule_at_random(rng, chain, target != "llvm"), [chain[0], chain[-1]])
+    module = tenon.lower(
+        schedule_at_random(rng, chain, target != "llvm", scopes), [chain[0], chain[-1]]
+    )
     return client.compile(module, threads=2, target=target, emulate=True), values, expected
 
 

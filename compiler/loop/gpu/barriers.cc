@@ -2,6 +2,7 @@
 #include <utility>
 
 #include "compiler/loop/gpu/passes.h"
+#include "compiler/loop/simplify.h"
 #include "compiler/loop/walk.h"
 
 namespace tenon::loop {
@@ -10,6 +11,38 @@ namespace {
 void Add(const Effects& more, Effects& effects) {
   effects.reads.insert(more.reads.begin(), more.reads.end());
   effects.writes.insert(more.writes.begin(), more.writes.end());
+}
+
+// Whether every store in `statement` is to `buffer`, from `start` on and before `start + size`.
+bool StoresWithin(const Stmt& statement, const Buffer& buffer, const Expr& start, int64_t size,
+                  const Simplifier& facts) {
+  if (statement->kind == StmtKind::kStore) {
+    const Expr& index = statement->operands[0];
+    const bool is_dense = index->kind == ExprKind::kRamp && AsInt(index->operands[1]) == 1;
+    const auto range = facts.RangeOf((is_dense ? index->operands[0] : index) - start);
+    return statement->buffer == buffer && range && range->min >= 0 &&
+           range->max + index->dtype.lanes <= size;
+  }
+  return std::ranges::all_of(statement->children, [&](const Stmt& child) {
+    const bool is_first = &child == statement->children.data();
+    return StoresWithin(child, buffer, start, size, is_first ? facts.Within(statement) : facts);
+  });
+}
+
+// Whether each iteration only fills its own stretch of one buffer, as the rounds of a copy do.
+bool FillsInStretches(const Stmt& loop) {
+  const Effects effects = Effects::Of(loop);
+  if (effects.writes.size() != 1 || effects.reads.contains(*effects.writes.begin())) return false;
+  int64_t size = 0;
+  ForEachStmt(loop, [&](const Stmt& each) {
+    if (each->kind != StmtKind::kStore) return;
+    const Expr& index = each->operands[0];
+    const Expr& first = index->kind == ExprKind::kRamp ? index->operands[0] : index;
+    for (const auto& [term, factor] : LinearForm::Of(first).terms) {
+      if (term.Is(loop->variable)) size = factor;
+    }
+  });
+  return StoresWithin(loop->children[0], *effects.writes.begin(), loop->variable * size, size, {});
 }
 
 class BarrierPlacer {
@@ -34,7 +67,8 @@ class BarrierPlacer {
     Stmt result = RewriteChildren(statement, [&](const Stmt& child) {
       pending_ = before;
       Stmt body = Place(child);
-      if (ComesRound(statement)) body = Seq({body, BarrierBefore(ThreadEffects(child))});
+      if (ComesRound(statement) && !FillsInStretches(statement))
+        body = Seq({body, BarrierBefore(ThreadEffects(child))});
       Add(pending_, after);
       return body;
     });

@@ -85,7 +85,7 @@ bool HasWholeWarps(const Stmt& statement, const GpuSizes& sizes) {
                              [&](const Stmt& child) { return HasWholeWarps(child, sizes); });
 }
 
-absl::Status Finish(Launch& launch, const GpuModel& gpu) {
+absl::Status Finish(Launch& launch, const ThreadParts& parts, const GpuModel& gpu) {
   if (!HasWholeWarps(launch.body, launch.sizes)) {
     return InputError(
         "tensor cores need threadIdx.x for the lanes of a warp: bind warps to threadIdx.y "
@@ -94,7 +94,7 @@ absl::Status Finish(Launch& launch, const GpuModel& gpu) {
   std::set<Buffer> own;
   std::set<Buffer> pipelined;
   if (launch.threads() > 1) {
-    launch.body = Pipeline(KeepInRegisters(launch, own), pipelined);
+    launch.body = Pipeline(KeepInRegisters(launch, parts, own), pipelined);
     launch.body = OverlayBranches(launch.body, own, pipelined);
   }
   launch.body = VectorizeOrUnroll(launch.body, gpu.is_cuda());
@@ -102,8 +102,8 @@ absl::Status Finish(Launch& launch, const GpuModel& gpu) {
   if (launch.threads() > 1) {
     pipelined.insert(own.begin(), own.end());
     launch.body = InsertBarriers(launch, pipelined);
-    TakeShared(launch, own);
   }
+  TakeShared(launch, own);
   launch.body = NarrowDivisions(launch.body, Simplifier());
 
   const std::set<Buffer> local = AllocatedIn(launch.body);
@@ -123,6 +123,9 @@ absl::StatusOr<GpuFunction> LowerForGpu(const Function& function, const GpuModel
       return absl::InternalError("the size of " + buffer->name + " is no constant");
   }
   Stmt body = Simplifier().Simplify(FlattenAccesses(function.body));
+  ThreadParts parts;
+  TENON_ASSIGN_OR_RETURN(const Stmt distributed, Cooperate(body, parts));
+  if (distributed != body) body = Simplifier().Simplify(distributed);
   TENON_ASSIGN_OR_RETURN(const Stmt tensorized, UseTensorCores(body, gpu));
   if (tensorized != body) body = Simplifier().Simplify(tensorized);
   body = WidenHalves(body);
@@ -132,7 +135,8 @@ absl::StatusOr<GpuFunction> LowerForGpu(const Function& function, const GpuModel
 
   GpuFunction result{.name = function.name, .parameters = function.parameters};
   SplitIntoLaunches(body, gpu, result);
-  for (Launch& launch : result.launches) TENON_RETURN_IF_ERROR(Finish(launch, gpu));
+  for (Launch& launch : result.launches) TENON_RETURN_IF_ERROR(Finish(launch, parts, gpu));
+  TENON_RETURN_IF_ERROR(VerifyScopes(result));
   return result;
 }
 

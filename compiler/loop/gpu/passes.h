@@ -3,12 +3,27 @@
 #ifndef TENON_COMPILER_LOOP_GPU_PASSES_H_
 #define TENON_COMPILER_LOOP_GPU_PASSES_H_
 
+#include <map>
 #include <set>
 
 #include "absl/status/statusor.h"
 #include "compiler/loop/gpu/launches.h"
 
 namespace tenon::loop {
+
+// The buffers that consist of a part for each thread. An access at `index` is to the element
+// `index - start` of the part.
+struct ThreadPart {
+  Exprs threads;  // The variables of the thread loops that choose it.
+  Expr start;
+  int64_t size;
+};
+using ThreadParts = std::map<Buffer, ThreadPart>;
+
+// Moves each "shared" allocation out of the thread loops around it, and adds to `parts` the
+// threads' own buffers that have to move with it. It is an input error if the threads would not all
+// reach it together.
+absl::StatusOr<Stmt> Cooperate(const Stmt& body, ThreadParts& parts);
 
 // Hands each matrix product that accumulates into a buffer marked kTensorCores to a warp, whose
 // lanes are threadIdx.x. The nests that fill and read that buffer get the same lanes, so that each
@@ -22,9 +37,9 @@ void SplitIntoLaunches(const Stmt& body, const GpuModel& gpu, GpuFunction& funct
 // values into one. Otherwise null.
 Stmt AsWarpReduction(const Stmt& loop);
 
-// Gives each thread its own part of a block's "local" buffer, if no element is touched by two. Adds
-// those parts to `own`.
-Stmt KeepInRegisters(const Launch& launch, std::set<Buffer>& own);
+// Gives each thread its own part of a block's buffer that is "local" or among `parts`, if no
+// element is touched by two. Adds those parts to `own`.
+Stmt KeepInRegisters(const Launch& launch, const ThreadParts& parts, std::set<Buffer>& own);
 
 // Fills the buffers marked kPipelineStages ahead of their use, wherever the loop around them
 // allows. Adds them to `synchronized`, since they need no further barrier.
@@ -42,9 +57,12 @@ Stmt CopyAsynchronously(const Stmt& body, const std::set<Buffer>& pipelined);
 // writes it.
 Stmt InsertBarriers(const Launch& launch, const std::set<Buffer>& exempt);
 
-// Lists the allocations that are outside every thread loop, but for those in `own`, and removes
-// them.
+// Lists the allocations that belong in shared memory, and removes them: those that are "shared"
+// and, if there are several threads, those outside every thread loop that are not in `own`.
 void TakeShared(Launch& launch, const std::set<Buffer>& own);
+
+// An input error if a buffer's scope is none that a GPU has, or is not where the buffer now lies.
+absl::Status VerifyScopes(const GpuFunction& function);
 
 }  // namespace tenon::loop
 

@@ -3,6 +3,8 @@
 // part:
 //
 //   sums[(ty * 4 + row) * 64 + tx * 4 + column]   ->   sums[row * 4 + column]
+//
+// Where Cooperate made the parts, it has said where each starts, and nothing needs a proof.
 
 #include <algorithm>
 #include <array>
@@ -25,12 +27,15 @@ struct Threads {
 
 class Divider {
  public:
-  Divider(Buffer whole, const GpuSizes& sizes) : whole_(std::move(whole)), sizes_(sizes) {}
+  // `known` may be null.
+  Divider(Buffer whole, const GpuSizes& sizes, const ThreadPart* known)
+      : whole_(std::move(whole)), sizes_(sizes), known_(known) {}
 
   // The allocation of each thread's part, around `body`. Null if there are no such parts.
   Stmt Run(const Stmt& body) {
     const Stmt divided = Divide(body, Simplifier(), Threads());
-    return failed_ || part_ == nullptr || !TellsThreadsApart() ? nullptr : Allocate(part_, divided);
+    if (failed_ || part_ == nullptr || (known_ == nullptr && !TellsThreadsApart())) return nullptr;
+    return Allocate(part_, divided);
   }
 
  private:
@@ -62,8 +67,24 @@ class Divider {
     return WithParts(statement, std::move(operands), std::move(children));
   }
 
+  // A part is one thread's if the loops that choose it are all the thread loops around each access.
+  Expr IndexInKnownPart(const Expr& index, const Simplifier& facts, const Threads& threads) {
+    size_t matched = 0;
+    for (size_t axis = 0; axis < threads.extents.size(); ++axis) {
+      if (UsesAny(threads.variables[axis], known_->threads)) {
+        ++matched;
+      } else if (threads.extents[axis] != 1) {
+        return Fail();
+      }
+    }
+    if (matched != known_->threads.size()) return Fail();
+    if (part_ == nullptr) MakePart(known_->size);
+    return facts.Simplify(index - known_->start);
+  }
+
   Expr IndexInPart(const Expr& index, const Simplifier& facts, const Threads& threads) {
     if (index->dtype != kIndex || std::ranges::count(threads.extents, 0) > 0) return Fail();
+    if (known_ != nullptr) return IndexInKnownPart(index, facts, threads);
     std::vector<LinearForm::Term> digits = LinearForm::Of(index).terms;
     std::erase_if(digits, [&](const auto& term) { return !UsesAny(term.expr, threads.variables); });
     std::ranges::sort(digits, std::greater(), &LinearForm::Term::factor);
@@ -95,11 +116,15 @@ class Divider {
     }
 
     if (part_ == nullptr) {
-      part_ = MakeBuffer(whole_->name, whole_->dtype, {size}, whole_->scope, whole_->origin);
+      MakePart(size);
       owner_ = owner;
       first_.extents = threads.extents;
     }
     return Equal(owner, owner_) && threads.extents == first_.extents ? facts.ToExpr(rest) : Fail();
+  }
+
+  void MakePart(int64_t size) {
+    part_ = MakeBuffer(whole_->name, whole_->dtype, {size}, whole_->scope, whole_->origin);
   }
 
   bool TellsThreadsApart() const {
@@ -120,6 +145,7 @@ class Divider {
 
   const Buffer whole_;
   const GpuSizes& sizes_;
+  const ThreadPart* known_;
   bool failed_ = false;
   // From the first access: the thread's digits in their places, over variables of our own.
   Buffer part_;
@@ -127,12 +153,18 @@ class Divider {
   Expr owner_;
 };
 
-Stmt Visit(const Stmt& statement, const GpuSizes& sizes, std::set<Buffer>& own) {
+Stmt Visit(const Stmt& statement, const GpuSizes& sizes, const ThreadParts& parts,
+           std::set<Buffer>& own) {
   if (Binds(statement, kThreadAxes)) return statement;
-  Stmt whole =
-      RewriteChildren(statement, [&](const Stmt& child) { return Visit(child, sizes, own); });
-  if (whole->kind != StmtKind::kAllocate || whole->buffer->scope != "local") return whole;
-  Stmt divided = Divider(whole->buffer, sizes).Run(whole->children[0]);
+  Stmt whole = RewriteChildren(statement,
+                               [&](const Stmt& child) { return Visit(child, sizes, parts, own); });
+  const Buffer& buffer = whole->buffer;
+  if (whole->kind != StmtKind::kAllocate || buffer->scope == "shared") return whole;
+  Stmt divided;
+  if (parts.contains(buffer))
+    divided = Divider(buffer, sizes, &parts.at(buffer)).Run(whole->children[0]);
+  if (divided == nullptr && buffer->scope == "local")
+    divided = Divider(buffer, sizes, nullptr).Run(whole->children[0]);
   if (divided == nullptr) return whole;
   own.insert(divided->buffer);
   return divided;
@@ -140,8 +172,8 @@ Stmt Visit(const Stmt& statement, const GpuSizes& sizes, std::set<Buffer>& own) 
 
 }  // namespace
 
-Stmt KeepInRegisters(const Launch& launch, std::set<Buffer>& own) {
-  return Visit(launch.body, launch.sizes, own);
+Stmt KeepInRegisters(const Launch& launch, const ThreadParts& parts, std::set<Buffer>& own) {
+  return Visit(launch.body, launch.sizes, parts, own);
 }
 
 }  // namespace tenon::loop

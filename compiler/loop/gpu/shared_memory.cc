@@ -54,7 +54,13 @@ Stmt OverlayBranches(const Stmt& body, const std::set<Buffer>& own,
 }
 
 void TakeShared(Launch& launch, const std::set<Buffer>& own) {
-  launch.shared = SharedIn(launch.body, own);
+  if (launch.threads() > 1) launch.shared = SharedIn(launch.body, own);
+  // After Cooperate, any other that is "shared" is used by a block's first thread alone.
+  ForEachStmt(launch.body, [&](const Stmt& each) {
+    if (each->kind == StmtKind::kAllocate && each->buffer->scope == "shared" &&
+        std::ranges::count(launch.shared, each->buffer) == 0)
+      launch.shared.push_back(each->buffer);
+  });
   launch.body = RewriteStmts(launch.body, [&](const Stmt& each) {
     return each->kind == StmtKind::kAllocate && std::ranges::count(launch.shared, each->buffer) > 0
                ? each->children[0]

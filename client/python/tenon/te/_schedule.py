@@ -15,8 +15,8 @@ class ThreadAxis:
     tag: str
 
 
-def thread_axis(dom: object = None, tag: str = "") -> ThreadAxis:
-    """A GPU's axis, such as "blockIdx.x". The loop that is bound to it gives its extent."""
+def thread_axis(dom: object = None, tag: str = "", name: str = "") -> ThreadAxis:
+    """A GPU's axis, such as "blockIdx.x". The loop that is bound to it gives its extent and name."""
     return ThreadAxis(dom if isinstance(dom, str) else tag)
 
 
