@@ -13,17 +13,23 @@
 namespace tenon::onnx_import {
 namespace {
 
-// Whether a float32 sum along these axes has so many terms that it drops their low bits. One along
-// the last axis is several sums, in the lanes of a vector.
-bool IsLongSum(const Value& x, const Ints& axes) {
+// How many terms one float32 accumulator adds up, roughly. A sum along the last axis is spread over
+// the lanes of several vectors.
+int64_t RunLength(const Value& x, const Ints& axes) {
+  constexpr int64_t kLanes = 32;
   int64_t terms = 1;
   for (const int64_t axis : axes) terms *= std::max<int64_t>(x.extent(axis), 0);
-  return terms > (axes == Ints{x.rank() - 1} ? 16'384 : 256);
+  return axes == Ints{x.rank() - 1} ? terms / kLanes : terms;
 }
 
-// It keeps its axes. A long one goes an axis at a time.
+// A longer run loses the spread of terms that lie far from zero.
+constexpr int64_t kLongRun = 512;
+// A longer run loses small terms wherever they lie.
+constexpr int64_t kVeryLongRun = 65'536;
+
+// It keeps its axes.
 Value MeanOf(Value x, const Ints& axes) {
-  if (!IsLongSum(x, axes)) return x.Reduce("mean", axes, true);
+  if (RunLength(x, axes) <= kVeryLongRun) return x.Reduce("mean", axes, true);
   for (const int64_t axis : std::views::reverse(axes)) x = x.Reduce("mean", {axis}, true);
   return x;
 }
@@ -45,17 +51,16 @@ struct Moments {
 // Data may lie far from zero. So the variance is that of the centred data, where the mean square
 // less the squared mean would cancel; and a long sum is of the differences from a rough mean.
 Moments MomentsOf(const Value& x, const Ints& axes) {
-  if (!IsLongSum(x, axes)) {
+  if (RunLength(x, axes) <= kLongRun) {
     const Value mean = MeanOf(x, axes);
     const Value centred = x - mean;
     return {mean, centred, MeanOf(centred * centred, axes)};
   }
   const Value rough = RoughMeanOf(x, axes);
-  const Value differences = x - rough;
-  const Value correction = MeanOf(differences, axes);
+  const Value mean = rough + MeanOf(x - rough, axes);
   // It is subtracted twice, so that each result fuses with its reader and neither is stored.
-  const Value deviations = differences - correction;
-  return {rough + correction, differences - correction, MeanOf(deviations * deviations, axes)};
+  const Value deviations = x - mean;
+  return {mean, x - mean, MeanOf(deviations * deviations, axes)};
 }
 
 Value Deviation(Node& node, const Value& variance) {
@@ -109,17 +114,19 @@ Built GroupNormalization(Node& node) {
   node.Ignore("stash_type");  // The moments are in float32 at least.
   const Value x = node[0];
   const int64_t groups = node.Int("num_groups", 0);
+  if (x.rank() < 2) return InputError("its input has no channel axis");
   if (groups < 1 || x.extent(1) % groups != 0)
     return InputError("its num_groups must divide its ", x.extent(1), " channels");
   const int64_t size = x.extent(1) / groups;
-  const Value grouped = x.Regroup(1, 1, {groups, size});
-  const Moments moments = MomentsOf(grouped, AxesFrom(2, grouped.rank()));
+  const int64_t places = ElementCount({x.shape().begin() + 2, x.shape().end()});
+  const Moments moments = MomentsOf(x.Reshape({x.extent(0), groups, size * places}), {2});
+  const Value centred = x.Reshape({x.extent(0), groups, size, places}) - moments.mean.Widen(1);
   // Before opset 21, a parameter was for a whole group.
   const auto parameter = [&](const Value& values) {
     const bool is_shared = node.opset() < 21 && values.count() == groups;
-    return values.Reshape({groups, is_shared ? 1 : size}).Widen(x.rank() - 2);
+    return values.Reshape({groups, is_shared ? 1 : size}).Widen(1);
   };
-  return (moments.centred * InverseDeviation(node, moments.variance) * parameter(node[1]) +
+  return (centred * (InverseDeviation(node, moments.variance).Widen(1) * parameter(node[1])) +
           parameter(node[2]))
       .Reshape(x.shape());
 }

@@ -50,12 +50,19 @@ struct Stretch {
 };
 
 // Where in the input a place of the output is.
-double SourceOf(int64_t place, const Stretch& stretch, const std::string& mode) {
+double SourceOf(int64_t place, const Stretch& stretch, const Settings& settings) {
+  const std::string& mode = settings.coordinates;
   const double x = Real(place);
   const double from = Real(stretch.from);
   const double length = stretch.length;
-  if (mode == "asymmetric") return x * from / length;
-  if (mode == "tf_half_pixel_for_nn") return (x + 0.5) * from / length;
+  // Which place is nearest may hang on the last bit. A scale is a float32, and exporters count on a
+  // quotient in that: 7 / 0.7 is 10.
+  const auto unscaled = [&](double position) {
+    const double quotient = position * from / length;
+    return settings.mode == "nearest" ? static_cast<float>(quotient) : quotient;
+  };
+  if (mode == "asymmetric") return unscaled(x);
+  if (mode == "tf_half_pixel_for_nn") return unscaled(x + 0.5);
   // These two put the output's last place, which is a whole number, on the input's or the crop's.
   const double last = Real(stretch.to - 1);
   if (mode == "align_corners") return last == 0 ? 0 : x * (from - 1) / last;
@@ -64,13 +71,11 @@ double SourceOf(int64_t place, const Stretch& stretch, const std::string& mode) 
     return (from - 1) * stretch.begin + (last == 0 ? span / 2 : span * x / last);
   }
   if (mode == "pytorch_half_pixel" && stretch.to == 1) return 0;
-  return (x + 0.5) * from / length - 0.5 +
+  return unscaled(x + 0.5) - 0.5 +
          (mode == "half_pixel_symmetric" ? from / 2 * (1 - Real(stretch.to) / length) : 0);
 }
 
-double Nearest(double source, const Stretch& stretch, const std::string& rounding) {
-  // A scale is a float32, and exporters count on a quotient in that: 7 / 0.7 is 10.
-  const double x = static_cast<float>(source);
+double Nearest(double x, const Stretch& stretch, const std::string& rounding) {
   if (rounding == "by_scale")
     return stretch.length < Real(stretch.from) ? std::ceil(x) : std::floor(x);
   if (rounding == "floor") return std::floor(x);
@@ -182,7 +187,7 @@ Built Resize(Node& node) {
     if (stretch.length == Real(stretch.from) && stretch.begin == 0 && stretch.end == 1) continue;
     Reals sources(stretch.to);
     for (int64_t place = 0; place < stretch.to; ++place)
-      sources[place] = SourceOf(place, stretch, settings.coordinates);
+      sources[place] = SourceOf(place, stretch, settings);
     y = Interpolate(y, stretch, sources, settings);
     if (!settings.crops()) continue;
     for (double& source : sources) source = source < 0 || source > Real(stretch.from - 1) ? 1 : 0;

@@ -67,6 +67,11 @@ Built Typed(std::string_view op, const std::vector<Shape>& shapes,
   return Builder({.name = "layer"})(op, inputs, attributes);
 }
 
+TEST(Values, ASafeSoftmaxGivesZerosForARowThatIsWhollyMasked) {
+  const Tensor scores = Floats({2, 2}, {-INFINITY, -INFINITY, -INFINITY, 3});
+  EXPECT_EQ(Apply("nn.safe_softmax", {scores}), Floats({2, 2}, {0, 0, 0, 1}));
+}
+
 TEST(Values, Elementwise) {
   EXPECT_EQ(Apply("subtract", {Floats({2, 1}, {10, 20}), Counting({3})}),
             Floats({2, 3}, {9, 8, 7, 19, 18, 17}));

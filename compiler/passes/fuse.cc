@@ -136,10 +136,19 @@ class Grouper {
     bool has_rows = false;
   };
 
+  // Whether a user that has been seen so far makes the kernel of `node` end there.
+  bool EndsEpilogue(const Node& node) const {
+    return std::ranges::any_of(users_.at(&node), [](const Node* user) {
+      return user->Is<graph::OpCall>() && user->op().fusion != Fusion::kElementwise &&
+             !IsRowReduction(*user);
+    });
+  }
+
   bool ExtendsEpilogue(const Node& call) const {
     return call.op().fusion == Fusion::kElementwise &&
            std::ranges::any_of(call.operands, [&](const Expr& operand) {
-             return epilogues_.contains(operand.get()) && operand->shape() == call.shape();
+             return epilogues_.contains(operand.get()) && operand->shape() == call.shape() &&
+                    !EndsEpilogue(*operand);
            });
   }
 

@@ -6,6 +6,7 @@
 #include "absl/strings/str_join.h"
 #include "compiler/graph/op.h"
 #include "compiler/graph/walk.h"
+#include "compiler/ops/builder.h"
 #include "compiler/syntax/print.h"
 #include "compiler/testing/graphs.h"
 #include "gmock/gmock.h"
@@ -63,6 +64,41 @@ TEST(Simplify, KeepsBothCastsWhenTheFirstLosesBits) {
   const Expr function = FunctionOf(
       Op("cast", {Op("cast", {Input("x", {2})}, {{"dtype", "int8"}})}, {{"dtype", "float32"}}));
   EXPECT_EQ(Simplify(function).value()->body(), function->body());
+}
+
+// A product of halves and a cast of it, each with the name of the model's node that it is from.
+Expr CastProduct(const std::string& product, const std::string& cast) {
+  const Expr x = graph::MakeVariable("x", TensorType{kFloat16, {8, 8}});
+  return ops::Builder({.name = cast})
+      .Cast(ops::Builder({.name = product})("matmul", {x, x}), kFloat32)
+      .value();
+}
+
+TEST(Simplify, LeavesTheSumsOfHalvesUnroundedForACastToFloat32) {
+  EXPECT_TRUE(WithLayouts(CastProduct("gemm", "gemm"))->body()->Calls("packed.matmul"));
+}
+
+TEST(Simplify, KeepsARoundingOfAProductThatTheProgramAsksFor) {
+  const Expr x = Input("x", {8, 8});
+  const ops::Builder cast({.name = "cast"});
+  const ops::Built product = ops::Builder({.name = "product"})("matmul", {x, x});
+  const Expr function = FunctionOf(cast.Cast(cast.Cast(product, kFloat16), kFloat32).value());
+  EXPECT_EQ(Simplify(function).value()->body(), function->body());
+}
+
+TEST(Fuse, KeepsAProductOfHalvesWithTheCastThatTakesItsSums) {
+  EXPECT_THAT(Fused(Op("nn.softmax", {CastProduct("attention", "attention")})),
+              UnorderedElementsAre("matmul cast", "nn.softmax"));
+  EXPECT_THAT(Fused(Op("nn.softmax", {CastProduct("product", "cast")})),
+              UnorderedElementsAre("matmul", "cast nn.softmax"));
+}
+
+TEST(Fuse, StoresNoEpilogueOfAProductThatIsStoredAnyway) {
+  const Expr x = Input("x", {8, 8});
+  const Expr product = Op("matmul", {x, x});
+  const auto mean = [](const Expr& value) { return Op("mean", {value}, {{"axis", Ints{0}}}); };
+  EXPECT_THAT(Fused(mean(Op("subtract", {product, mean(product)}))),
+              UnorderedElementsAre("matmul", "mean", "subtract mean"));
 }
 
 TEST(Simplify, MovesASoftmaxToTheLastAxis) {

@@ -325,6 +325,7 @@ COMPOSED = [
         case("Resize", floats(1, 1, 20, 20), Fixed([1.0, 1.0, *scales]), opset=10)
         for scales in [(0.6, 0.7), (1.1, 0.35)]
     ),
+    case("Resize", floats(1, 1, 9, 9), None, Fixed([1.0, 1.0, 0.6, 1.1]), nearest_mode="floor"),
     case(
         "MaxUnpool",
         floats(1, 2, 2, 2),
