@@ -1,5 +1,6 @@
 #include "server/job_trimmer.h"
 
+#include <utility>
 #include <vector>
 
 #include "absl/time/clock.h"
@@ -29,28 +30,34 @@ absl::Status JobTrimmer::TrimOldest() {
   const int64_t goal =
       limit_.bytes - limit_.bytes / 8;  // So that the next count is not due at once.
   bool has_room = true;
-  for (int64_t position = 0;;) {
+  for (int64_t position = 0; bytes_ > goal;) {
     TENON_ASSIGN_OR_RETURN(const std::vector<BulkyJob> jobs,
                            store_.BulkyJobs(position, kJobsAtOnce));
-    if (jobs.empty()) return absl::OkStatus();
+    if (jobs.empty()) break;
+    position = jobs.back().position;
+    // In one transaction, since it takes turns with a journal that stores many jobs in each.
+    std::vector<ShortJob> shortened;
     for (const BulkyJob& job : jobs) {
-      if (bytes_ <= goal) return absl::OkStatus();
-      position = job.position;
       const bool may_lose_outputs =
           job.is_delivered ||
           absl::Now() - absl::FromUnixMillis(job.record.finish_time_ms()) > limit_.grace;
-      if (!has_room && !may_lose_outputs) continue;
-      const absl::StatusOr<bool> is_short = Shorten(job, may_lose_outputs);
+      if (bytes_ <= goal || (!has_room && !may_lose_outputs)) continue;
+      absl::StatusOr<std::optional<ShortJob>> made = Shorten(job, may_lose_outputs);
       // One that has just expired, or is corrupt, must not hold up the rest.
-      if (absl::IsNotFound(is_short.status()) || absl::IsDataLoss(is_short.status())) continue;
-      TENON_RETURN_IF_ERROR(is_short.status());
-      if (*is_short) bytes_ -= job.bytes;
-      has_room = has_room && *is_short;
+      if (absl::IsNotFound(made.status()) || absl::IsDataLoss(made.status())) continue;
+      TENON_ASSIGN_OR_RETURN(std::optional<ShortJob> short_job, std::move(made));
+      has_room = has_room && short_job.has_value();
+      if (!short_job) continue;
+      bytes_ -= job.bytes;
+      shortened.push_back(*std::move(short_job));
     }
+    if (!shortened.empty()) TENON_RETURN_IF_ERROR(store_.Shorten(shortened));
   }
+  return absl::OkStatus();
 }
 
-absl::StatusOr<bool> JobTrimmer::Shorten(const BulkyJob& job, bool may_lose_outputs) {
+absl::StatusOr<std::optional<ShortJob>> JobTrimmer::Shorten(const BulkyJob& job,
+                                                            bool may_lose_outputs) {
   TENON_ASSIGN_OR_RETURN(v1::JobEvent last, store_.LastEvent(job.record.id()));
   absl::Status kept;
   MoveOutBulk(last, [&](const BlobId& id, std::string_view bytes) {
@@ -58,11 +65,10 @@ absl::StatusOr<bool> JobTrimmer::Shorten(const BulkyJob& job, bool may_lose_outp
       kept = blobs_.Receive(id, job.record.group(), [&](ByteSink sink) { return sink(bytes); });
   });
   if (absl::IsUnavailable(kept)) return kept;
-  if (!kept.ok() && !may_lose_outputs) return false;
+  if (!kept.ok() && !may_lose_outputs) return std::nullopt;
   TENON_ASSIGN_OR_RETURN(v1::JobSpec spec, store_.SpecOf(job.record.id()));
   MoveOutBulk(spec, [](const BlobId&, std::string_view) {});
-  TENON_RETURN_IF_ERROR(store_.Shorten(job, spec, last));
-  return true;
+  return ShortJob{job.position, std::move(spec), std::move(last)};
 }
 
 }  // namespace tenon

@@ -2,6 +2,7 @@
 #define TENON_SERVER_JOB_TRIMMER_H_
 
 #include <cstdint>
+#include <optional>
 
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
@@ -24,8 +25,8 @@ class JobTrimmer {
 
  private:
   absl::Status TrimOldest();
-  // False if the job must stay as it is for now.
-  absl::StatusOr<bool> Shorten(const BulkyJob& job, bool may_lose_outputs);
+  // Nothing if the job must stay as it is for now.
+  absl::StatusOr<std::optional<ShortJob>> Shorten(const BulkyJob& job, bool may_lose_outputs);
 
   JobStore& store_;
   BlobStore& blobs_;

@@ -33,11 +33,13 @@ absl::StatusOr<Caller> AdmitVisit(const Visit& visit, Gate& gate) {
   const bool insecure = gate.is_insecure();
   const bool is_local = IsLocalPeer(visit.client.address);
   if (!gate.has_tokens()) {
-    if (insecure || (is_local && IsLocalName(visit.host)))
-      return gate.AdmitOwner(visit.client, visit.server);
-    return absl::PermissionDeniedError(
-        "the server has no tokens, so it shows its status only at localhost; use ssh -L, or give "
-        "it --tokens and --https");
+    if (!insecure && !(is_local && IsLocalName(visit.host))) {
+      return absl::PermissionDeniedError(
+          "the server has no tokens, so it shows its status only at localhost; use ssh -L, or give "
+          "it --tokens and --https");
+    }
+    absl::StatusOr<Caller> owner = gate.AdmitOwner(visit.client, visit.server);
+    return owner.ok() ? std::move(owner) : absl::PermissionDeniedError(owner.status().message());
   }
   if (!insecure && !is_local && !visit.is_encrypted) {
     return absl::PermissionDeniedError(

@@ -64,7 +64,7 @@ absl::Status Gate::Refresh() {
 
 absl::StatusOr<Caller> Gate::AdmitOwner(const Endpoint& client, const Endpoint& server) const {
   if (insecure_ || OwnerOfConnection(client, server) == geteuid()) return Caller();
-  return absl::PermissionDeniedError(
+  return absl::UnauthenticatedError(
       "the server has no tokens, so it admits only the user who started it; to share it, give it "
       "--tokens");
 }

@@ -68,6 +68,13 @@ struct BulkyJob {
   bool is_delivered = false;
 };
 
+// What takes its place.
+struct ShortJob {
+  int64_t position = 0;
+  v1::JobSpec spec;
+  v1::JobEvent last;
+};
+
 struct GroupSchedules {
   std::string group;
   v1::TuningRecords records;
@@ -120,8 +127,8 @@ class JobStore {
   int64_t added_bulk_bytes() const { return added_bulk_bytes_; }
   // The oldest after a position.
   absl::StatusOr<std::vector<BulkyJob>> BulkyJobs(int64_t after, int limit);
-  // Replaces its spec and its last event by shorter ones, after which it is bulky no more.
-  absl::Status Shorten(const BulkyJob& job, const v1::JobSpec& spec, const v1::JobEvent& last);
+  // Replaces their specs and their last events, after which they are bulky no more.
+  absl::Status Shorten(std::span<const ShortJob> jobs);
 
   // Some of the jobs that are older than groups. Only a view of all groups has them, until they are
   // put in that of their token.

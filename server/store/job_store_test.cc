@@ -278,7 +278,7 @@ TEST_F(JobStoreTest, ShortensBulkyJobsAndExpiresDeliveredOnes) {
   const std::vector<BulkyJob> jobs = store_->BulkyJobs(0, 10).value();
   ASSERT_EQ(jobs.size(), 3);
   EXPECT_TRUE(!jobs[0].is_delivered && jobs[1].is_delivered);
-  ASSERT_THAT(store_->Shorten(jobs[0], {}, store_->LastEvent("a").value()), IsOk());
+  ASSERT_THAT(store_->Shorten({{{jobs[0].position, {}, store_->LastEvent("a").value()}}}), IsOk());
   EXPECT_EQ(store_->BulkBytes().value(), 2 * jobs[0].bytes);
   EXPECT_EQ(store_->Get("a")->error().message(), "broken");
   EXPECT_EQ(store_->ExpireDelivered(3, 10).value(), 0);

@@ -81,16 +81,25 @@ absl::StatusOr<std::vector<BulkyJob>> JobStore::BulkyJobs(int64_t after, int lim
   return jobs;
 }
 
-absl::Status JobStore::Shorten(const BulkyJob& job, const v1::JobSpec& spec,
-                               const v1::JobEvent& last) {
+absl::Status JobStore::Shorten(std::span<const ShortJob> jobs) {
   const std::lock_guard lock(writing_);
   return writer().Transact(/*sync=*/false, [&]() -> absl::Status {
-    TENON_RETURN_IF_ERROR(writer().Execute("UPDATE specs SET spec = ? WHERE job = ?",
-                                           {SqlBytes{spec.SerializeAsString()}, job.position}));
-    TENON_RETURN_IF_ERROR(writer().Execute(
-        "UPDATE events SET event = ? WHERE job = ? AND number = ?",
-        {SqlBytes{last.SerializeAsString()}, job.position, static_cast<int64_t>(last.number())}));
-    return writer().Execute("UPDATE jobs SET bulk_bytes = 0 WHERE position = ?", {job.position});
+    for (const auto& [position, spec, last] : jobs) {
+      bool is_bulky = false;  // Another server may have shortened or deleted it.
+      TENON_RETURN_IF_ERROR(writer().Query(
+          "UPDATE jobs SET bulk_bytes = 0 WHERE position = ? AND bulk_bytes > 0 RETURNING position",
+          {position}, [&](const SqlRow&) { is_bulky = true; }));
+      if (!is_bulky) continue;
+      // After an UPDATE, SQLite would leave each short row a page of its own.
+      const auto number = static_cast<int64_t>(last.number());
+      TENON_RETURN_IF_ERROR(writer().Execute("DELETE FROM specs WHERE job = ?", {position}));
+      TENON_RETURN_IF_ERROR(writer().Execute("INSERT INTO specs VALUES (?, ?)",
+                                             {position, SqlBytes{spec.SerializeAsString()}}));
+      TENON_RETURN_IF_ERROR(
+          writer().Execute("DELETE FROM events WHERE job = ? AND number = ?", {position, number}));
+      TENON_RETURN_IF_ERROR(AddEvent(position, number, last));
+    }
+    return absl::OkStatus();
   });
 }
 

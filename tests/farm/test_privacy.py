@@ -57,9 +57,10 @@ def test_a_server_with_no_tokens_admits_its_owner_alone(site):
     server, _, _ = site.farm("--http=127.0.0.1:0")
     with Tunnel(server.port, NOBODY) as tunnel, open_channel(tunnel.address) as channel:
         for method in METHODS:
-            assert code_of(channel, method, None) == grpc.StatusCode.PERMISSION_DENIED, method
+            assert code_of(channel, method, None) == grpc.StatusCode.UNAUTHENTICATED, method
         result = server.tenon.call("jobs", "--server", tunnel.address)
         assert (result.returncode, "only the user who started it" in result.stderr) == (3, True)
+        assert server.tenon.call("doctor", "--server", tunnel.address).returncode != 0
     with Tunnel(server.port, 0) as tunnel:
         job = site.connect(tunnel.address).submit("run", site.scale(), inputs())
         assert result_of(job) == [2, 4, 6, 8]
@@ -75,7 +76,7 @@ def test_a_server_with_no_tokens_admits_its_owner_alone(site):
 @pytest.mark.parametrize(
     ("command", "code"),
     [
-        (["serve", "--private", "--listen=localhost:0"], grpc.StatusCode.PERMISSION_DENIED),
+        (["serve", "--private", "--listen=localhost:0"], grpc.StatusCode.UNAUTHENTICATED),
         (["serve", "--insecure", "--listen=127.0.0.1:0"], grpc.StatusCode.OK),
     ],
 )

@@ -52,14 +52,18 @@ def test_a_long_compile_gives_way_to_a_benchmark_and_says_so(site):
 
 
 def test_a_server_that_was_stopped_blames_no_runner(site):
-    server, _, client = site.farm("--lease=2s")
+    server, runner, client = site.farm("--lease=4s")
     job = client.submit("run", site.scale(), inputs(n=FOREVER))
     await_running(server, job.id)
-    for _ in range(2):
-        server.process.send_signal(signal.SIGSTOP)
-        time.sleep(2.5)
-        server.process.send_signal(signal.SIGCONT)
-        time.sleep(0.3)  # Some ticks.
+    # The server's timer is sure to wake before it hears a heartbeat, if the runner wakes later.
+    for daemon, sent, seconds in [
+        (server, signal.SIGSTOP, 0),
+        (runner, signal.SIGSTOP, 4.5),
+        (server, signal.SIGCONT, 0.3),
+        (runner, signal.SIGCONT, 0.3),
+    ]:
+        daemon.process.send_signal(sent)
+        time.sleep(seconds)
     assert "unhealthy" not in server.tenon.json("runners")["runners"][0]
     job.cancel()
     assert attempts_of(server, job.id) == 1

@@ -34,7 +34,7 @@ constexpr struct {
     {"network", "a kernel with seccomp"},
     {"files",
      "Linux 5.13 or later, with landlock in its lsm= list, and in any container's allowed calls"},
-    {"processes", "Linux 6.12 or later"},
+    {"processes", "the same"},
 };
 
 Finding IsolationOf(const v1::HostSurvey& host) {
