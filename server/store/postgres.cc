@@ -9,6 +9,8 @@
 #include <cstring>
 #include <utility>
 
+#include "absl/container/flat_hash_map.h"
+#include "absl/random/random.h"
 #include "absl/strings/ascii.h"
 #include "absl/time/clock.h"
 #include "base/status.h"
@@ -56,13 +58,14 @@ constexpr std::string_view kStatesOfABadConnection[] = {"08", "57P", "25006", "2
 // And those that may pass by themselves: a deadlock, a lock that is held, a cancelled statement,
 // and the server's own I/O errors.
 constexpr std::string_view kStatesThatMayPass[] = {"40", "55P03", "57014", "58"};
+constexpr std::string_view kStateOfAnUnknownStatement = "26000";
 
 constexpr int kTriesOfAStatement = 3;
 constexpr absl::Duration kHeartbeatInterval = absl::Seconds(1);
 constexpr absl::Duration kEchoPatience = absl::Seconds(3);
 
-// It keeps no state in its session, neither a setting nor a prepared statement, since behind a
-// pooler each transaction may have another.
+// Behind a pooler, each transaction may have another session. So it makes no setting that outlasts
+// one, and prepares statements, which halves the database's work, only if it is connected directly.
 class Connection final : public Sql {
  public:
   explicit Connection(std::string url) : url_(std::move(url)) {}
@@ -71,6 +74,7 @@ class Connection final : public Sql {
   PGconn* handle() const { return handle_.get(); }
   // How often it has connected.
   int64_t generation() const { return generation_; }
+  bool is_pooled() const { return is_pooled_; }
 
   absl::Status Script(const std::string& sql) override {
     return Run([&] { return PQexec(handle(), sql.c_str()); }).status();
@@ -96,11 +100,25 @@ class Connection final : public Sql {
       starts[i] = bytes.empty() ? "" : bytes.data();  // A null pointer is NULL.
       sizes[i] = static_cast<int>(bytes.size());
     }
-    TENON_ASSIGN_OR_RETURN(const Result result, Run([&] {
-                             return PQexecParams(handle(), WithNumberedValues(sql).c_str(), count,
-                                                 types.data(), starts.data(), sizes.data(),
-                                                 std::vector(count, kBinary).data(), kBinary);
-                           }));
+    const std::vector<int> formats(count, kBinary);
+    const auto execute = [&] {
+      if (is_pooled_) {
+        return PQexecParams(handle(), WithNumberedValues(sql).c_str(), count, types.data(),
+                            starts.data(), sizes.data(), formats.data(), kBinary);
+      }
+      if (!statements_.contains(sql)) {
+        // At random, so that it never names another client's statement, even behind a pooler.
+        std::string name = absl::StrCat("tenon_", absl::Uniform<uint64_t>(absl::BitGen()));
+        PGresult* const prepared =
+            PQprepare(handle(), name.c_str(), WithNumberedValues(sql).c_str(), count, types.data());
+        if (PQresultStatus(prepared) != PGRES_COMMAND_OK) return prepared;
+        PQclear(prepared);
+        statements_[sql] = std::move(name);
+      }
+      return PQexecPrepared(handle(), statements_[sql].c_str(), count, starts.data(), sizes.data(),
+                            formats.data(), kBinary);
+    };
+    TENON_ASSIGN_OR_RETURN(const Result result, Run(execute));
     for (int row = 0; row < PQntuples(result.get()); ++row) read_row(Row(result.get(), row));
     return absl::OkStatus();
   }
@@ -152,6 +170,15 @@ class Connection final : public Sql {
     if (PQstatus(handle()) != CONNECTION_OK) return Disconnect();
     ++generation_;
     PQsetNoticeProcessor(handle(), [](void* /*unused*/, const char* /*notice*/) {}, nullptr);
+    statements_.clear();
+    // A pooler greets its client with a session number of its own.
+    const absl::StatusOr<Result> session = Check(PQexec(handle(), "SELECT pg_backend_pid()"));
+    if (!session.ok()) {
+      handle_.reset();
+      return absl::UnavailableError(session.status().message());
+    }
+    is_pooled_ = has_lost_a_statement_ || PQntuples(session->get()) != 1 ||
+                 Row(session->get(), 0).Bytes(0) != absl::StrCat(PQbackendPID(handle()));
     return absl::OkStatus();
   }
 
@@ -179,6 +206,10 @@ class Connection final : public Sql {
     const char* field = PQresultErrorField(answer, PG_DIAG_SQLSTATE);
     const std::string_view state = field == nullptr ? "" : field;
     const auto matches = [state](std::string_view start) { return state.starts_with(start); };
+    if (state == kStateOfAnUnknownStatement) {
+      has_lost_a_statement_ = true;
+      return Disconnect();
+    }
     if (PQstatus(handle()) != CONNECTION_OK || state.empty() ||
         std::ranges::any_of(kStatesOfABadConnection, matches))
       return Disconnect();
@@ -191,7 +222,10 @@ class Connection final : public Sql {
 
   const std::string url_;
   std::unique_ptr<PGconn, decltype(&PQfinish)> handle_{nullptr, PQfinish};
+  absl::flat_hash_map<std::string, std::string> statements_;  // Their names.
   int64_t generation_ = 0;
+  bool is_pooled_ = false;
+  bool has_lost_a_statement_ = false;  // That shows a pooler which passes on a session's number.
   bool is_in_transaction_ = false;
 };
 
@@ -204,13 +238,10 @@ class Listener final : public SqlListener {
   absl::StatusOr<std::vector<std::string>> Await(absl::Duration patience) override {
     if (connection_.handle() == nullptr || absl::Now() >= next_heartbeat_) {
       // Only a statement shows that the server no longer takes writes.
-      int64_t session = 0;
-      TENON_RETURN_IF_ERROR(
-          connection_.Query("SELECT pg_backend_pid()::bigint", {},
-                            [&](const SqlRow& row) { session = row.Integer(0); }));
+      TENON_RETURN_IF_ERROR(connection_.Script("SELECT 1"));
       next_heartbeat_ = absl::Now() + kHeartbeatInterval;
       if (connection_.generation() != generation_) {
-        TENON_ASSIGN_OR_RETURN(hears_, Listen(session));
+        TENON_ASSIGN_OR_RETURN(hears_, Listen());
         generation_ = connection_.generation();
         return absl::AbortedError("it was not listening until now");
       }
@@ -221,10 +252,9 @@ class Listener final : public SqlListener {
   }
 
  private:
-  // Returns whether that works. `session` is the server's own number for this one.
-  absl::StatusOr<bool> Listen(int64_t session) {
-    // A pooler gives itself away by a number of its own. Its sessions are not ours to change.
-    if (session != PQbackendPID(connection_.handle())) return false;
+  // Returns whether that works.
+  absl::StatusOr<bool> Listen() {
+    if (connection_.is_pooled()) return false;  // Its sessions are not ours to change.
     TENON_RETURN_IF_ERROR(connection_.Script(absl::StrCat("LISTEN ", kNewsChannel)));
     TENON_RETURN_IF_ERROR(Connection(url_).Script(absl::StrCat("NOTIFY ", kNewsChannel)));
     TENON_ASSIGN_OR_RETURN(const std::vector<std::string> news, Receive(kEchoPatience));

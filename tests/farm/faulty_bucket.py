@@ -145,4 +145,4 @@ class _Handler(BaseHTTPRequestHandler):
         if response.cut_after is not None:
             self.connection.shutdown(socket.SHUT_RDWR)
 
-    do_HEAD = do_PUT = do_POST = do_DELETE = do_GET
+    do_HEAD = do_PUT = do_POST = do_DELETE = do_GET  # noqa: N815
