@@ -3,6 +3,8 @@
 import hashlib
 import mmap
 import os
+import shutil
+import stat
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -43,13 +45,31 @@ def is_cut_short(data: Bytes) -> bool:
     return isinstance(owner, mmap.mmap) and owner.size() < len(owner)
 
 
+def _copy_permissions(old: Path, new: Path) -> None:
+    shutil.copystat(old, new)  # With any access list.
+    os.utime(new)
+    if (group := old.stat().st_gid) == new.stat().st_gid:
+        return
+    try:
+        os.chown(new, -1, group)
+    except PermissionError:
+        new.chmod(new.stat().st_mode & ~stat.S_IRWXG)
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
-    """Gives a file that takes the place of `path` only once it is whole."""
+    """Gives a file that takes the place of what `path` leads to, only once it is whole.
+
+    It has the permissions of a file that is there, so that it lets in no new reader.
+    """
+    target = Path(os.path.realpath(path))
     try:
-        with tempfile.TemporaryDirectory(dir=path.parent, prefix=".tenon-") as folder:
-            with Path(folder, "part").open("wb") as file:
+        with tempfile.TemporaryDirectory(dir=target.parent, prefix=".tenon-") as folder:
+            part = Path(folder, "part")
+            with part.open("wb") as file:
                 yield file
-            Path(folder, "part").replace(path)
+            if target.exists():
+                _copy_permissions(target, part)
+            part.replace(target)
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror}") from error
