@@ -13,12 +13,19 @@ PAGE = Path(__file__).parents[2] / "docs/onnx.md"
 TABLE = re.compile(r"(?<=<!-- generated -->\n).*(?=<!-- end -->)", re.S)
 
 
+def is_inexact(output):
+    """These expected files are exact, so a verdict excuses only float32's last places, such as
+    those that are left where the terms of a Fourier transform cancel."""
+    return "verdict" in output and not (
+        output["passed"] and output["max_abs_error"] <= 2e-7 * output["max_abs_expected"]
+    )
+
+
 def wrong(cases, allowed):
-    """An output that passes only by a verdict counts: these expected files are exact."""
     return {
         case["name"]: case.get("message", case["outputs"])
         for case in cases
-        if case["status"] not in allowed or any("verdict" in each for each in case["outputs"])
+        if case["status"] not in allowed or any(map(is_inexact, case["outputs"]))
     }
 
 
