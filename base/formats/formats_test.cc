@@ -1,3 +1,4 @@
+#include <deque>
 #include <string>
 #include <utility>
 #include <vector>
@@ -90,6 +91,16 @@ TEST(Npz, ReadsCompressedScalarAndEmptyArrays) {
 TEST(Npz, RefusesAPickledArrayByName) {
   EXPECT_THAT(ReadTensorFile(Sample("pickled.npz")),
               IsInputFaultWith("pickled.npz: array \"labels\": the array holds pickled"));
+}
+
+TEST(Npz, InflatesNoMoreThanTheArchiveStates) {
+  const ScratchFolder folder;
+  std::string bytes(MappedFile::Open(Sample("compressed.npz")).value().bytes());
+  // The low byte of the first entry's inflated size, in the central directory.
+  bytes[bytes.find("PK\1\2") + 24] -= 4;
+  const ZipReader archive = ZipReader::Open(bytes).value();
+  EXPECT_THAT(archive.ReadWhole(archive.Names()[0]), IsInputFaultWith("longer than the archive"));
+  EXPECT_THAT(ListNpz(folder.Write("short.npz", bytes)), IsInputFaultWith("needs 96 bytes"));
 }
 
 std::string Safetensors(std::string_view header, std::string_view data) {
@@ -260,9 +271,23 @@ TEST_F(ArtifactFileTest, RefusesDamage) {
               IsInputFaultWith("not a Tenon artifact"));
 }
 
-TEST_F(ArtifactFileTest, RefusesABlobThatWasCorruptWhenWritten) {
+TEST_F(ArtifactFileTest, WritesNoCorruptBlob) {
   ASSERT_THAT(WriteFile(blobs_.PathOf(code_.digest), "some Code"), IsOk());
+  EXPECT_TRUE(absl::IsDataLoss(WriteArtifactFile(path_, id_, blobs_)));
+}
+
+TEST_F(ArtifactFileTest, RefusesABlobThatIsNotTheOneOfItsName) {
   ASSERT_THAT(WriteArtifactFile(path_, id_, blobs_), IsOk());
+  const MappedFile file = MappedFile::Open(path_).value();
+  const ZipReader archive = ZipReader::Open(file.bytes()).value();
+  std::deque<std::string> contents;
+  std::vector<ZipEntry> entries;
+  for (const std::string& name : archive.Names()) {
+    contents.push_back(name.ends_with(code_.digest) ? "some Code"
+                                                    : archive.ReadWhole(name).value());
+    entries.push_back({name, {contents.back()}});
+  }
+  ASSERT_THAT(WriteZip(path_, entries), IsOk());
   EXPECT_THAT(ArtifactFile::Open(path_), IsInputFaultWith("does not match its checksum"));
 }
 

@@ -99,6 +99,18 @@ absl::StatusOr<Layout> ParseHeader(std::string_view header) {
   return layout;
 }
 
+// Takes the header from the front of `bytes`, which start a file of `file_size`.
+absl::StatusOr<Layout> ConsumeLayout(std::string_view& bytes, uint64_t file_size) {
+  const size_t before = bytes.size();
+  TENON_ASSIGN_OR_RETURN(const std::string_view header, ConsumeHeader(bytes));
+  TENON_ASSIGN_OR_RETURN(const Layout layout, ParseHeader(header));
+  const uint64_t size = file_size - std::min<uint64_t>(before - bytes.size(), file_size);
+  const int64_t needed = layout.type.bytes();
+  if (std::cmp_equal(size, needed)) return layout;
+  return InputError("the file is ", std::cmp_less(size, needed) ? "cut off" : "too long", ": ",
+                    layout.type, " needs ", needed, " bytes, and has ", size);
+}
+
 std::string FromFortranOrder(std::string_view bytes, const TensorType& type) {
   const int64_t width = type.dtype.bytes();
   std::string reordered(bytes.size(), '\0');
@@ -115,14 +127,14 @@ std::string FromFortranOrder(std::string_view bytes, const TensorType& type) {
 
 }  // namespace
 
+absl::StatusOr<TensorType> TypeOfNpy(std::string_view start, uint64_t size) {
+  TENON_ASSIGN_OR_RETURN(const Layout layout, ConsumeLayout(start, size));
+  return layout.type;
+}
+
 absl::StatusOr<Tensor> ParseNpy(std::string_view bytes) {
-  TENON_ASSIGN_OR_RETURN(const std::string_view header, ConsumeHeader(bytes));
-  TENON_ASSIGN_OR_RETURN(const Layout layout, ParseHeader(header));
+  TENON_ASSIGN_OR_RETURN(const Layout layout, ConsumeLayout(bytes, bytes.size()));
   const TensorType& type = layout.type;
-  if (std::ssize(bytes) != type.bytes()) {
-    return InputError("the file is ", std::ssize(bytes) < type.bytes() ? "cut off" : "too long",
-                      ": ", type, " needs ", type.bytes(), " bytes, and has ", bytes.size());
-  }
   std::string data = layout.fortran_order ? FromFortranOrder(bytes, type) : std::string(bytes);
   if (layout.big_endian) {
     for (auto element = data.begin(); element != data.end(); element += type.dtype.bytes()) {

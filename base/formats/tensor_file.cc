@@ -1,5 +1,6 @@
 #include "base/formats/tensor_file.h"
 
+#include <algorithm>
 #include <filesystem>
 #include <map>
 #include <utility>
@@ -25,17 +26,61 @@ absl::StatusOr<Tensors> Single(const std::string& name, absl::StatusOr<Tensor> t
   return tensors;
 }
 
-absl::StatusOr<Tensors> ParseNpz(std::string_view bytes) {
-  TENON_ASSIGN_OR_RETURN(const ZipReader archive, ZipReader::Open(bytes));
-  Tensors tensors;
+struct NpzArray {
+  std::string entry;
+  NamedType header;
+};
+
+absl::Status InArray(const absl::Status& error, std::string_view name) {
+  return Annotate(error, absl::StrCat("array \"", name, "\""));
+}
+
+// Each header agrees with the size that the archive states.
+absl::StatusOr<std::vector<NpzArray>> ArraysOf(const ZipReader& archive) {
+  std::vector<NpzArray> arrays;
   for (const std::string& entry : archive.Names()) {
     const std::string name(absl::StripSuffix(entry, ".npy"));
-    TENON_ASSIGN_OR_RETURN(const std::string npy, archive.ReadWhole(entry));
-    absl::StatusOr<Tensor> tensor = ParseNpy(npy);
-    if (!tensor.ok()) return Annotate(tensor.status(), absl::StrCat("array \"", name, "\""));
-    tensors.push_back({name, *std::move(tensor)});
+    TENON_ASSIGN_OR_RETURN(const uint64_t size, archive.SizeOf(entry));
+    TENON_ASSIGN_OR_RETURN(const std::string start, archive.ReadStart(entry, kMaxNpyHeaderBytes));
+    const absl::StatusOr<TensorType> type = TypeOfNpy(start, size);
+    if (!type.ok()) return InArray(type.status(), name);
+    arrays.push_back({entry, {name, *type}});
+  }
+  return arrays;
+}
+
+absl::StatusOr<Tensor> Inflate(const ZipReader& archive, const NpzArray& array) {
+  TENON_ASSIGN_OR_RETURN(const std::string npy, archive.ReadWhole(array.entry));
+  absl::StatusOr<Tensor> tensor = ParseNpy(npy);
+  return tensor.ok() ? std::move(tensor) : InArray(tensor.status(), array.header.name);
+}
+
+absl::StatusOr<Tensors> ParseNpz(std::string_view bytes) {
+  TENON_ASSIGN_OR_RETURN(const ZipReader archive, ZipReader::Open(bytes));
+  TENON_ASSIGN_OR_RETURN(const std::vector<NpzArray> arrays, ArraysOf(archive));
+  Tensors tensors;
+  for (const NpzArray& array : arrays) {
+    TENON_ASSIGN_OR_RETURN(Tensor tensor, Inflate(archive, array));
+    tensors.push_back({array.header.name, std::move(tensor)});
   }
   return tensors;
+}
+
+absl::StatusOr<std::vector<NamedType>> ParseNpzHeaders(std::string_view bytes) {
+  TENON_ASSIGN_OR_RETURN(const ZipReader archive, ZipReader::Open(bytes));
+  TENON_ASSIGN_OR_RETURN(const std::vector<NpzArray> arrays, ArraysOf(archive));
+  std::vector<NamedType> headers(arrays.size());
+  std::ranges::transform(arrays, headers.begin(), &NpzArray::header);
+  return headers;
+}
+
+absl::StatusOr<Tensor> ParseNpzArray(std::string_view bytes, const std::string& name) {
+  TENON_ASSIGN_OR_RETURN(const ZipReader archive, ZipReader::Open(bytes));
+  TENON_ASSIGN_OR_RETURN(const std::vector<NpzArray> arrays, ArraysOf(archive));
+  for (const NpzArray& array : arrays) {
+    if (array.header.name == name) return Inflate(archive, array);
+  }
+  return InputError("the file has no array \"", name, "\"");
 }
 
 absl::StatusOr<Tensors> ParseOnnxTensor(std::string_view bytes) {
@@ -85,6 +130,18 @@ absl::StatusOr<Tensors> ReadTensorFile(const std::string& path) {
   absl::StatusOr<Tensors> tensors = Parse(ExtensionOf(path), file.bytes());
   if (!tensors.ok()) return Annotate(tensors.status(), path);
   return tensors;
+}
+
+absl::StatusOr<std::vector<NamedType>> ListNpz(const std::string& path) {
+  TENON_ASSIGN_OR_RETURN(const MappedFile file, OpenUserFile(path));
+  absl::StatusOr<std::vector<NamedType>> headers = ParseNpzHeaders(file.bytes());
+  return headers.ok() ? std::move(headers) : Annotate(headers.status(), path);
+}
+
+absl::StatusOr<Tensor> ReadNpzArray(const std::string& path, const std::string& name) {
+  TENON_ASSIGN_OR_RETURN(const MappedFile file, OpenUserFile(path));
+  absl::StatusOr<Tensor> tensor = ParseNpzArray(file.bytes(), name);
+  return tensor.ok() ? std::move(tensor) : Annotate(tensor.status(), path);
 }
 
 absl::Status CheckTensorFileWritable(const std::string& path) {

@@ -16,6 +16,18 @@ namespace tenon {
 // Reads .npy, .npz, .safetensors or .pb, an ONNX TensorProto. The tensor of a .npy has no name.
 absl::StatusOr<std::vector<NamedTensor>> ReadTensorFile(const std::string& path);
 
+struct NamedType {
+  std::string name;
+  TensorType type;
+};
+
+// The arrays of a .npz, from their headers. A small file may inflate to gigabytes, so a caller that
+// knows what it needs looks at these first.
+absl::StatusOr<std::vector<NamedType>> ListNpz(const std::string& path);
+
+// One array of a .npz. The others are not inflated.
+absl::StatusOr<Tensor> ReadNpzArray(const std::string& path, const std::string& name);
+
 // Whether WriteTensorFile knows the format of `path`, and can make a file there.
 absl::Status CheckTensorFileWritable(const std::string& path);
 

@@ -3,6 +3,7 @@
 #include <zip.h>
 
 #include <cstdint>
+#include <utility>
 
 #include "absl/cleanup/cleanup.h"
 #include "base/status.h"
@@ -13,6 +14,10 @@ namespace {
 constexpr size_t kPieceBytes = 256 << 10;
 constexpr uint16_t kEarliestDosDate = 1 << 5 | 1;  // 1 January 1980.
 constexpr uint32_t kReadableFileMode = 0100644;
+
+absl::Status Corrupt(const std::string& name, const char* reason) {
+  return InputError("the file is corrupt: cannot read its entry \"", name, "\" (", reason, ")");
+}
 
 bool AddEntry(zip* archive, const ZipEntry& entry) {
   std::vector<zip_buffer_fragment_t> fragments;
@@ -60,16 +65,34 @@ std::vector<std::string> ZipReader::Names() const {
   return names;
 }
 
-absl::Status ZipReader::Read(const std::string& name, ByteSink sink) const {
-  const auto corrupt = [&name](const char* reason) {
-    return InputError("the file is corrupt: cannot read its entry \"", name, "\" (", reason, ")");
-  };
+absl::StatusOr<uint64_t> ZipReader::SizeOf(const std::string& name) const {
+  zip_stat_t entry;
+  if (zip_stat(archive_.get(), name.c_str(), 0, &entry) != 0)
+    return Corrupt(name, zip_strerror(archive_.get()));
+  return entry.size;
+}
+
+absl::StatusOr<std::string> ZipReader::ReadStart(const std::string& name, size_t size) const {
   zip_file_t* file = zip_fopen(archive_.get(), name.c_str(), 0);
-  if (file == nullptr) return corrupt(zip_strerror(archive_.get()));
+  if (file == nullptr) return Corrupt(name, zip_strerror(archive_.get()));
+  const absl::Cleanup closer = [file] { zip_fclose(file); };
+  std::string bytes(size, '\0');
+  const int64_t count = zip_fread(file, bytes.data(), size);
+  if (count < 0) return Corrupt(name, zip_file_strerror(file));
+  bytes.resize(count);
+  return bytes;
+}
+
+absl::Status ZipReader::Read(const std::string& name, ByteSink sink) const {
+  TENON_ASSIGN_OR_RETURN(uint64_t left, SizeOf(name));
+  zip_file_t* file = zip_fopen(archive_.get(), name.c_str(), 0);
+  if (file == nullptr) return Corrupt(name, zip_strerror(archive_.get()));
   const absl::Cleanup closer = [file] { zip_fclose(file); };
   const auto piece = std::make_unique_for_overwrite<char[]>(kPieceBytes);
   while (const int64_t size = zip_fread(file, piece.get(), kPieceBytes)) {
-    if (size < 0) return corrupt(zip_file_strerror(file));
+    if (size < 0) return Corrupt(name, zip_file_strerror(file));
+    if (std::cmp_greater(size, left)) return Corrupt(name, "it is longer than the archive says");
+    left -= size;
     TENON_RETURN_IF_ERROR(sink(std::string_view(piece.get(), size)));
   }
   return absl::OkStatus();

@@ -26,7 +26,13 @@ class ZipReader {
   // The names of the entries, in the archive's order.
   std::vector<std::string> Names() const;
 
-  // Streams an entry. Its CRC is checked after the last piece.
+  // The size that the archive states for an entry, once it is inflated.
+  absl::StatusOr<uint64_t> SizeOf(const std::string& name) const;
+
+  // The first `size` bytes of an entry, or all if it has fewer. The rest is not inflated.
+  absl::StatusOr<std::string> ReadStart(const std::string& name, size_t size) const;
+
+  // Streams an entry, and never more than its stated size. Its CRC is checked after the last piece.
   absl::Status Read(const std::string& name, ByteSink sink) const;
   absl::StatusOr<std::string> ReadWhole(const std::string& name) const;
 

@@ -3,6 +3,8 @@ cc_library(
     srcs = [
         "arguments.cc",
         "check/cases.cc",
+        "declared_types.cc",
+        "declared_types.h",
         "flag_values.cc",
         "shell_scripts.cc",
         "shell_scripts.h",
@@ -17,8 +19,11 @@ cc_library(
     deps = [
         ":exit_status",
         "//base:completion",
+        "//base:tensor_proto",
         "//base:version",
+        "//base/formats:onnx",
         "//base/formats:tensor_file",
+        "//base/text",
         "//client:job_request",
         "@toolchain//:cli11",
     ],

@@ -10,6 +10,8 @@
 #include "base/formats/tensor_file.h"
 #include "base/formats/user_file.h"
 #include "base/status.h"
+#include "base/text/spelling.h"
+#include "client/cli/declared_types.h"
 #include "client/cli/flag_values.h"
 
 namespace tenon::cli {
@@ -17,6 +19,17 @@ namespace {
 
 using Names = std::vector<std::string>;
 using Tensors = std::vector<NamedTensor>;
+
+// A .npz that inflates to less is simply read. The server says more about what does not fit, and
+// the model need not be parsed again.
+constexpr double kSmallNpzBytes = 16 << 20;
+
+// The inputs of a model, or its outputs.
+struct Ports {
+  const Model& model;
+  bool are_outputs = false;
+  Names names;
+};
 
 bool Exists(const std::string& path) { return access(path.c_str(), F_OK) == 0; }
 
@@ -32,33 +45,103 @@ std::pair<std::string, std::string> SplitNameAndPath(const std::string& argument
   return {argument.substr(0, split), argument.substr(split + 1)};
 }
 
-absl::StatusOr<Tensors> ReadArgument(const std::string& argument, const Names& known) {
-  const auto [name, path] = SplitNameAndPath(argument);
-  TENON_ASSIGN_OR_RETURN(Tensors tensors, ReadTensorFile(path));
-  if (tensors.empty()) return InputError(path, ": the file holds no tensor");
+bool Fits(const Shape& given, const Shape& declared) {
+  return std::ranges::equal(given, declared, [](int64_t extent, int64_t wanted) {
+    return wanted == kOpenExtent || extent == wanted;
+  });
+}
+
+absl::Status CheckDeclared(const NamedType& array, const DeclaredTypes& all, bool is_output) {
+  const std::string_view noun = is_output ? "output" : "input";
+  const auto& ports = is_output ? all.outputs : all.inputs;
+  const auto port = ports.find(array.name);
+  if (port == ports.end()) {
+    std::vector<std::string_view> known;
+    for (const auto& [name, type] : ports) known.push_back(name);
+    return InputError("the model has no ", noun, " \"", array.name, "\"; it has ",
+                      absl::StrJoin(known, ", "), DidYouMean(array.name, known));
+  }
+  const DType dtype = port->second.dtype.value_or(array.type.dtype);
+  const Shape shape = port->second.shape.value_or(array.type.shape);
+  const bool is_widened = is_output && dtype.is_float() && array.type.dtype == kFloat64;
+  if ((dtype == array.type.dtype || is_widened) && Fits(array.type.shape, shape))
+    return absl::OkStatus();
+  return InputError(noun, " \"", array.name, "\" is ", TensorType{dtype, shape},
+                    ", and the file has ", array.type);
+}
+
+absl::Status CheckBeforeInflating(const std::vector<NamedType>& arrays, const Ports& ports) {
+  double bytes = 0;
+  for (const NamedType& array : arrays) bytes += static_cast<double>(array.type.bytes());
+  if (bytes < kSmallNpzBytes) return absl::OkStatus();
+  const std::optional<DeclaredTypes> declared = DeclaredTypesOf(ports.model);
+  for (const NamedType& array : arrays) {
+    if (declared) TENON_RETURN_IF_ERROR(CheckDeclared(array, *declared, ports.are_outputs));
+  }
+  return absl::OkStatus();
+}
+
+// Of a file's tensors, the one that NAME=FILE means: its only one, or that of the name.
+template <typename Named>
+absl::StatusOr<size_t> Select(const std::vector<Named>& all, const std::string& name,
+                              const std::string& path) {
+  const auto named = std::ranges::find(all, name, &Named::name);
+  if (named != all.end()) return named - all.begin();
+  if (all.size() == 1) return 0;
+  const auto append_name = [](std::string* out, const Named& each) { *out += each.name; };
+  return InputError(path, " has no tensor \"", name, "\"; it has ",
+                    absl::StrJoin(all, ", ", append_name));
+}
+
+absl::Status NoTensorIn(const std::string& path) {
+  return InputError(path, ": the file holds no tensor");
+}
+
+absl::StatusOr<Tensors> ReadNpz(const std::string& name, const std::string& path,
+                                const Ports& ports) {
+  TENON_ASSIGN_OR_RETURN(const std::vector<NamedType> arrays, ListNpz(path));
+  if (arrays.empty()) return NoTensorIn(path);
   if (name.empty()) {
-    if (ExtensionOf(path) == ".pb" && std::ranges::count(known, tensors[0].name) == 0) {
+    TENON_RETURN_IF_ERROR(Annotate(CheckBeforeInflating(arrays, ports), path));
+    return ReadTensorFile(path);
+  }
+  TENON_ASSIGN_OR_RETURN(const size_t chosen, Select(arrays, name, path));
+  TENON_RETURN_IF_ERROR(Annotate(CheckBeforeInflating({{name, arrays[chosen].type}}, ports), path));
+  TENON_ASSIGN_OR_RETURN(Tensor tensor, ReadNpzArray(path, arrays[chosen].name));
+  Tensors tensors;
+  tensors.push_back({name, std::move(tensor)});
+  return tensors;
+}
+
+absl::StatusOr<Tensors> ReadArgument(const std::string& argument, const Ports& ports) {
+  const auto [name, path] = SplitNameAndPath(argument);
+  if (!name.empty()) TENON_RETURN_IF_ERROR(ParseText(name).status());
+  if (ExtensionOf(path) == ".npz") return ReadNpz(name, path, ports);
+  TENON_ASSIGN_OR_RETURN(Tensors tensors, ReadTensorFile(path));
+  if (tensors.empty()) return NoTensorIn(path);
+  if (name.empty()) {
+    if (ExtensionOf(path) == ".pb" && std::ranges::count(ports.names, tensors[0].name) == 0) {
       tensors[0].name.clear();
     }
     return tensors;
   }
-  if (tensors.size() == 1) {
-    TENON_ASSIGN_OR_RETURN(tensors[0].name, ParseText(name));
-  }
-  if (std::ranges::count(tensors, name, &NamedTensor::name) == 0) {
-    const auto append_name = [](std::string* out, const NamedTensor& named) { *out += named.name; };
-    return InputError(path, " has no tensor \"", name, "\"; it has ",
-                      absl::StrJoin(tensors, ", ", append_name));
-  }
-  std::erase_if(tensors, [&name](const NamedTensor& named) { return named.name != name; });
-  return tensors;
+  TENON_ASSIGN_OR_RETURN(const size_t chosen, Select(tensors, name, path));
+  Tensors only;
+  only.push_back({name, std::move(tensors[chosen].tensor)});
+  return only;
 }
 
 absl::StatusOr<Tensors> ReadArguments(const std::vector<std::string>& arguments,
-                                      const Names& known) {
+                                      const Ports& ports) {
   Tensors all;
   for (const std::string& argument : arguments) {
-    TENON_ASSIGN_OR_RETURN(Tensors tensors, ReadArgument(argument, known));
+    TENON_ASSIGN_OR_RETURN(Tensors tensors, ReadArgument(argument, ports));
+    // A model may list an output twice. Its second tensor then binds in order.
+    for (NamedTensor& each : tensors) {
+      if (std::ranges::count(ports.names, each.name) > 1 &&
+          std::ranges::count(all, each.name, &NamedTensor::name) > 0)
+        each.name.clear();
+    }
     std::ranges::move(tensors, std::back_inserter(all));
   }
   return all;
@@ -67,14 +150,14 @@ absl::StatusOr<Tensors> ReadArguments(const std::vector<std::string>& arguments,
 }  // namespace
 
 absl::StatusOr<Tensors> ReadInputs(const std::vector<std::string>& arguments, const Model& model) {
-  Names known = model.inputs;
-  known.insert(known.end(), model.optional_inputs.begin(), model.optional_inputs.end());
-  return ReadArguments(arguments, known);
+  Names names = model.inputs;
+  names.insert(names.end(), model.optional_inputs.begin(), model.optional_inputs.end());
+  return ReadArguments(arguments, {.model = model, .names = std::move(names)});
 }
 
 absl::StatusOr<Tensors> ReadExpected(const std::vector<std::string>& arguments,
                                      const Model& model) {
-  return ReadArguments(arguments, model.outputs);
+  return ReadArguments(arguments, {.model = model, .are_outputs = true, .names = model.outputs});
 }
 
 absl::StatusOr<MetaTable> ReadMeta(const std::string& path, const Names& models) {

@@ -14,7 +14,8 @@ namespace tenon::cli {
 
 // Each argument is FILE, for all the tensors in it, or NAME=FILE, for its only tensor or its tensor
 // of that name. ONNX's tools store any name in a .pb tensor, so that name counts only if the model
-// has it.
+// has it. Large arrays of a .npz are refused before they are inflated, unless they fit what the
+// model declares.
 absl::StatusOr<std::vector<NamedTensor>> ReadInputs(const std::vector<std::string>& arguments,
                                                     const Model& model);
 absl::StatusOr<std::vector<NamedTensor>> ReadExpected(const std::vector<std::string>& arguments,
