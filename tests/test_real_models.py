@@ -8,9 +8,10 @@ import pytest
 
 from bench.memory import footprint
 from bench.suite import Setting
-from tools.models.agreement import REAL_MODEL_TOLERANCE, save_tensors
+from tools.models.agreement import REAL_MODEL_TOLERANCE, run_onnxruntime, save_tensors
 from tools.models.catalog import MODELS, ZOO
-from tools.models.inputs import inputs_for
+from tools.models.inputs import inputs_for, normal
+from tools.models.quantized import write_quantized
 from tools.models.retrained import write_with_other_weights
 from tools.ptxas import spilled_bytes
 
@@ -21,6 +22,12 @@ def path_of(name):
     return Path(os.environ["TENON_MODELS"], name, "model.onnx")
 
 
+def inputs_of(name):
+    if name in MODELS:
+        return inputs_for(MODELS[name])
+    return dict(np.load(path_of(name).with_name("inputs.npz")))
+
+
 @pytest.mark.parametrize("name", MODELS)
 def test_agrees_with_onnxruntime(assert_agrees, name):
     assert_agrees(path_of(name), inputs_for(MODELS[name]), tolerance=REAL_MODEL_TOLERANCE)
@@ -28,8 +35,39 @@ def test_agrees_with_onnxruntime(assert_agrees, name):
 
 @pytest.mark.parametrize("name", ZOO)
 def test_the_zoo_agrees_with_onnxruntime(assert_agrees, name):
-    inputs = dict(np.load(path_of(name).with_name("inputs.npz")))
-    assert_agrees(path_of(name), inputs, tolerance=REAL_MODEL_TOLERANCE)
+    assert_agrees(path_of(name), inputs_of(name), tolerance=REAL_MODEL_TOLERANCE)
+
+
+@pytest.fixture
+def check(farm, tmp_path):
+    """Runs `tenon check` against some outputs, or else against the reference."""
+
+    def run(model, inputs, expected=None):
+        flags = ["--input", save_tensors(tmp_path / "inputs.npz", inputs)]
+        if expected is not None:
+            flags += ["--expect", save_tensors(tmp_path / "expected.npz", expected)]
+        return farm.call("check", model, *flags)
+
+    return run
+
+
+@pytest.mark.parametrize("name", [*MODELS, *ZOO])
+def test_a_check_passes(check, name):
+    model, inputs = path_of(name), inputs_of(name)
+    for expected in (run_onnxruntime(model, inputs), None):
+        result = check(model, inputs, expected)
+        assert result.returncode == 0, result.stdout + result.stderr
+
+
+def test_int8_resnet50_passes_and_an_error_of_five_percent_does_not(check, tmp_path):
+    samples = [{"input": normal(1, 3, 224, 224, seed=seed)} for seed in range(1, 5)]
+    model = write_quantized(path_of("resnet50-torchscript"), samples, tmp_path / "int8.onnx")
+    inputs = inputs_of("resnet50-torchscript")
+    right = run_onnxruntime(model, inputs)["logits"]
+    result = check(model, inputs, {"logits": right})
+    assert result.returncode == 0, result.stdout + result.stderr
+    for wrong in (1.05 * right, right + 0.05 * (right - right.mean())):
+        assert check(model, inputs, {"logits": wrong}).returncode == 1
 
 
 @pytest.mark.parametrize("name", ["resnet18-torchscript", "minilm-xenova"])

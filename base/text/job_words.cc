@@ -1,6 +1,7 @@
 #include "base/text/job_words.h"
 
 #include <algorithm>
+#include <cmath>
 #include <functional>
 #include <map>
 
@@ -19,6 +20,26 @@ std::string Lowered(std::string_view name, std::string_view prefix) {
 }
 
 std::string Billions(double rate) { return rate > 0 ? absl::StrFormat("%.1f", rate / 1e9) : "-"; }
+
+// "the errors are 5.1% of the signal, with a gain of +5.0%".
+std::string DescribeErrors(const v1::OutputCheck& output) {
+  if (std::isinf(output.max_abs_error())) return "some errors are infinite";
+  std::string text =
+      absl::StrFormat("the errors are %.1f%% of the signal", 100 * output.relative_error());
+  if (output.gain() != 0)
+    absl::StrAppendFormat(&text, ", with a gain of %+.1f%%", 100 * output.gain());
+  if (output.offset() != 0)
+    absl::StrAppendFormat(&text, ", with an offset of %+.1f%%", 100 * output.offset());
+  return text;
+}
+
+std::string DescribeDoubt(const v1::OutputCheck& output) {
+  if (output.is_vacuous())
+    return "inconclusive: agreeing with it shows nothing; give inputs that the model is meant for";
+  return absl::StrCat("inconclusive: ", DescribeErrors(output),
+                      ". They cannot pass as rounding, yet the model's own arithmetic rounds or "
+                      "overflows enough to hide a fault of that size");
+}
 
 }  // namespace
 
@@ -43,10 +64,19 @@ std::string Describe(const v1::ElementError& element) {
 
 std::string DescribeMismatch(const v1::OutputCheck& output) {
   if (!output.type_mismatch().empty()) return output.type_mismatch();
+  if (output.is_vacuous()) return "the float64 reference is NaN or infinite on these inputs";
+  if (output.mismatches() == 0) {
+    return absl::StrCat("each element is within its tolerance, but together ",
+                        DescribeErrors(output));
+  }
   const auto& shape = output.type().shape();
   return absl::StrFormat("%d of %s beyond rtol %g, atol %g; the worst, %s", output.mismatches(),
                          Counted(ElementCount({shape.begin(), shape.end()}), "element"),
                          output.rtol(), output.atol(), Describe(output.worst()));
+}
+
+std::string NameOfExpected(bool against_reference) {
+  return against_reference ? "the float64 reference" : "the expected values";
 }
 
 std::string VerdictOf(const v1::OutputCheck& output) {
@@ -55,14 +85,24 @@ std::string VerdictOf(const v1::OutputCheck& output) {
 }
 
 std::string DescribeVerdict(const v1::OutputCheck& output) {
-  const std::string verdict = VerdictOf(output);
-  if (verdict == "tie")
-    return "a tie: the float64 reference moves as far when its inputs move by their rounding";
-  if (verdict == "suspect_expected")
-    return "a suspect expected file: the float64 reference sides with the result";
-  return absl::StrFormat("%s: against float64, plain arithmetic errs by %.3g",
-                         verdict == "rounding" ? "rounding" : "a real difference",
-                         output.plain_error());
+  switch (output.verdict()) {
+    case v1::OutputCheck::VERDICT_ROUNDING:
+      return absl::StrFormat("rounding: against float64, plain arithmetic errs by %.3g",
+                             output.plain_error());
+    case v1::OutputCheck::VERDICT_TIE:
+      return "a tie: the float64 reference moves as far when its inputs move by their rounding";
+    case v1::OutputCheck::VERDICT_DIFFERENCE:
+      return absl::StrFormat("a real difference: against float64, plain arithmetic errs by %.3g",
+                             output.plain_error());
+    case v1::OutputCheck::VERDICT_SUSPECT_EXPECTED:
+      return "a suspect expected file, or a fault in Tenon's importer: the result agrees with the "
+             "float64 reference, which comes from the same import. Either the file is wrong, or "
+             "Tenon misreads the model; or the model itself overflows, in only one of the two";
+    case v1::OutputCheck::VERDICT_INCONCLUSIVE:
+      return DescribeDoubt(output);
+    default:
+      return "a verdict that this Tenon does not know";
+  }
 }
 
 std::string NameOfBin(const v1::OutputCheck& output, int bin) {
@@ -85,6 +125,13 @@ std::string Describe(const v1::Comparison& comparison) {
   return absl::StrFormat("%s: %.3f times as long (95%% interval: %.3f to %.3f, over %d rounds)",
                          VerdictOf(comparison), comparison.ratio(), comparison.ci95_low(),
                          comparison.ci95_high(), comparison.rounds());
+}
+
+std::string DescribeSecondModel(const v1::Comparison& comparison) {
+  const std::string median = FormatMedian(comparison.against());
+  if (comparison.outputs_differ()) return median + ", with other outputs";
+  if (!comparison.outputs_inconclusive()) return median;
+  return median + "; whether the outputs agree is inconclusive, since both are NaN or infinite";
 }
 
 Rates::Rates(const v1::KernelTime& launch) {

@@ -34,7 +34,9 @@ std::string Describe(const v1::Device& device);
 std::string Describe(const v1::ElementError& element);
 // For an output that did not pass.
 std::string DescribeMismatch(const v1::OutputCheck& output);
-// "rounding", "tie", "difference" or "suspect_expected"; or empty.
+// "the float64 reference" or "the expected values".
+std::string NameOfExpected(bool against_reference);
+// "rounding", "tie", "difference", "suspect_expected" or "inconclusive"; or empty.
 std::string VerdictOf(const v1::OutputCheck& output);
 // For an output that has one.
 std::string DescribeVerdict(const v1::OutputCheck& output);
@@ -46,6 +48,8 @@ std::string FormatMedian(const v1::BenchResult& bench);
 // "faster", "slower" or "no difference".
 std::string VerdictOf(const v1::Comparison& comparison);
 std::string Describe(const v1::Comparison& comparison);
+// Of the second model: its median, and a remark unless its outputs agree with the first's.
+std::string DescribeSecondModel(const v1::Comparison& comparison);
 
 // A kernel's speed, and how near that comes to the limit that binds it.
 struct Rates {

@@ -217,18 +217,31 @@ CaseResult Failed() {
       worst { index: [1, 2] found: 1.5 expected: 1 })")}};
 }
 
-TEST(CheckReport, RanksFailuresOverFarmFaultsOverInputFaults) {
+TEST(CheckReport, RanksFarmFaultsOverFailuresOverInputFaults) {
   const CaseResult unsupported{.error = Unsupported("op")}, unreadable{.error = InputError("file")};
   const CaseResult lost{.error = absl::UnavailableError("server")};
   EXPECT_EQ(CheckReport({Passed()}).exit_status, ExitStatus::kDone);
   EXPECT_EQ(CheckReport({unsupported, Passed()}).exit_status, ExitStatus::kInputFault);
   EXPECT_EQ(CheckReport({lost, unreadable}).exit_status, ExitStatus::kFarmFault);
   const Report all = CheckReport({Failed(), Passed(), unsupported, lost, unreadable});
-  EXPECT_EQ(all.exit_status, ExitStatus::kAnswerIsNo);
+  EXPECT_EQ(all.exit_status, ExitStatus::kFarmFault);
+  EXPECT_EQ(CheckReport({Failed(), unreadable}).exit_status, ExitStatus::kAnswerIsNo);
   EXPECT_THAT(all.text, testing::EndsWith("\n1 passed, 1 failed, 1 unsupported, 2 errors\n"));
   EXPECT_THAT(all.json, StartsWith(R"({"passed":1,"failed":1,"unsupported":1,"error":2,"cases":[)"
                                    R"({"name":"m","target":"llvm","status":"failed",)"
                                    R"("max_abs_error":0.5,"first_divergence":null,)"));
+}
+
+TEST(CheckReport, ExcusesAFailureButNotAFarmFaultThatFollowsIt) {
+  CaseResult known = Failed(), old = Failed();
+  known.known_failure = "stale";
+  old.before = "failed";
+  for (CaseResult result : {known, old}) {
+    EXPECT_EQ(CheckReport({result}).exit_status, ExitStatus::kDone);
+    result.error = absl::DeadlineExceededError("the next data set");
+    EXPECT_EQ(CheckReport({result}).exit_status, ExitStatus::kFarmFault);
+    EXPECT_THAT(JunitReport({result}), HasSubstr(R"(errors="1" skipped="0")"));
+  }
 }
 
 TEST(CheckReport, ShowsTheWorstElement) {
@@ -266,7 +279,7 @@ TEST(DoctorReport, SaysWhatEachMissingPartNeeds) {
       isolation: "network"
       absences { key: "opencl" value: "cannot load it" })")));
   for (const char* part : {"H100", "driver 12.4", "cannot load it", "TENON_OPENCL",
-                           "\"files\" needs Linux 5.13", "\"processes\" needs Linux 6.12"})
+                           "\"files\" needs Linux 5.13", "\"processes\" needs the same"})
     EXPECT_THAT(report.text, HasSubstr(part));
   EXPECT_THAT(report.text, testing::Not(HasSubstr("nvidia-smi")));
   EXPECT_EQ(report.exit_status, ExitStatus::kDone);

@@ -11,6 +11,7 @@ cc_library(
         "executor.cc",
         "generate.cc",
         "model_cache.cc",
+        "scale.cc",
         "task_tensors.cc",
         "task_tensors.h",
         "verdict.cc",
@@ -21,6 +22,7 @@ cc_library(
         "executor.h",
         "generate.h",
         "model_cache.h",
+        "scale.h",
         "verdict.h",
     ],
     deps = [

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <fstream>
+#include <map>
 #include <optional>
 #include <string>
 #include <utility>
@@ -32,9 +33,6 @@ namespace {
 constexpr int64_t kSpareModelBytes = int64_t{24} << 20;
 
 constexpr char kReference[] = "the float64 reference";
-
-// Of the reference, in the search for a tie.
-constexpr uint32_t kNudgedCalls = 8;
 
 // Not getrusage, whose peak starts at that of the parent.
 uint64_t PeakResidentBytes() {
@@ -209,29 +207,37 @@ absl::Status Executor::Check(Model& model, const std::vector<Tensor>& inputs, co
         WriteTensors(ports.outputs, reference, outbox_, *execution.mutable_outputs()));
   }
 
-  std::vector<absl::StatusOr<std::vector<Tensor>>> nudged;
+  std::map<Nudge, absl::StatusOr<std::vector<Tensor>>> nudged;
   v1::CheckResult& result = *execution.mutable_check();
   result.set_against_reference(against_reference);
   result.set_passed(true);
   for (size_t i = 0; i < found.size(); ++i) {
     const std::optional<Tensor>& wanted = expected[i];
-    if (!against_reference && !wanted) continue;
+    if (!against_reference && !wanted) {
+      // A model may list an output twice.
+      if (std::ranges::count(result.outputs(), ports.outputs[i].name, &v1::OutputCheck::name) == 0)
+        result.add_unchecked(ports.outputs[i].name);
+      continue;
+    }
     v1::OutputCheck& output = *result.add_outputs() =
         Compare(found[i], wanted ? *wanted : reference[i], tolerances);
     output.set_name(ports.outputs[i].name);
-    const auto neighbours = [&] {
-      while (nudged.size() < kNudgedCalls)
-        nudged.push_back(Call(task.reference(), kReference,
-                              Nudged(inputs, ports.inputs, nudged.size()), execution));
-      std::vector<Tensor> own;
-      for (const auto& outputs : nudged) {
-        if (outputs.ok()) own.push_back((*outputs)[i]);
+    const auto neighbour = [&](Nudge nudge) {
+      const auto [call, is_new] = nudged.try_emplace(nudge);
+      if (is_new) {
+        call->second =
+            Call(task.reference(), kReference, Nudged(inputs, ports.inputs, nudge), execution);
       }
-      return own;
+      return call->second.ok() ? &(*call->second)[i] : nullptr;
     };
-    if (!output.passed() && task.has_plain())
-      Judge({found[i], wanted ? &*wanted : nullptr, reference[i], plain[i], neighbours}, tolerances,
+    if (output.passed() && !wanted && IsVacuous(reference[i], found[i].dtype())) {
+      output.set_passed(false);
+      output.set_is_vacuous(true);
+      output.set_verdict(v1::OutputCheck::VERDICT_INCONCLUSIVE);
+    } else if (!output.passed() && task.has_plain()) {
+      Judge({found[i], wanted ? &*wanted : nullptr, reference[i], plain[i], neighbour}, tolerances,
             output);
+    }
     if (!output.passed()) result.set_passed(false);
   }
   return absl::OkStatus();
@@ -285,9 +291,14 @@ absl::StatusOr<v1::BenchResult> Executor::BenchAgainst(const std::vector<Tensor>
   };
   TENON_ASSIGN_OR_RETURN(v1::BenchResult result,
                          BenchmarkAgainst(load_and_blame, {task.bench(), *cpu_, gpu_.get()}));
-  result.mutable_comparison()->set_outputs_differ(!std::ranges::equal(
-      sides[0].outputs, sides[1].outputs,
-      [&](const Tensor& a, const Tensor& b) { return Compare(a, b, tolerances).passed(); }));
+  v1::Comparison& comparison = *result.mutable_comparison();
+  comparison.set_outputs_differ(!std::ranges::equal(
+      sides[0].outputs, sides[1].outputs, [&](const Tensor& a, const Tensor& b) {
+        return a == b || Compare(a, b, tolerances).passed();
+      }));
+  const auto is_vacuous = [](const Tensor& output) { return IsVacuous(output, output.dtype()); };
+  comparison.set_outputs_inconclusive(!comparison.outputs_differ() &&
+                                      std::ranges::any_of(sides[0].outputs, is_vacuous));
   return result;
 }
 

@@ -95,6 +95,54 @@ TEST(Compare, PassesRoundingAndFailsOnePercent) {
   EXPECT_FALSE(Compare(Reals({1.01e-20}), Reals({1e-20}), {}).passed());
 }
 
+// Values between -1 and 1, each plus `offset`.
+std::vector<double> Wave(int count, double offset = 0, double gain = 1) {
+  std::vector<double> values(count);
+  for (int i = 0; i < count; ++i) values[i] = offset + gain * std::sin(1 + 2.4 * i);
+  return values;
+}
+
+TEST(Compare, LetsNoMaskExcuseTheRest) {
+  for (const double mask : {-100.0, -1e4, -1e9, -3.4e38, -kInfinity}) {
+    for (const int masks : {1, 5, 1000}) {
+      for (const int others : {1, 2, 100}) {
+        const auto masked = [&](double gain) {
+          std::vector<double> values = Wave(others, 0, gain);
+          values.resize(others + masks, mask);
+          return Reals(values);
+        };
+        EXPECT_TRUE(Compare(masked(1 + 1e-6), masked(1), {}).passed());
+        EXPECT_FALSE(Compare(masked(1.005), masked(1), {}).passed())
+            << masks << " of " << mask << " beside " << others;
+      }
+    }
+  }
+  EXPECT_FALSE(Compare(Reals({0.01, 0, -1e9, -1e9}), Reals({0, 0, -1e9, -1e9}), {}).passed());
+}
+
+TEST(Compare, HoldsErrorsToTheSignalOnAnOffset) {
+  const Tensor expected = Reals(Wave(100, 1e4));
+  EXPECT_TRUE(Compare(Reals(Wave(100, 1e4 + 0.002)), expected, {}).passed());
+  EXPECT_FALSE(Compare(Reals(Wave(100, 1e4 + 0.05)), expected, {}).passed());
+  EXPECT_TRUE(Compare(Reals(Wave(100, 1e4 + 0.05)), expected, {.rtol = 1e-4}).passed());
+  // A constant has no signal but itself.
+  EXPECT_TRUE(Compare(Reals({1.0001, 0.9999, 1}), Reals({1, 1, 1 + 1e-7}), {}).passed());
+}
+
+TEST(Compare, TakesWhatFloat64LeavesOfZeroForZero) {
+  EXPECT_TRUE(Compare(Reals({1, 4e-8, -1, -9e-8, 1e-7}), Reals({1, 6e-17, -1, -2e-16, 3e-16}), {})
+                  .passed());
+}
+
+TEST(Compare, FindsAGainThatEachElementWouldPass) {
+  const Tensor expected = Reals(Wave(1000), kBFloat16);
+  EXPECT_TRUE(Compare(Reals(Wave(1000, 0, 1.01), kBFloat16), expected, {}).passed());
+  const v1::OutputCheck check = Compare(Reals(Wave(1000, 0, 1.034), kBFloat16), expected, {});
+  EXPECT_FALSE(check.passed());
+  EXPECT_EQ(check.mismatches(), 0);
+  EXPECT_NEAR(check.gain(), 0.034, 0.002);
+}
+
 TEST(Compare, AppliesTheRuleAndReportsTheWorstElement) {
   const Tensor expected = Tensor::FromDoubles({kFloat32, {2, 2}}, {100, 10, 0, 2});
   const Tensor found = Tensor::FromDoubles({kFloat32, {2, 2}}, {140, 16, 3, 5});

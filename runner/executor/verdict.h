@@ -1,4 +1,12 @@
 // What a mismatch means. See OutputCheck.Verdict.
+//
+// The result, and any expected values, are each held against the reference. Their errors are
+// rounding only if both of these hold:
+//
+// - They are explained. Plain arithmetic errs as much, or the reference moves as much when its
+//   inputs are nudged.
+// - They are small beside the signal, and have no gain or offset. A model that rounds away its own
+//   signal explains any error, and that shows nothing.
 
 #ifndef TENON_RUNNER_EXECUTOR_VERDICT_H_
 #define TENON_RUNNER_EXECUTOR_VERDICT_H_
@@ -13,23 +21,30 @@
 
 namespace tenon::runner {
 
+// One way to move each element of the inputs up or down.
+struct Nudge {
+  // A fine one is a few units of the last place. A coarse one moves about one value in 250 to the
+  // next step of an 8-bit quantiser.
+  bool is_coarse = false;
+  uint32_t turn = 0;  // Turns 2n and 2n + 1 are opposite.
+
+  auto operator<=>(const Nudge&) const = default;
+};
+
+std::vector<Tensor> Nudged(std::vector<Tensor> inputs, const std::vector<Port>& ports, Nudge nudge);
+
 // One output, by each way of computing it.
 struct Witnesses {
   const Tensor& found;
   const Tensor* expected;  // Null if the reference stands for it.
   const Tensor& reference;
   const Tensor& plain;
-  // The reference's for each of the Nudged inputs. They are slow to get.
-  absl::FunctionRef<std::vector<Tensor>()> neighbours;
+  // The reference's for nudged inputs, or null if that call fails. The first of each is slow.
+  absl::FunctionRef<const Tensor*(Nudge)> neighbour;
 };
 
 // Gives a check that has failed its verdict, by which it may pass after all.
 void Judge(const Witnesses& output, const Tolerances& tolerances, v1::OutputCheck& check);
-
-// The inputs, each element moved by a few units of its last place. Turns 2n and 2n + 1 are
-// opposite.
-std::vector<Tensor> Nudged(std::vector<Tensor> inputs, const std::vector<Port>& ports,
-                           uint32_t turn);
 
 }  // namespace tenon::runner
 

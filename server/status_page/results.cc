@@ -25,7 +25,7 @@ Html Timing(const v1::Execution& execution) {
       {"Hardware", absl::StrCat(HardwareOf(place), ", ", Counted(execution.threads(), "thread"))},
   };
   if (bench.has_comparison()) {
-    facts.push_back({"Against", FormatMedian(bench.comparison().against())});
+    facts.push_back({"Against", DescribeSecondModel(bench.comparison())});
     facts.push_back({"Verdict", Describe(bench.comparison())});
   }
   for (const std::string& warning : bench.warnings()) facts.push_back({"Warning", warning});
@@ -91,7 +91,7 @@ Html Numerics(const v1::CheckResult& check) {
   Html all;
   for (const v1::OutputCheck& output : check.outputs()) {
     std::vector<Fact> facts = {
-        {"Against", check.against_reference() ? "the float64 reference" : "the expected values"},
+        {"Against", NameOfExpected(check.against_reference())},
         {"Largest error", absl::StrFormat("%.3g, with rtol %g and atol %.3g",
                                           output.max_abs_error(), output.rtol(), output.atol())},
         {"Verdict", VerdictOf(output).empty() ? "" : DescribeVerdict(output)},
@@ -103,6 +103,10 @@ Html Numerics(const v1::CheckResult& check) {
                      Join({Badge(output.passed() ? "passed" : "failed"), " ", output.name(), " ",
                            Tag("code", {}, TypeText(output.type()))})),
                  Facts(facts), Histogram(output)});
+  }
+  if (!check.unchecked().empty()) {
+    all += Aside(absl::StrCat("Not compared, since nothing was expected of them: ",
+                              absl::StrJoin(check.unchecked(), ", "), "."));
   }
   return all;
 }

@@ -140,3 +140,57 @@ def test_junit_keeps_any_name_as_text(suite, tmp_path):
         "known": ["skipped"],
         "plain": [],
     }
+
+
+@pytest.mark.parametrize(
+    ("removed", "named"),
+    [
+        ("output_1", "output_1"),
+        ("output_0", "output_0"),
+        ("output_*", "output_0"),
+        ("in*", "input_0"),
+    ],
+)
+def test_a_data_set_that_lacks_a_file_is_an_input_error(suite, removed, named):
+    case, graph = suite.add("two"), GraphBuilder()
+    x = graph.input("x", [3])
+    onnx.save(graph.model(graph.node("Neg", x), graph.node("Neg", x)), case / "model.onnx")
+    assert suite.check("--record")[0] == suite.check()[0] == 0
+    for file in (case / "test_data_set_0").glob(f"{removed}.pb"):
+        file.unlink()
+    status, report = suite.check()
+    assert (status, report["cases"][0]["status"]) == (2, "error")
+    assert f"{named}.pb is missing" in report["cases"][0]["message"]
+
+
+def test_an_output_that_is_listed_twice_has_two_files(suite):
+    case, graph = suite.add("twice"), GraphBuilder()
+    y = graph.node("Neg", graph.input("x", [3]), output="y")
+    onnx.save(graph.model(y, y), case / "model.onnx")
+    for second, status in [(-X, 0), (X, 1)]:
+        for number, array in enumerate([-X, second]):
+            file = case / f"test_data_set_0/output_{number}.pb"
+            onnx.save_tensor(numpy_helper.from_array(array, "y"), file)
+        assert suite.check()[0] == status
+
+
+def test_a_case_says_what_it_was_compared_with(suite):
+    suite.add("bare", expected=None)
+    suite.add("recorded")
+    status, report = suite.check()
+    assert (status, [case["compared_with"] for case in report["cases"]]) == (
+        0,
+        ["reference", "expected"],
+    )
+
+
+def test_nothing_excuses_a_fault_of_the_farm(suite, tmp_path):
+    suite.add("known", expected=X, known_failure="its file is stale")
+    status, report = suite.check("--runner=absent", "--junit", tmp_path / "junit.xml")
+    assert (status, report["known"]) == (3, 0)
+    assert ElementTree.parse(tmp_path / "junit.xml").find(".//testcase/error") is not None
+
+    (suite.folder / "known/tenon.json").unlink()
+    (tmp_path / "last.json").write_text(json.dumps(report))
+    status, report = suite.check("--runner=absent", "--baseline", tmp_path / "last.json")
+    assert (status, report["unchanged"]) == (3, 0)

@@ -1,32 +1,14 @@
 """A mismatch says what it means."""
 
-import json
-
 import numpy as np
 import onnx
 import pytest
 from onnx import numpy_helper
 
-from tools.models.agreement import run_onnxruntime, save_tensors
+from tools.models.agreement import run_onnxruntime
 from tools.models.builder import GraphBuilder
 from tools.models.inputs import normal
 from tools.models.seeded_resnet import seeded_resnet
-
-
-@pytest.fixture
-def check(farm, tmp_path):
-    """Returns the report of a model's first output."""
-
-    def run(model, inputs, *flags, expected=None):
-        flags += ("--input", save_tensors(tmp_path / "inputs.npz", inputs))
-        if expected is not None:
-            flags += ("--expect", save_tensors(tmp_path / "expected.npz", expected))
-        result = farm.call("check", model, *flags, "--json")
-        [case] = json.loads(result.stdout)["cases"]
-        assert result.returncode == (case["status"] != "passed"), result.stderr
-        return case["outputs"][0]
-
-    return run
 
 
 def test_a_long_sum_that_cancels_is_rounding(check, save):
@@ -42,6 +24,17 @@ def test_a_long_sum_that_cancels_is_rounding(check, save):
     # A tolerance that the user sets is kept.
     output = check(model, inputs, "--rtol=1e-6", "--atol=0")
     assert (output["passed"], output["verdict"]) == (False, "rounding")
+
+
+@pytest.mark.parametrize("flags", [[], ["--precision=tf32", "--target=cuda", "--emulate"]], ids=str)
+def test_a_result_may_round_more_than_the_plain_model(check, save, flags):
+    """By Winograd's method, or in TF32. Some channels are nearly dead, and err no less for it."""
+    graph = GraphBuilder()
+    weights = graph.weight(64, 64, 3, 3, spread=0.07), graph.weight(64, spread=2.5)
+    y = graph.node("Conv", graph.input("x", [1, 64, 28, 28]), *weights, pads=[1] * 4)
+    assert check(save(graph.model(graph.node("Relu", y))), {"x": normal(1, 64, 28, 28)}, *flags)[
+        "passed"
+    ]
 
 
 def test_a_near_tie_in_argmax_is_a_tie(check, save):
@@ -66,6 +59,9 @@ def test_a_wrong_expected_file_is_suspect(check, client, save):
     expected[10:20] += np.arange(1, 11, dtype=np.float32) / 100
     output = check(model, {"x": x}, expected={"y": expected})
     assert (output["passed"], output["verdict"]) == (False, "suspect_expected")
+    # The reference shares the importer, so it cannot tell which of the two is wrong.
+    assert "file is wrong" in output["explanation"]
+    assert "importer" in output["explanation"]
     assert [each["index"] for each in output["worst"]] == [[19], [18], [17], [16], [15]]
     assert (sum(output["histogram"]), sum(output["histogram"][7:])) == (1000, 10)
     report = client.compile(model).check({"x": x}, expected={"y": expected})

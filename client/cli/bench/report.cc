@@ -1,9 +1,12 @@
 #include "client/cli/bench/report.h"
 
+#include <algorithm>
 #include <map>
+#include <utility>
 #include <vector>
 
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
 #include "base/text/job_words.h"
 #include "base/text/units.h"
 #include "client/cli/check/report.h"
@@ -54,11 +57,31 @@ void AddComparison(const v1::Comparison& comparison, Json& json, Table& rows) {
   json["ratio_ci95"] = {comparison.ci95_low(), comparison.ci95_high()};
   json["rounds"] = comparison.rounds();
   json["outputs_differ"] = comparison.outputs_differ();
+  json["outputs_inconclusive"] = comparison.outputs_inconclusive();
   json["against"] = TimingsJson(comparison.against());
-  rows.push_back(
-      {"against", absl::StrCat(FormatMedian(comparison.against()),
-                               comparison.outputs_differ() ? ", with other outputs" : "")});
+  rows.push_back({"against", DescribeSecondModel(comparison)});
   rows.push_back({"verdict", Describe(comparison)});
+}
+
+std::string DescribeAgreement(const v1::CheckResult& check) {
+  std::string text = "agree with " + NameOfExpected(check.against_reference());
+  if (!check.unchecked().empty())
+    absl::StrAppend(&text, "; not compared: ", absl::StrJoin(check.unchecked(), ", "));
+  return text;
+}
+
+// For a benchmark whose check did not pass.
+Report RefusalReport(const v1::CheckResult& check, Json json) {
+  const bool is_wrong = std::ranges::any_of(check.outputs(), [](const v1::OutputCheck& output) {
+    return !output.passed() && output.verdict() != v1::OutputCheck::VERDICT_INCONCLUSIVE;
+  });
+  const std::string message = is_wrong ? "the outputs are wrong, so no time counts"
+                                       : "the check is inconclusive, so no time counts";
+  const Report mismatch = MismatchReport(check);
+  json.update({{"message", message}, {"outputs", Json::parse(mismatch.json)}});
+  return {absl::StrCat(message, " (against ", NameOfExpected(check.against_reference()), ")",
+                       mismatch.text, "  hint: see tenon check, or give --no-check\n"),
+          Dump(json), mismatch.exit_status};
 }
 
 void AddCircumstances(const v1::Execution& execution, Json& json, Table& rows) {
@@ -70,9 +93,8 @@ void AddCircumstances(const v1::Execution& execution, Json& json, Table& rows) {
   json["environment"] = {{"host", place.host()},           {"system", place.system()},
                          {"processor", place.processor()}, {"gpu", place.gpu()},
                          {"driver", place.driver()},       {"build", place.build()}};
-  const char* agreement = execution.check().against_reference() ? "agree with the float64 reference"
-                                                                : "are as expected";
-  rows.push_back({"outputs", execution.has_check() ? agreement : "not checked"});
+  rows.push_back(
+      {"outputs", execution.has_check() ? DescribeAgreement(execution.check()) : "not checked"});
   rows.push_back({"runner", absl::StrCat(execution.runner(), ", ", execution.device(), ", ",
                                          Counted(execution.threads(), "thread"), ", peak memory ",
                                          FormatBytes(execution.peak_resident_bytes()))});
@@ -86,12 +108,11 @@ void AddCircumstances(const v1::Execution& execution, Json& json, Table& rows) {
 
 Report BenchReport(const std::string& job, const v1::Execution& execution) {
   Json json = ExecutionJson(job, execution);
-  if (execution.has_check() && !execution.check().passed()) {
-    const Report mismatch = MismatchReport(execution.check());
-    const std::string message = "the outputs are wrong, so no time counts";
-    json.update({{"message", message}, {"outputs", Json::parse(mismatch.json)}});
-    return {absl::StrCat(message, mismatch.text, "  hint: see tenon check, or give --no-check\n"),
-            Dump(json), mismatch.exit_status};
+  if (execution.has_check()) {
+    const v1::CheckResult& check = execution.check();
+    json["compared_with"] = ComparedWith(check.against_reference());
+    if (!check.unchecked().empty()) json["unchecked"] = ArrayOf(check.unchecked());
+    if (!check.passed()) return RefusalReport(check, std::move(json));
   }
   const v1::BenchResult& bench = execution.bench();
   json.update(TimingsJson(bench));

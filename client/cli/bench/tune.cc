@@ -47,6 +47,9 @@ class JobTrials final : public TuningFarm {
 
   bool HasTime() override { return absl::Now() + 2 * last_trial_ < deadline_; }
 
+  // Whether a trial's outputs could not tell a right schedule from a wrong one.
+  bool is_inconclusive() const { return is_inconclusive_; }
+
   absl::StatusOr<Trial> Try(const Schedules& candidate, const Schedules& best) override {
     const absl::Time start = absl::Now();
     farm_.progress().Begin(absl::StrCat("trial ", ++trials_));
@@ -59,6 +62,11 @@ class JobTrials final : public TuningFarm {
     last_trial_ = absl::Now() - start;
 
     const v1::Comparison& comparison = result.execution().bench().comparison();
+    if (comparison.outputs_inconclusive()) {
+      // As a cancellation, it ends the search. Any other error only rejects this candidate.
+      is_inconclusive_ = true;
+      return absl::CancelledError();
+    }
     Trial trial{!comparison.outputs_differ(), comparison.ratio(), comparison.ci95_low() > 1};
     std::map<std::string, double> before = MsByKernel(comparison.against());
     for (const auto& [symbol, ms] : MsByKernel(result.execution().bench())) {
@@ -81,6 +89,7 @@ class JobTrials final : public TuningFarm {
   absl::Time deadline_;
   absl::Duration last_trial_;
   int trials_ = 0;
+  bool is_inconclusive_ = false;
 };
 
 // Those that take a part of the time that is worth a search.
@@ -149,8 +158,14 @@ absl::StatusOr<Report> Tune(const Arguments& arguments, Farm& farm) {
   JobTrials trials(farm, std::move(spec), deadline);
   const std::vector<v1::TunableKernel> kernels = WorthTuning(first);
   // A new seed, so that a second search tries other things first.
-  TENON_ASSIGN_OR_RETURN(const SearchResult found, Search(kernels, std::random_device()(), trials));
-  return TuneReport(first.execution(), kernels.size(), found);
+  const absl::StatusOr<SearchResult> found = Search(kernels, std::random_device()(), trials);
+  if (trials.is_inconclusive()) {
+    return InputError(
+        "the outputs are NaN or infinite on these inputs, so every check of a schedule would be "
+        "inconclusive; give --input that the model is meant for");
+  }
+  TENON_RETURN_IF_ERROR(found.status());
+  return TuneReport(first.execution(), kernels.size(), *found);
 }
 
 }  // namespace tenon::cli

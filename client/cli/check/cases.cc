@@ -71,12 +71,33 @@ absl::Status AddCases(const fs::path& folder, const fs::path& name, std::vector<
     TENON_ASSIGN_OR_RETURN(const std::set<fs::path> files, List(data_set));
     cases.back().data_sets.push_back({.name = fs::path(data_set).filename(),
                                       .inputs = Numbered(files, "input_", ".pb"),
-                                      .expected = Numbered(files, "output_", ".pb")});
+                                      .expected = Numbered(files, "output_", ".pb"),
+                                      .folder = data_set});
   }
   return absl::OkStatus();
 }
 
+// The first of KIND_0.pb, KIND_1.pb, ... that is not among `files`.
+std::string FirstMissing(const std::vector<std::string>& files, std::string_view kind) {
+  for (size_t number = 0;; ++number) {
+    std::string name = absl::StrCat(kind, "_", number, ".pb");
+    if (number == files.size() || fs::path(files[number]).filename() != name) return name;
+  }
+}
+
 }  // namespace
+
+absl::Status CheckIsWhole(const DataSet& data, size_t inputs, size_t outputs) {
+  if (data.expected.size() < outputs) {
+    return InputError(data.folder, ": ", FirstMissing(data.expected, "output"),
+                      " is missing; a data set needs every output, and --record writes them");
+  }
+  if (data.inputs.size() < inputs) {
+    return InputError(data.folder, ": ", FirstMissing(data.inputs, "input"),
+                      " is missing; a data set needs every input");
+  }
+  return absl::OkStatus();
+}
 
 absl::StatusOr<std::vector<CheckCase>> FindCheckCases(const std::vector<std::string>& paths) {
   std::vector<CheckCase> cases;

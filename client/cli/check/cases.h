@@ -15,6 +15,7 @@ struct DataSet {
   std::string name;
   std::vector<std::string> inputs;
   std::vector<std::string> expected;
+  std::string folder;  // Empty if the files were named by themselves.
 };
 
 struct CheckCase {
@@ -28,6 +29,10 @@ struct CheckCase {
 // suite, which has such folders at any depth, and whose cases are named by their paths within it.
 // A folder with no case is an input error. Nothing is read yet.
 absl::StatusOr<std::vector<CheckCase>> FindCheckCases(const std::vector<std::string>& paths);
+
+// An input error that names a missing file, unless the data set's folder has one for each of so
+// many inputs and outputs.
+absl::Status CheckIsWhole(const DataSet& data, size_t inputs, size_t outputs);
 
 }  // namespace tenon::cli
 

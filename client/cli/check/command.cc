@@ -53,6 +53,8 @@ absl::StatusOr<JobRequest> MakeRequest(JobRequest request, const Model& model,
   request.kind = JobKind::kCheck;
   TENON_ASSIGN_OR_RETURN(request.inputs, ReadInputs(data.inputs, model));
   if (request.records) return request;
+  if (!data.folder.empty())
+    TENON_RETURN_IF_ERROR(CheckIsWhole(data, model.inputs.size(), model.outputs.size()));
   TENON_ASSIGN_OR_RETURN(request.expected, ReadExpected(data.expected, model));
   return request;
 }
@@ -78,7 +80,10 @@ absl::StatusOr<v1::JobResult> AwaitComparison(Farm& farm, const std::string& pre
   if (result.target.empty())
     result.target = absl::StrJoin(done.compile().targets().targets(), ", ");
   result.emulated = result.emulated || done.execution().emulated();
-  for (const v1::OutputCheck& output : done.execution().check().outputs())
+  const v1::CheckResult& check = done.execution().check();
+  result.against_reference = check.against_reference();
+  result.unchecked.assign(check.unchecked().begin(), check.unchecked().end());
+  for (const v1::OutputCheck& output : check.outputs())
     result.outputs.emplace_back(output).set_name(prefix + output.name());
   return done;
 }
@@ -109,9 +114,7 @@ absl::Status Record(const Client& client, const v1::Execution& execution, const 
 // The first difference of a case is looked into. If that fails, the comparison stands.
 void Investigate(Farm& farm, const v1::JobSpec& spec, const v1::JobResult& done, Trial& trial) {
   CaseResult& result = trial.result;
-  if (result.divergence ||
-      std::ranges::count(done.execution().check().outputs(), v1::OutputCheck::VERDICT_DIFFERENCE,
-                         &v1::OutputCheck::verdict) == 0)
+  if (result.divergence || std::ranges::none_of(done.execution().check().outputs(), MayDiverge))
     return;
   absl::StatusOr<Divergence> divergence =
       FindDivergence(farm, spec, done.compile(), trial.shrink_folder);
@@ -139,7 +142,9 @@ absl::Status Perform(Trial& trial, const Arguments& arguments, const MetaTable& 
     TENON_ASSIGN_OR_RETURN(
         const v1::JobResult done,
         AwaitComparison(farm, data_sets.size() > 1 ? data.name + "/" : "", result));
-    if (request->records)
+    // A recorded NaN would pass from then on, as one that is expected on purpose.
+    if (request->records &&
+        std::ranges::none_of(done.execution().check().outputs(), &v1::OutputCheck::is_vacuous))
       TENON_RETURN_IF_ERROR(Record(*client, done.execution(), data, found.folder));
     if (result.known_failure.empty() || !trial.shrink_folder.empty())
       Investigate(farm, spec, done, trial);

@@ -168,7 +168,11 @@ class Investigation {
   absl::StatusOr<Trial> Check(v1::JobSpec spec) {
     TENON_ASSIGN_OR_RETURN(const v1::JobResult result, Do(spec));
     const auto& outputs = result.execution().check().outputs();
-    const auto wrong = std::ranges::find(outputs, false, &v1::OutputCheck::passed);
+    // A part that is surely wrong comes before one that is in doubt. One of NaNs shows nothing.
+    auto wrong = std::ranges::find_if(outputs, [](const v1::OutputCheck& output) {
+      return !output.passed() && output.verdict() != v1::OutputCheck::VERDICT_INCONCLUSIVE;
+    });
+    if (wrong == outputs.end()) wrong = std::ranges::find_if(outputs, MayDiverge);
     if (wrong == outputs.end()) return Trial{std::move(spec)};
     const int part = std::stoi(wrong->name().substr(std::strlen("part")));
     const auto& origins = result.compile().parts(part).origins();
@@ -210,6 +214,11 @@ class Investigation {
 };
 
 }  // namespace
+
+bool MayDiverge(const v1::OutputCheck& output) {
+  return output.verdict() == v1::OutputCheck::VERDICT_DIFFERENCE ||
+         (output.verdict() == v1::OutputCheck::VERDICT_INCONCLUSIVE && !output.is_vacuous());
+}
 
 absl::StatusOr<Divergence> FindDivergence(Farm& farm, const v1::JobSpec& check,
                                           const v1::CompileResult& compiled,

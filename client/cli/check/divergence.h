@@ -15,7 +15,10 @@
 
 namespace tenon::cli {
 
-// `check` is a job that has found a difference, and `compiled` its compile. With a `folder`, the
+// Whether the output's verdict leaves it open that a kernel is wrong, or loses the signal.
+bool MayDiverge(const v1::OutputCheck& output);
+
+// `check` is a job that has such an output, and `compiled` its compile. With a `folder`, the
 // part is shrunk and written there. kNotFound if every kernel is right by itself.
 absl::StatusOr<Divergence> FindDivergence(Farm& farm, const v1::JobSpec& check,
                                           const v1::CompileResult& compiled,

@@ -22,7 +22,7 @@ std::string Escaped(std::string text) {
 std::string ElementOf(const CaseResult& result) {
   if (result.status() == "passed") return "";
   if (!result.counts()) return "skipped";
-  return result.status() == "failed" ? "failure" : "error";
+  return result.status() == "failed" && !result.is_farm_fault() ? "failure" : "error";
 }
 
 }  // namespace
@@ -40,11 +40,11 @@ std::string JunitReport(const std::vector<CaseResult>& results) {
       absl::StrAppendFormat(&body, R"(    <testcase classname="%s" name="%s" time="%.3f">)",
                             Escaped(target), Escaped(result->name), result->seconds);
       if (!element.empty()) {
-        absl::StrAppendFormat(
-            &body, R"(<%s message="%s">%s</%s>)", element,
-            Escaped(result->known_failure.empty() ? absl::StrJoin(result->causes(), "; ")
-                                                  : result->known_failure),
-            Escaped(absl::StrCat(CaseText(*result), result->error.message())), element);
+        absl::StrAppendFormat(&body, R"(<%s message="%s">%s</%s>)", element,
+                              Escaped(result->is_known() ? result->known_failure
+                                                         : absl::StrJoin(result->causes(), "; ")),
+                              Escaped(absl::StrCat(CaseText(*result), result->error.message())),
+                              element);
       }
       body += "</testcase>\n";
     }

@@ -33,7 +33,7 @@ std::string OutputText(const v1::OutputCheck& output) {
   std::string text = absl::StrCat("\n  ", output.name(), ": ", DescribeMismatch(output));
   for (int i = 1; i < output.worst_elements_size(); ++i)
     absl::StrAppend(&text, "\n    the next, ", Describe(output.worst_elements(i)));
-  if (!output.histogram().empty())
+  if (!output.histogram().empty() && !output.is_vacuous())
     absl::StrAppendFormat(&text, "\n    errors as shares of %.3g: %s", output.max_abs_expected(),
                           DescribeHistogram(output));
   if (!VerdictOf(output).empty()) absl::StrAppend(&text, "\n    ", DescribeVerdict(output));
@@ -45,6 +45,8 @@ std::string DivergenceText(const Divergence& divergence) {
                                   absl::StrJoin(divergence.nodes, ", "),
                                   "\n    for its own inputs, ", DescribeMismatch(divergence.output),
                                   "\n    the error comes with: ", divergence.optimization);
+  if (divergence.output.verdict() == v1::OutputCheck::VERDICT_INCONCLUSIVE)
+    absl::StrAppend(&text, "\n    ", DescribeVerdict(divergence.output));
   if (!divergence.folder.empty())
     absl::StrAppend(&text, "\n    shrunk to ", absl::StrJoin(divergence.smallest, ", "), ": run ",
                     divergence.folder, "/replay.sh");
@@ -65,8 +67,14 @@ Json OutputJson(const v1::OutputCheck& output) {
                              {"found", element.found()},
                              {"expected", element.expected()}});
   }
-  if (!VerdictOf(output).empty())
-    json.update({{"verdict", VerdictOf(output)}, {"plain_error", output.plain_error()}});
+  if (!VerdictOf(output).empty()) {
+    json.update({{"verdict", VerdictOf(output)},
+                 {"plain_error", output.plain_error()},
+                 {"relative_error", output.relative_error()},
+                 {"explanation", DescribeVerdict(output)}});
+  }
+  if (output.gain() != 0) json["gain"] = output.gain();
+  if (output.offset() != 0) json["offset"] = output.offset();
   if (!output.passed()) json["message"] = DescribeMismatch(output);
   return json;
 }
@@ -92,6 +100,8 @@ Json CaseJson(const CaseResult& result) {
       {"seconds", result.seconds},
       {"outputs", Json::array()}};
   for (const auto& output : result.outputs) json["outputs"].push_back(OutputJson(output));
+  if (result.against_reference) json["compared_with"] = ComparedWith(*result.against_reference);
+  if (!result.unchecked.empty()) json["unchecked"] = result.unchecked;
   for (const auto& [field, text] : {std::pair("job", result.job),
                                     {"message", std::string(result.error.message())},
                                     {"known_failure", result.known_failure},
@@ -112,7 +122,7 @@ struct Cause {
 std::vector<Cause> GroupByCause(const std::vector<CaseResult>& results) {
   std::map<std::pair<std::string, std::string>, Cause> groups;
   for (const CaseResult& result : results) {
-    if (!result.known_failure.empty()) continue;
+    if (result.is_known()) continue;
     for (const std::string& text : result.causes())
       groups.try_emplace({result.change(), text}, text, result.status(), result.change())
           .first->second.cases.insert(result.name);
@@ -149,14 +159,20 @@ std::string CaseText(const CaseResult& result) {
   std::string text = absl::StrFormat("%-11s  %s", result.status(), result.name);
   if (!result.target.empty() && result.target != "llvm")
     absl::StrAppend(&text, "  [", result.target, "]");
-  if (!result.outputs.empty())
+  if (!result.outputs.empty()) {
     absl::StrAppendFormat(&text, "  (max abs error %.3g)", result.max_abs_error());
+    if (result.against_reference)
+      absl::StrAppend(&text, "  (against ", NameOfExpected(*result.against_reference), ")");
+  }
   if (result.emulated) text += "  (on an emulated GPU)";
   if (!result.change().empty()) absl::StrAppend(&text, "  (", result.change(), ")");
-  if (!result.known_failure.empty())
+  if (!result.known_failure.empty() && !result.is_farm_fault())
     absl::StrAppend(&text, result.status() == "passed" ? "  (no longer fails: " : "  (known: ",
                     result.known_failure, ")");
   for (const v1::OutputCheck& output : result.outputs) text += OutputText(output);
+  if (!result.unchecked.empty())
+    absl::StrAppend(&text, "\n  not compared, since nothing is expected of them: ",
+                    absl::StrJoin(result.unchecked, ", "));
   if (result.divergence) text += DivergenceText(*result.divergence);
   if (!result.no_divergence.empty())
     absl::StrAppend(&text, "\n  no first divergence: ", result.no_divergence);
@@ -170,8 +186,7 @@ Report CheckReport(const std::vector<CaseResult>& results) {
   bool differs = false;
   for (const CaseResult& result : results) {
     ++counts[result.status()];
-    ++counts[result.known_failure.empty() || result.status() == "passed" ? result.change()
-                                                                         : "known"];
+    ++counts[result.is_known() ? "known" : result.change()];
     cases.push_back(CaseJson(result));
     differs = differs || (result.counts() && result.status() == "failed");
     if (result.counts() && !result.error.ok())
@@ -205,7 +220,9 @@ Report CheckReport(const std::vector<CaseResult>& results) {
   absl::StrAppend(&text, counts["passed"], " passed, ", counts["failed"], " failed, ",
                   counts["unsupported"], " unsupported, ", Counted(counts["error"], "error"),
                   counts["known"] > 0 ? absl::StrCat("; ", counts["known"], " known") : "", "\n");
-  return {text, Dump(json), differs ? ExitStatus::kAnswerIsNo : worst_error};
+  // A night that the farm cut short is no answer, whatever its other cases gave.
+  const bool is_no = differs && worst_error != ExitStatus::kFarmFault;
+  return {text, Dump(json), is_no ? ExitStatus::kAnswerIsNo : worst_error};
 }
 
 absl::StatusOr<Baseline> ReadBaseline(const std::string& path) {

@@ -18,6 +18,11 @@ namespace tenon::cli {
 // For another command's report: lines that each start with a line break, and an array.
 Report MismatchReport(const v1::CheckResult& check);
 
+// The value of the field `compared_with`.
+inline std::string ComparedWith(bool against_reference) {
+  return against_reference ? "reference" : "expected";
+}
+
 // The lines of one case, to print as soon as it ends. They do not include its error.
 std::string CaseText(const CaseResult& result);
 

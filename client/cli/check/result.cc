@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
+#include "base/status.h"
 #include "base/text/job_words.h"
 
 namespace tenon::cli {
@@ -33,6 +34,21 @@ std::vector<std::string> CausesOf(const absl::Status& error) {
   return operators;
 }
 
+std::string CauseOf(const v1::OutputCheck& output) {
+  switch (output.verdict()) {
+    case v1::OutputCheck::VERDICT_ROUNDING:
+    case v1::OutputCheck::VERDICT_TIE:
+      return "a tolerance that is tighter than rounding";
+    case v1::OutputCheck::VERDICT_SUSPECT_EXPECTED:
+      return "an expected file that the float64 reference contradicts, or a fault of the importer";
+    case v1::OutputCheck::VERDICT_INCONCLUSIVE:
+      return output.is_vacuous() ? "inconclusive: outputs that are NaN or infinite"
+                                 : "inconclusive: rounding or overflow that could hide a fault";
+    default:
+      return "a difference that is not located";
+  }
+}
+
 }  // namespace
 
 // A difference in one data set stands, whatever became of the next.
@@ -42,24 +58,21 @@ std::string CaseResult::status() const {
   return absl::IsUnimplemented(error) ? "unsupported" : "error";
 }
 
+bool CaseResult::is_farm_fault() const { return !error.ok() && !IsInputFault(error); }
+
 std::string CaseResult::change() const {
   if (!before) return "";
   if (status() == "passed") return before->empty() || before == "passed" ? "" : "fixed";
-  return before == status() ? "unchanged" : "new";
+  return before == status() && !is_farm_fault() ? "unchanged" : "new";
 }
 
 std::vector<std::string> CaseResult::causes() const {
   if (status() == "passed") return {};
   if (status() != "failed") return CausesOf(error);
-  if (divergence)
+  if (divergence && divergence->output.verdict() != v1::OutputCheck::VERDICT_INCONCLUSIVE)
     return {
         absl::StrCat(divergence->optimization, ", in kernels of ", KernelName(divergence->kernel))};
-  const std::string verdict =
-      VerdictOf(*std::ranges::find(outputs, false, &v1::OutputCheck::passed));
-  if (verdict == "suspect_expected")
-    return {"an expected file that the float64 reference contradicts"};
-  return {verdict == "rounding" || verdict == "tie" ? "a tolerance that is tighter than rounding"
-                                                    : "a difference that is not located"};
+  return {CauseOf(*std::ranges::find(outputs, false, &v1::OutputCheck::passed))};
 }
 
 double CaseResult::max_abs_error() const {

@@ -26,10 +26,14 @@ struct Divergence {
 struct CaseResult {
   // "passed", "failed", "unsupported" or "error".
   std::string status() const;
-  // Whether it bears on the exit status.
-  bool counts() const {
-    return status() != "passed" && known_failure.empty() && before != status();
+  // Whether the farm kept it from its end. That says nothing of the case, so nothing excuses it.
+  bool is_farm_fault() const;
+  // Whether it is the failure that its settings say it has.
+  bool is_known() const {
+    return status() != "passed" && !known_failure.empty() && !is_farm_fault();
   }
+  // Whether it bears on the exit status.
+  bool counts() const { return status() != "passed" && !is_known() && change() != "unchanged"; }
   // Against the baseline: "new", "fixed" or "unchanged". Empty with none, or if it passed both
   // times.
   std::string change() const;
@@ -39,9 +43,11 @@ struct CaseResult {
 
   std::string name;
   std::string target;
-  std::string job;                       // The last, if it came to one.
-  absl::Status error;                    // Why there is no comparison.
-  std::vector<v1::OutputCheck> outputs;  // Those of every data set that was compared.
+  std::string job;                        // The last, if it came to one.
+  absl::Status error;                     // Why there is no comparison.
+  std::vector<v1::OutputCheck> outputs;   // Those of every data set that was compared.
+  std::optional<bool> against_reference;  // Absent if nothing was compared.
+  std::vector<std::string> unchecked;     // Outputs of which nothing was expected.
   std::optional<Divergence> divergence;
   std::string no_divergence;  // Why none was found, if one was looked for.
   bool emulated = false;

@@ -9,12 +9,19 @@ from tenon._tensors import Array
 
 _PREVIEWED = 6
 _EMULATED = "\n(on an emulated GPU)"
+_EXPECTED = {"reference": "the float64 reference", "expected": "the expected values"}
 
 
 def _verdict_of(message: Message) -> str:
     """Empty for none, or for one that is newer than this client."""
     value = message.DESCRIPTOR.enum_types_by_name["Verdict"].values_by_number.get(message.verdict)
     return str(value.name).removeprefix("VERDICT_").lower() if value and value.number else ""
+
+
+def _compared_with(execution: Message) -> str:
+    if not execution.HasField("check"):
+        return ""
+    return "reference" if execution.check.against_reference else "expected"
 
 
 @dataclass(frozen=True)
@@ -86,7 +93,9 @@ class OutputCheck:
     atol: float
     worst: tuple[tuple[int, ...], float, float] | None
     type_mismatch: str
-    verdict: str = ""
+    verdict: str = ""  # "rounding", "tie", "difference", "suspect_expected" or "inconclusive".
+    gain: float = 0  # Where it is more than rounding gives, as a share of the signal.
+    offset: float = 0
 
     @classmethod
     def of(cls, output: Message) -> Self:
@@ -101,6 +110,8 @@ class OutputCheck:
             (tuple(worst.index), worst.found, worst.expected) if output.HasField("worst") else None,
             output.type_mismatch,
             _verdict_of(output),
+            output.gain,
+            output.offset,
         )
 
 
@@ -113,11 +124,20 @@ class CheckReport(Printable):
     passed: bool
     outputs: tuple[OutputCheck, ...]
     emulated: bool = False
+    compared_with: str = "expected"  # Or "reference".
+    unchecked: tuple[str, ...] = ()  # The outputs of which nothing was expected.
 
     @classmethod
     def of(cls, job: str, execution: Message) -> Self:
-        outputs = tuple(map(OutputCheck.of, execution.check.outputs))
-        return cls(job, execution.runner, execution.check.passed, outputs, execution.emulated)
+        return cls(
+            job,
+            execution.runner,
+            execution.check.passed,
+            tuple(map(OutputCheck.of, execution.check.outputs)),
+            execution.emulated,
+            _compared_with(execution),
+            tuple(execution.check.unchecked),
+        )
 
     @property
     def max_abs_error(self) -> float:
@@ -140,7 +160,9 @@ class CheckReport(Printable):
             )
             for each in self.outputs
         ]
-        return table([headings, *rows]) + _EMULATED * self.emulated
+        rows += [(name, "not compared", 0, "", "", "", "") for name in self.unchecked]
+        against = f"\n(against {_EXPECTED['reference']})" * (self.compared_with == "reference")
+        return table([headings, *rows]) + against + _EMULATED * self.emulated
 
 
 @dataclass(frozen=True)
@@ -170,17 +192,21 @@ class Comparison:
     ci95: tuple[float, float]
     against_ms: float
     outputs_differ: bool
+    outputs_inconclusive: bool = False  # Both are NaN or infinite, which shows nothing.
 
     @classmethod
     def of(cls, found: Message) -> Self:
         verdict = _verdict_of(found).replace("_", " ")
         interval = found.ci95_low, found.ci95_high
-        return cls(verdict, found.ratio, interval, found.against.median_ms, found.outputs_differ)
+        outputs = found.outputs_differ, found.outputs_inconclusive
+        return cls(verdict, found.ratio, interval, found.against.median_ms, *outputs)
 
     def __str__(self) -> str:
         low, high = self.ci95
         interval = f"95% interval: {low:.3f} to {high:.3f}"
-        return f"{self.verdict}: {self.ratio:.3f} times as long ({interval})"
+        remark = ", with other outputs" * self.outputs_differ
+        remark += "; whether the outputs agree is inconclusive" * self.outputs_inconclusive
+        return f"{self.verdict}: {self.ratio:.3f} times as long ({interval}){remark}"
 
 
 @dataclass(frozen=True)
@@ -200,6 +226,7 @@ class Timing(Printable):
     warnings: tuple[str, ...] = ()
     environment: tuple[tuple[str, str], ...] = ()
     comparison: Comparison | None = None
+    compared_with: str = ""  # If it is `checked`: "reference" or "expected".
 
     @classmethod
     def of(cls, job: str, execution: Message) -> Self:
@@ -218,16 +245,18 @@ class Timing(Printable):
             tuple(bench.warnings),
             tuple((field.name, value) for field, value in bench.environment.ListFields()),
             Comparison.of(bench.comparison) if bench.HasField("comparison") else None,
+            _compared_with(execution),
         )
 
     def __str__(self) -> str:
         low, high = map(duration, self.ci95_ms)
+        expected = _EXPECTED.get(self.compared_with)
         rows: list[tuple[str, object]] = [
             ("median", f"{duration(self.median_ms)} (95% interval: {low} to {high})"),
             ("min", duration(self.min_ms)),
             ("p95", duration(self.p95_ms)),
             ("samples", self.samples),
-            ("outputs", "checked" if self.checked else "not checked"),
+            ("outputs", f"checked against {expected}" if expected else "not checked"),
             ("runner", self.runner),
             ("threads", self.threads),
         ]
