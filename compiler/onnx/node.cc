@@ -85,7 +85,7 @@ std::function<Built(Node&)> InFloat32(std::function<Built(Node&)> convert) {
   return [convert = std::move(convert)](Node& node) -> Built {
     const DType dtype = node[0].dtype();
     node.PromoteInputs();
-    TENON_ASSIGN_OR_RETURN(const Expr result, convert(node));
+    TENON_ASSIGN_OR_RETURN(Expr result, convert(node));
     if (!dtype.is_half()) return result;
     Values outputs;
     for (const Expr& output : result->Is<graph::Tuple>() ? result->operands : graph::Exprs{result})

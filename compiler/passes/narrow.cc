@@ -69,7 +69,7 @@ class Narrower {
     }
     const Builder build(original->origin);
     if (StaysWide(original)) {
-      TENON_ASSIGN_OR_RETURN(const Expr wide, WithOperands(original, std::move(operands)));
+      TENON_ASSIGN_OR_RETURN(Expr wide, WithOperands(original, std::move(operands)));
       if (!IsFloat32(wide) || intermediates_.contains(original.get())) return wide;
       return Result(build, build.Cast(wide, dtype_), kFloat32);
     }
