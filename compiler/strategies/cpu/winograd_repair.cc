@@ -17,9 +17,10 @@ using ops::WinogradOperands;
 
 constexpr int64_t kTaps = ops::Winograd::kTaps;
 
-// How far a tile's peak may be above the highest level in each window. The method's error is about
-// 2e-6 of the outputs that the peak makes, so this keeps it below 1e-4 of any window's.
-constexpr double kWindowContrast = 32;
+// How far a tile's peak may be above the highest level in each window. The method's error grows
+// with the peak, from at most about 1e-5 of a typical output where the tile is even. On
+// photographs, the ResNets' tiles stay below 7.
+constexpr double kWindowContrast = 16;
 // The same for each pixel, since a filter may give no weight to the large part of its window. It is
 // wider because one pixel of sparse data is often faint by chance.
 constexpr double kPixelContrast = 1024;
