@@ -50,6 +50,20 @@ const llvm::Target& Nvptx() {
   return *llvm::TargetRegistry::lookupTarget(llvm::Triple(kTriple), error);
 }
 
+// Shared memory gets its size only once the module is optimised. LLVM would otherwise know that any
+// load from it is safe, and hoist one out of its guard, to where it reads what no thread has
+// written.
+struct SharedVariable {
+  void Define() const {
+    llvm::Type* byte = llvm::Type::getInt8Ty(variable->getContext());
+    variable->replaceInitializer(llvm::UndefValue::get(llvm::ArrayType::get(byte, bytes)));
+    variable->setLinkage(llvm::GlobalValue::InternalLinkage);
+  }
+
+  llvm::GlobalVariable* variable;
+  int64_t bytes;
+};
+
 class CudaEmitter : public LlvmEmitter {
  public:
   CudaEmitter(llvm::Function* entry, const loop::Launch& launch, const loop::GpuModel& gpu)
@@ -60,22 +74,20 @@ class CudaEmitter : public LlvmEmitter {
       Bind(buffer, builder().CreateConstGEP1_64(builder().getInt8Ty(), start, offset));
   }
 
-  void PlaceShared() {
+  // Adds to `sized` those variables whose memory the launch does not give.
+  void PlaceShared(std::vector<SharedVariable>& sized) {
     if (DynamicSharedBytes(launch_) > 0)
-      return Place(GpuParameter::Holding(launch_.shared), DeclareShared(0));
-    for (const Buffer& buffer : launch_.shared) Bind(buffer, DeclareShared(PaddedBytes(buffer)));
+      return Place(GpuParameter::Holding(launch_.shared), DeclareShared());
+    for (const Buffer& buffer : launch_.shared)
+      Bind(buffer, sized.emplace_back(DeclareShared(), PaddedBytes(buffer)).variable);
   }
 
  private:
-  // With no bytes, it is what the launch gives.
-  Value* DeclareShared(int64_t bytes) {
+  llvm::GlobalVariable* DeclareShared() {
     llvm::Module& module = *entry_->getParent();
-    llvm::Type* type = llvm::ArrayType::get(builder().getInt8Ty(), bytes);
     auto* memory = new llvm::GlobalVariable(
-        type, false,
-        bytes > 0 ? llvm::GlobalValue::InternalLinkage : llvm::GlobalValue::ExternalLinkage,
-        bytes > 0 ? llvm::UndefValue::get(type) : nullptr,
-        absl::StrCat(entry_->getName().str(), "_shared", module.global_size()),
+        llvm::ArrayType::get(builder().getInt8Ty(), 0), false, llvm::GlobalValue::ExternalLinkage,
+        nullptr, absl::StrCat(entry_->getName().str(), "_shared", module.global_size()),
         llvm::GlobalValue::NotThreadLocal, kSharedSpace);
     memory->setAlignment(llvm::Align(loop::kVectorBytes));
     module.insertGlobalVariable(memory);
@@ -220,15 +232,17 @@ absl::StatusOr<std::string> GenerateCuda(const loop::GpuFunction& function,
   module.setDataLayout(machine->createDataLayout());
 
   const std::vector<GpuParameter> parameters = ParametersOf(function);
+  std::vector<SharedVariable> shared;
   for (size_t number = 0; number < function.launches.size(); ++number) {
     const loop::Launch& launch = function.launches[number];
     llvm::Function* entry = DeclareEntry(module, EntryName(function, number), parameters, launch);
     CudaEmitter emitter(entry, launch, gpu);
     for (unsigned i = 0; i < parameters.size(); ++i) emitter.Place(parameters[i], entry->getArg(i));
-    emitter.PlaceShared();
+    emitter.PlaceShared(shared);
     emitter.EmitBody(launch.body);
   }
-  return FinishModule(module, *machine, form);
+  return FinishModule(module, *machine, form,
+                      [&] { std::ranges::for_each(shared, &SharedVariable::Define); });
 }
 
 }  // namespace tenon::codegen

@@ -39,13 +39,14 @@ void RunLlvmPasses(llvm::Module& module, llvm::TargetMachine& machine) {
 }  // namespace
 
 absl::StatusOr<std::string> FinishModule(llvm::Module& module, llvm::TargetMachine& machine,
-                                         CodeForm form) {
+                                         CodeForm form, absl::FunctionRef<void()> once_optimized) {
   llvm::SmallString<0> output;
   llvm::raw_svector_ostream stream(output);
   if (llvm::verifyModule(module, &stream)) {
     return absl::InternalError("invalid LLVM IR: " + output.str().str());
   }
   RunLlvmPasses(module, machine);
+  once_optimized();
   if (form == CodeForm::kLlvmText) {
     module.print(stream, nullptr);
   } else {

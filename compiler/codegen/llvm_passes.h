@@ -14,9 +14,10 @@ namespace tenon::codegen {
 
 // Verifies the module, runs the few LLVM passes that a kernel needs, and writes it out. Its vectors
 // and unrolling are explicit already, so the standard pipeline would spend most of its time finding
-// nothing.
-absl::StatusOr<std::string> FinishModule(llvm::Module& module, llvm::TargetMachine& machine,
-                                         CodeForm form);
+// nothing. `once_optimized` may change the module between those passes and the writing.
+absl::StatusOr<std::string> FinishModule(
+    llvm::Module& module, llvm::TargetMachine& machine, CodeForm form,
+    absl::FunctionRef<void()> once_optimized = [] {});
 
 }  // namespace tenon::codegen
 

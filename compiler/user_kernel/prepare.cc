@@ -129,8 +129,10 @@ absl::StatusOr<Stmt> HoistOpenAllocations(const Stmt& statement, loop::Stmts con
                                                   " has an open size within a parallel loop "
                                                   "whose extent the sizes do not decide"));
   }
+  // A slice for each iteration is all that "local" asks for.
+  const std::string scope = local->scope == "local" && !concurrent.empty() ? "" : local->scope;
   const Buffer hoisted = function.parameters.emplace_back(
-      MakeBuffer(local->name, local->dtype, shape, local->scope, local->origin));
+      MakeBuffer(local->name, local->dtype, shape, scope, local->origin));
   return RewriteAccesses(children[0], [&](loop::Access& access) {
     if (access.buffer != local) return;
     access.buffer = hoisted;

@@ -214,6 +214,21 @@ def test_a_convolution_fetches_its_padded_input_together(client, target):
     assert list(shared_elements(model).values()) == [4 * 16, 4 * 16]
 
 
+def test_a_stencil_fetches_its_halo_too(client):
+    a = te.placeholder((70,), name="a")
+    b = te.compute(a.shape, lambda i: a[i] - te.if_then_else(i > 0, a[i - 1], 0.0), name="b")
+    s = te.create_schedule(b.op)
+    tile = s[s.cache_read(a, "shared", [b])]
+    block, thread = s[b].split(b.op.axis[0], 32)
+    bind(s[b], blockIdx_x=block, threadIdx_x=thread)
+    tile.compute_at(s[b], thread)
+    bind(tile, threadIdx_x=tile.split(tile.op.axis[0], 32)[1])
+    model = client.compile(tenon.lower(s, [a, b]), target="cuda", emulate=True)
+    values = np.arange(70, dtype=np.float32) ** 2
+    np.testing.assert_array_equal(model.run(values)["b"], np.diff(values, prepend=0))
+    assert shared_elements(model) == {"a.shared": 33}
+
+
 def total(scope, place, size=64):
     """Each thread adds up a copy of `a`. With `place` at "term", thread i stops before element i."""
     a = te.placeholder((size,), name="a")
@@ -239,6 +254,7 @@ def total(scope, place, size=64):
     [
         (lambda: total("shared", "root"), "outside the loops over blocks"),
         (lambda: total("local", "root"), "outside the loops over blocks"),
+        (lambda: total("local", "root", te.var("n")), "its size is open"),
         (lambda: total("shared", "term"), "depends on threadIdx.x"),
         (lambda: total("shared", "thread", te.var("n")), "its size is open"),
         (lambda: total("shared", "thread", 1 << 16), r"a block needs \d+ bytes"),

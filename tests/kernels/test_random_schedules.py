@@ -15,6 +15,8 @@ from tenon import te
 
 SEEDS = range(*map(int, os.environ.get("TENON_SCHEDULE_SEEDS", "0,120").split(",")))
 HARD_FOR_POCL = [192, 324, 828, 2652]
+# LLVM would hoist a load of shared memory out of its guard, which the emulator takes for a fault.
+GUARDED_SHARED_LOADS = [188, 398, 408]
 EXTENTS = [1, 2, 3, 5, 7, 11, 13, 17]
 THREADS = ["blockIdx.x", "blockIdx.y", "threadIdx.y", "threadIdx.x"]
 argmax = te.comm_reducer(
@@ -194,7 +196,8 @@ def attempt_with(client, rng, target, scopes):
         for target, step in (("llvm", 1), ("cuda", 2), ("opencl", 12))
         for seed in SEEDS[::step]
     ]
-    + [("opencl", seed) for seed in HARD_FOR_POCL],
+    + [("opencl", seed) for seed in HARD_FOR_POCL]
+    + [("cuda", seed) for seed in GUARDED_SHARED_LOADS],
 )
 def test_a_legal_schedule_keeps_the_result(client, tmp_path, target, seed):
     rng = random.Random(seed)

@@ -10,6 +10,9 @@ namespace {
 
 constexpr std::string_view kScopes[] = {"", "global", "shared", "local"};
 
+// Whether it asks to be in a block's memory or a thread's.
+bool IsNear(const Buffer& buffer) { return buffer->scope == "shared" || buffer->scope == "local"; }
+
 absl::Status CheckKnown(const Buffer& buffer) {
   if (std::ranges::count(kScopes, buffer->scope) > 0) return absl::OkStatus();
   return Blame(buffer->origin, InputError(buffer->name, ": a GPU has no scope \"", buffer->scope,
@@ -25,14 +28,14 @@ absl::Status Refusal(const Buffer& buffer, std::string_view reason) {
 
 absl::Status VerifyScopes(const GpuFunction& function) {
   for (const Buffer& buffer : function.parameters) {
-    if (buffer->scope != "shared") continue;
+    if (!IsNear(buffer)) continue;
     return Refusal(buffer,
                    "it is an argument, or its size is open; compute it at a loop that reads "
                    "a part of constant size, or bind the sizes");
   }
   for (const Buffer& buffer : function.workspace) {
     TENON_RETURN_IF_ERROR(CheckKnown(buffer));
-    if (buffer->scope != "shared" && buffer->scope != "local") continue;
+    if (!IsNear(buffer)) continue;
     return Refusal(buffer,
                    "it is computed outside the loops over blocks, so it has to outlast them; "
                    "compute it at a loop within those, or make it \"global\"");
