@@ -47,6 +47,9 @@ std::vector<File> ListFiles(const std::vector<std::string>& folders,
   std::vector<File> files;
   absl::flat_hash_map<std::pair<dev_t, ino_t>, size_t> positions;
   for (const std::string& folder : folders) {
+    // Tenon lets nobody else read its files, or a folder that holds only its files.
+    struct stat place{};
+    const bool is_shared = stat(folder.c_str(), &place) == 0 && (place.st_mode & S_IROTH) != 0;
     std::error_code error;
     for (std::filesystem::directory_iterator entry(folder, error), end; entry != end;
          entry.increment(error)) {
@@ -54,7 +57,7 @@ std::vector<File> ListFiles(const std::vector<std::string>& folders,
       std::string path = absl::StrCat(folder, "/", name);
       struct stat info{};
       if (!IsEvictable(name) || foreign.contains(path) || lstat(path.c_str(), &info) != 0 ||
-          !S_ISREG(info.st_mode))
+          !S_ISREG(info.st_mode) || (is_shared && (info.st_mode & S_IROTH) != 0))
         continue;
       const auto [position, is_new] =
           positions.try_emplace({info.st_dev, info.st_ino}, files.size());

@@ -26,8 +26,9 @@ struct StoreLimit {
 bool IsEvictable(std::string_view name);
 
 // Removes the files that have been unused longest, until `room` more bytes would fit, and what
-// crashed writers left long ago. Returns the bytes that remain. It neither counts nor removes a
-// file of another kind of name, or a path in `foreign`. Hard links count once, and go together.
+// crashed writers left long ago. Returns the bytes that remain. Hard links count once, and go
+// together. It neither counts nor removes a file of another kind of name, a path in `foreign`, or a
+// file that everyone can read.
 int64_t Evict(const std::vector<std::string>& folders,
               const absl::flat_hash_set<std::string>& foreign, const StoreLimit& limit,
               int64_t room = 0);

@@ -60,8 +60,9 @@ absl::StatusOr<MappedFile> MappedFile::InMemory(size_t size,
                                                 absl::FunctionRef<absl::Status(char* start)> fill) {
   MappedFile file;
   if (size == 0) return file;
-  void* data = mmap(nullptr, size, PROT_READ | PROT_WRITE,
-                    MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
+  // Shared, so that a ChildProcess's limit on memory leaves it out as it does a file.
+  void* data =
+      mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
   if (data == MAP_FAILED) return SystemError("allocate", absl::StrCat(size, " bytes"));
   file.data_.reset(static_cast<char*>(data), [size](char* start) { munmap(start, size); });
   file.size_ = size;

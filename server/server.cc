@@ -96,18 +96,13 @@ absl::StatusOr<Database> OpenDatabase(const ServerOptions& options) {
                                  : OpenSqlite(options.data_folder + kJobDatabase);
 }
 
-absl::StatusOr<std::unique_ptr<Gate>> OpenGate(const ServerOptions& options,
-                                               const Address& address) {
-  const std::string host(absl::StripSuffix(absl::StripPrefix(address.host, "["), "]"));
-  TENON_ASSIGN_OR_RETURN(auto gate,
-                         Gate::Open(options.tokens, options.insecure, {host, address.port}));
-  if (gate->has_several_groups() && options.worker.is_isolated &&
-      std::ranges::count(AvailableIsolation(), "files") == 0) {
-    return absl::FailedPreconditionError(
-        "the farm has several groups, and without Landlock the server cannot keep one's compiles "
-        "from another's files; enable Landlock (Linux 5.13), or give the server --no-isolation");
-  }
-  return gate;
+absl::Status CheckIsolation(const ServerOptions& options, const Gate& gate) {
+  static const bool kHasLandlock = std::ranges::count(AvailableIsolation(), "files") > 0;
+  if (kHasLandlock || !options.worker.is_isolated || !gate.has_several_groups())
+    return absl::OkStatus();
+  return absl::PermissionDeniedError(
+      "the farm has several groups, and without Landlock the server cannot keep one's compiles "
+      "from another's files; enable Landlock (Linux 5.13), or give the server --no-isolation");
 }
 
 absl::StatusOr<std::unique_ptr<BlobStore>> OpenBlobs(const ServerOptions& options,
@@ -149,7 +144,10 @@ absl::Status Serve(const ServerOptions& options,
                                                   ? Address()
                                                   : ParseAddress("--https", options.https));
   TENON_ASSIGN_OR_RETURN(const std::optional<TlsIdentity> identity, IdentityOf(options));
-  TENON_ASSIGN_OR_RETURN(const std::unique_ptr<Gate> gate, OpenGate(options, address));
+  const std::string host(absl::StripSuffix(absl::StripPrefix(address.host, "["), "]"));
+  TENON_ASSIGN_OR_RETURN(const std::unique_ptr<Gate> gate,
+                         Gate::Open(options.tokens, options.insecure, {host, address.port}));
+  TENON_RETURN_IF_ERROR(CheckIsolation(options, *gate));
   TENON_ASSIGN_OR_RETURN(const DataFolder data, DataFolder::Open(options.data_folder));
   // First, since a server that may not have the database may not set the folder's limit either.
   TENON_ASSIGN_OR_RETURN(Database database, OpenDatabase(options));
@@ -160,6 +158,7 @@ absl::Status Serve(const ServerOptions& options,
       Annotate(PutOldJobsInGroups(store, *blobs), "cannot put old jobs in groups"));
   Journal journal(store);
   Scheduler::Options scheduling = options.scheduler;
+  scheduling.readiness = [&] { return CheckIsolation(options, *gate); };
   scheduling.tuning_revision = [&data](const std::string& group) {
     return TuningFile::In(data.PathOf(group), data.path()).Revision();
   };

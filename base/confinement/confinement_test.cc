@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <linux/openat2.h>
+#include <sched.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -50,10 +51,12 @@ TEST(SystemCallFilter, RefusesToEmptyAFileThatIsNotOpenedForWriting) {
   EXPECT_EQ(ErrorOf(FilterAlone, [&] { return open(path.c_str(), O_WRONLY | O_TRUNC); }), 0);
 }
 
-TEST(SystemCallFilter, LetsAProcessSignalOnlyItself) {
+TEST(SystemCallFilter, LetsAProcessSignalAndScheduleOnlyItself) {
   if (!CanFilterSystemCalls()) GTEST_SKIP() << "this kernel has no seccomp";
   EXPECT_EQ(ErrorOf(FilterAlone, [] { return kill(getppid(), 0); }), EPERM);
   EXPECT_EQ(ErrorOf(FilterAlone, [] { return fcntl(STDERR_FILENO, F_SETOWN, getppid()); }), EPERM);
+  const sched_param usual{};
+  EXPECT_EQ(ErrorOf(FilterAlone, [&] { return sched_setparam(getppid(), &usual); }), EPERM);
   EXPECT_EQ(ErrorOf(FilterAlone, [] { return raise(SIGCONT); }), 0);
 }
 

@@ -21,9 +21,9 @@ constexpr const char* kRefused[] = {
     // The network, and the sockets of other programs.
     "connect", "io_uring_setup",
     // Other processes.
-    "ptrace", "process_vm_readv", "process_vm_writev", "pidfd_getfd", "setpriority", "setsid",
-    "setpgid", "shmget", "shmat", "shmctl", "semget", "semop", "semtimedop", "semctl", "msgget",
-    "msgsnd", "msgrcv", "msgctl", "mq_open", "mq_unlink",
+    "ptrace", "process_vm_readv", "process_vm_writev", "pidfd_getfd", "setpriority", "ioprio_set",
+    "setsid", "setpgid", "shmget", "shmat", "shmctl", "semget", "semop", "semtimedop", "semctl",
+    "msgget", "msgsnd", "msgrcv", "msgctl", "mq_open", "mq_unlink",
     // Files.
     "chmod", "fchmod", "fchmodat", "fchmodat2", "chown", "fchown", "lchown", "fchownat", "truncate",
     "utime", "utimes", "futimesat", "utimensat", "setxattr", "lsetxattr", "fsetxattr", "setxattrat",
@@ -74,6 +74,10 @@ std::vector<Rule> Rules(const FilterOptions& options) {
                              {"prlimit64", {{0, SCMP_CMP_NE, 0}}},
                              {"prctl", {IntIs(0, PR_SET_PDEATHSIG), {1, SCMP_CMP_NE, SIGKILL}}}};
   for (const char* call : kRefused) rules.push_back({call});
+  // Later executors would inherit what it set for the daemon. 0 means the calling thread.
+  for (const char* call :
+       {"sched_setaffinity", "sched_setattr", "sched_setparam", "sched_setscheduler"})
+    rules.push_back({call, {{0, SCMP_CMP_NE, 0}}, EPERM});
   RefuseTruncation(rules);
   if (options.filters_signals) RefuseSignals(rules);
   if (options.starts_programs) return rules;

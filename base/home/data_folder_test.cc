@@ -33,6 +33,7 @@ bool IsPrivate(const std::string& path) {
 
 TEST(DataFolder, EvictsNothingThatTenonDidNotMake) {
   const ScratchFolder folder;
+  umask(S_IWGRP | S_IWOTH);
   std::vector<std::string> foreign;
   for (const std::string& name :
        {std::string("blobs/.gitignore"), std::string("blobs/.pending-review"),
@@ -40,6 +41,8 @@ TEST(DataFolder, EvictsNothingThatTenonDidNotMake) {
         "blobs/" + Digest("x"), "groups/staff/blobs/" + Digest("x")})
     foreign.push_back(Old(folder.Write(name, "x")));
   const DataFolder data = DataFolder::Open(folder.path()).value();
+  foreign.push_back(Old(folder.Write("blobs/" + Digest("later"), "later")));
+  umask(S_IRWXG | S_IRWXO);  // As in a daemon.
   const BlobFolder blobs = data.BlobsOf("").value();
   const std::string own = Old(blobs.PathOf(blobs.Write("own")->digest));
   const std::string unfinished = Old(folder.Write("blobs/.pending-0123456789abcdef", "x"));
@@ -79,7 +82,8 @@ TEST(DataFolder, CountsAndEvictsTheLinksOfABlobAsOne) {
 TEST(DataFolder, AgesAFileThatIsDatedInTheFuture) {
   const ScratchFolder folder;
   const DataFolder data = DataFolder::Open(folder.path()).value();
-  const std::string blob = Dated(folder.Write("blobs/" + Digest("x"), "x"), absl::Hours(1000));
+  const BlobFolder blobs = data.BlobsOf("").value();
+  Dated(blobs.PathOf(blobs.Write("x")->digest), absl::Hours(1000));
   EXPECT_EQ(data.Evict(kNoRoom), 1);
   absl::SleepFor(absl::Milliseconds(20));
   EXPECT_EQ(data.Evict({.bytes = 0, .grace = absl::Milliseconds(1)}), 0);

@@ -46,3 +46,10 @@ cc_library(
         "//proto:runner_service",
     ],
 )
+
+cc_library(
+    name = "socket_owner",
+    srcs = ["socket_owner.cc"],
+    hdrs = ["socket_owner.h"],
+    deps = [":process"],
+)

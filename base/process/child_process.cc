@@ -221,6 +221,7 @@ void ChildProcess::Supervise(const Descriptor& log) {
     if (text.size() > kLogBytes) text.erase(0, text.size() - kLogBytes);
   }
   HasEnded(pid_, 0);
+  killpg(pid_, SIGKILL);  // Whatever it started, and left running.
 
   const std::lock_guard lock(mutex_);
   int status = 0;

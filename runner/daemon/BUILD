@@ -24,6 +24,7 @@ cc_library(
         "//base/process",
         "//base/process:device_lock",
         "//base/process:host_survey",
+        "//base/process:socket_owner",
         "//base/rpc:blob_client",
         "//base/rpc:channel",
         "//base/rpc:error_proto",

@@ -6,11 +6,13 @@
 
 #include "absl/algorithm/container.h"
 #include "absl/log/log.h"
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_join.h"
 #include "base/confinement/confinement.h"
 #include "base/home/data_folder.h"
 #include "base/pause.h"
 #include "base/process/host_survey.h"
+#include "base/process/socket_owner.h"
 #include "base/rpc/channel.h"
 #include "base/status.h"
 #include "runner/devices/cpu/cpu_description.h"
@@ -70,6 +72,17 @@ absl::StatusOr<v1::Hello> MakeHello(const DaemonOptions& options) {
   return hello;
 }
 
+// While the server is down, any user can listen in its place, and would get to run code here.
+absl::Status CheckServerIsOwn(const DaemonOptions& options) {
+  const std::string& address = options.server;
+  int port = 0;
+  if (!options.credentials.token.empty() || !options.credentials.tls_ca.empty() ||
+      !IsLoopback(address) || !absl::SimpleAtoi(address.substr(address.rfind(':') + 1), &port) ||
+      !IsPortAStrangers(port))
+    return absl::OkStatus();
+  return absl::UnavailableError("it is another user's, and the runner has no token for it");
+}
+
 bool IsRefusal(const absl::Status& status) {
   return absl::IsInvalidArgument(status) || absl::IsFailedPrecondition(status) ||
          absl::IsUnauthenticated(status) || absl::IsPermissionDenied(status);
@@ -111,10 +124,12 @@ absl::Status RunDaemon(const DaemonOptions& options, const Ending& ending) {
   std::chrono::milliseconds delay = kFirstRetry;
   absl::Status last_end;
   while (true) {
-    const absl::Status end = RunSession(channel, hello, runners, ending, [&] {
+    const absl::Status end = RunSession(channel, hello, runners, ending, [&]() -> absl::Status {
+      TENON_RETURN_IF_ERROR(CheckServerIsOwn(options));
       LOG(INFO) << options.name << " is attached to " << options.server;
       delay = kFirstRetry;
       last_end = absl::OkStatus();
+      return absl::OkStatus();
     });
     if (ending.drain.stop_requested() || ending.stop.stop_requested()) return absl::OkStatus();
     if (IsRefusal(end)) {

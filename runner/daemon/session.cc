@@ -11,6 +11,7 @@
 #include "base/pause.h"
 #include "base/rpc/channel.h"
 #include "base/rpc/error_proto.h"
+#include "base/status.h"
 #include "grpcpp/channel.h"
 #include "tenon/v1/runner_service.grpc.pb.h"
 
@@ -27,20 +28,23 @@ class Session {
  public:
   Session(Stream& stream, TaskRunners& runners) : stream_(stream), runners_(runners) {}
 
-  void Serve(const v1::Hello& hello, const std::stop_token& drain,
-             absl::FunctionRef<void()> on_welcome) {
+  // Gives OK once the stream has ended.
+  absl::Status Serve(const v1::Hello& hello, const std::stop_token& drain,
+                     absl::FunctionRef<absl::Status()> on_welcome) {
     v1::RunnerMessage first;
     *first.mutable_hello() = hello;
     Send(first);
     const std::stop_callback drainer(drain, [this] { Drain(); });
+    bool is_welcome = false;
     for (v1::ServerMessage message; stream_.Read(&message);) {
       switch (message.kind_case()) {
         case v1::ServerMessage::kWelcome:
-          on_welcome();
+          TENON_RETURN_IF_ERROR(on_welcome());
+          is_welcome = true;
           StartHeartbeats(std::chrono::milliseconds(message.welcome().heartbeat_ms()));
           break;
         case v1::ServerMessage::kAssignment:
-          Start(std::move(*message.mutable_assignment()));
+          if (is_welcome) Start(std::move(*message.mutable_assignment()));
           break;
         case v1::ServerMessage::kRevocation:
           Revoke(message.revocation().lease());
@@ -49,6 +53,7 @@ class Session {
           break;
       }
     }
+    return absl::OkStatus();
   }
 
  private:
@@ -161,13 +166,14 @@ class Session {
 
 absl::Status RunSession(const std::shared_ptr<grpc::Channel>& channel, const v1::Hello& hello,
                         TaskRunners& runners, const Ending& ending,
-                        absl::FunctionRef<void()> on_welcome) {
+                        absl::FunctionRef<absl::Status()> on_welcome) {
   v1::Runners::Stub stub(channel);
   grpc::ClientContext context;
   const std::stop_callback canceller(ending.stop, [&] { context.TryCancel(); });
   const std::unique_ptr<Stream> stream = stub.Attach(&context);
-  Session(*stream, runners).Serve(hello, ending.drain, on_welcome);
-  const absl::Status status = FromGrpc(stream->Finish());
+  absl::Status status = Session(*stream, runners).Serve(hello, ending.drain, on_welcome);
+  if (!status.ok()) context.TryCancel();
+  status.Update(FromGrpc(stream->Finish()));
   return status.ok() ? absl::UnavailableError("the server ended the session") : status;
 }
 

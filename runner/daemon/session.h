@@ -27,12 +27,12 @@ struct Ending {
   std::stop_token stop;   // Now.
 };
 
-// Introduces the runner, calls `on_welcome` if the server accepts it, and then does assignments and
-// renews their leases until the stream breaks or the runner is to end. Returns the reason, which is
-// never OK, once every task has stopped.
+// Introduces the runner, and calls `on_welcome` if the server accepts it. Unless that gives an
+// error, it then does assignments and renews their leases until the stream breaks or the runner is
+// to end. Returns the reason, which is never OK, once every task has stopped.
 absl::Status RunSession(const std::shared_ptr<grpc::Channel>& channel, const v1::Hello& hello,
                         TaskRunners& runners, const Ending& ending,
-                        absl::FunctionRef<void()> on_welcome);
+                        absl::FunctionRef<absl::Status()> on_welcome);
 
 }  // namespace tenon::runner
 

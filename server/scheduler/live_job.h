@@ -8,6 +8,8 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/time/time.h"
+#include "base/tensor_proto.h"
+#include "server/blobs/blob_set.h"
 #include "server/scheduler/admission.h"
 #include "server/scheduler/fleet.h"
 
@@ -98,6 +100,14 @@ struct LiveJob {
       next.clear_tuning();
     }
     return next;
+  }
+
+  void AddBlobsTo(BlobSet& set) const {
+    set.Add(spec);
+    if (compiled) set.Add(*compiled);
+    for (const std::optional<v1::BlobRef>& other : {reference, against, plain}) {
+      if (other) set.artifacts.push_back(FromProto(*other));
+    }
   }
 
   v1::Task ToTask() const {

@@ -27,20 +27,23 @@ bool LacksBlob(const absl::Status& status) {
   return absl::IsNotFound(status) || absl::IsDataLoss(status);
 }
 
-absl::Status GiveOutputs(const v1::Execution& execution, const std::string& group,
-                         BlobStore& blobs) {
-  BlobSet made;
-  for (const auto* tensors : {&execution.outputs(), &execution.inputs()}) {
-    for (const v1::NamedTensor& named : *tensors) {
-      if (!named.tensor().has_blob()) continue;
-      made.blobs.push_back(FromProto(named.tensor().blob()));
-      TENON_ASSIGN_OR_RETURN(const bool is_held, blobs.Has(made.blobs.back(), kAllBlobs));
-      if (!is_held)
-        return absl::DataLossError(
-            absl::StrCat("the runner did not upload the output \"", named.name(), "\""));
-    }
+absl::Status Give(const BlobSet& made, const std::string& group, BlobStore& blobs) {
+  for (const BlobId& id : made.blobs) {
+    TENON_ASSIGN_OR_RETURN(const bool is_held, blobs.Has(id, kAllBlobs));
+    if (!is_held) return absl::DataLossError("the runner did not upload the output " + id.digest);
   }
-  return made.blobs.empty() ? absl::OkStatus() : blobs.Grant(made, group);
+  return blobs.Grant(made, group);
+}
+
+void SetExpiries(Runner& runner, absl::Time expiry) {
+  for (Slot& slot : runner.slots) {
+    if (slot.lease) slot.lease->expiry = expiry;
+  }
+}
+
+// What every group may read of an error. The rest is the log of one group's executor.
+std::string_view FirstLineOf(const absl::Status& error) {
+  return error.message().substr(0, error.message().find('\n'));
 }
 
 // Whether it has just ended.
@@ -83,7 +86,27 @@ absl::Status Scheduler::Attach(const v1::Hello& hello, RunnerLink& link) {
   return absl::OkStatus();
 }
 
+// It may wait for the bucket, and so takes the lock only before and after.
+absl::Status Scheduler::GiveOutputs(const RunnerLink& link, const v1::TaskOutcome& outcome) {
+  BlobSet made;
+  made.Add(outcome.execution());
+  if (made.blobs.empty()) return absl::OkStatus();
+  std::unique_lock lock(mutex_);
+  Runner* runner = fleet_.Find(link);
+  const Slot* slot = runner == nullptr ? nullptr : runner->SlotOf(outcome.lease());
+  const LiveJob* job = slot == nullptr ? nullptr : JobOn(*slot);
+  if (job == nullptr) return absl::OkStatus();
+  const std::string group = job->record.group();
+  SetExpiries(*runner, absl::InfiniteFuture());  // Its heartbeats wait behind this message.
+  lock.unlock();
+  absl::Status status = Give(made, group, blobs_);
+  lock.lock();
+  if (Runner* still = fleet_.Find(link)) SetExpiries(*still, options_.now() + options_.lease);
+  return status;
+}
+
 void Scheduler::Receive(const RunnerLink& link, const v1::RunnerMessage& message) {
+  const absl::Status given = GiveOutputs(link, message.outcome());
   const std::lock_guard lock(mutex_);
   Runner* runner = fleet_.Find(link);
   if (runner == nullptr) return;
@@ -102,7 +125,7 @@ void Scheduler::Receive(const RunnerLink& link, const v1::RunnerMessage& message
                                : ReportPause(*job, report.waiting());
   } else if (message.has_outcome()) {
     if (Slot* slot = runner->SlotOf(message.outcome().lease())) {
-      OnOutcome(*runner, *slot, message.outcome());
+      OnOutcome(*runner, *slot, message.outcome(), given);
       Refill(*slot);
       device_freed_.notify_all();
     }
@@ -164,7 +187,8 @@ void Scheduler::LeaveDevice(LiveJob& job) {
                        lease ? options_.now() - lease->start : absl::ZeroDuration());
 }
 
-void Scheduler::OnOutcome(Runner& runner, Slot& slot, const v1::TaskOutcome& outcome) {
+void Scheduler::OnOutcome(Runner& runner, Slot& slot, const v1::TaskOutcome& outcome,
+                          const absl::Status& given) {
   LiveJob* job = JobOn(slot);
   if (job != nullptr) LeaveDevice(*job);
   slot.lease.reset();
@@ -178,9 +202,7 @@ void Scheduler::OnOutcome(Runner& runner, Slot& slot, const v1::TaskOutcome& out
     Advance(*job);
     return OnFleetChanged();
   }
-  const absl::Status status = outcome.has_execution()
-                                  ? GiveOutputs(outcome.execution(), job->record.group(), blobs_)
-                                  : FromProto(outcome.error());
+  const absl::Status status = outcome.has_execution() ? given : FromProto(outcome.error());
   runner.faults = absl::IsUnavailable(status) ? runner.faults + 1 : 0;
   if (!status.ok()) return OnFault(runner, *job, status, outcome.blames_runner());
   v1::Execution execution = outcome.execution();
@@ -198,15 +220,18 @@ void Scheduler::OnFault(Runner& runner, LiveJob& job, const absl::Status& error,
   const absl::Time rest = options_.now() + kRestingLeases * options_.lease;
   const absl::Status fault = Annotate(error, "runner " + runner.hello.name());
   if (blames_runner) {
-    runner.trouble = {std::string(error.message()), rest, /*is_last_resort=*/true};
-    // However many runners are at fault, the job reaches a healthy one. One that no runner has room
-    // for still ends.
-    Retry(job, fault, /*counts=*/!job.faulty_runners.insert(runner.hello.name()).second);
+    runner.trouble = {std::string(FirstLineOf(error)), rest, /*is_last_resort=*/true};
+    // However many runners are at fault, the job waits for a healthy one. If there is none, it ends
+    // after it has been round them.
+    const bool is_repeat = !job.faulty_runners.insert(runner.hello.name()).second;
+    const bool has_hope =
+        fleet_.Match(job.spec.runner(), job.plan.requirement) != nullptr || PeersCanRun(job);
+    Retry(job, fault, /*counts=*/is_repeat && !has_hope);
     return OnFleetChanged();
   }
   if (runner.faults >= kMaxFaults) {
     runner.trouble = {absl::StrCat("it failed ", runner.faults,
-                                   " tasks in a row, the last with: ", error.message()),
+                                   " tasks in a row, the last with: ", FirstLineOf(error)),
                       rest};
     OnFleetChanged();
   }
@@ -214,9 +239,19 @@ void Scheduler::OnFault(Runner& runner, LiveJob& job, const absl::Status& error,
   absl::IsUnavailable(fault) || LacksBlob(fault) ? RetryRun(job, fault) : Fail(job, fault);
 }
 
+bool Scheduler::PeersCanRun(const LiveJob& job) const {
+  return std::ranges::any_of(peers_, [&](const Peer& peer) {
+    return CapacityOf(peer.runners, job.spec.runner(), job.plan.requirement).suitable > 0;
+  });
+}
+
 // A blob that was lost or corrupt is built again, if it was built here.
 void Scheduler::RetryRun(LiveJob& job, const absl::Status& cause) {
   if (LacksBlob(cause)) {
+    // The group's link to it either brings it back, or is as bad and must not satisfy the cache.
+    BlobSet needed;
+    job.AddBlobsTo(needed);
+    if (job.record.group() != kAllBlobs) blobs_.Gather(needed, job.record.group()).IgnoreError();
     job.compiled.reset();
     job.against.reset();
     job.reference.reset();
@@ -278,7 +313,7 @@ void Scheduler::ExcuseStall() {
   if (gap > options_.lease / kHeartbeatsPerLease) excused_until_ = now + options_.lease;
   for (Runner& runner : fleet_.runners()) {
     for (Slot& slot : runner.slots) {
-      if (slot.lease)
+      if (slot.lease && slot.lease->expiry != absl::InfiniteFuture())
         slot.lease->expiry = std::min(slot.lease->expiry + gap, options_.now() + options_.lease);
     }
   }
@@ -304,10 +339,7 @@ void Scheduler::Explain(WaitingRoom::Queue& queue) {
   std::string reason = "every matching runner is busy";
   if (slot == nullptr) {
     reason = fleet_.ExplainNoMatch(selector, requirement);
-    if (std::ranges::none_of(peers_, [&](const Peer& peer) {
-          return CapacityOf(peer.runners, selector, requirement).suitable > 0;
-        }))
-      fleet_.Pardon(selector, requirement);
+    if (!PeersCanRun(any)) fleet_.Pardon(selector, requirement);
   } else if (any.is_benchmark() && !slot->noise.reason.empty()) {
     reason = slot->noise.reason;
   }

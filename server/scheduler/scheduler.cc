@@ -7,7 +7,6 @@
 #include "base/fingerprint.h"
 #include "base/rpc/error_proto.h"
 #include "base/status.h"
-#include "base/tensor_proto.h"
 
 namespace tenon {
 namespace {
@@ -143,6 +142,7 @@ void Scheduler::Tick() {
 // Clients.
 
 absl::StatusOr<JobPlan> Scheduler::Check(const v1::JobSpec& spec, const std::string& group) {
+  TENON_RETURN_IF_ERROR(options_.readiness());
   const int64_t bytes =
       std::max(ModuleBytes(spec.compile().source()), ModuleBytes(spec.against().source()));
   if (bytes > options_.max_module_bytes) {
@@ -246,13 +246,7 @@ absl::Status Scheduler::Cancel(const std::string& id) {
 BlobSet Scheduler::NeededBlobs() {
   BlobSet needed;
   const std::lock_guard lock(mutex_);
-  for (const auto& [id, job] : jobs_) {
-    needed.Add(job->spec);
-    if (job->compiled) needed.Add(*job->compiled);
-    if (job->reference) needed.artifacts.push_back(FromProto(*job->reference));
-    if (job->against) needed.artifacts.push_back(FromProto(*job->against));
-    if (job->plain) needed.artifacts.push_back(FromProto(*job->plain));
-  }
+  for (const auto& [id, job] : jobs_) job->AddBlobsTo(needed);
   return needed;
 }
 

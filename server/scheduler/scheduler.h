@@ -55,6 +55,8 @@ class Scheduler {
     int64_t max_jobs = 100'000;
     int64_t max_spec_bytes = int64_t{1} << 30;
     int64_t max_module_bytes = int64_t{2} << 30;
+    // While it gives an error, no job is accepted.
+    std::function<absl::Status()> readiness = absl::OkStatus;
     std::function<absl::Time()> now = absl::Now;
     // That of a group's schedules. See Tuning.revision.
     std::function<std::string(const std::string& group)> tuning_revision = [](const std::string&) {
@@ -120,6 +122,7 @@ class Scheduler {
   absl::StatusOr<JobPlan> Check(const v1::JobSpec& spec, const std::string& group);
   absl::StatusOr<std::string> FindRepeated(const std::string& key, const v1::JobSpec& spec);
   absl::Status Resume(LiveJob& job);
+  absl::Status GiveOutputs(const RunnerLink& link, const v1::TaskOutcome& outcome);
 
   // Those below need the lock. Any that takes a job may end it, and so destroy it.
   absl::Status CheckRoom(int64_t spec_bytes) const;
@@ -142,8 +145,10 @@ class Scheduler {
   void Assign(LiveJob& job, Slot& slot);
   LiveJob* JobOn(const Slot& slot);
   void LeaveDevice(LiveJob& job);
-  void OnOutcome(Runner& runner, Slot& slot, const v1::TaskOutcome& outcome);
+  void OnOutcome(Runner& runner, Slot& slot, const v1::TaskOutcome& outcome,
+                 const absl::Status& given);
   void OnFault(Runner& runner, LiveJob& job, const absl::Status& error, bool blames_runner);
+  bool PeersCanRun(const LiveJob& job) const;
   void RetryRun(LiveJob& job, const absl::Status& cause);
   void Refill(Slot& slot);
   void Drop(Runner& runner, std::string_view reason);

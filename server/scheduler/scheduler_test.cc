@@ -455,6 +455,27 @@ TEST_F(SchedulerTest, MovesAJobPastAnyNumberOfRunnersThatBlameThemselves) {
   EXPECT_EQ(scheduler_->ListRunners().runners(0).unhealthy(), "No space left");
 }
 
+TEST_F(SchedulerTest, KeepsAJobForAHealthyRunnerThatIsBusy) {
+  const FakeRunner& healthy = Attach("name: 'healthy'");
+  Run();
+  const FakeRunner& full = Attach("name: 'full'");
+  const std::string job = Run();
+  const auto heartbeat =
+      Parse<v1::RunnerMessage>(absl::StrCat("heartbeat { leases: ", healthy.lease(), " }"));
+  for (int turn = 0; turn < 5; ++turn) {
+    Answer(full, kFullDisk);
+    for (int step = 0; step < 3; ++step) {
+      scheduler_->Receive(healthy, heartbeat);
+      Skip(kLease * 0.7);
+    }
+  }
+  EXPECT_THAT(full.assignments, SizeIs(6));
+  Answer(full, kFullDisk);
+  Answer(healthy);
+  Answer(healthy);
+  EXPECT_EQ(Get(job).result().execution().runner(), "healthy");
+}
+
 TEST_F(SchedulerTest, TriesARunnerThatBlamedItselfWhenNoOtherMatches) {
   const FakeRunner& runner = Attach();
   const std::string too_large = Run();

@@ -24,17 +24,11 @@ cc_library(
 
 cc_library(
     name = "gate",
-    srcs = [
-        "gate.cc",
-        "socket_owner.cc",
-    ],
-    hdrs = [
-        "gate.h",
-        "socket_owner.h",
-    ],
+    srcs = ["gate.cc"],
+    hdrs = ["gate.h"],
     deps = [
         "//base:tokens",
-        "//base/process",
+        "//base/process:socket_owner",
         "@toolchain//:grpc",
     ],
 )

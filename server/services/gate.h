@@ -13,8 +13,8 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/status/statusor.h"
+#include "base/process/socket_owner.h"
 #include "base/tokens.h"
-#include "server/services/socket_owner.h"
 
 namespace grpc {
 class ServerContextBase;

@@ -51,6 +51,7 @@ def test_a_home_that_is_a_users_project_loses_nothing(site):
     client = site.connect(address)
     assert result_of(client.submit("run", site.scale(), inputs())) == [2, 4, 6, 8]
     large = home / "blobs" / ("0" * 64)
+    large.touch(0o600)  # As Tenon would have made it.
     large.write_bytes(X.tobytes())
     eventually(lambda: not large.exists())
     assert before <= set(home.rglob("*"))

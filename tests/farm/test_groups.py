@@ -13,6 +13,7 @@ import grpc
 import numpy as np
 import pytest
 
+import tenon
 from tenon._api import v1
 from tests.farm.site import FOREVER, call, digest_of, inputs, open_channel, result_of
 from tests.farm.tokens import Tokens
@@ -180,6 +181,19 @@ def test_a_file_that_a_worker_plants_grants_nothing(site, teams):
     assert not teams.bob.has(reference_to(X))
 
 
+@pytest.mark.parametrize("damage", ["removed", "corrupt"])
+def test_a_groups_artifact_outlasts_damage_to_the_servers_blobs(teams, product, damage):
+    teams.ada.tenon.json("check", product)
+    for daemon in (teams.server, teams.runner):
+        for path in (daemon.data / "blobs").iterdir():
+            if damage == "removed":
+                path.unlink()
+            elif path.stat().st_size == 128 * 128 * 4:  # The weights.
+                path.chmod(0o600)
+                path.write_bytes(bytes(path.stat().st_size))
+    teams.ada.tenon.json("check", product)
+
+
 def test_each_group_has_its_own_caches_and_schedules(teams, product):
     def compiled(member):
         return member.tenon.json("compile", product)
@@ -285,6 +299,8 @@ def test_without_landlock_a_daemon_serves_several_groups_only_if_told_to(site):
     tokens.create("bob", "client")
     assert runner.process.wait(60) == 3
     assert "without Landlock" in runner.log.read_text()
+    with pytest.raises(tenon.FarmError, match="without Landlock"):
+        site.connect(server.address, token=ada).compile(site.scale())
     site.runner(server.address, "--token-file", rack, "--no-isolation", wrapper=without_landlock())
     server.restart()
     with pytest.raises(RuntimeError, match="without Landlock"):

@@ -6,6 +6,7 @@ import os
 import stat
 import urllib.error
 import urllib.request
+from concurrent.futures import ThreadPoolExecutor
 
 import grpc
 import numpy as np
@@ -20,13 +21,14 @@ from tools.farm import GREETING, Client, client_variables
 NOBODY = 65534
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can act as another user")
 
+codecs.lookup("idna")  # Connecting imports it, from where another user may not read.
+
 
 class Tunnel(Relay):
     """As `ssh -L` is: its connections are those of the user who logged in."""
 
     def __init__(self, port, user):
         self._user = user
-        codecs.lookup("idna")  # Connecting imports it, from where that user may not read.
         super().__init__(port)
 
     def _serve(self, near, turn):
@@ -87,6 +89,17 @@ def test_only_an_insecure_server_admits_another_user(site, command, code):
     port = int(address.rpartition(":")[2])
     with Tunnel(port, NOBODY) as tunnel, open_channel(tunnel.address) as channel:
         assert code_of(channel, "Jobs.List", None) == code
+
+
+@needs_root
+def test_a_runner_with_no_token_takes_no_job_from_another_user(site):
+    server = site.server()
+    with ThreadPoolExecutor(1, initializer=ctypes.CDLL(None).setfsuid, initargs=[NOBODY]) as other:
+        listener = other.submit(Tunnel, server.port, 0).result()
+    with listener:
+        runner = site.runner(listener.address, waits=False)
+        runner.await_line("(it is another user's)")
+    assert "is attached" not in runner.log.read_text()
 
 
 def test_data_folders_are_closed_to_others(site):

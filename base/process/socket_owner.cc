@@ -1,4 +1,4 @@
-#include "server/services/socket_owner.h"
+#include "base/process/socket_owner.h"
 
 #include <arpa/inet.h>
 #include <linux/inet_diag.h>
@@ -6,6 +6,7 @@
 #include <linux/sock_diag.h>
 #include <netinet/tcp.h>
 #include <sys/socket.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
@@ -37,6 +38,25 @@ std::string InTable(const Endpoint& endpoint, bool is_ipv6_table) {
   std::string text;
   for (const uint32_t word : words) absl::StrAppendFormat(&text, "%08X", word);
   return absl::StrFormat("%s:%04X", text, endpoint.port);
+}
+
+struct OpenSocket {
+  std::string local;
+  std::string remote;
+  uid_t user = 0;
+};
+
+std::vector<OpenSocket> ReadTable(bool is_ipv6) {
+  enum Column : uint8_t { kLocal = 1, kRemote = 2, kUser = 7, kInode = 9 };
+  std::vector<OpenSocket> sockets;
+  std::ifstream table(is_ipv6 ? "/proc/net/tcp6" : "/proc/net/tcp");
+  for (std::string line; std::getline(table, line);) {
+    const std::vector<std::string> row = absl::StrSplit(line, ' ', absl::SkipEmpty());
+    uid_t user = 0;
+    if (row.size() > kInode && row[kInode] != "0" && absl::SimpleAtoi(row[kUser], &user))
+      sockets.push_back({row[kLocal], row[kRemote], user});
+  }
+  return sockets;
 }
 
 }  // namespace
@@ -75,20 +95,23 @@ std::optional<uid_t> OwnerOfConnection(const Endpoint& client, const Endpoint& s
 }
 
 std::optional<uid_t> OwnerInTables(const Endpoint& client, const Endpoint& server) {
-  enum Column : uint8_t { kLocal = 1, kRemote = 2, kUser = 7, kInode = 9 };
   for (const bool is_ipv6 : {true, false}) {
     const std::string local = InTable(client, is_ipv6);
     const std::string remote = InTable(server, is_ipv6);
-    std::ifstream table(is_ipv6 ? "/proc/net/tcp6" : "/proc/net/tcp");
-    for (std::string line; std::getline(table, line);) {
-      const std::vector<std::string_view> row = absl::StrSplit(line, ' ', absl::SkipEmpty());
-      uid_t user = 0;
-      if (row.size() > kInode && row[kLocal] == local && row[kRemote] == remote &&
-          row[kInode] != "0" && absl::SimpleAtoi(row[kUser], &user))
-        return user;
+    for (const OpenSocket& socket : ReadTable(is_ipv6)) {
+      if (socket.local == local && socket.remote == remote) return socket.user;
     }
   }
   return std::nullopt;
+}
+
+bool IsPortAStrangers(int port) {
+  const std::string end = absl::StrFormat(":%04X", port);
+  const auto is_strangers = [&](const OpenSocket& socket) {
+    return socket.local.ends_with(end) && socket.user != geteuid() && socket.user != 0;
+  };
+  return std::ranges::any_of(ReadTable(/*is_ipv6=*/true), is_strangers) ||
+         std::ranges::any_of(ReadTable(/*is_ipv6=*/false), is_strangers);
 }
 
 }  // namespace tenon

@@ -1,7 +1,7 @@
 // Which user of this machine is at the other end of a TCP connection on loopback.
 
-#ifndef TENON_SERVER_SERVICES_SOCKET_OWNER_H_
-#define TENON_SERVER_SERVICES_SOCKET_OWNER_H_
+#ifndef TENON_BASE_PROCESS_SOCKET_OWNER_H_
+#define TENON_BASE_PROCESS_SOCKET_OWNER_H_
 
 #include <sys/types.h>
 
@@ -23,6 +23,9 @@ std::optional<uid_t> OwnerOfConnection(const Endpoint& client, const Endpoint& s
 // it in the sandboxes that have no sock_diag.
 std::optional<uid_t> OwnerInTables(const Endpoint& client, const Endpoint& server);
 
+// Whether any user but this process's and root listens on this port, or has accepted a connection.
+bool IsPortAStrangers(int port);
+
 }  // namespace tenon
 
-#endif  // TENON_SERVER_SERVICES_SOCKET_OWNER_H_
+#endif  // TENON_BASE_PROCESS_SOCKET_OWNER_H_
