@@ -18,9 +18,9 @@ using ops::WinogradOperands;
 constexpr int64_t kTaps = ops::Winograd::kTaps;
 
 // How far a tile's peak may be above the highest level in each window. The method's error grows
-// with the peak, from at most about 1e-5 of a typical output where the tile is even. On
-// photographs, the ResNets' tiles stay below 7.
-constexpr double kWindowContrast = 16;
+// with the peak, from at most about 1e-5 of a typical output where the tile is even. On photographs
+// the ResNets' tiles stay below 7, but beside a blank region, which holds only biases, 20 is usual.
+constexpr double kWindowContrast = 32;
 // The same for each pixel, since a filter may give no weight to the large part of its window. It is
 // wider because one pixel of sparse data is often faint by chance.
 constexpr double kPixelContrast = 1024;
