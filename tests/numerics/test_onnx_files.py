@@ -133,6 +133,18 @@ def test_an_output_that_is_listed_twice(assert_agrees, save, client, monkeypatch
     np.testing.assert_array_equal(tenon.backend.run_model(parse(TWICE), [x]), [-x, abs(x), -x])
 
 
+@pytest.mark.parametrize("are_named", [True, False])
+def test_a_case_has_a_file_for_each_place_of_such_an_output(farm, save, tmp_path, are_named):
+    save(parse(TWICE))
+    farm.json("check", tmp_path, "--record")
+    files = sorted(tmp_path.glob("test_data_set_0/output_*.pb"))
+    y, z, again = (numpy_helper.to_array(onnx.load_tensor(file)) for file in files)
+    for last, status in [(again, 0), (again + 1, 2)]:
+        for file, name, values in zip(files, "yzy", (y, z, last), strict=True):
+            onnx.save_tensor(numpy_helper.from_array(values, name if are_named else ""), file)
+        assert farm.call("check", tmp_path).returncode == status
+
+
 def sparse(indices, dims=(2, 3), values=(5, -7)):
     return helper.make_sparse_tensor(
         numpy_helper.from_array(np.float32(values), "w"),
