@@ -230,7 +230,7 @@ def test_a_stencil_fetches_its_halo_too(client):
 
 
 def total(scope, place, size=64):
-    """Each thread adds up a copy of `a`. With `place` at "term", thread i stops before element i."""
+    """Each thread adds up a copy of `a`. At the place "term", thread i stops at element i."""
     a = te.placeholder((size,), name="a")
 
     def element(i):

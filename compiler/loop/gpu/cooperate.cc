@@ -132,7 +132,7 @@ class Distributor {
     for (const Stmt& child : statement->children) {
       TENON_ASSIGN_OR_RETURN(children.emplace_back(), Distribute(child));
     }
-    const Stmt result = WithParts(statement, statement->operands, std::move(children));
+    Stmt result = WithParts(statement, statement->operands, std::move(children));
     if (result->kind != StmtKind::kAllocate || !varying_.contains(result->buffer)) return result;
     return Expand(result);
   }

@@ -16,7 +16,7 @@ class ThreadAxis:
 
 
 def thread_axis(dom: object = None, tag: str = "", name: str = "") -> ThreadAxis:
-    """A GPU's axis, such as "blockIdx.x". The loop that is bound to it gives its extent and name."""
+    """A GPU's axis, such as "blockIdx.x". The loop bound to it gives its extent and name."""
     return ThreadAxis(dom if isinstance(dom, str) else tag)
 
 
