@@ -136,15 +136,26 @@ absl::StatusOr<Tensors> ReadArguments(const std::vector<std::string>& arguments,
   Tensors all;
   for (const std::string& argument : arguments) {
     TENON_ASSIGN_OR_RETURN(Tensors tensors, ReadArgument(argument, ports));
-    // A model may list an output twice. Its second tensor then binds in order.
-    for (NamedTensor& each : tensors) {
-      if (std::ranges::count(ports.names, each.name) > 1 &&
-          std::ranges::count(all, each.name, &NamedTensor::name) > 0)
-        each.name.clear();
-    }
     std::ranges::move(tensors, std::back_inserter(all));
   }
   return all;
+}
+
+// A model may list an output twice, and a job has it once. If there is a tensor for each place in
+// the list, this drops those that repeat an earlier one. The server refuses any that contradict it.
+Tensors WithoutRepeats(Tensors tensors, const Names& listed) {
+  if (tensors.size() != listed.size()) return tensors;
+  Tensors distinct;
+  for (size_t i = 0; i < tensors.size(); ++i) {
+    NamedTensor& next = tensors[i];
+    if (next.name.empty() && std::ranges::count(listed, listed[i]) > 1) next.name = listed[i];
+    const auto is_same = [&](const NamedTensor& earlier) {
+      return std::ranges::count(listed, next.name) > 1 && earlier.name == next.name &&
+             earlier.tensor == next.tensor;
+    };
+    if (std::ranges::none_of(distinct, is_same)) distinct.push_back(std::move(next));
+  }
+  return distinct;
 }
 
 }  // namespace
@@ -157,7 +168,10 @@ absl::StatusOr<Tensors> ReadInputs(const std::vector<std::string>& arguments, co
 
 absl::StatusOr<Tensors> ReadExpected(const std::vector<std::string>& arguments,
                                      const Model& model) {
-  return ReadArguments(arguments, {.model = model, .are_outputs = true, .names = model.outputs});
+  TENON_ASSIGN_OR_RETURN(
+      Tensors tensors,
+      ReadArguments(arguments, {.model = model, .are_outputs = true, .names = model.outputs}));
+  return WithoutRepeats(std::move(tensors), model.outputs);
 }
 
 absl::StatusOr<MetaTable> ReadMeta(const std::string& path, const Names& models) {

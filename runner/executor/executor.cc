@@ -214,9 +214,7 @@ absl::Status Executor::Check(Model& model, const std::vector<Tensor>& inputs, co
   for (size_t i = 0; i < found.size(); ++i) {
     const std::optional<Tensor>& wanted = expected[i];
     if (!against_reference && !wanted) {
-      // A model may list an output twice.
-      if (std::ranges::count(result.outputs(), ports.outputs[i].name, &v1::OutputCheck::name) == 0)
-        result.add_unchecked(ports.outputs[i].name);
+      result.add_unchecked(ports.outputs[i].name);
       continue;
     }
     v1::OutputCheck& output = *result.add_outputs() =

@@ -38,13 +38,15 @@ def test_a_fault_in_resnet18_is_named_and_shrunk(
     farm, faulty, save, tmp_path, optimization, node, smallest
 ):
     network = seeded_resnet(bottleneck=False, width=64, image=(64, 64), blocks=RESNET_18)
-    result = faulty.call("check", save(network), "--shrink", tmp_path / "small", "--json")
+    # Only the schedule of Winograd's method reads its packed weights, and would get the blame.
+    job = [save(network), *["--target=llvm -winograd=0"] * (optimization == "choose_layouts")]
+    result = faulty.call("check", *job, "--shrink", tmp_path / "small", "--json")
     [case] = json.loads(result.stdout)["cases"]
     assert (result.returncode, case["outputs"][0]["verdict"]) == (1, "difference"), result.stderr
 
     found = case["first_divergence"]
     assert "conv2d_" in found["kernel"]
-    assert found["kernel"] in faulty.json("compile", save(network), "--emit=loops")["emitted"]
+    assert found["kernel"] in faulty.json("compile", *job, "--emit=loops")["emitted"]
     assert (found["optimization"], found["shrunk"]["nodes"][0]) == (optimization, node)
     assert node in found["nodes"]
     operators = {each.name: each.op_type for each in network.graph.node}

@@ -167,10 +167,11 @@ def test_an_output_that_is_listed_twice_has_two_files(suite):
     case, graph = suite.add("twice"), GraphBuilder()
     y = graph.node("Neg", graph.input("x", [3]), output="y")
     onnx.save(graph.model(y, y), case / "model.onnx")
-    for second, status in [(-X, 0), (X, 1)]:
+    assert suite.check("--record")[0] == suite.check()[0] == 0
+    for name, second, status in [("y", -X, 0), ("", -X, 0), ("y", X, 2), ("", X, 2)]:
         for number, array in enumerate([-X, second]):
             file = case / f"test_data_set_0/output_{number}.pb"
-            onnx.save_tensor(numpy_helper.from_array(array, "y"), file)
+            onnx.save_tensor(numpy_helper.from_array(array, name), file)
         assert suite.check()[0] == status
 
 

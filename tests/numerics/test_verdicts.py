@@ -32,9 +32,8 @@ def test_a_result_may_round_more_than_the_plain_model(check, save, flags):
     graph = GraphBuilder()
     weights = graph.weight(64, 64, 3, 3, spread=0.07), graph.weight(64, spread=2.5)
     y = graph.node("Conv", graph.input("x", [1, 64, 28, 28]), *weights, pads=[1] * 4)
-    assert check(save(graph.model(graph.node("Relu", y))), {"x": normal(1, 64, 28, 28)}, *flags)[
-        "passed"
-    ]
+    model = save(graph.model(graph.node("Relu", y)))
+    assert check(model, {"x": normal(1, 64, 28, 28)}, *flags)["passed"]
 
 
 def test_a_near_tie_in_argmax_is_a_tie(check, save):

@@ -88,9 +88,15 @@ absl::StatusOr<v1::JobResult> AwaitComparison(Farm& farm, const std::string& pre
   return done;
 }
 
-absl::Status Record(const Client& client, const v1::Execution& execution, const DataSet& data,
-                    const std::string& case_folder) {
-  TENON_ASSIGN_OR_RETURN(const std::vector<NamedTensor> outputs, client.FetchOutputs(execution));
+absl::Status Record(const Client& client, const v1::Execution& execution, const Model& model,
+                    const DataSet& data, const std::string& case_folder) {
+  TENON_ASSIGN_OR_RETURN(const std::vector<NamedTensor> distinct, client.FetchOutputs(execution));
+  std::vector<NamedTensor> outputs;  // One that the model lists twice has two files.
+  for (const std::string& name : model.outputs) {
+    const auto output = std::ranges::find(distinct, name, &NamedTensor::name);
+    if (output == distinct.end()) return absl::InternalError("the job gave no output " + name);
+    outputs.push_back(*output);
+  }
   TENON_ASSIGN_OR_RETURN(const std::vector<NamedTensor> inputs,
                          client.FetchTensors(execution.inputs()));
   const std::string folder =
@@ -145,7 +151,7 @@ absl::Status Perform(Trial& trial, const Arguments& arguments, const MetaTable& 
     // A recorded NaN would pass from then on, as one that is expected on purpose.
     if (request->records &&
         std::ranges::none_of(done.execution().check().outputs(), &v1::OutputCheck::is_vacuous))
-      TENON_RETURN_IF_ERROR(Record(*client, done.execution(), data, found.folder));
+      TENON_RETURN_IF_ERROR(Record(*client, done.execution(), model, data, found.folder));
     if (result.known_failure.empty() || !trial.shrink_folder.empty())
       Investigate(farm, spec, done, trial);
   }
