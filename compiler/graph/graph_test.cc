@@ -56,8 +56,8 @@ TEST(BindInputs, GivesBothSidesAndTheFix) {
   EXPECT_THAT(Bind({{{"a", kFloat64, {1, 3}}}}), IsInputFaultWith("convert it to float32"));
   EXPECT_THAT(Bind({{{"a", kFloat32, {1, 4}}}}),
               IsInputFaultWith("must be float32[batch, 3], but is given as float32[1, 4]"));
-  EXPECT_THAT(Bind({{{"a", kFloat32, {1, 3}}, {"b", kInt64, {2}}}}),
-              IsInputFaultWith("batch is already 1"));
+  EXPECT_THAT(Bind({{{"a", kFloat32, {1, 3}}, {"b", kInt64, {2}}}, {{"batch", 7}}}),
+              IsInputFaultWith("batch is stated as 7, but the inputs make it 1 and 2"));
   EXPECT_THAT(Bind({{{}, {}, {}}}), IsInputFaultWith("too many inputs"));
   EXPECT_THAT(Bind({.dimensions = {{"n", 1}}}), IsInputFaultWith("it has batch"));
   EXPECT_THAT(Bind({.dimensions = {{"batch", -2}}}), IsInputFaultWith("negative"));
