@@ -103,7 +103,7 @@ absl::StatusOr<Layout> ParseHeader(std::string_view header) {
 absl::StatusOr<Layout> ConsumeLayout(std::string_view& bytes, uint64_t file_size) {
   const size_t before = bytes.size();
   TENON_ASSIGN_OR_RETURN(const std::string_view header, ConsumeHeader(bytes));
-  TENON_ASSIGN_OR_RETURN(const Layout layout, ParseHeader(header));
+  TENON_ASSIGN_OR_RETURN(Layout layout, ParseHeader(header));
   const uint64_t size = file_size - std::min<uint64_t>(before - bytes.size(), file_size);
   const int64_t needed = layout.type.bytes();
   if (std::cmp_equal(size, needed)) return layout;

@@ -128,7 +128,7 @@ std::string Describe(const v1::Comparison& comparison) {
 }
 
 std::string DescribeSecondModel(const v1::Comparison& comparison) {
-  const std::string median = FormatMedian(comparison.against());
+  std::string median = FormatMedian(comparison.against());
   if (comparison.outputs_differ()) return median + ", with other outputs";
   if (!comparison.outputs_inconclusive()) return median;
   return median + "; whether the outputs agree is inconclusive, since both are NaN or infinite";
