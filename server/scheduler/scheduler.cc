@@ -346,12 +346,14 @@ void Scheduler::Retry(LiveJob& job, const absl::Status& cause, bool counts) {
 }
 
 void Scheduler::Fail(LiveJob& job, const absl::Status& error) {
-  if (job.doubted) {
+  // A model that has no reference, or one that is too large, still has its mismatch.
+  if (job.doubted && (IsInputFault(error) || absl::IsResourceExhausted(error))) {
     Note(job, absl::StrCat("the mismatch has no verdict: ", error.message()));
     return End(job, job.Done(*job.doubted));
   }
   v1::JobEvent event = EventIn(v1::JOB_STATE_FAILED);
-  *event.mutable_error() = ToProto(error);
+  *event.mutable_error() =
+      ToProto(Annotate(error, job.doubted ? "cannot judge the check's mismatch" : ""));
   End(job, std::move(event));
 }
 

@@ -354,6 +354,20 @@ TEST_F(SchedulerTest, CompilesTheReferenceForACheckWithNothingExpected) {
   EXPECT_EQ(runner.assignments[0].task().reference().digest(), reference.digest());
 }
 
+TEST_F(SchedulerTest, ReportsAFaultOfTheFarmWhileItJudgesAMismatch) {
+  const FakeRunner& runner = Attach();
+  const auto end_after = [&](const absl::Status& error) {
+    const std::string job = Submit(SourceSpec("CHECK", "no_cache: true")).value();
+    for (int i = 0; i < 2; ++i) FinishCompile(Artifact());
+    Answer(runner, "execution { check { passed: false } }");
+    TakeOrder().finished(error);
+    return Get(job);
+  };
+  EXPECT_TRUE(end_after(Unsupported("no such operator")).differs());
+  EXPECT_THAT(end_after(absl::DeadlineExceededError("too slow")).error().message(),
+              HasSubstr("cannot judge the check's mismatch"));
+}
+
 TEST_F(SchedulerTest, GivesADeviceOneJobAtATimeOldestFirst) {
   const FakeRunner& runner = Attach();
   const std::vector<std::string> jobs = {Run(), Run(), Run()};

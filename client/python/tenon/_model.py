@@ -76,7 +76,7 @@ class Model:
     ) -> Timing:
         """Times whole calls on a runner, in turns with `against` if that is given.
 
-        Inputs that are not given are generated. It raises Error if the outputs are wrong.
+        Inputs that are not given are generated. It raises Error if the outputs fail their check.
         """
         request = self.request("bench", inputs, options)
         timing: Timing = (against._as_rival_in(request) if against else request).perform()

@@ -80,8 +80,11 @@ def outcome_of(kind: Kind, last_event: Message, connection: Connection) -> Any:
         case "check":
             return CheckReport.of(last_event.job, execution)
         case "bench" if not execution.HasField("bench"):
-            wrong = ", ".join(each.name for each in execution.check.outputs if not each.passed)
-            raise Error(f"the outputs are wrong ({wrong}), so no time counts; see check()")
+            failed = ", ".join(each.name for each in execution.check.outputs if not each.passed)
+            raise Error(
+                f"the outputs are wrong or cannot be checked ({failed}), so no time counts; "
+                "see check()"
+            )
         case "bench":
             return Timing.of(last_event.job, execution)
     download = connection.download
