@@ -120,7 +120,8 @@ absl::StatusOr<Report> DoJob(JobKind kind, const Arguments& arguments, Farm& far
 
   JobRequest request = arguments.request;
   request.kind = kind;
-  TENON_ASSIGN_OR_RETURN(request.inputs, ReadInputs(arguments.input_files, model));
+  TENON_ASSIGN_OR_RETURN(request.inputs, ReadInputs(arguments.input_files, model,
+                                                    farm.PlanWithShapes(model, request)));
   TENON_ASSIGN_OR_RETURN(request.expected, ReadExpected(arguments.expected_files, model));
   if (!arguments.against.empty()) {
     TENON_ASSIGN_OR_RETURN(request.against, LoadModel(arguments.against, meta));

@@ -62,6 +62,20 @@ absl::StatusOr<v1::JobResult> Farm::Wait(const std::string& job) {
   return result;
 }
 
+ShapeCheck Farm::PlanWithShapes(const Model& model, JobRequest request) {
+  JobRequest plan{.kind = JobKind::kPlan,
+                  .compile = std::move(request.compile),
+                  .timeout = request.timeout,
+                  .priority = request.priority};
+  plan.compile.emit.clear();
+  return [this, &model, plan](const std::map<std::string, Shape>& shapes) -> absl::Status {
+    JobRequest bound = plan;
+    bound.compile.shapes.insert(shapes.begin(), shapes.end());
+    TENON_ASSIGN_OR_RETURN(const std::string job, Submit(model, bound));
+    return Wait(job).status();
+  };
+}
+
 void Farm::Close() {
   const std::lock_guard lock(mutex_);
   client_.reset();

@@ -11,6 +11,7 @@
 
 #include "absl/status/statusor.h"
 #include "client/cli/progress_display.h"
+#include "client/cli/tensor_arguments.h"
 #include "client/client.h"
 
 namespace tenon::cli {
@@ -31,6 +32,9 @@ class Farm {
   absl::StatusOr<std::string> Submit(const Model& model, const JobRequest& request);
   absl::StatusOr<std::string> Submit(const v1::JobSpec& spec);
   absl::StatusOr<v1::JobResult> Wait(const std::string& job);
+
+  // A check by a job that only plans the model. This and the model must outlast it.
+  ShapeCheck PlanWithShapes(const Model& model, JobRequest request);
 
   // Disconnects, and stops a private farm.
   void Close();

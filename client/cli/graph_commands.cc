@@ -41,7 +41,8 @@ absl::StatusOr<Report> Plan(const Arguments& arguments, Farm& farm) {
   }
   request.plan.draw = !arguments.svg.empty();
   if (request.plan.draw) TENON_RETURN_IF_ERROR(CheckWritable(arguments.svg));
-  TENON_ASSIGN_OR_RETURN(request.inputs, ReadInputs(arguments.input_files, model));
+  TENON_ASSIGN_OR_RETURN(request.inputs, ReadInputs(arguments.input_files, model,
+                                                    farm.PlanWithShapes(model, request)));
   TENON_ASSIGN_OR_RETURN(const std::string job, farm.Submit(model, request));
   return request.detached ? DetachedReport(job) : FinishPlan(job, arguments, farm);
 }

@@ -29,6 +29,7 @@ struct Ports {
   const Model& model;
   bool are_outputs = false;
   Names names;
+  ShapeCheck check;
 };
 
 bool Exists(const std::string& path) { return access(path.c_str(), F_OK) == 0; }
@@ -75,10 +76,12 @@ absl::Status CheckBeforeInflating(const std::vector<NamedType>& arrays, const Po
   for (const NamedType& array : arrays) bytes += static_cast<double>(array.type.bytes());
   if (bytes < kSmallNpzBytes) return absl::OkStatus();
   const std::optional<DeclaredTypes> declared = DeclaredTypesOf(ports.model);
+  std::map<std::string, Shape> shapes;
   for (const NamedType& array : arrays) {
     if (declared) TENON_RETURN_IF_ERROR(CheckDeclared(array, *declared, ports.are_outputs));
+    shapes[array.name] = array.type.shape;
   }
-  return absl::OkStatus();
+  return !declared && ports.check ? ports.check(shapes) : absl::OkStatus();
 }
 
 // Of a file's tensors, the one that NAME=FILE means: its only one, or that of the name.
@@ -160,10 +163,12 @@ Tensors WithoutRepeats(Tensors tensors, const Names& listed) {
 
 }  // namespace
 
-absl::StatusOr<Tensors> ReadInputs(const std::vector<std::string>& arguments, const Model& model) {
+absl::StatusOr<Tensors> ReadInputs(const std::vector<std::string>& arguments, const Model& model,
+                                   ShapeCheck check) {
   Names names = model.inputs;
   names.insert(names.end(), model.optional_inputs.begin(), model.optional_inputs.end());
-  return ReadArguments(arguments, {.model = model, .names = std::move(names)});
+  return ReadArguments(arguments,
+                       {.model = model, .names = std::move(names), .check = std::move(check)});
 }
 
 absl::StatusOr<Tensors> ReadExpected(const std::vector<std::string>& arguments,

@@ -51,6 +51,22 @@ def test_what_cannot_fit_is_not_inflated(farm, model, is_compiled, flag, name, s
     assert cause in result.stderr
 
 
+@pytest.mark.parametrize("command", ["run", "check", "plan", "tune"])
+def test_what_graph_text_cannot_take_is_not_inflated(farm, tmp_path, command):
+    model = tmp_path / "model.rly"
+    model.write_text("def @main(%small: Tensor[(3), float32], %x: Tensor[(2, 3), float32]) { %x }")
+    archive = write_damaged(tmp_path / "wrong.npz", "x", "<f4", (LARGE // 4,))
+    result = farm.call(command, model, "--input", archive)
+    assert (result.returncode, f"[{LARGE // 4}]" in result.stderr) == (2, True), result.stderr
+
+
+def test_graph_text_takes_a_large_array_that_fits(farm, tmp_path):
+    model = tmp_path / "model.rly"
+    model.write_text("def @main(%x: Tensor[(?), float32], %y: float32) { add(max(%x), %y) }")
+    np.savez_compressed(tmp_path / "x.npz", x=np.ones(LARGE // 4, np.float32))
+    assert farm.call("check", model, "--input", tmp_path / "x.npz").returncode == 0
+
+
 def test_an_open_extent_takes_any_size_of_its_dtype(farm, save, tmp_path):
     graph = GraphBuilder()
     graph.input("small", [3])

@@ -144,7 +144,8 @@ absl::StatusOr<Report> Tune(const Arguments& arguments, Farm& farm) {
   JobRequest request = arguments.request;
   request.kind = JobKind::kBench;
   request.profile = true;
-  TENON_ASSIGN_OR_RETURN(request.inputs, ReadInputs(arguments.input_files, model));
+  TENON_ASSIGN_OR_RETURN(request.inputs, ReadInputs(arguments.input_files, model,
+                                                    farm.PlanWithShapes(model, request)));
   TENON_ASSIGN_OR_RETURN(const Client* client, farm.client());
   TENON_ASSIGN_OR_RETURN(v1::JobSpec spec, client->Upload(model, request));
   spec.mutable_compile()->mutable_tuning()->set_lists_knobs(true);

@@ -48,10 +48,11 @@ absl::StatusOr<std::vector<DataSet>> DataSetsOf(const CheckCase& found,
       found.model);
 }
 
-absl::StatusOr<JobRequest> MakeRequest(JobRequest request, const Model& model,
-                                       const DataSet& data) {
+absl::StatusOr<JobRequest> MakeRequest(JobRequest request, const Model& model, const DataSet& data,
+                                       Farm& farm) {
   request.kind = JobKind::kCheck;
-  TENON_ASSIGN_OR_RETURN(request.inputs, ReadInputs(data.inputs, model));
+  TENON_ASSIGN_OR_RETURN(request.inputs,
+                         ReadInputs(data.inputs, model, farm.PlanWithShapes(model, request)));
   if (request.records) return request;
   if (!data.folder.empty())
     TENON_RETURN_IF_ERROR(CheckIsWhole(data, model.inputs.size(), model.outputs.size()));
@@ -137,7 +138,7 @@ absl::Status Perform(Trial& trial, const Arguments& arguments, const MetaTable& 
   if (model.manifest) result.target = absl::StrJoin(model.manifest->targets().targets(), ", ");
   TENON_ASSIGN_OR_RETURN(const std::vector<DataSet> data_sets, DataSetsOf(found, arguments));
   for (const DataSet& data : data_sets) {
-    const absl::StatusOr<JobRequest> request = MakeRequest(trial.request, model, data);
+    const absl::StatusOr<JobRequest> request = MakeRequest(trial.request, model, data, farm);
     if (!request.ok())
       return found.data_sets.empty()
                  ? request.status()
@@ -178,7 +179,8 @@ absl::StatusOr<Report> Detach(const std::vector<CheckCase>& cases, const Argumen
   }
   TENON_ASSIGN_OR_RETURN(const Model model, LoadModel(cases[0].model, meta));
   TENON_ASSIGN_OR_RETURN(const std::vector<DataSet> data_sets, DataSetsOf(cases[0], arguments));
-  TENON_ASSIGN_OR_RETURN(JobRequest request, MakeRequest(arguments.request, model, data_sets[0]));
+  TENON_ASSIGN_OR_RETURN(JobRequest request,
+                         MakeRequest(arguments.request, model, data_sets[0], farm));
   TENON_RETURN_IF_ERROR(
       ApplySettings(cases[0].folder, NameOf(request.compile.targets), request).status());
   TENON_ASSIGN_OR_RETURN(const std::string job, farm.Submit(model, request));
