@@ -21,67 +21,8 @@ cc_library(
 )
 
 cc_library(
-    name = "file",
-    srcs = ["file.cc"],
-    hdrs = ["file.h"],
-    deps = [":status"],
-)
-
-cc_library(
-    name = "blob",
-    srcs = [
-        "blob_folder.cc",
-        "digest.cc",
-    ],
-    hdrs = [
-        "blob_folder.h",
-        "digest.h",
-    ],
-    deps = [
-        ":file",
-        "@toolchain//:crypto",
-    ],
-)
-
-cc_library(
-    name = "tensor_proto",
-    srcs = ["tensor_proto.cc"],
-    hdrs = ["tensor_proto.h"],
-    deps = [
-        ":blob",
-        ":tensor",
-        "//proto:artifact",
-    ],
-)
-
-cc_library(
-    name = "kernel_abi",
-    hdrs = [
-        "cpu_features.h",
-        "kernel_abi.h",
-    ],
-)
-
-cc_library(
-    name = "gpu_features",
-    hdrs = ["gpu_features.h"],
-)
-
-cc_library(
-    name = "build_id",
-    srcs = ["build_id.cc"],
-    hdrs = ["build_id.h"],
-    deps = [":status"],
-)
-
-cc_library(
-    name = "testing",
-    testonly = True,
-    hdrs = ["testing.h"],
-    deps = [
-        ":file",
-        "@toolchain//:gtest",
-    ],
+    name = "version",
+    hdrs = ["version.h"],
 )
 
 cc_test(
@@ -89,77 +30,9 @@ cc_test(
     size = "small",
     srcs = ["base_test.cc"],
     deps = [
-        ":build_id",
-        ":tensor_proto",
-        ":testing",
+        "//base/formats:tensor_proto",
+        "//base/system:build_id",
+        "//base/testing",
         "@toolchain//:gtest_main",
-    ],
-)
-
-cc_library(
-    name = "daemon_flags",
-    hdrs = ["daemon_flags.h"],
-    deps = [
-        ":completion",
-        ":storekeeping",
-        ":version",
-        "@toolchain//:cli11",
-    ],
-)
-
-cc_library(
-    name = "pause",
-    hdrs = ["pause.h"],
-)
-
-cc_library(
-    name = "storekeeping",
-    srcs = [
-        "blob_links.cc",
-        "eviction.cc",
-        "sound_blobs.cc",
-    ],
-    hdrs = [
-        "blob_links.h",
-        "eviction.h",
-        "sound_blobs.h",
-    ],
-    deps = [":blob"],
-)
-
-cc_library(
-    name = "tokens",
-    srcs = ["tokens.cc"],
-    hdrs = ["tokens.h"],
-    deps = [":blob"],
-)
-
-cc_library(
-    name = "fingerprint",
-    srcs = ["fingerprint.cc"],
-    hdrs = ["fingerprint.h"],
-    deps = [
-        ":blob",
-        "@toolchain//:protobuf",
-    ],
-)
-
-cc_library(
-    name = "cores",
-    hdrs = ["cores.h"],
-)
-
-cc_library(
-    name = "version",
-    hdrs = ["version.h"],
-)
-
-cc_library(
-    name = "completion",
-    srcs = ["completion.cc"],
-    hdrs = ["completion.h"],
-    deps = [
-        "@toolchain//:absl",
-        "@toolchain//:cli11",
     ],
 )

@@ -2,15 +2,15 @@
 #include <filesystem>
 #include <limits>
 
-#include "base/blob_folder.h"
-#include "base/build_id.h"
-#include "base/digest.h"
+#include "base/blobs/blob_folder.h"
+#include "base/blobs/digest.h"
 #include "base/dtype.h"
-#include "base/file.h"
+#include "base/formats/tensor_proto.h"
 #include "base/status.h"
+#include "base/system/build_id.h"
+#include "base/system/file.h"
 #include "base/tensor.h"
-#include "base/tensor_proto.h"
-#include "base/testing.h"
+#include "base/testing/testing.h"
 #include "tenon/v1/tensor.pb.h"
 
 namespace tenon {

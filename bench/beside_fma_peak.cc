@@ -14,7 +14,7 @@
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_format.h"
-#include "base/blob_folder.h"
+#include "base/blobs/blob_folder.h"
 #include "base/formats/artifact_file.h"
 #include "base/formats/manifest.h"
 #include "base/status.h"

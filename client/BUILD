@@ -16,11 +16,11 @@ cc_library(
         "model.h",
     ],
     deps = [
-        "//base:fingerprint",
-        "//base:tensor_proto",
+        "//base/blobs:fingerprint",
         "//base/formats:artifact_file",
         "//base/formats:onnx",
         "//base/formats:tensor_file",
+        "//base/formats:tensor_proto",
         "//proto:compile",
         "@toolchain//:json",
     ],
@@ -63,7 +63,7 @@ cc_test(
     srcs = ["client_test.cc"],
     deps = [
         ":client",
-        "//base:testing",
+        "//base/testing",
         "@toolchain//:gtest_main",
     ],
 )

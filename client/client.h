@@ -23,7 +23,7 @@
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
-#include "base/digest.h"
+#include "base/blobs/digest.h"
 #include "base/rpc/credentials.h"
 #include "base/tensor.h"
 #include "client/job_request.h"

@@ -9,8 +9,8 @@
 
 #include "absl/time/clock.h"
 #include "base/formats/tensor_file.h"
-#include "base/tensor_proto.h"
-#include "base/testing.h"
+#include "base/formats/tensor_proto.h"
+#include "base/testing/testing.h"
 #include "client/job_request.h"
 #include "client/model.h"
 #include "google/protobuf/text_format.h"

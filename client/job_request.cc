@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "absl/strings/str_join.h"
+#include "base/formats/tensor_proto.h"
 #include "base/status.h"
-#include "base/tensor_proto.h"
 #include "tenon/v1/job.pb.h"
 
 namespace tenon {

@@ -10,7 +10,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
-#include "base/digest.h"
+#include "base/blobs/digest.h"
 
 namespace tenon {
 

@@ -4,12 +4,12 @@
 #include <utility>
 
 #include "absl/strings/escaping.h"
-#include "base/fingerprint.h"
+#include "base/blobs/fingerprint.h"
 #include "base/formats/artifact_file.h"
 #include "base/formats/manifest.h"
+#include "base/formats/tensor_proto.h"
 #include "base/formats/user_file.h"
 #include "base/status.h"
-#include "base/tensor_proto.h"
 #include "client/module_file.h"
 #include "client/onnx_model.h"
 #include "tenon/v1/artifact.pb.h"

@@ -7,9 +7,9 @@
 #include <vector>
 
 #include "base/formats/onnx_tensor.h"
+#include "base/formats/tensor_proto.h"
 #include "base/formats/user_file.h"
 #include "base/status.h"
-#include "base/tensor_proto.h"
 #include "onnx/onnx_pb.h"
 #include "tenon/v1/compile.pb.h"
 

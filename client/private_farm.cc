@@ -5,10 +5,10 @@
 
 #include "absl/strings/strip.h"
 #include "absl/time/clock.h"
-#include "base/file.h"
 #include "base/home/home.h"
 #include "base/process/child_process.h"
 #include "base/status.h"
+#include "base/system/file.h"
 
 namespace tenon {
 namespace {

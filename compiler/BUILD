@@ -33,9 +33,9 @@ cc_library(
     deps = [
         ":test_hooks",
         ":tuning_records",
-        "//base:blob",
-        "//base:build_id",
+        "//base/blobs:folder",
         "//base/formats:manifest",
+        "//base/system:build_id",
         "//compiler/bytecode",
         "//compiler/codegen",
         "//compiler/graph:equality",
@@ -58,8 +58,8 @@ cc_library(
     hdrs = ["tuning_records.h"],
     visibility = [":users"],
     deps = [
-        "//base:file",
         "//base:status",
+        "//base/system:file",
         "//proto:compile",
     ],
 )

@@ -5,10 +5,10 @@
 
 #include "absl/strings/str_join.h"
 #include "absl/time/clock.h"
+#include "base/devices/kernel_abi.h"
 #include "base/formats/manifest.h"
-#include "base/kernel_abi.h"
+#include "base/formats/tensor_proto.h"
 #include "base/status.h"
-#include "base/tensor_proto.h"
 #include "compiler/codegen/ptxas.h"
 #include "compiler/entry.h"
 #include "compiler/kernels.h"

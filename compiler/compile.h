@@ -9,7 +9,7 @@
 #include <string_view>
 
 #include "absl/status/statusor.h"
-#include "base/blob_folder.h"
+#include "base/blobs/blob_folder.h"
 #include "compiler/tuning_records.h"
 
 namespace tenon {

@@ -8,10 +8,10 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
-#include "base/file.h"
 #include "base/formats/manifest.h"
-#include "base/tensor_proto.h"
-#include "base/testing.h"
+#include "base/formats/tensor_proto.h"
+#include "base/system/file.h"
+#include "base/testing/testing.h"
 #include "compiler/ops/builder.h"
 #include "compiler/testing/graphs.h"
 #include "compiler/testing/workbench.h"

@@ -7,8 +7,8 @@
 #include <unordered_map>
 #include <utility>
 
+#include "base/formats/tensor_proto.h"
 #include "base/status.h"
-#include "base/tensor_proto.h"
 #include "compiler/graph/op_call.h"
 #include "compiler/graph/walk.h"
 #include "compiler/planner/annotation.h"

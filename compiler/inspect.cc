@@ -3,8 +3,8 @@
 #include <optional>
 #include <string>
 
+#include "base/formats/tensor_proto.h"
 #include "base/status.h"
-#include "base/tensor_proto.h"
 #include "compiler/compile.h"
 #include "compiler/graph/equality.h"
 #include "compiler/module_file.h"

@@ -5,9 +5,9 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
-#include "base/build_id.h"
-#include "base/digest.h"
-#include "base/file.h"
+#include "base/blobs/digest.h"
+#include "base/system/build_id.h"
+#include "base/system/file.h"
 
 // An entry is four lines: the digest of the other three, the sizes of the workspace and of the
 // scratch area, and the object file.

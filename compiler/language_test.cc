@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
-#include "base/testing.h"
+#include "base/testing/testing.h"
 #include "compiler/graph/walk.h"
 #include "compiler/testing/graphs.h"
 #include "compiler/testing/random_graph.h"

@@ -5,7 +5,7 @@
 
 #include <string>
 
-#include "base/blob_folder.h"
+#include "base/blobs/blob_folder.h"
 #include "compiler/graph/module.h"
 #include "tenon/v1/compile.pb.h"
 

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/formats/tensor_proto.h"
 #include "base/status.h"
-#include "base/tensor_proto.h"
 #include "compiler/dissect.h"
 #include "compiler/entry.h"
 #include "compiler/onnx/import.h"

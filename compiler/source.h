@@ -3,7 +3,7 @@
 #ifndef TENON_COMPILER_SOURCE_H_
 #define TENON_COMPILER_SOURCE_H_
 
-#include "base/blob_folder.h"
+#include "base/blobs/blob_folder.h"
 #include "compiler/graph/imported.h"
 #include "compiler/planner/plan.h"
 

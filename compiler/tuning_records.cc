@@ -10,8 +10,8 @@
 #include <map>
 
 #include "absl/cleanup/cleanup.h"
-#include "base/file.h"
 #include "base/status.h"
+#include "base/system/file.h"
 #include "tenon/v1/compile.pb.h"
 
 namespace tenon {

@@ -14,7 +14,7 @@ cc_binary(
     srcs = ["main.cc"],
     visibility = ["//visibility:public"],
     deps = [
-        "//base:daemon_flags",
+        "//base/flags:daemon_flags",
         "//base/home",
         "//base/process",
         "//runner/daemon",
@@ -30,12 +30,12 @@ cc_test(
     srcs = ["runner_test.cc"],
     data = [":tenon-runner"],
     deps = [
-        "//base:testing",
         "//base/home:data_folder",
         "//base/process",
         "//base/process:device_lock",
         "//base/rpc:error_proto",
         "//base/rpc:tsan_ordering",
+        "//base/testing",
         "//proto:blob_service_grpc",
         "//proto:runner_service_grpc",
         "//runner/testing:artifacts",

@@ -9,12 +9,12 @@
 #include <fstream>
 #include <mutex>
 
+#include "base/formats/tensor_proto.h"
 #include "base/home/data_folder.h"
 #include "base/process/child_process.h"
 #include "base/process/device_lock.h"
 #include "base/rpc/error_proto.h"
-#include "base/tensor_proto.h"
-#include "base/testing.h"
+#include "base/testing/testing.h"
 #include "grpcpp/security/server_credentials.h"
 #include "grpcpp/server.h"
 #include "grpcpp/server_builder.h"

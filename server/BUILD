@@ -46,7 +46,7 @@ cc_library(
     visibility = ["//tests:__subpackages__"],
     deps = [
         ":server",
-        "//base:daemon_flags",
+        "//base/flags:daemon_flags",
         "//base/home",
         "//server/compile:worker",
         "@toolchain//:cli11",

@@ -2,8 +2,8 @@
 
 #include "absl/strings/escaping.h"
 #include "base/formats/manifest.h"
+#include "base/formats/tensor_proto.h"
 #include "base/status.h"
-#include "base/tensor_proto.h"
 #include "tenon/v1/artifact.pb.h"
 
 namespace tenon {

@@ -5,7 +5,7 @@
 #include <map>
 
 #include "absl/log/log.h"
-#include "base/pause.h"
+#include "base/system/pause.h"
 #include "compiler/tuning_records.h"
 #include "server/scheduler/scheduler.h"
 

@@ -9,7 +9,7 @@
 #include "CLI/CLI.hpp"
 #include "absl/log/globals.h"
 #include "absl/log/initialize.h"
-#include "base/daemon_flags.h"
+#include "base/flags/daemon_flags.h"
 #include "base/home/home.h"
 #include "base/process/stop_signals.h"
 #include "base/status.h"

@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "absl/log/log.h"
-#include "base/pause.h"
+#include "base/system/pause.h"
 #include "server/scheduler/scheduler.h"
 
 namespace tenon {

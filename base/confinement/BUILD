@@ -24,7 +24,7 @@ cc_test(
     srcs = ["confinement_test.cc"],
     deps = [
         ":confinement",
-        "//base:testing",
+        "//base/testing",
         "@toolchain//:gtest_main",
     ],
 )

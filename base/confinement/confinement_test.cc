@@ -12,7 +12,7 @@
 #include <cstdlib>
 
 #include "base/confinement/system_call_filter.h"
-#include "base/testing.h"
+#include "base/testing/testing.h"
 
 namespace tenon {
 namespace {

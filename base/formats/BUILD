@@ -14,7 +14,7 @@ cc_library(
     name = "manifest",
     srcs = ["manifest.cc"],
     hdrs = ["manifest.h"],
-    deps = ["//base:tensor_proto"],
+    deps = ["//base/formats:tensor_proto"],
 )
 
 cc_library(
@@ -31,7 +31,7 @@ cc_library(
     name = "user_file",
     srcs = ["user_file.cc"],
     hdrs = ["user_file.h"],
-    deps = ["//base:file"],
+    deps = ["//base/system:file"],
 )
 
 cc_library(
@@ -39,8 +39,8 @@ cc_library(
     srcs = ["zip_archive.cc"],
     hdrs = ["zip_archive.h"],
     deps = [
-        "//base:file",
         "//base:status",
+        "//base/system:file",
         "@toolchain//:zip",
     ],
 )
@@ -84,7 +84,18 @@ cc_test(
     deps = [
         ":artifact_file",
         ":tensor_file",
-        "//base:testing",
+        "//base/testing",
         "@toolchain//:gtest_main",
+    ],
+)
+
+cc_library(
+    name = "tensor_proto",
+    srcs = ["tensor_proto.cc"],
+    hdrs = ["tensor_proto.h"],
+    deps = [
+        "//base:tensor",
+        "//base/blobs:folder",
+        "//proto:artifact",
     ],
 )

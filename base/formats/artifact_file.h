@@ -14,10 +14,10 @@
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
-#include "base/blob_folder.h"
-#include "base/digest.h"
-#include "base/file.h"
+#include "base/blobs/blob_folder.h"
+#include "base/blobs/digest.h"
 #include "base/formats/zip_archive.h"
+#include "base/system/file.h"
 
 namespace tenon {
 

@@ -4,8 +4,8 @@
 #include <tuple>
 
 #include "absl/algorithm/container.h"
+#include "base/formats/tensor_proto.h"
 #include "base/status.h"
-#include "base/tensor_proto.h"
 #include "tenon/v1/artifact.pb.h"
 
 namespace tenon {

@@ -18,7 +18,7 @@ cc_library(
         "scratch.h",
     ],
     deps = [
-        "//base:storekeeping",
+        "//base/blobs:maintenance",
         "//base/process",
     ],
 )
@@ -29,7 +29,7 @@ cc_test(
     srcs = ["data_folder_test.cc"],
     deps = [
         ":data_folder",
-        "//base:testing",
+        "//base/testing",
         "@toolchain//:gtest_main",
     ],
 )

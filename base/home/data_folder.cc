@@ -7,9 +7,9 @@
 #include <fstream>
 
 #include "absl/strings/ascii.h"
-#include "base/digest.h"
-#include "base/file.h"
+#include "base/blobs/digest.h"
 #include "base/status.h"
+#include "base/system/file.h"
 
 namespace tenon {
 namespace {

@@ -16,8 +16,8 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "base/blob_folder.h"
-#include "base/eviction.h"
+#include "base/blobs/blob_folder.h"
+#include "base/blobs/eviction.h"
 
 namespace tenon {
 

@@ -6,9 +6,9 @@
 #include <filesystem>
 
 #include "absl/time/clock.h"
-#include "base/blob_links.h"
+#include "base/blobs/blob_links.h"
 #include "base/home/scratch.h"
-#include "base/testing.h"
+#include "base/testing/testing.h"
 
 namespace tenon {
 namespace {

@@ -9,8 +9,8 @@
 #include <string_view>
 #include <utility>
 
-#include "base/file.h"
 #include "base/status.h"
+#include "base/system/file.h"
 
 namespace tenon {
 namespace {

@@ -48,8 +48,15 @@ cc_library(
     hdrs = ["blob_client.h"],
     deps = [
         ":channel",
-        "//base:blob",
-        "//base:tensor_proto",
+        "//base/blobs:folder",
+        "//base/formats:tensor_proto",
         "//proto:blob_service_grpc",
     ],
+)
+
+cc_library(
+    name = "tokens",
+    srcs = ["tokens.cc"],
+    hdrs = ["tokens.h"],
+    deps = ["//base/blobs:folder"],
 )

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
-#include "base/file.h"
+#include "base/formats/tensor_proto.h"
 #include "base/rpc/channel.h"
 #include "base/status.h"
-#include "base/tensor_proto.h"
+#include "base/system/file.h"
 #include "grpcpp/channel.h"
 #include "tenon/v1/blob_service.grpc.pb.h"
 

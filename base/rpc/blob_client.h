@@ -11,9 +11,9 @@
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
-#include "base/blob_folder.h"
-#include "base/digest.h"
-#include "base/file.h"
+#include "base/blobs/blob_folder.h"
+#include "base/blobs/digest.h"
+#include "base/system/file.h"
 
 namespace grpc {
 class Channel;

@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "CLI/CLI.hpp"
-#include "base/completion.h"
+#include "base/flags/completion.h"
 #include "base/status.h"
 #include "base/version.h"
 #include "client/cli/flag_values.h"

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "base/formats/tensor_file.h"
-#include "base/testing.h"
+#include "base/testing/testing.h"
 #include "base/text/units.h"
 #include "client/cli/admin/findings.h"
 #include "client/cli/admin/report.h"

@@ -6,13 +6,13 @@
 #include <string>
 #include <vector>
 
-#include "base/file.h"
 #include "base/formats/gpu_library.h"
 #include "base/formats/manifest.h"
 #include "base/formats/tensor_file.h"
+#include "base/formats/tensor_proto.h"
 #include "base/formats/user_file.h"
 #include "base/status.h"
-#include "base/tensor_proto.h"
+#include "base/system/file.h"
 #include "client/cli/admin/commands.h"
 #include "client/cli/admin/doctor.h"
 #include "client/cli/bench/report.h"

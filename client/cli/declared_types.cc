@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/formats/onnx_tensor.h"
-#include "base/tensor_proto.h"
+#include "base/formats/tensor_proto.h"
 #include "onnx/onnx_pb.h"
 #include "tenon/v1/artifact.pb.h"
 #include "tenon/v1/compile.pb.h"

@@ -5,10 +5,10 @@
 #include <string_view>
 #include <utility>
 
-#include "base/file.h"
+#include "base/formats/tensor_proto.h"
 #include "base/formats/user_file.h"
 #include "base/status.h"
-#include "base/tensor_proto.h"
+#include "base/system/file.h"
 #include "client/cli/module_forms.h"
 #include "client/cli/tensor_arguments.h"
 

@@ -13,7 +13,7 @@
 
 #include "absl/log/globals.h"
 #include "absl/log/initialize.h"
-#include "base/completion.h"
+#include "base/flags/completion.h"
 #include "base/formats/user_file.h"
 #include "base/process/child_process.h"
 #include "base/process/stop_signals.h"

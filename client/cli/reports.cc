@@ -9,7 +9,7 @@
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "base/formats/manifest.h"
-#include "base/tensor_proto.h"
+#include "base/formats/tensor_proto.h"
 #include "base/text/units.h"
 #include "client/cli/json.h"
 #include "client/cli/module_forms.h"

@@ -23,9 +23,9 @@ cc_library(
     ],
     deps = [
         ":shape_rule",
-        "//base:kernel_abi",
-        "//base:tensor_proto",
+        "//base/devices:kernel_abi",
         "//base/formats:manifest",
+        "//base/formats:tensor_proto",
         "//base/text",
         "//compiler/graph",
     ],
@@ -36,7 +36,7 @@ cc_library(
     srcs = ["shape_rule.cc"],
     hdrs = ["shape_rule.h"],
     deps = [
-        "//base:tensor_proto",
+        "//base/formats:tensor_proto",
         "//compiler/graph",
         "//compiler/user_kernel:prepare",
     ],

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "base/kernel_abi.h"
+#include "base/devices/kernel_abi.h"
 #include "compiler/loop/fold.h"
 
 namespace tenon::bytecode {

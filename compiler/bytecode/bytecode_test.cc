@@ -4,8 +4,8 @@
 #include <random>
 #include <utility>
 
-#include "base/kernel_abi.h"
-#include "base/tensor_proto.h"
+#include "base/devices/kernel_abi.h"
+#include "base/formats/tensor_proto.h"
 #include "compiler/bytecode/arena.h"
 #include "compiler/bytecode/generate.h"
 #include "compiler/graph/op.h"

@@ -3,7 +3,7 @@
 #include <ranges>
 #include <unordered_map>
 
-#include "base/tensor_proto.h"
+#include "base/formats/tensor_proto.h"
 #include "compiler/graph/walk.h"
 #include "tenon/v1/artifact.pb.h"
 

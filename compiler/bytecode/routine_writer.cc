@@ -3,7 +3,7 @@
 #include <map>
 #include <utility>
 
-#include "base/tensor_proto.h"
+#include "base/formats/tensor_proto.h"
 #include "compiler/bytecode/arena.h"
 
 namespace tenon::bytecode {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "base/tensor_proto.h"
+#include "base/formats/tensor_proto.h"
 #include "compiler/bytecode/captures.h"
 #include "compiler/graph/op.h"
 

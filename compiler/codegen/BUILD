@@ -32,10 +32,10 @@ cc_library(
         "ptxas.h",
     ],
     deps = [
-        "//base:file",
-        "//base:kernel_abi",
+        "//base/devices:kernel_abi",
         "//base/formats:gpu_library",
         "//base/process",
+        "//base/system:file",
         "//compiler/loop/gpu",
         "//compiler/target",
         "@toolchain//:llvm",

@@ -10,7 +10,7 @@
 #include <mutex>
 
 #include "absl/strings/str_split.h"
-#include "base/cpu_features.h"
+#include "base/devices/cpu_features.h"
 #include "base/status.h"
 #include "compiler/codegen/cpu_kernel.h"
 #include "compiler/codegen/llvm_passes.h"

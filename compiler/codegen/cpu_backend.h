@@ -15,7 +15,7 @@ namespace tenon::codegen {
 
 enum class CodeForm : uint8_t { kObject, kLlvmText, kAssemblyText };
 
-// A function with the calling convention of base/kernel_abi.h.
+// A function with the calling convention of base/devices/kernel_abi.h.
 struct KernelCode {
   std::string code;
   // If not 0, the kernel takes one more buffer, of this size, after its parameters.

@@ -12,7 +12,7 @@
 #include <utility>
 #include <vector>
 
-#include "base/kernel_abi.h"
+#include "base/devices/kernel_abi.h"
 #include "base/status.h"
 #include "compiler/codegen/llvm_arithmetic.h"
 #include "compiler/codegen/llvm_emitter.h"

@@ -6,8 +6,8 @@
 #include <mutex>
 
 #include "absl/cleanup/cleanup.h"
-#include "base/file.h"
 #include "base/status.h"
+#include "base/system/file.h"
 
 LLD_HAS_DRIVER(elf)
 

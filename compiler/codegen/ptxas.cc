@@ -10,10 +10,10 @@
 #include "absl/base/no_destructor.h"
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_split.h"
-#include "base/file.h"
 #include "base/formats/gpu_library.h"
 #include "base/process/child_process.h"
 #include "base/status.h"
+#include "base/system/file.h"
 
 namespace tenon::codegen {
 namespace {

@@ -35,7 +35,7 @@ cc_library(
         "walk.h",
     ],
     deps = [
-        "//base:blob",
+        "//base/blobs:folder",
         "//compiler/target:virtual_device",
         "//compiler/tensor",
     ],
@@ -54,7 +54,7 @@ cc_test(
     srcs = ["graph_test.cc"],
     deps = [
         ":graph",
-        "//base:testing",
+        "//base/testing",
         "@toolchain//:gtest_main",
     ],
 )

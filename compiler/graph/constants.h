@@ -8,7 +8,7 @@
 #include <string_view>
 #include <unordered_set>
 
-#include "base/blob_folder.h"
+#include "base/blobs/blob_folder.h"
 #include "compiler/graph/expr.h"
 
 namespace tenon::graph {

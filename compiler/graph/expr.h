@@ -17,7 +17,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "base/digest.h"
+#include "base/blobs/digest.h"
 #include "base/tensor.h"
 #include "compiler/graph/attributes.h"
 #include "compiler/graph/builtin.h"

@@ -2,7 +2,7 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
-#include "base/testing.h"
+#include "base/testing/testing.h"
 #include "compiler/graph/constants.h"
 #include "compiler/graph/inputs.h"
 #include "gmock/gmock.h"

@@ -22,7 +22,7 @@ cc_test(
     srcs = glob(["*_test.cc"]),
     deps = [
         ":loop",
-        "//base:testing",
+        "//base/testing",
         "@toolchain//:gtest_main",
     ],
 )

@@ -3,7 +3,7 @@
 #include <random>
 #include <string>
 
-#include "base/testing.h"
+#include "base/testing/testing.h"
 #include "compiler/loop/expr.h"
 #include "compiler/loop/passes.h"
 #include "compiler/loop/simplify.h"

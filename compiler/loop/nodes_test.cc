@@ -6,7 +6,7 @@
 #include <utility>
 #include <vector>
 
-#include "base/testing.h"
+#include "base/testing/testing.h"
 #include "compiler/loop/block.h"
 #include "compiler/loop/operations.h"
 #include "compiler/loop/text.h"

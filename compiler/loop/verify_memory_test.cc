@@ -1,6 +1,6 @@
 #include "compiler/loop/verify_memory.h"
 
-#include "base/testing.h"
+#include "base/testing/testing.h"
 #include "compiler/loop/walk.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"

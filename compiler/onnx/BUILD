@@ -28,7 +28,7 @@ cc_test(
     srcs = ["onnx_test.cc"],
     deps = [
         ":onnx",
-        "//base:testing",
+        "//base/testing",
         "//compiler/syntax:print",
         "@toolchain//:gtest_main",
     ],

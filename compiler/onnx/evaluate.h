@@ -6,7 +6,7 @@
 #include <string>
 #include <unordered_map>
 
-#include "base/blob_folder.h"
+#include "base/blobs/blob_folder.h"
 #include "compiler/ops/builder.h"
 
 namespace tenon::onnx_import {

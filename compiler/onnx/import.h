@@ -6,7 +6,7 @@
 #include <map>
 #include <string>
 
-#include "base/blob_folder.h"
+#include "base/blobs/blob_folder.h"
 #include "compiler/graph/imported.h"
 #include "compiler/graph/inputs.h"
 

@@ -5,7 +5,7 @@
 #include <string_view>
 
 #include "absl/strings/str_cat.h"
-#include "base/testing.h"
+#include "base/testing/testing.h"
 #include "compiler/onnx/import.h"
 #include "compiler/syntax/print.h"
 #include "gmock/gmock.h"

@@ -3,7 +3,7 @@
 #ifndef TENON_COMPILER_ONNX_WEIGHTS_H_
 #define TENON_COMPILER_ONNX_WEIGHTS_H_
 
-#include "base/blob_folder.h"
+#include "base/blobs/blob_folder.h"
 #include "compiler/onnx/import.h"
 #include "compiler/ops/builder.h"
 

@@ -16,7 +16,7 @@ cc_test(
     srcs = ["ops_test.cc"],
     deps = [
         ":ops",
-        "//base:testing",
+        "//base/testing",
         "//compiler/testing:graphs",
         "//compiler/testing:workbench",
         "@toolchain//:gtest_main",

@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "base/testing.h"
+#include "base/testing/testing.h"
 #include "compiler/graph/op_call.h"
 #include "compiler/ops/builder.h"
 #include "compiler/tensor/evaluate.h"

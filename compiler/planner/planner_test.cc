@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "absl/strings/str_replace.h"
-#include "base/testing.h"
+#include "base/testing/testing.h"
 #include "compiler/graph/equality.h"
 #include "compiler/planner/plan.h"
 #include "compiler/planner/report.h"

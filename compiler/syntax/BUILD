@@ -63,7 +63,7 @@ cc_library(
     deps = [
         ":parse",
         ":rules",
-        "//base:tensor_proto",
+        "//base/formats:tensor_proto",
         "//compiler/graph",
         "//compiler/user_kernel:kernel_proto",
         "//proto:compile",
@@ -91,7 +91,7 @@ cc_test(
     data = glob(["samples/*"]),
     deps = [
         ":exercise",
-        "//base:testing",
+        "//base/testing",
         "//compiler/testing:graphs",
         "//compiler/testing:loop_functions",
         "@toolchain//:gtest_main",

@@ -2,8 +2,8 @@
 #include <unordered_set>
 #include <utility>
 
+#include "base/formats/tensor_proto.h"
 #include "base/status.h"
-#include "base/tensor_proto.h"
 #include "compiler/graph/constants.h"
 #include "compiler/graph/walk.h"
 #include "compiler/loop/stmt.h"

@@ -2,8 +2,8 @@
 #include <unordered_map>
 #include <utility>
 
+#include "base/formats/tensor_proto.h"
 #include "base/status.h"
-#include "base/tensor_proto.h"
 #include "compiler/graph/op.h"
 #include "compiler/graph/scopes.h"
 #include "compiler/graph/walk.h"

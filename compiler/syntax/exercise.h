@@ -6,7 +6,7 @@
 #include <string_view>
 
 #include "absl/status/status.h"
-#include "base/blob_folder.h"
+#include "base/blobs/blob_folder.h"
 #include "compiler/syntax/parse.h"
 
 namespace tenon::test {

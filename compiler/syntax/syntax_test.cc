@@ -7,7 +7,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
-#include "base/testing.h"
+#include "base/testing/testing.h"
 #include "compiler/graph/equality.h"
 #include "compiler/graph/walk.h"
 #include "compiler/syntax/exercise.h"

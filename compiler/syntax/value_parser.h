@@ -8,7 +8,7 @@
 #include <optional>
 
 #include "absl/status/statusor.h"
-#include "base/blob_folder.h"
+#include "base/blobs/blob_folder.h"
 #include "compiler/syntax/parse.h"
 #include "compiler/syntax/tokens.h"
 

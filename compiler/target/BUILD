@@ -18,8 +18,8 @@ cc_library(
     ],
     deps = [
         ":virtual_device",
-        "//base:kernel_abi",
         "//base:tensor",
+        "//base/devices:kernel_abi",
         "//proto:artifact",
     ],
 )
@@ -33,7 +33,7 @@ cc_test(
     ],
     deps = [
         ":target",
-        "//base:testing",
+        "//base/testing",
         "@toolchain//:gtest_main",
     ],
 )

@@ -3,7 +3,7 @@
 #include <optional>
 #include <vector>
 
-#include "base/testing.h"
+#include "base/testing/testing.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
 

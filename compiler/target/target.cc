@@ -9,7 +9,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
-#include "base/cpu_features.h"
+#include "base/devices/cpu_features.h"
 #include "base/status.h"
 #include "compiler/target/tags.h"
 

@@ -4,7 +4,7 @@
 #include <string_view>
 #include <vector>
 
-#include "base/testing.h"
+#include "base/testing/testing.h"
 #include "compiler/target/cpu_model.h"
 #include "compiler/target/tags.h"
 #include "compiler/target/target_map.h"

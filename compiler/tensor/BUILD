@@ -19,7 +19,7 @@ cc_test(
     srcs = glob(["*_test.cc"]),
     deps = [
         ":tensor",
-        "//base:testing",
+        "//base/testing",
         "//compiler/codegen",
         "//compiler/testing:graphs",
         "//runner/devices/cpu",

@@ -4,7 +4,7 @@
 
 #include <vector>
 
-#include "base/testing.h"
+#include "base/testing/testing.h"
 #include "compiler/tensor/attach.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "base/testing.h"
+#include "base/testing/testing.h"
 #include "compiler/codegen/cpu_backend.h"
 #include "compiler/codegen/link.h"
 #include "compiler/loop/passes.h"

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "base/testing.h"
+#include "base/testing/testing.h"
 #include "compiler/loop/passes.h"
 #include "compiler/loop/verify_memory.h"
 #include "compiler/target/target.h"

@@ -22,7 +22,7 @@ cc_library(
     hdrs = ["workbench.h"],
     deps = [
         ":graphs",
-        "//base:testing",
+        "//base/testing",
         "//compiler:compile",
         "//compiler/syntax:module_proto",
         "//compiler/syntax:print",

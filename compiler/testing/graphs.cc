@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "absl/log/check.h"
-#include "base/digest.h"
+#include "base/blobs/digest.h"
 #include "compiler/graph/op_call.h"
 #include "compiler/graph/walk.h"
 #include "compiler/ops/builder.h"

@@ -5,7 +5,7 @@
 
 #include <cstdint>
 
-#include "base/blob_folder.h"
+#include "base/blobs/blob_folder.h"
 #include "compiler/graph/expr.h"
 
 namespace tenon::test {

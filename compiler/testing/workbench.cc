@@ -6,8 +6,8 @@
 #include <utility>
 
 #include "base/formats/manifest.h"
+#include "base/formats/tensor_proto.h"
 #include "base/status.h"
-#include "base/tensor_proto.h"
 #include "compiler/graph/constants.h"
 #include "compiler/syntax/module_proto.h"
 #include "compiler/syntax/print.h"

@@ -11,7 +11,7 @@
 
 #include "absl/status/statusor.h"
 #include "base/tensor.h"
-#include "base/testing.h"
+#include "base/testing/testing.h"
 #include "compiler/compile.h"
 #include "compiler/graph/expr.h"
 #include "gtest/gtest.h"

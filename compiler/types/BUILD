@@ -22,7 +22,7 @@ cc_test(
     srcs = ["types_test.cc"],
     deps = [
         ":types",
-        "//base:testing",
+        "//base/testing",
         "//compiler/syntax:parse",
         "@toolchain//:gtest_main",
     ],

@@ -3,7 +3,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "base/testing.h"
+#include "base/testing/testing.h"
 #include "compiler/syntax/parse.h"
 #include "compiler/types/infer.h"
 #include "gmock/gmock.h"

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "base/testing.h"
+#include "base/testing/testing.h"
 #include "compiler/loop/block.h"
 #include "compiler/loop/text.h"
 #include "compiler/testing/loop_functions.h"

@@ -17,7 +17,7 @@ cc_library(
         "sampling.h",
     ],
     deps = [
-        "//base:build_id",
+        "//base/system:build_id",
         "//proto:job",
         "//runner/devices/cpu",
         "//runner/vm",
@@ -30,7 +30,7 @@ cc_test(
     srcs = ["bench_test.cc"],
     deps = [
         ":bench",
-        "//base:testing",
+        "//base/testing",
         "//runner/devices/cuda",
         "@toolchain//:gtest_main",
     ],

@@ -4,7 +4,7 @@
 #include <numeric>
 #include <random>
 
-#include "base/testing.h"
+#include "base/testing/testing.h"
 #include "runner/bench/comparison.h"
 #include "runner/bench/host_load.h"
 #include "runner/bench/sampling.h"

@@ -8,8 +8,8 @@
 #include <string>
 #include <utility>
 
-#include "base/build_id.h"
 #include "base/status.h"
+#include "base/system/build_id.h"
 #include "runner/bench/comparison.h"
 #include "runner/bench/host_load.h"
 #include "runner/bench/profile.h"

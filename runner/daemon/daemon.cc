@@ -10,11 +10,11 @@
 #include "absl/strings/str_join.h"
 #include "base/confinement/confinement.h"
 #include "base/home/data_folder.h"
-#include "base/pause.h"
 #include "base/process/host_survey.h"
 #include "base/process/socket_owner.h"
 #include "base/rpc/channel.h"
 #include "base/status.h"
+#include "base/system/pause.h"
 #include "runner/devices/cpu/cpu_description.h"
 #include "runner/devices/discovery.h"
 #include "runner/devices/gpu.h"
@@ -108,7 +108,7 @@ absl::Status RunDaemon(const DaemonOptions& options, const Ending& ending) {
                          Dial(options.server, options.credentials));
   TENON_ASSIGN_OR_RETURN(const DataFolder data, DataFolder::Open(options.data_folder));
   TENON_ASSIGN_OR_RETURN(const BlobFolder folder, data.BlobsOf(""));
-  SoundBlobs blobs(folder);
+  BlobVerifier blobs(folder);
   const RunnerStore store{data, options.store_limit, blobs};
   const std::jthread sweeper = Repeat(absl::ToChronoMilliseconds(store.limit.interval()),
                                       [&] { data.Evict(data.Yield(store.limit)); });

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "absl/status/status.h"
-#include "base/eviction.h"
+#include "base/blobs/eviction.h"
 #include "base/rpc/credentials.h"
 #include "runner/daemon/session.h"
 

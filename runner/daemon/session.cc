@@ -8,10 +8,10 @@
 #include <utility>
 
 #include "absl/log/log.h"
-#include "base/pause.h"
 #include "base/rpc/channel.h"
 #include "base/rpc/error_proto.h"
 #include "base/status.h"
+#include "base/system/pause.h"
 #include "grpcpp/channel.h"
 #include "tenon/v1/runner_service.grpc.pb.h"
 

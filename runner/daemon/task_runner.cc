@@ -6,13 +6,13 @@
 #include <vector>
 
 #include "absl/time/clock.h"
-#include "base/blob_links.h"
+#include "base/blobs/blob_links.h"
 #include "base/formats/manifest.h"
-#include "base/pause.h"
+#include "base/formats/tensor_proto.h"
 #include "base/process/device_lock.h"
 #include "base/rpc/error_proto.h"
 #include "base/status.h"
-#include "base/tensor_proto.h"
+#include "base/system/pause.h"
 #include "tenon/v1/artifact.pb.h"
 #include "tenon/v1/runner_service.pb.h"
 
@@ -198,7 +198,7 @@ absl::Status TaskRunner::UploadOutputs(const v1::Execution& execution, const std
   if (outputs.empty()) return absl::OkStatus();
   TENON_ASSIGN_OR_RETURN(const BlobFolder outbox, BlobFolder::Open(executor_->outbox()));
   // The group gets these blobs, and a job's code could name one that only another group has.
-  SoundBlobs made(outbox);
+  BlobVerifier made(outbox);
   for (const BlobId& output : outputs) {
     if (!group.empty() && !made.Holds(output))
       return absl::AbortedError("the executor names an output that it did not write");

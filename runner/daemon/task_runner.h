@@ -7,9 +7,9 @@
 #include <string>
 
 #include "absl/status/statusor.h"
+#include "base/blobs/blob_verifier.h"
 #include "base/home/data_folder.h"
 #include "base/rpc/blob_client.h"
-#include "base/sound_blobs.h"
 #include "runner/daemon/executor_process.h"
 
 namespace tenon::v1 {
@@ -22,7 +22,7 @@ namespace tenon::runner {
 struct RunnerStore {
   DataFolder data;
   StoreLimit limit;
-  SoundBlobs& blobs;  // Those of every group.
+  BlobVerifier& blobs;  // Those of every group.
 };
 
 // Does the tasks of one device, one at a time: fetches the blobs that a task lacks, has an executor

@@ -10,8 +10,8 @@ cc_library(
         "traffic.h",
     ],
     deps = [
-        "//base:file",
         "//base:status",
+        "//base/system:file",
     ],
 )
 
@@ -20,7 +20,7 @@ cc_library(
     srcs = ["gpu.cc"],
     hdrs = ["gpu.h"],
     deps = [
-        "//base:gpu_features",
+        "//base/devices:gpu_features",
         "//runner/devices/cpu",
     ],
 )

@@ -15,7 +15,7 @@
 #include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
-#include "base/file.h"
+#include "base/system/file.h"
 #include "runner/devices/traffic.h"
 
 namespace tenon::v1 {

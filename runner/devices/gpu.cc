@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "base/gpu_features.h"
+#include "base/devices/gpu_features.h"
 #include "base/status.h"
 #include "runner/devices/cpu/cpu_description.h"
 #include "tenon/v1/target.pb.h"

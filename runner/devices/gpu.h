@@ -16,7 +16,7 @@ inline constexpr char kEmulatorName[] = "cuda-emulated";
 // A kernel that meets a bad index reads element 0 instead, even of an empty tensor.
 inline constexpr int64_t kLeastGpuAllocation = 8;
 
-// Adds those of base/gpu_features.h that every GPU has.
+// Adds those of base/devices/gpu_features.h that every GPU has.
 void AddGpuFeatures(bool is_emulated, v1::Device& gpu);
 
 // Where a GPU's kernels report a bad index. See proto/tenon/v1/gpu.proto.

@@ -26,8 +26,8 @@ cc_library(
         "verdict.h",
     ],
     deps = [
-        "//base:tensor_proto",
         "//base/formats:manifest",
+        "//base/formats:tensor_proto",
         "//base/process",
         "//base/rpc:error_proto",
         "//base/text",
@@ -45,7 +45,7 @@ cc_test(
     srcs = ["executor_test.cc"],
     deps = [
         ":executor",
-        "//base:testing",
+        "//base/testing",
         "//runner/testing:artifacts",
         "@toolchain//:gtest_main",
     ],

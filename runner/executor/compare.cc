@@ -8,7 +8,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "base/tensor_proto.h"
+#include "base/formats/tensor_proto.h"
 #include "tenon/v1/job.pb.h"
 
 namespace tenon::runner {

@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "base/blob_folder.h"
+#include "base/blobs/blob_folder.h"
 #include "base/process/message_socket.h"
 #include "base/tensor.h"
 #include "runner/devices/cpu/cpu_device.h"

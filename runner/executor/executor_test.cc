@@ -4,8 +4,8 @@
 #include <limits>
 #include <numeric>
 
-#include "base/tensor_proto.h"
-#include "base/testing.h"
+#include "base/formats/tensor_proto.h"
+#include "base/testing/testing.h"
 #include "runner/executor/binding.h"
 #include "runner/executor/compare.h"
 #include "runner/executor/generate.h"

@@ -6,7 +6,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
-#include "base/digest.h"
+#include "base/blobs/digest.h"
 #include "runner/vm/model.h"
 
 namespace tenon::runner {

@@ -3,8 +3,8 @@
 #include <optional>
 #include <utility>
 
+#include "base/formats/tensor_proto.h"
 #include "base/status.h"
-#include "base/tensor_proto.h"
 #include "runner/executor/binding.h"
 
 namespace tenon::runner {

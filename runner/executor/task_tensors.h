@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "base/blob_folder.h"
+#include "base/blobs/blob_folder.h"
 #include "runner/vm/model.h"
 #include "tenon/v1/runner_service.pb.h"
 

@@ -5,7 +5,7 @@ cc_library(
     srcs = ["isolation.cc"],
     hdrs = ["isolation.h"],
     deps = [
-        "//base:file",
         "//base/confinement",
+        "//base/system:file",
     ],
 )

@@ -13,7 +13,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_split.h"
 #include "base/confinement/confinement.h"
-#include "base/file.h"
+#include "base/system/file.h"
 
 namespace tenon::runner {
 namespace {

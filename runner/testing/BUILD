@@ -7,7 +7,7 @@ cc_binary(
     name = "libkernels.so",
     srcs = ["kernels.cc"],
     linkshared = True,
-    deps = ["//base:kernel_abi"],
+    deps = ["//base/devices:kernel_abi"],
 )
 
 cc_library(
@@ -16,7 +16,7 @@ cc_library(
     hdrs = ["artifacts.h"],
     data = [":libkernels.so"],
     deps = [
-        "//base:tensor_proto",
+        "//base/formats:tensor_proto",
         "//proto:artifact",
     ],
 )

@@ -3,8 +3,8 @@
 #include "absl/log/check.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
-#include "base/file.h"
-#include "base/tensor_proto.h"
+#include "base/formats/tensor_proto.h"
+#include "base/system/file.h"
 #include "google/protobuf/text_format.h"
 
 namespace tenon::runner {

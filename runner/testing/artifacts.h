@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-#include "base/blob_folder.h"
+#include "base/blobs/blob_folder.h"
 #include "base/tensor.h"
 #include "tenon/v1/artifact.pb.h"
 

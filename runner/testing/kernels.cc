@@ -1,4 +1,4 @@
-// Kernels for the runner's tests, written by hand to base/kernel_abi.h.
+// Kernels for the runner's tests, written by hand to base/devices/kernel_abi.h.
 
 #include <fcntl.h>
 #include <netinet/in.h>
@@ -12,7 +12,7 @@
 #include <cstdlib>
 #include <cstring>
 
-#include "base/kernel_abi.h"
+#include "base/devices/kernel_abi.h"
 
 namespace tenon::runner {
 namespace {

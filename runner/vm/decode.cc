@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/devices/kernel_abi.h"
 #include "base/formats/manifest.h"
-#include "base/kernel_abi.h"
+#include "base/formats/tensor_proto.h"
 #include "base/status.h"
-#include "base/tensor_proto.h"
 #include "runner/vm/verify.h"
 #include "tenon/v1/artifact.pb.h"
 

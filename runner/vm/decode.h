@@ -2,7 +2,7 @@
 #define TENON_RUNNER_VM_DECODE_H_
 
 #include "absl/status/statusor.h"
-#include "base/blob_folder.h"
+#include "base/blobs/blob_folder.h"
 #include "runner/vm/executable.h"
 
 namespace tenon::v1 {

@@ -9,7 +9,7 @@
 #include <variant>
 #include <vector>
 
-#include "base/digest.h"
+#include "base/blobs/digest.h"
 #include "base/tensor.h"
 #include "runner/vm/instruction.h"
 #include "runner/vm/signature.h"

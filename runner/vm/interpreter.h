@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "base/blob_folder.h"
+#include "base/blobs/blob_folder.h"
 #include "runner/devices/device.h"
 #include "runner/vm/call_stack.h"
 #include "runner/vm/executable.h"

@@ -8,8 +8,8 @@
 
 #include "absl/strings/str_replace.h"
 #include "absl/strings/substitute.h"
-#include "base/tensor_proto.h"
-#include "base/testing.h"
+#include "base/formats/tensor_proto.h"
+#include "base/testing/testing.h"
 #include "runner/devices/cpu/cpu_device.h"
 #include "runner/testing/artifacts.h"
 #include "runner/vm/model.h"

@@ -7,7 +7,7 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_join.h"
-#include "base/kernel_abi.h"
+#include "base/devices/kernel_abi.h"
 #include "base/status.h"
 #include "runner/vm/open_type.h"
 

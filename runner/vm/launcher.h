@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "absl/status/status.h"
-#include "base/blob_folder.h"
+#include "base/blobs/blob_folder.h"
 #include "runner/devices/device.h"
 #include "runner/vm/executable.h"
 #include "runner/vm/memory_spaces.h"
@@ -34,7 +34,8 @@ struct LaunchTime {
   std::vector<Span> spans;  // Of its runs, as long as the call has not had very many.
 };
 
-// Runs an executable's kernels, and keeps the promises that base/kernel_abi.h makes to them.
+// Runs an executable's kernels, and keeps the promises that base/devices/kernel_abi.h makes to
+// them.
 class Launcher {
  public:
   using Arguments = std::span<const DeviceTensor* const>;

@@ -4,7 +4,7 @@
 #include <bit>
 
 #include "absl/strings/str_format.h"
-#include "base/kernel_abi.h"
+#include "base/devices/kernel_abi.h"
 #include "base/status.h"
 
 namespace tenon::runner {

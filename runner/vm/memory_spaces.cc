@@ -7,7 +7,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_format.h"
-#include "base/kernel_abi.h"
+#include "base/devices/kernel_abi.h"
 #include "base/status.h"
 #include "tenon/v1/target.pb.h"
 

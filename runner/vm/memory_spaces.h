@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "base/file.h"
+#include "base/system/file.h"
 #include "base/tensor.h"
 #include "runner/devices/device.h"
 #include "runner/vm/executable.h"

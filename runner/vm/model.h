@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "base/blob_folder.h"
+#include "base/blobs/blob_folder.h"
 #include "base/tensor.h"
 #include "runner/devices/device.h"
 #include "runner/vm/interpreter.h"

@@ -5,7 +5,7 @@
 #include <set>
 
 #include "absl/functional/overload.h"
-#include "base/kernel_abi.h"
+#include "base/devices/kernel_abi.h"
 
 namespace tenon::runner {
 namespace {

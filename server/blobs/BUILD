@@ -13,7 +13,7 @@ cc_library(
         "bucket.h",
     ],
     deps = [
-        "//base:fingerprint",
+        "//base/blobs:fingerprint",
         "//base/formats:manifest",
         "//base/home:data_folder",
         "//proto:job",

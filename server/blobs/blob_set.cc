@@ -2,8 +2,8 @@
 
 #include <string>
 
-#include "base/fingerprint.h"
-#include "base/tensor_proto.h"
+#include "base/blobs/fingerprint.h"
+#include "base/formats/tensor_proto.h"
 #include "tenon/v1/compile.pb.h"
 
 namespace tenon {

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "absl/functional/function_ref.h"
-#include "base/digest.h"
+#include "base/blobs/digest.h"
 
 namespace google::protobuf {
 class Message;

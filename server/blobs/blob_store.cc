@@ -4,7 +4,7 @@
 
 #include <utility>
 
-#include "base/blob_links.h"
+#include "base/blobs/blob_links.h"
 #include "base/formats/manifest.h"
 #include "base/status.h"
 #include "tenon/v1/artifact.pb.h"

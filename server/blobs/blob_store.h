@@ -10,9 +10,9 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "absl/status/statusor.h"
-#include "base/file.h"
+#include "base/blobs/blob_verifier.h"
 #include "base/home/data_folder.h"
-#include "base/sound_blobs.h"
+#include "base/system/file.h"
 #include "server/blobs/blob_set.h"
 #include "server/blobs/bucket.h"
 
@@ -85,7 +85,7 @@ class BlobStore {
   absl::StatusOr<bool> IsInBucket(const std::string& name, int64_t size);
 
   const DataFolder data_;
-  SoundBlobs local_;
+  BlobVerifier local_;
   const std::unique_ptr<Bucket> bucket_;
   const Options options_;
 

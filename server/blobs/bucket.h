@@ -7,7 +7,7 @@
 #include <string_view>
 
 #include "absl/status/statusor.h"
-#include "base/file.h"
+#include "base/system/file.h"
 
 namespace tenon {
 

@@ -5,8 +5,8 @@ cc_library(
     srcs = ["artifact_cache.cc"],
     hdrs = ["artifact_cache.h"],
     deps = [
-        "//base:build_id",
-        "//base:fingerprint",
+        "//base/blobs:fingerprint",
+        "//base/system:build_id",
         "//proto:compile",
         "//server:held_blobs",
     ],
@@ -43,11 +43,11 @@ cc_library(
     srcs = ["worker.cc"],
     hdrs = ["worker.h"],
     deps = [
-        "//base:cores",
         "//base/confinement",
         "//base/home:data_folder",
         "//base/process",
         "//base/rpc:error_proto",
+        "//base/system:cores",
         "//compiler:compile",
     ],
 )
@@ -58,7 +58,7 @@ cc_library(
     hdrs = ["shared_compiles.h"],
     deps = [
         ":compile_queue",
-        "//base:fingerprint",
+        "//base/blobs:fingerprint",
         "//server/blobs",
     ],
 )

@@ -5,7 +5,7 @@
 #include <string>
 #include <utility>
 
-#include "base/blob_folder.h"
+#include "base/blobs/blob_folder.h"
 
 namespace tenon {
 

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
-#include "base/fingerprint.h"
+#include "base/blobs/fingerprint.h"
 
 namespace tenon {
 namespace {

@@ -5,11 +5,11 @@
 
 #include "absl/time/clock.h"
 #include "base/confinement/confinement.h"
-#include "base/cores.h"
 #include "base/home/data_folder.h"
 #include "base/process/message_socket.h"
 #include "base/rpc/error_proto.h"
 #include "base/status.h"
+#include "base/system/cores.h"
 #include "compiler/compile.h"
 #include "tenon/v1/compile.pb.h"
 #include "tenon/v1/job.pb.h"

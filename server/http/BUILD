@@ -32,7 +32,7 @@ cc_test(
     srcs = ["visit_test.cc"],
     deps = [
         ":visit",
-        "//base:testing",
+        "//base/testing",
         "@toolchain//:gtest_main",
     ],
 )

@@ -7,7 +7,7 @@
 
 #include "absl/strings/escaping.h"
 #include "base/process/descriptor.h"
-#include "base/testing.h"
+#include "base/testing/testing.h"
 
 namespace tenon {
 namespace {

@@ -18,8 +18,8 @@ cc_library(
         "waiting_room.h",
     ],
     deps = [
-        "//base:fingerprint",
-        "//base:gpu_features",
+        "//base/blobs:fingerprint",
+        "//base/devices:gpu_features",
         "//base/rpc:error_proto",
         "//base/rpc:protocol",
         "//compiler/target",
@@ -38,7 +38,7 @@ cc_test(
     srcs = ["scheduler_test.cc"],
     deps = [
         ":scheduler",
-        "//base:testing",
+        "//base/testing",
         "//server/compile:shared_compiles",
         "//server/store:sqlite",
         "@toolchain//:gtest_main",

@@ -9,10 +9,10 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/str_join.h"
-#include "base/fingerprint.h"
-#include "base/gpu_features.h"
+#include "base/blobs/fingerprint.h"
+#include "base/devices/gpu_features.h"
+#include "base/formats/tensor_proto.h"
 #include "base/status.h"
-#include "base/tensor_proto.h"
 #include "compiler/target/target_map.h"
 #include "server/held_blobs.h"
 #include "tenon/v1/artifact.pb.h"

@@ -8,7 +8,7 @@
 #include <string_view>
 
 #include "absl/status/statusor.h"
-#include "base/blob_folder.h"
+#include "base/blobs/blob_folder.h"
 #include "tenon/v1/job.pb.h"
 
 namespace tenon {

@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "base/fingerprint.h"
+#include "base/blobs/fingerprint.h"
 #include "base/status.h"
 #include "compiler/target/target_map.h"
 #include "server/held_blobs.h"

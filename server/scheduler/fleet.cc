@@ -7,7 +7,7 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/str_join.h"
-#include "base/gpu_features.h"
+#include "base/devices/gpu_features.h"
 #include "base/rpc/protocol.h"
 #include "base/status.h"
 

@@ -8,7 +8,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/time/time.h"
-#include "base/tensor_proto.h"
+#include "base/formats/tensor_proto.h"
 #include "server/blobs/blob_set.h"
 #include "server/scheduler/admission.h"
 #include "server/scheduler/fleet.h"

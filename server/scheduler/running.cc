@@ -6,10 +6,10 @@
 #include <optional>
 
 #include "absl/log/log.h"
+#include "base/formats/tensor_proto.h"
 #include "base/rpc/error_proto.h"
 #include "base/rpc/protocol.h"
 #include "base/status.h"
-#include "base/tensor_proto.h"
 #include "server/scheduler/scheduler.h"
 
 namespace tenon {

@@ -4,7 +4,7 @@
 #include <limits>
 #include <optional>
 
-#include "base/fingerprint.h"
+#include "base/blobs/fingerprint.h"
 #include "base/rpc/error_proto.h"
 #include "base/status.h"
 

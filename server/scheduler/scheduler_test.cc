@@ -8,9 +8,9 @@
 #include <vector>
 
 #include "absl/strings/str_replace.h"
+#include "base/formats/tensor_proto.h"
 #include "base/rpc/error_proto.h"
-#include "base/tensor_proto.h"
-#include "base/testing.h"
+#include "base/testing/testing.h"
 #include "gmock/gmock.h"
 #include "google/protobuf/text_format.h"
 #include "gtest/gtest.h"

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <tuple>
 
-#include "base/fingerprint.h"
+#include "base/blobs/fingerprint.h"
 
 namespace tenon {
 namespace {

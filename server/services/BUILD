@@ -27,8 +27,8 @@ cc_library(
     srcs = ["gate.cc"],
     hdrs = ["gate.h"],
     deps = [
-        "//base:tokens",
         "//base/process:socket_owner",
+        "//base/rpc:tokens",
         "@toolchain//:grpc",
     ],
 )

@@ -13,7 +13,7 @@
 #include "absl/strings/str_replace.h"
 #include "absl/strings/strip.h"
 #include "absl/time/time.h"
-#include "base/digest.h"
+#include "base/blobs/digest.h"
 #include "base/status.h"
 #include "grpcpp/server_context.h"
 

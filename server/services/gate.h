@@ -14,7 +14,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/status/statusor.h"
 #include "base/process/socket_owner.h"
-#include "base/tokens.h"
+#include "base/rpc/tokens.h"
 
 namespace grpc {
 class ServerContextBase;

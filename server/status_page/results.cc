@@ -4,7 +4,7 @@
 
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
-#include "base/tensor_proto.h"
+#include "base/formats/tensor_proto.h"
 #include "base/text/job_words.h"
 #include "base/text/units.h"
 #include "server/status_page/job_parts.h"

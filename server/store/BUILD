@@ -28,7 +28,7 @@ cc_library(
     ],
     deps = [
         ":sql",
-        "//base:pause",
+        "//base/system:pause",
         "//proto:job_service",
     ],
 )
@@ -45,8 +45,8 @@ cc_library(
     ],
     deps = [
         ":sql",
-        "//base:file",
         "//base/process",
+        "//base/system:file",
         "@toolchain//:sqlite",
     ],
 )
@@ -71,7 +71,7 @@ cc_test(
         ":postgres",
         ":sqlite",
         ":store",
-        "//base:testing",
+        "//base/testing",
         "@toolchain//:gtest_main",
     ],
 )

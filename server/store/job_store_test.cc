@@ -12,7 +12,7 @@
 #include <vector>
 
 #include "absl/time/clock.h"
-#include "base/testing.h"
+#include "base/testing/testing.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
 #include "server/store/job_view.h"

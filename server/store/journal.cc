@@ -6,8 +6,8 @@
 #include "absl/container/flat_hash_set.h"
 #include "absl/log/log.h"
 #include "absl/time/clock.h"
-#include "base/pause.h"
 #include "base/status.h"
+#include "base/system/pause.h"
 
 namespace tenon {
 namespace {

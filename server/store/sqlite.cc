@@ -12,9 +12,9 @@
 #include <utility>
 
 #include "absl/log/log.h"
-#include "base/file.h"
 #include "base/process/descriptor.h"
 #include "base/status.h"
+#include "base/system/file.h"
 #include "server/store/schema.h"
 #include "server/store/sqlite_connection.h"
 

@@ -5,7 +5,7 @@ cc_library(
     hdrs = ["qemu_device.h"],
     data = ["launcher.c"],
     deps = [
-        "//base:kernel_abi",
+        "//base/devices:kernel_abi",
         "//base/process",
         "//proto:artifact",
         "//runner/devices:device",
@@ -18,8 +18,8 @@ cc_test(
     srcs = ["aarch64_test.cc"],
     deps = [
         ":qemu_device",
-        "//base:testing",
         "//base/formats:manifest",
+        "//base/testing",
         "//compiler:compile",
         "//runner/executor",
         "@toolchain//:gtest_main",

@@ -8,8 +8,8 @@
 #include <variant>
 
 #include "base/formats/manifest.h"
-#include "base/tensor_proto.h"
-#include "base/testing.h"
+#include "base/formats/tensor_proto.h"
+#include "base/testing/testing.h"
 #include "compiler/compile.h"
 #include "runner/devices/cpu/cpu_device.h"
 #include "runner/executor/binding.h"

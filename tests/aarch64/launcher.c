@@ -14,7 +14,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-// base/kernel_abi.h, restated in C, since the AArch64 system root has no C++ headers.
+// base/devices/kernel_abi.h, restated in C, since the AArch64 system root has no C++ headers.
 typedef struct KernelCall KernelCall;
 typedef void (*KernelTask)(const void* closure, int64_t index, void* scratch);
 struct KernelCall {

@@ -10,7 +10,7 @@
 #include <utility>
 #include <vector>
 
-#include "base/kernel_abi.h"
+#include "base/devices/kernel_abi.h"
 #include "base/process/child_process.h"
 #include "base/status.h"
 #include "tenon/v1/target.pb.h"

@@ -7,10 +7,10 @@ cc_test(
         "//server:tenon-server",
     ],
     deps = [
-        "//base:blob",
-        "//base:testing",
+        "//base/blobs:folder",
         "//base/process",
         "//base/rpc:tsan_ordering",
+        "//base/testing",
         "//proto:blob_service_grpc",
         "//proto:job_service_grpc",
         "//proto:runner_service_grpc",

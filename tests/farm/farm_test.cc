@@ -13,9 +13,9 @@
 
 #include "absl/strings/strip.h"
 #include "absl/time/clock.h"
-#include "base/digest.h"
+#include "base/blobs/digest.h"
 #include "base/process/child_process.h"
-#include "base/testing.h"
+#include "base/testing/testing.h"
 #include "gmock/gmock.h"
 #include "google/protobuf/text_format.h"
 #include "grpcpp/generic/generic_stub.h"

@@ -11,8 +11,8 @@ package(default_testonly = True)
         ],
         linkopts = ["-fsanitize=fuzzer,address,undefined"],
         deps = deps + [
-            "//base:blob",
             "//base:status",
+            "//base/blobs:folder",
         ],
     )
     for name, deps in {

@@ -12,9 +12,9 @@
 #include "absl/base/no_destructor.h"
 #include "absl/log/check.h"
 #include "absl/log/globals.h"
-#include "base/blob_folder.h"
-#include "base/file.h"
+#include "base/blobs/blob_folder.h"
 #include "base/status.h"
+#include "base/system/file.h"
 
 namespace tenon::test {
 

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "base/tokens.h"
+#include "base/rpc/tokens.h"
 #include "client/cli/reports.h"
 #include "tenon/v1/job_service.pb.h"
 

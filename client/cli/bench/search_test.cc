@@ -3,7 +3,7 @@
 #include <cmath>
 #include <functional>
 
-#include "base/testing.h"
+#include "base/testing/testing.h"
 
 namespace tenon::cli {
 namespace {

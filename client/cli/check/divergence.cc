@@ -6,11 +6,11 @@
 #include <set>
 
 #include "absl/strings/str_replace.h"
-#include "base/file.h"
 #include "base/formats/manifest.h"
 #include "base/formats/tensor_file.h"
+#include "base/formats/tensor_proto.h"
 #include "base/status.h"
-#include "base/tensor_proto.h"
+#include "base/system/file.h"
 #include "tenon/v1/artifact.pb.h"
 
 namespace tenon::cli {

@@ -19,9 +19,9 @@ cc_library(
         "thread_pool.h",
     ],
     deps = [
-        "//base:cores",
-        "//base:kernel_abi",
         "//base:status",
+        "//base/devices:kernel_abi",
+        "//base/system:cores",
         "//proto:artifact",
         "//runner/devices:device",
     ],

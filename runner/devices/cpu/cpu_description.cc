@@ -15,8 +15,8 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
-#include "base/cores.h"
-#include "base/cpu_features.h"
+#include "base/devices/cpu_features.h"
+#include "base/system/cores.h"
 #include "tenon/v1/target.pb.h"
 
 namespace tenon::runner {

@@ -7,7 +7,7 @@
 #include <functional>
 #include <utility>
 
-#include "base/kernel_abi.h"
+#include "base/devices/kernel_abi.h"
 #include "base/status.h"
 #include "runner/devices/cpu/cpu_description.h"
 #include "runner/devices/cpu/fma_chains.h"

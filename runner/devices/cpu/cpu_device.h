@@ -8,8 +8,8 @@
 
 namespace tenon::runner {
 
-// The host's processor. It runs kernels of base/kernel_abi.h in this process, each to its end
-// before Launch returns.
+// The host's processor. It runs kernels of base/devices/kernel_abi.h in this process, each to its
+// end before Launch returns.
 class CpuDevice : public Device {
  public:
   // Starts with one thread.

@@ -4,7 +4,7 @@
 #include <thread>
 #include <vector>
 
-#include "base/kernel_abi.h"
+#include "base/devices/kernel_abi.h"
 #include "gmock/gmock.h"
 #include "runner/devices/cpu/cpu_description.h"
 #include "runner/devices/cpu/cpu_device.h"

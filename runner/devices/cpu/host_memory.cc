@@ -7,7 +7,7 @@
 #include <memory>
 
 #include "absl/strings/str_cat.h"
-#include "base/kernel_abi.h"
+#include "base/devices/kernel_abi.h"
 
 namespace tenon::runner {
 namespace {

@@ -6,8 +6,8 @@
 #include <string>
 #include <utility>
 
+#include "base/devices/gpu_features.h"
 #include "base/formats/gpu_library.h"
-#include "base/gpu_features.h"
 #include "base/status.h"
 #include "runner/devices/cuda/management.h"
 #include "runner/devices/cuda/stream.h"

@@ -11,8 +11,8 @@
 
 namespace tenon::runner {
 
-// The GPU with this number among the driver's. Its features are those that base/gpu_features.h
-// describes.
+// The GPU with this number among the driver's. Its features are those that
+// base/devices/gpu_features.h describes.
 absl::StatusOr<v1::Device> DescribeCudaDevice(const cuda::Driver& driver, int ordinal);
 
 // It runs the kernels of proto/tenon/v1/gpu.proto, for the thread that opened it. After an error

@@ -23,7 +23,7 @@ cc_test(
     data = ["testdata/programs.ptx"],
     deps = [
         ":emulator",
-        "//base:testing",
+        "//base/testing",
         "//runner/devices/cuda",
         "@toolchain//:gtest_main",
     ],

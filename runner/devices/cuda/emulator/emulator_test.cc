@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "absl/strings/str_replace.h"
-#include "base/testing.h"
+#include "base/testing/testing.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
 #include "runner/devices/cuda/cuda_device.h"

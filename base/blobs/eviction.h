@@ -1,0 +1,38 @@
+#ifndef TENON_BASE_BLOBS_EVICTION_H_
+#define TENON_BASE_BLOBS_EVICTION_H_
+
+#include <algorithm>
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/container/flat_hash_set.h"
+#include "absl/time/time.h"
+
+namespace tenon {
+
+// The size that folders of cached files may have. A file's last use is its time of access, so
+// processes that share the folders keep what they need by using it now and then.
+struct StoreLimit {
+  // How often to enforce it, and to use what must stay.
+  absl::Duration interval() const { return std::min(grace / 3, absl::Minutes(1)); }
+
+  int64_t bytes = int64_t{50} << 30;
+  absl::Duration grace = absl::Minutes(10);  // Nothing goes within this long of its last use.
+};
+
+// Whether Tenon gives such names to what it caches: a digest, or that of a PendingFile.
+bool IsEvictable(std::string_view name);
+
+// Removes the files that have been unused longest, until `room` more bytes would fit, and what
+// crashed writers left long ago. Returns the bytes that remain. Hard links count once, and go
+// together. It neither counts nor removes a file of another kind of name, a path in `foreign`, or a
+// file that everyone can read.
+int64_t Evict(const std::vector<std::string>& folders,
+              const absl::flat_hash_set<std::string>& foreign, const StoreLimit& limit,
+              int64_t room = 0);
+
+}  // namespace tenon
+
+#endif  // TENON_BASE_BLOBS_EVICTION_H_

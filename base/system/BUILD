@@ -1,0 +1,25 @@
+package(default_visibility = ["//visibility:public"])
+
+cc_library(
+    name = "file",
+    srcs = ["file.cc"],
+    hdrs = ["file.h"],
+    deps = ["//base:status"],
+)
+
+cc_library(
+    name = "build_id",
+    srcs = ["build_id.cc"],
+    hdrs = ["build_id.h"],
+    deps = ["//base:status"],
+)
+
+cc_library(
+    name = "cores",
+    hdrs = ["cores.h"],
+)
+
+cc_library(
+    name = "pause",
+    hdrs = ["pause.h"],
+)
