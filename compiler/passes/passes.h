@@ -1,5 +1,5 @@
 // The passes over a typed function of the graph IR. They rewrite its operator calls, and keep the
-// rest. compiler/optimize.cc gives their order.
+// rest. compiler/driver/optimize.cc gives their order.
 
 #ifndef TENON_COMPILER_PASSES_PASSES_H_
 #define TENON_COMPILER_PASSES_PASSES_H_
@@ -8,7 +8,7 @@
 
 #include "absl/status/statusor.h"
 #include "compiler/graph/expr.h"
-#include "compiler/target/cpu_model.h"
+#include "compiler/backends/cpu/model.h"
 
 namespace tenon::passes {
 

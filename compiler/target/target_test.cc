@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "base/testing/testing.h"
-#include "compiler/target/cpu_model.h"
+#include "compiler/backends/cpu/model.h"
 #include "compiler/target/tags.h"
 #include "compiler/target/target_map.h"
 #include "gmock/gmock.h"

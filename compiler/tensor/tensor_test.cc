@@ -8,8 +8,8 @@
 #include <vector>
 
 #include "base/testing/testing.h"
-#include "compiler/codegen/cpu_backend.h"
-#include "compiler/codegen/link.h"
+#include "compiler/backends/cpu/cpu_backend.h"
+#include "compiler/backends/cpu/link.h"
 #include "compiler/loop/passes.h"
 #include "compiler/loop/text.h"
 #include "compiler/target/target.h"

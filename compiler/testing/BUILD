@@ -23,7 +23,7 @@ cc_library(
     deps = [
         ":graphs",
         "//base/testing",
-        "//compiler:compile",
+        "//compiler/driver:compile",
         "//compiler/syntax:module_proto",
         "//compiler/syntax:print",
         "//compiler/user_kernel:module",
@@ -51,7 +51,7 @@ cc_library(
     srcs = ["planted_faults.cc"],
     visibility = ["//tests:__subpackages__"],
     deps = [
-        "//compiler:test_hooks",
+        "//compiler/driver:test_hooks",
         "//compiler/ops",
     ],
     alwayslink = True,

@@ -9,7 +9,7 @@
 #include "compiler/graph/walk.h"
 #include "compiler/loop/walk.h"
 #include "compiler/ops/builder.h"
-#include "compiler/test_hooks.h"
+#include "compiler/driver/test_hooks.h"
 
 namespace tenon::test {
 namespace {

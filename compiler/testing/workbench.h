@@ -12,7 +12,7 @@
 #include "absl/status/statusor.h"
 #include "base/tensor.h"
 #include "base/testing/testing.h"
-#include "compiler/compile.h"
+#include "compiler/driver/compile.h"
 #include "compiler/graph/expr.h"
 #include "gtest/gtest.h"
 

@@ -34,7 +34,7 @@ cc_library(
         "//base/home:data_folder",
         "//base/process:device_lock",
         "//base/rpc:error_proto",
-        "//compiler:tuning_records",
+        "//compiler/driver:tuning_records",
     ],
 )
 
@@ -48,7 +48,7 @@ cc_library(
         "//base/process",
         "//base/rpc:error_proto",
         "//base/system:cores",
-        "//compiler:compile",
+        "//compiler/driver:compile",
     ],
 )
 

@@ -10,7 +10,7 @@
 #include "base/rpc/error_proto.h"
 #include "base/status.h"
 #include "base/system/cores.h"
-#include "compiler/compile.h"
+#include "compiler/driver/compile.h"
 #include "tenon/v1/compile.pb.h"
 #include "tenon/v1/job.pb.h"
 

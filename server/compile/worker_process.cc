@@ -8,7 +8,7 @@
 #include "base/process/device_lock.h"
 #include "base/rpc/error_proto.h"
 #include "base/status.h"
-#include "compiler/tuning_records.h"
+#include "compiler/driver/tuning_records.h"
 
 namespace tenon {
 namespace {

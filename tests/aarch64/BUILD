@@ -20,7 +20,7 @@ cc_test(
         ":qemu_device",
         "//base/formats:manifest",
         "//base/testing",
-        "//compiler:compile",
+        "//compiler/driver:compile",
         "//runner/executor",
         "@toolchain//:gtest_main",
     ],

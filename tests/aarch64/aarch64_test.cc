@@ -10,7 +10,7 @@
 #include "base/formats/manifest.h"
 #include "base/formats/tensor_proto.h"
 #include "base/testing/testing.h"
-#include "compiler/compile.h"
+#include "compiler/driver/compile.h"
 #include "runner/devices/cpu/cpu_device.h"
 #include "runner/executor/binding.h"
 #include "runner/executor/compare.h"

@@ -1,0 +1,86 @@
+#include "compiler/backends/cpu/passes/winograd.h"
+
+#include <algorithm>
+#include <limits>
+
+#include "compiler/loop/fold.h"
+#include "compiler/ops/window.h"
+#include "compiler/ops/winograd.h"
+
+namespace tenon::passes {
+namespace {
+
+using graph::Ints;
+using ops::Winograd;
+
+constexpr int64_t kTaps = Winograd::kTaps;
+
+// Costs are counted in the multiplications that a core does in the same time.
+constexpr double kFetchCost = 16;      // Of a weight, from memory.
+constexpr double kTransformCost = 16;  // Of one channel of one point.
+
+// The method rounds more and has more weights, so it must win clearly.
+constexpr double kMargin = 0.85;
+
+}  // namespace
+
+int64_t WinogradSide(const TensorType& nhwc, const Shape& hwio, const graph::Attributes& attributes,
+                     const CpuModel& cpu) {
+  const Shape& image = nhwc.shape;
+  if (nhwc.dtype != kFloat32 || std::ranges::count(image, kOpenExtent) > 0 || hwio[0] != kTaps ||
+      hwio[1] != kTaps || attributes.Int("groups") != 1 ||
+      attributes.List("strides") != Ints{1, 1} || attributes.List("dilation") != Ints{1, 1}) {
+    return 0;
+  }
+  const Ints padding = ops::PaddingOf(attributes);
+  const auto tiles_of = [&](int64_t side) {
+    const auto along = [&](int axis) {
+      const int64_t outputs = image[1 + axis] + padding[axis] + padding[2 + axis] - (kTaps - 1);
+      return static_cast<double>(loop::CeilDivide(outputs, side));
+    };
+    return static_cast<double>(image[0]) * along(0) * along(1);
+  };
+  const auto inputs = static_cast<double>(hwio[2]);
+  const auto outputs = static_cast<double>(hwio[3]);
+
+  int64_t best = 0;
+  double least = kMargin * kTaps * kTaps * inputs * outputs * std::max(tiles_of(1), kFetchCost);
+  for (int64_t side = 2; side <= cpu.winograd_side; side += 2) {
+    const double tiles = tiles_of(side);
+    const double cost = static_cast<double>(Winograd(side).points()) *
+                        (inputs * outputs * std::max(tiles, kFetchCost) +
+                         (inputs + outputs) * tiles * kTransformCost);
+    if (cost >= least) continue;
+    best = side;
+    least = cost;
+  }
+  return best;
+}
+
+ops::Built WinogradWeights(const ops::Builder& build, const graph::Expr& panels, int64_t side) {
+  const Winograd transforms(side);
+  std::vector<double> shares;  // Of each tap in each point.
+  for (const auto& down : transforms.weight) {
+    for (const auto& across : transforms.weight) {
+      for (int64_t tap = 0; tap < kTaps * kTaps; ++tap)
+        shares.push_back(down[tap / kTaps] * across[tap % kTaps]);
+    }
+  }
+  const graph::Expr matrix = graph::MakeLiteral(
+      Tensor::FromDoubles({panels->dtype(), {transforms.points(), kTaps * kTaps}}, shares));
+  Shape shape = panels->shape();
+  const ops::Built taps = build.Reshape(panels, {shape[0], shape[1] * shape[2] * shape[3]});
+  shape[0] = transforms.points();
+  return build.Reshape(build("matmul", {matrix, taps}), shape);
+}
+
+ops::Built WinogradGains(const ops::Builder& build, const graph::Expr& panels) {
+  // The axes are [panel, input, output within the panel].
+  const ops::Built largest = build("max", {build("abs", {panels})}, {{"axis", Ints{0}}});
+  const ops::Built of_filter =
+      build("maximum", {build("max", {largest}, {{"axis", Ints{1}}, {"keepdims", true}}),
+                        ops::Scalar(panels->dtype(), std::numeric_limits<float>::min())});
+  return build("max", {build("divide", {largest, of_filter})}, {{"axis", Ints{0, 2}}});
+}
+
+}  // namespace tenon::passes

@@ -1,0 +1,99 @@
+#include "compiler/backends/cpu/strategies/blocking.h"
+
+#include <algorithm>
+
+namespace tenon::strategies {
+namespace {
+
+using loop::CeilDivide;
+
+// The thread count is not known until run time. This many tasks balance well on a few threads and
+// still feed many, so long as each is worth its dispatch.
+constexpr int64_t kWantedTasks = 16;
+constexpr int64_t kLeastTaskProducts = 1 << 17;
+
+// Fewer row tiles would not pay for fetching a block of weights.
+constexpr int64_t kLeastSharedTiles = 8;
+
+// A core that runs two threads is short of decode slots, so even the loop counter shows.
+int64_t UnrollFor(int64_t run) {
+  for (const int64_t unroll : {8, 4, 3}) {
+    if (run % unroll == 0) return unroll;
+  }
+  return std::min<int64_t>(run, 4);
+}
+
+}  // namespace
+
+Blocks Blocks::Evenly(int64_t total, int64_t limit, int64_t unit) {
+  const int64_t count = CeilDivide(total, std::max(limit, unit));
+  return {total, loop::RoundUp(CeilDivide(total, count), unit)};
+}
+
+std::vector<int64_t> Blocks::SizesFor(int64_t total) {
+  std::vector<int64_t> sizes = {1};
+  for (int64_t count = 1; count < total; count *= 2)
+    sizes.insert(sizes.end(), {CeilDivide(total, count), CeilDivide(total, 3 * count)});
+  return sizes;
+}
+
+Blocking ChooseBlocking(const ProductShape& shape, const CpuModel& cpu, Knobs& knobs) {
+  const int64_t bytes = shape.dtype.bytes();
+  const int64_t tallest = cpu.Tile(shape.dtype).rows;
+  const int64_t width = cpu.Tile(shape.dtype).columns;
+  const int64_t tiles = CeilDivide(shape.rows, tallest);
+  const int64_t height = CeilDivide(shape.rows, tiles);
+  Blocking blocking{.tile = {height, width},
+                    .tall_tiles = shape.rows - tiles * (height - 1),
+                    .unroll = UnrollFor(shape.run)};
+
+  // The second-level cache holds this block of weights, the next as it arrives, and partial sums.
+  // The first-level cache holds a row tile, with room for two or more panels to stream past it.
+  // All fit in half of their cache, which a core's other hardware thread may be sharing.
+  const int64_t weight_bytes = cpu.l2_bytes / 8;
+  const int64_t depth_limit =
+      knobs.Choose("depth",
+                   std::min({cpu.l1_bytes * 3 / 8 / (tallest * bytes),
+                             weight_bytes / (2 * width * bytes), shape.depth()}),
+                   Blocks::SizesFor(shape.depth()));
+  blocking.run =
+      Blocks::Evenly(shape.run - shape.run % blocking.unroll, depth_limit, blocking.unroll);
+  blocking.segments = Blocks::Evenly(shape.segments, depth_limit / shape.run);
+
+  const int64_t depth = blocking.segments.size * blocking.run.size;
+  blocking.panels =
+      Blocks::Evenly(CeilDivide(shape.columns, width), weight_bytes / (depth * width * bytes));
+  const int64_t tile_sums = blocking.panels.size * height * width * bytes;
+  int64_t tile_limit = cpu.l2_bytes / 8 / tile_sums;
+
+  // Rows that neighbouring tasks share should still be in the second-level cache for the next.
+  blocking.rows_outermost =
+      knobs.Choose("rows_outermost", shape.rows >= shape.columns ? 1 : 0, {0, 1}) == 1;
+  if (blocking.rows_outermost && blocking.panels.count() > 1) {
+    const int64_t cached_tiles = cpu.l2_bytes * 3 / 8 / (height * shape.depth() * bytes);
+    tile_limit = std::min(tile_limit, std::max(cached_tiles, kLeastSharedTiles));
+  }
+  blocking.tiles = Blocks::Evenly(tiles, tile_limit);
+
+  // Cut the larger operand further, so that threads share the smaller.
+  const auto wants_more_tasks = [&] {
+    const int64_t products =
+        blocking.tiles.size * height * blocking.panels.size * width * shape.depth();
+    return shape.batches * blocking.tiles.count() * blocking.panels.count() < kWantedTasks &&
+           products >= 2 * kLeastTaskProducts;
+  };
+  while (wants_more_tasks()) {
+    // Under four panels, a row tile is not used long enough to pay for fetching it.
+    const bool cuts_panels =
+        blocking.tiles.size == 1 || (!blocking.rows_outermost && blocking.panels.size >= 8);
+    Blocks& blocks = cuts_panels ? blocking.panels : blocking.tiles;
+    if (blocks.size == 1) break;
+    blocks = Blocks::Evenly(blocks.total, CeilDivide(blocks.size, 2));
+  }
+  blocking.tiles.size = knobs.Choose("tiles", blocking.tiles.size, Blocks::SizesFor(tiles));
+  blocking.panels.size =
+      knobs.Choose("panels", blocking.panels.size, Blocks::SizesFor(blocking.panels.total));
+  return blocking;
+}
+
+}  // namespace tenon::strategies

@@ -1,0 +1,183 @@
+// Over images, a task is a band of the last layer's rows. Each layer but the last keeps its newest
+// rows in a ring:
+//
+//   for each row of the band
+//     for each row of the layer before that it reads, and that is not yet in the ring
+//       (and so on, down to the first layer)
+//       compute that row
+//     compute the row
+//
+// Over a stack of matrices, a task is one matrix, and takes a block of its rows at a time through
+// all the layers.
+
+#include "compiler/backends/cpu/strategies/chain.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/status.h"
+#include "compiler/loop/walk.h"
+#include "compiler/backends/cpu/strategies/blocking.h"
+#include "compiler/backends/cpu/strategies/contraction.h"
+#include "compiler/backends/cpu/strategies/schedules.h"
+#include "compiler/backends/cpu/strategies/window.h"
+#include "compiler/tensor/read_graph.h"
+
+namespace tenon::strategies {
+namespace {
+
+using loop::Expr;
+using loop::Exprs;
+using loop::LoopKind;
+using loop::Stmt;
+
+constexpr int64_t kMostRowsInBlock = 64;
+
+absl::StatusOr<Stmt> BuildRowReductions(const te::Tensor& output, const te::Region& region,
+                                        const CpuModel& cpu) {
+  te::Tensors parameters = te::PostOrder({output});
+  std::erase_if(parameters,
+                [&](const te::Tensor& each) { return !each.is_placeholder() && each != output; });
+  TENON_ASSIGN_OR_RETURN(const loop::Function whole,
+                         te::Lower(ScheduleRowByRow(output, cpu), parameters, "rows"));
+  const Expr first = loop::FlatIndex({region.start.begin(), region.start.end() - 1},
+                                     {output->shape.begin(), output->shape.end() - 1});
+  return RewriteStmts(whole.body, [&](const Stmt& rows) {
+    if (!IsLoop(rows, LoopKind::kParallel)) return rows;
+    return loop::For("row", region.extents.end()[-2], LoopKind::kSerial, [&](const Expr& row) {
+      return Substitute(rows->children[0], {rows->variable}, {first + row});
+    });
+  });
+}
+
+class ChainBuilder {
+ public:
+  ChainBuilder(const std::vector<LinkedLayer>& earlier, const Layer& last, const CpuModel& cpu)
+      : earlier_(earlier),
+        last_(last),
+        cpu_(cpu),
+        axis_(earlier[0].link.axis),
+        wholes_(last.output->shape.begin(), last.output->shape.begin() + axis_),
+        rows_(loop::IntValue(last.output->shape[axis_])) {}
+
+  absl::StatusOr<Stmt> Build(Knobs& knobs) {
+    Stmt body = axis_ == last_.output.rank() - 2 ? OverMatrices(knobs) : OverImages(knobs);
+    TENON_RETURN_IF_ERROR(status_);
+    return body;
+  }
+
+ private:
+  Stmt OverImages(Knobs& knobs) {
+    const int64_t wanted = loop::CeilDivide(ops::kChainTasks, loop::IntValue(wholes_[0]));
+    const int64_t bands = knobs.Choose("bands", std::min(wanted, rows_), Blocks::SizesFor(rows_));
+    return loop::For("task", wholes_[0] * bands, LoopKind::kParallel, [&](const Expr& task) {
+      const Exprs place = Unflatten(task, {wholes_[0], bands});
+      const Expr top = FloorDiv(place[1] * rows_, bands);
+      const Expr bottom = FloorDiv((place[1] + 1) * rows_, bands);
+      Stmt body = ImageRows(earlier_.size(), place[0], top, bottom, top);
+      for (const LinkedLayer& layer : earlier_) {
+        body = KeepRows(body, layer, layer.link.reach,
+                        [&](const Expr& row) { return FloorMod(row, layer.link.reach); });
+      }
+      return body;
+    });
+  }
+
+  // A layer's rows from `begin` up to `end`. Its first in this task is `top`.
+  Stmt ImageRows(size_t number, const Expr& image, const Expr& begin, const Expr& end,
+                 const Expr& top) {
+    const Layer& layer = number == earlier_.size() ? last_ : earlier_[number];
+    return loop::For("step", end - begin, LoopKind::kSerial, [&](const Expr& step) {
+      return loop::Let("y", begin + step, [&](const Expr& y) {
+        Stmt own = Rows(layer, {image}, y, 1);
+        if (number == 0) return own;
+        const LinkedLayer& before = earlier_[number - 1];
+        const ops::Link& link = before.link;
+        const Expr start = y * link.stride - link.padding;
+        const Expr fresh = Select(Eq(y, top), start, start + (link.reach - link.stride));
+        return loop::Seq({ImageRows(number - 1, image, Max(fresh, 0),
+                                    Min(start + link.reach, before.output->shape[axis_]),
+                                    Max(top * link.stride - link.padding, 0)),
+                          own});
+      });
+    });
+  }
+
+  Stmt OverMatrices(Knobs& knobs) {
+    int64_t row_bytes = 0;
+    for (const LinkedLayer& layer : earlier_)
+      row_bytes += loop::IntValue(layer.output->shape.back()) * layer.output->dtype.bytes();
+    const int64_t fitting = std::clamp(cpu_.l2_bytes / 2 / row_bytes,
+                                       cpu_.Tile(last_.output->dtype).rows, kMostRowsInBlock);
+    const Blocks blocks = {
+        rows_, knobs.Choose("block", Blocks::Evenly(rows_, fitting).size, Blocks::SizesFor(rows_))};
+    return loop::For("task", Product(wholes_), LoopKind::kParallel, [&](const Expr& task) {
+      const Exprs matrix = Unflatten(task, wholes_);
+      return loop::For("block", blocks.count(), LoopKind::kSerial, [&](const Expr& block) {
+        // The last block goes back over a few rows, so that all have one shape.
+        return loop::Let(
+            "top", Min(block * blocks.size, rows_ - blocks.size), [&](const Expr& top) {
+              loop::Stmts layers;
+              for (const Layer& layer : earlier_)
+                layers.push_back(Rows(layer, matrix, top, blocks.size));
+              layers.push_back(Rows(last_, matrix, top, blocks.size));
+              Stmt body = loop::Seq(layers);
+              for (const LinkedLayer& layer : earlier_)
+                body =
+                    KeepRows(body, layer, blocks.size, [&](const Expr& row) { return row - top; });
+              return body;
+            });
+      });
+    });
+  }
+
+  // Computes `count` rows of one image or matrix.
+  Stmt Rows(const Layer& layer, const Exprs& whole, const Expr& first, int64_t count) {
+    te::Region region = te::Region::Whole(layer.output);
+    std::ranges::copy(whole, region.start.begin());
+    std::fill_n(region.extents.begin(), axis_, 1);
+    region.start[axis_] = first;
+    region.extents[axis_] = count;
+    Knobs untuned;
+    if (layer.contraction)
+      return BuildContraction(*layer.contraction, layer.output, region, cpu_, untuned);
+    absl::StatusOr<Stmt> rows = layer.is_window
+                                    ? BuildChannelWindow(layer.output, region, cpu_, untuned)
+                                    : BuildRowReductions(layer.output, region, cpu_);
+    if (rows.ok() && *rows == nullptr) rows = absl::InternalError("this window fits no chain");
+    status_.Update(rows.status());
+    return rows.value_or(nullptr);
+  }
+
+  // Has `body` write and read a layer's output in a buffer of `count` rows.
+  Stmt KeepRows(const Stmt& body, const LinkedLayer& layer, int64_t count,
+                absl::FunctionRef<Expr(const Expr& row)> slot_of) const {
+    Exprs shape(layer.output->shape.begin() + axis_, layer.output->shape.end());
+    shape[0] = count;
+    const loop::Buffer rows = loop::MakeBuffer("rows", layer.output->dtype, shape);
+    return Allocate(
+        rows, RewriteAccesses(body, [&](loop::Access& access) {
+          if (access.buffer != layer.output.buffer() && access.buffer != layer.placeholder.buffer())
+            return;
+          access = {rows, {access.indices.begin() + axis_, access.indices.end()}};
+          access.indices[0] = slot_of(access.indices[0]);
+        }));
+  }
+
+  const std::vector<LinkedLayer>& earlier_;
+  const Layer& last_;
+  const CpuModel& cpu_;
+  int64_t axis_;
+  Exprs wholes_;  // The extents before the rows.
+  int64_t rows_;
+  absl::Status status_;
+};
+
+}  // namespace
+
+absl::StatusOr<Stmt> BuildChain(const std::vector<LinkedLayer>& earlier, const Layer& last,
+                                const CpuModel& cpu, Knobs& knobs) {
+  return ChainBuilder(earlier, last, cpu).Build(knobs);
+}
+
+}  // namespace tenon::strategies

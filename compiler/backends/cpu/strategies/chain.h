@@ -1,0 +1,36 @@
+// The loops of several layers in one kernel. See ops/chain.h.
+
+#ifndef TENON_COMPILER_BACKENDS_CPU_STRATEGIES_CHAIN_H_
+#define TENON_COMPILER_BACKENDS_CPU_STRATEGIES_CHAIN_H_
+
+#include <optional>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "compiler/loop/stmt.h"
+#include "compiler/ops/chain.h"
+#include "compiler/backends/knobs.h"
+#include "compiler/backends/cpu/model.h"
+#include "compiler/tensor/tensor.h"
+
+namespace tenon::strategies {
+
+// A contraction or a window with its epilogue, or else reductions along rows.
+struct Layer {
+  te::Tensor output;
+  std::optional<te::Tensor> contraction;
+  bool is_window;
+};
+
+// A layer that another follows, which reads `placeholder` for its output.
+struct LinkedLayer : Layer {
+  te::Tensor placeholder;
+  ops::Link link;
+};
+
+absl::StatusOr<loop::Stmt> BuildChain(const std::vector<LinkedLayer>& earlier, const Layer& last,
+                                      const CpuModel& cpu, Knobs& knobs);
+
+}  // namespace tenon::strategies
+
+#endif  // TENON_COMPILER_BACKENDS_CPU_STRATEGIES_CHAIN_H_

@@ -1,0 +1,378 @@
+// The loop nest, from the outside in:
+//
+//   parallel task              a block of row tiles by a block of panels (see blocking.h)
+//     for each block of the depth
+//       for each row tile
+//         for each panel
+//           sums = 0, or the partial sums so far
+//           for each step of the depth:   sums[row, vector] += left[row] * right[vector]
+//           keep the partial sums, or apply the epilogue and store
+//
+// The innermost loops are unrolled, so that `sums` is registers.
+
+#include "compiler/backends/cpu/strategies/contraction.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "absl/log/check.h"
+#include "compiler/loop/walk.h"
+#include "compiler/backends/cpu/strategies/blocking.h"
+#include "compiler/backends/epilogue.h"
+#include "compiler/tensor/read_graph.h"
+
+namespace tenon::strategies {
+namespace {
+
+using loop::Buffer;
+using loop::Expr;
+using loop::Exprs;
+using loop::LoopKind;
+using loop::Stmt;
+
+// An open number of rows is blocked as if it were this many tiles.
+constexpr int64_t kTypicalTiles = 16;
+
+// A contraction seen as batches of matrix products.
+class MatrixView {
+ public:
+  MatrixView(const te::Tensor& contraction, const te::Tensor& output, const te::Region& region)
+      : contraction_(contraction),
+        output_(output),
+        first_(region.start),
+        epilogue_(contraction, output) {
+    const auto& reduction = contraction.reduction();
+    CHECK(reduction.has_value() && reduction->axes.size() <= 2);
+    depth_ = reduction.value_or(te::Reduction());
+    for (int64_t i = 0; i + 1 < contraction.rank(); ++i) {
+      Axes& axes = Uses(contraction.body()->operands[1], contraction.axes()[i]) ? batches_ : rows_;
+      axes.variables.push_back(contraction.axes()[i]);
+      axes.extents.push_back(region.extents[i]);
+    }
+  }
+
+  Expr rows() const { return Product(rows_.extents); }
+
+  ProductShape ShapeOn(const CpuModel& cpu) const {
+    const int64_t run = loop::IntValue(depth_.extents.back());
+    return {
+        .dtype = contraction_->dtype,
+        .batches = loop::IntValue(Product(batches_.extents)),
+        .rows = loop::AsInt(rows()).value_or(kTypicalTiles * cpu.Tile(contraction_->dtype).rows),
+        .columns = loop::IntValue(contraction_->shape.back()),
+        .segments = loop::IntValue(Product(depth_.extents)) / run,
+        .run = run};
+  }
+
+  // The index of one element of the result. With an open number of rows every tile is full, and the
+  // last one repeats the last row.
+  Exprs Index(const Expr& batch, Expr row, const Expr& column) const {
+    if (!loop::AsInt(rows())) row = Min(row, rows() - 1);
+    Exprs index = contraction_.axes();
+    for (Expr& axis : index) {
+      axis = Substitute(axis, batches_.variables, Unflatten(batch, batches_.extents));
+      axis = Substitute(axis, rows_.variables, Unflatten(row, rows_.extents));
+    }
+    index.back() = column;
+    for (size_t i = 0; i < index.size(); ++i) index[i] = first_[i] + index[i];
+    return index;
+  }
+
+  // One term of that element's sum: the product of two loads.
+  Expr Term(Exprs index, const Expr& segment, const Expr& step) const {
+    Exprs variables = contraction_.axes();
+    variables.insert(variables.end(), depth_.axes.begin(), depth_.axes.end());
+    if (depth_.axes.size() == 2) index.push_back(segment);
+    index.push_back(step);
+    return Substitute(contraction_.body(), variables, index);
+  }
+
+  const Epilogue& epilogue() const { return epilogue_; }
+
+  // The output, and the tensors of its shape that the epilogue reads, such as a residual.
+  te::Tensors EpilogueTensors() const {
+    te::Tensors tensors = {output_};
+    for (const te::Tensor& read : te::Reads(epilogue_.value())) {
+      if (read != contraction_ && std::ranges::equal(read->shape, output_->shape, loop::Equal)) {
+        tensors.push_back(read);
+      }
+    }
+    return tensors;
+  }
+
+  // Whether the epilogue has a function or a branch in it, and so needs registers of its own.
+  bool HasHeavyEpilogue() const {
+    return Any(epilogue_.value(),
+               [](const Expr& expr) { return expr->kind == loop::ExprKind::kCall; });
+  }
+
+ private:
+  struct Axes {
+    Exprs variables;
+    Exprs extents;
+  };
+
+  te::Tensor contraction_;
+  te::Tensor output_;
+  Exprs first_;
+  te::Reduction depth_;
+  Axes batches_;
+  Axes rows_;
+  Epilogue epilogue_;
+};
+
+// The part of a range of blocks that one block covers.
+struct Part {
+  Part(const Blocks& blocks, const Expr& block)
+      : first(block * blocks.size),
+        count(blocks.total % blocks.size == 0 ? blocks.size
+                                              : Min(blocks.total - first, blocks.size)) {}
+  Part(const Expr& total, int64_t size, const Expr& block)
+      : first(block * size), count(Min(total - first, size)) {}
+
+  Expr first;
+  Expr count;
+};
+
+class ContractionBuilder {
+ public:
+  ContractionBuilder(MatrixView view, const CpuModel& cpu, Knobs& knobs)
+      : view_(std::move(view)),
+        shape_(view_.ShapeOn(cpu)),
+        blocking_(ChooseBlocking(shape_, cpu, knobs)),
+        lanes_(cpu.Lanes(shape_.dtype)),
+        depth_blocks_(blocking_.segments.count() * blocking_.run.count()),
+        partials_(loop::MakeBuffer("partials", shape_.dtype,
+                                   {blocking_.tiles.size, blocking_.panels.size,
+                                    blocking_.tile.rows, blocking_.tile.columns})) {}
+
+  Stmt Build() const {
+    if (!loop::AsInt(view_.rows())) return BuildOverOpenRows();
+    Exprs grid = {shape_.batches, blocking_.panels.count(), blocking_.tiles.count()};
+    if (blocking_.rows_outermost) std::swap(grid[1], grid[2]);
+    return loop::For("task", Product(grid), LoopKind::kParallel, [&](const Expr& task) {
+      Exprs place = Unflatten(task, grid);
+      if (blocking_.rows_outermost) std::swap(place[1], place[2]);
+      return Task(place[0], Part(blocking_.tiles, place[2]), Part(blocking_.panels, place[1]));
+    });
+  }
+
+ private:
+  // One register tile, for one block of the depth.
+  struct Tile {
+    Expr batch;
+    Expr depth_block;
+    Expr slot_row;  // Its place among the task's row tiles and panels.
+    Expr slot_column;
+    Expr first_row;
+    Expr first_column;
+    int64_t rows;
+    int64_t columns;
+  };
+
+  // The statement for one element of a tile.
+  using ElementStmt = absl::FunctionRef<Stmt(const Expr& row, const Expr& column)>;
+
+  // The rows are outermost, so that the other coordinates of a task have known ranges.
+  Stmt BuildOverOpenRows() const {
+    const int64_t size = blocking_.tiles.size;
+    const Expr tiles = CeilDiv(view_.rows(), blocking_.tile.rows);
+    const Exprs grid = {CeilDiv(tiles, size), shape_.batches, blocking_.panels.count()};
+    return loop::For("task", Product(grid), LoopKind::kParallel, [&](const Expr& task) {
+      const Exprs place = Unflatten(task, grid);
+      return Task(place[1], Part(tiles, size, place[0]), Part(blocking_.panels, place[2]));
+    });
+  }
+
+  Stmt Task(const Expr& batch, const Part& tiles, const Part& panels) const {
+    const Stmt body = loop::For("depth", depth_blocks_, LoopKind::kSerial, [&](const Expr& depth) {
+      return Block(batch, tiles, panels, depth);
+    });
+    return depth_blocks_ > 1 ? Allocate(partials_, body) : body;
+  }
+
+  Stmt Block(const Expr& batch, const Part& tiles, const Part& panels, const Expr& depth) const {
+    const int64_t height = blocking_.tile.rows;
+    const int64_t width = blocking_.tile.columns;
+    return loop::For("tile", tiles.count, LoopKind::kSerial, [&](const Expr& slot_row) {
+      const Expr tile = tiles.first + slot_row;
+      const auto panel_loop = [&](const Expr& first_row, int64_t rows) {
+        return loop::For("panel", panels.count, LoopKind::kSerial, [&](const Expr& slot_column) {
+          const Expr panel = panels.first + slot_column;
+          const auto of_width = [&](const Expr& first_column, int64_t columns) {
+            return Multiply(
+                {batch, depth, slot_row, slot_column, first_row, first_column, rows, columns});
+          };
+          const int64_t full = shape_.columns / width;
+          if (shape_.columns % width == 0) return of_width(panel * width, width);
+          return If(Lt(panel, full), of_width(panel * width, width),
+                    of_width(full * width, shape_.columns % width));
+        });
+      };
+      if (blocking_.tall_tiles == blocking_.tiles.total) return panel_loop(tile * height, height);
+      return If(Lt(tile, blocking_.tall_tiles), panel_loop(tile * height, height),
+                panel_loop(tile * (height - 1) + blocking_.tall_tiles, height - 1));
+    });
+  }
+
+  // `body` for each element of `rows` by `columns`, a vector at a time.
+  Stmt ForEachElement(int64_t rows, int64_t columns, ElementStmt body,
+                      LoopKind row_kind = LoopKind::kUnrolled) const {
+    return loop::For("row", rows, row_kind, [&](const Expr& row) {
+      const auto vector_at = [&](const Expr& first, int64_t lanes) {
+        return loop::For("lane", lanes, LoopKind::kVectorized,
+                         [&](const Expr& lane) { return body(row, first + lane); });
+      };
+      const Stmt whole = loop::For("vector", columns / lanes_, LoopKind::kUnrolled,
+                                   [&](const Expr& v) { return vector_at(v * lanes_, lanes_); });
+      return loop::Seq({whole, vector_at(columns / lanes_ * lanes_, columns % lanes_)});
+    });
+  }
+
+  Stmt Multiply(const Tile& tile) const {
+    // Panels are padded, so only the epilogue needs to stop within a vector.
+    const int64_t width = loop::RoundUp(tile.columns, lanes_);
+    const Buffer sums = loop::MakeBuffer("sums", shape_.dtype, {tile.rows, width});
+    const auto each_sum = [&](ElementStmt body) { return ForEachElement(tile.rows, width, body); };
+
+    const Expr is_last = Eq(tile.depth_block, depth_blocks_ - 1);
+    Stmt start = each_sum([&](const Expr& row, const Expr& column) {
+      return Store(sums, {row, column}, loop::Constant(shape_.dtype, 0));
+    });
+    Stmt end = Epilogue(tile, sums);
+    if (depth_blocks_ > 1) {
+      const Stmt resume = each_sum([&](const Expr& row, const Expr& column) {
+        return Store(sums, {row, column},
+                     Load(partials_, {tile.slot_row, tile.slot_column, row, column}));
+      });
+      const Stmt suspend = each_sum([&](const Expr& row, const Expr& column) {
+        return Store(partials_, {tile.slot_row, tile.slot_column, row, column},
+                     Load(sums, {row, column}));
+      });
+      start = If(Eq(tile.depth_block, 0), start, resume);
+      end = If(is_last, end, suspend);
+    }
+    return Allocate(
+        sums, loop::Seq({If(is_last, PrefetchEpilogue(tile)), start, Accumulate(tile, sums), end}));
+  }
+
+  Stmt Accumulate(const Tile& tile, const Buffer& sums) const {
+    const int64_t unroll = blocking_.unroll;
+    const Exprs block =
+        Unflatten(tile.depth_block, {blocking_.segments.count(), blocking_.run.count()});
+    const Part segments(blocking_.segments, block[0]);
+    const Part rounds({shape_.run / unroll, blocking_.run.size / unroll}, block[1]);
+
+    return loop::For("segment", segments.count, LoopKind::kSerial, [&](const Expr& segment) {
+      const auto term = [&](const Expr& row, const Expr& column, const Expr& step) {
+        return view_.Term(view_.Index(tile.batch, tile.first_row + row, tile.first_column + column),
+                          segments.first + segment, step);
+      };
+      const auto steps = [&](const Expr& first, int64_t count) {
+        return loop::For("step", count, LoopKind::kUnrolled, [&](const Expr& step) {
+          const auto add = [&](const Expr& row, const Expr& column) {
+            return Store(sums, {row, column},
+                         Load(sums, {row, column}) + term(row, column, first + step));
+          };
+          return ForEachElement(tile.rows, loop::IntValue(sums->shape[1]), add);
+        });
+      };
+      const Stmt whole =
+          loop::For("round", rounds.count, LoopKind::kSerial, [&](const Expr& round) {
+            const Expr first = (rounds.first + round) * unroll;
+            const auto left = [&](const Expr& row) { return term(row, 0, first)->operands[0]; };
+            return loop::Seq({PrefetchNextBlock(tile, term(0, 0, first)->operands[1]),
+                              PrefetchNextRows(tile, left), steps(first, unroll)});
+          });
+      return loop::Seq({whole, If(Eq(block[1], blocking_.run.count() - 1),
+                                  steps(blocking_.run.total, shape_.run % unroll))});
+    });
+  }
+
+  // The row tiles share the fetching of the next block of weights: in each round, each takes its
+  // part of the lines that a round covers. So the block arrives evenly, during the first few tiles.
+  Stmt PrefetchNextBlock(const Tile& tile, const Expr& weight) const {
+    if (shape_.batches * depth_blocks_ * blocking_.panels.count() == 1) return nullptr;
+    const int64_t width = blocking_.tile.columns;
+    const int64_t block_depth =
+        blocking_.segments.size * (blocking_.run.count() == 1 ? shape_.run : blocking_.run.size);
+    const int64_t last_start =
+        (blocking_.segments.count() - 1) * blocking_.segments.size * shape_.run +
+        (blocking_.run.count() - 1) * blocking_.run.size;
+    const Expr distance =
+        Select(Eq(tile.depth_block, depth_blocks_ - 1),
+               (blocking_.panels.size * shape_.depth() - last_start) * width, block_depth * width);
+    const int64_t line = kCacheLineBytes / shape_.dtype.bytes();
+    const int64_t round = blocking_.unroll * width;
+    const int64_t share = loop::CeilDivide(round, line * blocking_.tiles.size);
+    const Expr first = FlatIndex(weight->operands, weight->buffer->shape) + distance +
+                       FloorMod(tile.slot_row * (share * line), round);
+    return loop::For("ahead", share, LoopKind::kUnrolled, [&](const Expr& ahead) {
+      return Prefetch(weight->buffer, {first + ahead * line});
+    });
+  }
+
+  // While a row tile passes over its panels, they take turns to fetch the rows of the next tile.
+  Stmt PrefetchNextRows(const Tile& tile, absl::FunctionRef<Expr(const Expr& row)> left) const {
+    // Rows that many tasks read are mostly in the cache, and fetching them early only crowds it.
+    if (blocking_.panels.count() > 2) return nullptr;
+    const int64_t height = blocking_.tile.rows;
+    const int64_t share = std::min<int64_t>(loop::CeilDivide(height, blocking_.panels.size), 2);
+    return loop::For("ahead", share, LoopKind::kUnrolled, [&](const Expr& ahead) {
+      const Expr load = left(tile.rows + FloorMod(tile.slot_column * share + ahead, height));
+      return Prefetch(load->buffer, load->operands);
+    });
+  }
+
+  // Fetches what the epilogue will read and write, so that it arrives while the sum runs.
+  Stmt PrefetchEpilogue(const Tile& tile) const {
+    const int64_t line = kCacheLineBytes / shape_.dtype.bytes();
+    return loop::For("row", tile.rows, LoopKind::kUnrolled, [&](const Expr& row) {
+      loop::Stmts prefetches;
+      for (int64_t column = 0; column < tile.columns; column += line) {
+        const Exprs index =
+            view_.Index(tile.batch, tile.first_row + row, tile.first_column + column);
+        for (const te::Tensor& tensor : view_.EpilogueTensors()) {
+          prefetches.push_back(Prefetch(tensor.buffer(), index));
+        }
+      }
+      return loop::Seq(prefetches);
+    });
+  }
+
+  Stmt Epilogue(const Tile& tile, const Buffer& sums) const {
+    const auto finish_from = [&](const Buffer& source, LoopKind row_kind) {
+      const auto finish = [&](const Expr& row, const Expr& column) {
+        return view_.epilogue().Finish(
+            view_.Index(tile.batch, tile.first_row + row, tile.first_column + column),
+            Load(source, {row, column}));
+      };
+      return ForEachElement(tile.rows, tile.columns, finish, row_kind);
+    };
+    if (!view_.HasHeavyEpilogue()) return finish_from(sums, LoopKind::kUnrolled);
+
+    // Only constant indices keep `sums` in registers, so a loop over the rows reads a copy.
+    const Buffer copy = loop::MakeBuffer("finished", shape_.dtype, sums->shape);
+    const Stmt spill = ForEachElement(
+        tile.rows, loop::IntValue(sums->shape[1]), [&](const Expr& row, const Expr& column) {
+          return Store(copy, {row, column}, Load(sums, {row, column}));
+        });
+    return Allocate(copy, loop::Seq({spill, finish_from(copy, LoopKind::kSerial)}));
+  }
+
+  MatrixView view_;
+  ProductShape shape_;
+  Blocking blocking_;
+  int64_t lanes_;
+  int64_t depth_blocks_;
+  Buffer partials_;
+};
+
+}  // namespace
+
+Stmt BuildContraction(const te::Tensor& contraction, const te::Tensor& output,
+                      const te::Region& region, const CpuModel& cpu, Knobs& knobs) {
+  return ContractionBuilder(MatrixView(contraction, output, region), cpu, knobs).Build();
+}
+
+}  // namespace tenon::strategies

@@ -1,0 +1,177 @@
+// The loop nest, from the outside in:
+//
+//   parallel task              some rows of the result
+//     for each strip of adjacent pixels
+//       for each vector of channels
+//         for each row of the window that is in the image
+//           for each of its taps, and each pixel:   sums[pixel] += data * weight
+//         apply the epilogue and store
+//
+// The taps and pixels are unrolled, so that the pixels share their loads. The first and last strips
+// have code of their own, which leaves no test for padding in the others.
+
+#include "compiler/backends/cpu/strategies/window.h"
+
+#include <algorithm>
+#include <optional>
+
+#include "compiler/loop/simplify.h"
+#include "compiler/loop/walk.h"
+#include "compiler/backends/cpu/strategies/blocking.h"
+#include "compiler/backends/epilogue.h"
+#include "compiler/backends/tensor_facts.h"
+#include "compiler/tensor/read_graph.h"
+
+namespace tenon::strategies {
+namespace {
+
+using loop::Expr;
+using loop::Exprs;
+using loop::LoopKind;
+using loop::Stmt;
+
+// Enough sums to hide the latency of an FMA, with registers left for a row of weights.
+constexpr int64_t kStripPixels = 8;
+constexpr int64_t kTaskTerms = 1 << 16;
+
+// A reduction over the rows and columns of a window.
+struct Window {
+  static std::optional<Window> In(const te::Tensor& output) {
+    const te::Tensors tensors = te::PostOrder({output});
+    const auto sum =
+        std::ranges::find_if(tensors, [](const te::Tensor& t) { return !!t.reduction(); });
+    const auto is_static = [](const te::Tensor& tensor) { return IsStatic(tensor->shape); };
+    if (sum == tensors.end() || sum->rank() != 4 || !std::ranges::all_of(tensors, is_static))
+      return std::nullopt;
+    Window window{*sum, sum->reduction().value_or(te::Reduction())};
+    const Exprs& extents = window.taps.extents;
+    if (extents.size() < 2 || loop::IntValue(extents[1]) > CpuModel::kWidestWindow ||
+        TermCount(*sum) != loop::IntValue(extents[0] * extents[1]))
+      return std::nullopt;
+
+    const Exprs others(window.taps.axes.begin() + 2, window.taps.axes.end());
+    const Expr term = loop::Simplifier().Simplify(
+        Substitute(OverPlaceholders(*sum), others, Exprs(others.size(), 0)));
+    Expr data;
+    ForEach(term, [&](const Expr& expr) {
+      if (expr->kind == loop::ExprKind::kLoad && Uses(expr, sum->axes()[2])) data = expr;
+    });
+    if (!data || !data->operands.back().Is(sum->axes()[3])) return std::nullopt;
+
+    // Padding changes no result, so a row of it is skipped.
+    window.row_is_inside = InRange(data->operands[1], data->buffer->shape[1]);
+    window.term = Rewrite(term, [&](const Expr& expr) {
+      if (!IsCall(expr, loop::Intrinsic::kIfThenElse)) return expr;
+      return IfThenElse(InRange(data->operands[2], data->buffer->shape[2]), expr->operands[1],
+                        expr->operands[2]);
+    });
+    return window;
+  }
+
+  Expr At(const Expr& expr, Exprs index, const Expr& row, const Expr& column) const {
+    Exprs variables = sum.axes();
+    variables.insert(variables.end(), {taps.axes[0], taps.axes[1]});
+    index.insert(index.end(), {row, column});
+    return Substitute(expr, variables, index);
+  }
+
+  te::Tensor sum;
+  te::Reduction taps;
+  Expr term;
+  Expr row_is_inside;
+};
+
+class WindowBuilder {
+ public:
+  WindowBuilder(const Window& window, const te::Tensor& output, const te::Region& region,
+                const CpuModel& cpu, Knobs& knobs)
+      : window_(window),
+        region_(region),
+        shape_(StaticShape(output)),
+        epilogue_(window.sum, output),
+        lanes_(cpu.Lanes(window.sum->dtype)),
+        strips_(Blocks::Evenly(shape_[2], knobs.Choose("pixels", kStripPixels, {2, 4, 8, 12}))),
+        rows_(Blocks::Evenly(loop::IntValue(region.extents[0] * region.extents[1]),
+                             knobs.Choose("task", kTaskTerms, {1 << 14, 1 << 16, 1 << 18}) /
+                                 (shape_[2] * shape_[3] * TermCount(window.sum)))) {}
+
+  Stmt Build() const {
+    return loop::For("task", rows_.count(), LoopKind::kParallel, [&](const Expr& task) {
+      const Expr first = task * rows_.size;
+      const Expr count = Min(rows_.total - first, rows_.size);
+      return loop::For("row", count, LoopKind::kSerial, [&](const Expr& row) {
+        const Exprs place = Unflatten(first + row, {region_.extents[0], region_.extents[1]});
+        return Row({region_.start[0] + place[0], region_.start[1] + place[1]});
+      });
+    });
+  }
+
+ private:
+  Stmt Row(const Exprs& row) const {
+    const auto strip = [&](const Expr& number, int64_t pixels) {
+      const auto vector = [&](const Expr& channel, int64_t lanes) {
+        return Strip({row[0], row[1], number * strips_.size, channel}, pixels, lanes);
+      };
+      const int64_t rest = shape_[3] % lanes_;
+      return loop::Seq({loop::For("vector", shape_[3] / lanes_, LoopKind::kSerial,
+                                  [&](const Expr& v) { return vector(v * lanes_, lanes_); }),
+                        rest > 0 ? vector(shape_[3] - rest, rest) : nullptr});
+    };
+    const int64_t last = strips_.count() - 1;
+    Stmt end = strip(last, strips_.total - last * strips_.size);
+    if (last == 0) return end;
+    const Stmt middle = loop::For("strip", last - 1, LoopKind::kSerial,
+                                  [&](const Expr& i) { return strip(i + 1, strips_.size); });
+    return loop::Seq({strip(0, strips_.size), middle, end});
+  }
+
+  Stmt Strip(const Exprs& first, int64_t pixels, int64_t lanes) const {
+    const loop::Buffer sums = loop::MakeBuffer("sums", window_.sum->dtype, {pixels, lanes});
+    // Not loops, so that the simplifier knows which taps are padding.
+    const auto each = [&](absl::FunctionRef<Stmt(const Exprs& slot, const Exprs& index)> body) {
+      loop::Stmts steps;
+      for (int64_t pixel = 0; pixel < pixels; ++pixel) {
+        steps.push_back(loop::For("lane", lanes, LoopKind::kVectorized, [&](const Expr& lane) {
+          return body({pixel, lane}, {first[0], first[1], first[2] + pixel, first[3] + lane});
+        }));
+      }
+      return loop::Seq(steps);
+    };
+    const te::Reduction& taps = window_.taps;
+    const Stmt start = each([&](const Exprs& slot, const Exprs&) {
+      return Store(sums, slot, taps.combiner.identities[0]);
+    });
+    const Stmt sum = loop::For("tap_row", taps.extents[0], LoopKind::kSerial, [&](const Expr& row) {
+      loop::Stmts steps;
+      for (int64_t column = 0; column < loop::IntValue(taps.extents[1]); ++column) {
+        steps.push_back(each([&](const Exprs& slot, const Exprs& index) {
+          const Expr term = window_.At(window_.term, index, row, column);
+          return Store(sums, slot, taps.combiner({Load(sums, slot)}, {term})[0]);
+        }));
+      }
+      return If(window_.At(window_.row_is_inside, first, row, 0), loop::Seq(steps));
+    });
+    const Stmt end = each([&](const Exprs& slot, const Exprs& index) {
+      return epilogue_.Finish(index, Load(sums, slot));
+    });
+    return Allocate(sums, loop::Seq({start, sum, end}));
+  }
+
+  const Window& window_;
+  const te::Region& region_;
+  Shape shape_;
+  Epilogue epilogue_;
+  int64_t lanes_;
+  Blocks strips_;
+  Blocks rows_;
+};
+
+}  // namespace
+
+Stmt BuildChannelWindow(const te::Tensor& output, const te::Region& region, const CpuModel& cpu,
+                        Knobs& knobs) {
+  const std::optional<Window> window = Window::In(output);
+  return window ? WindowBuilder(*window, output, region, cpu, knobs).Build() : nullptr;
+}
+
+}  // namespace tenon::strategies

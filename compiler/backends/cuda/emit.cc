@@ -1,0 +1,248 @@
+#include "compiler/backends/cuda/emit.h"
+
+#include <llvm/IR/IntrinsicsNVPTX.h>
+#include <llvm/IR/Module.h>
+#include <llvm/MC/MCSubtargetInfo.h>
+#include <llvm/MC/TargetRegistry.h>
+#include <llvm/Support/TargetSelect.h>
+#include <llvm/Target/TargetMachine.h>
+
+#include <algorithm>
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "compiler/backends/cuda/primitives.h"
+#include "compiler/backends/gpu/signature.h"
+#include "compiler/backends/llvm/arithmetic.h"
+#include "compiler/backends/llvm/emitter.h"
+#include "compiler/backends/llvm/passes.h"
+#include "compiler/backends/gpu/loops/primitives.h"
+#include "compiler/loop/simplify.h"
+#include "compiler/loop/walk.h"
+
+namespace tenon::codegen {
+namespace {
+
+using llvm::Value;
+using loop::Buffer;
+using loop::Expr;
+using loop::Stmt;
+
+constexpr char kTriple[] = "nvptx64-nvidia-cuda";
+constexpr unsigned kGlobalSpace = 1;
+constexpr unsigned kSharedSpace = 3;
+
+constexpr llvm::Intrinsic::ID kIndexReaders[] = {
+    llvm::Intrinsic::nvvm_read_ptx_sreg_ctaid_x, llvm::Intrinsic::nvvm_read_ptx_sreg_ctaid_y,
+    llvm::Intrinsic::nvvm_read_ptx_sreg_ctaid_z, llvm::Intrinsic::nvvm_read_ptx_sreg_tid_x,
+    llvm::Intrinsic::nvvm_read_ptx_sreg_tid_y,   llvm::Intrinsic::nvvm_read_ptx_sreg_tid_z};
+
+const llvm::Target& Nvptx() {
+  static std::once_flag initialized;
+  std::call_once(initialized, [] {
+    LLVMInitializeNVPTXTargetInfo();
+    LLVMInitializeNVPTXTarget();
+    LLVMInitializeNVPTXTargetMC();
+    LLVMInitializeNVPTXAsmPrinter();
+  });
+  std::string error;
+  return *llvm::TargetRegistry::lookupTarget(llvm::Triple(kTriple), error);
+}
+
+// Shared memory gets its size only once the module is optimised. LLVM would otherwise know that any
+// load from it is safe, and hoist one out of its guard, to where it reads what no thread has
+// written.
+struct SharedVariable {
+  void Define() const {
+    llvm::Type* byte = llvm::Type::getInt8Ty(variable->getContext());
+    variable->replaceInitializer(llvm::UndefValue::get(llvm::ArrayType::get(byte, bytes)));
+    variable->setLinkage(llvm::GlobalValue::InternalLinkage);
+  }
+
+  llvm::GlobalVariable* variable;
+  int64_t bytes;
+};
+
+class CudaEmitter : public LlvmEmitter {
+ public:
+  CudaEmitter(llvm::Function* entry, const loop::Launch& launch, const loop::GpuModel& gpu)
+      : LlvmEmitter(entry), entry_(entry), launch_(launch), gpu_(gpu) {}
+
+  void Place(const GpuParameter& memory, Value* start) {
+    for (const auto& [buffer, offset] : memory.parts)
+      Bind(buffer, builder().CreateConstGEP1_64(builder().getInt8Ty(), start, offset));
+  }
+
+  // Adds to `sized` those variables whose memory the launch does not give.
+  void PlaceShared(std::vector<SharedVariable>& sized) {
+    if (DynamicSharedBytes(launch_) > 0)
+      return Place(GpuParameter::Holding(launch_.shared), DeclareShared());
+    for (const Buffer& buffer : launch_.shared)
+      Bind(buffer, sized.emplace_back(DeclareShared(), PaddedBytes(buffer)).variable);
+  }
+
+ private:
+  llvm::GlobalVariable* DeclareShared() {
+    llvm::Module& module = *entry_->getParent();
+    auto* memory = new llvm::GlobalVariable(
+        llvm::ArrayType::get(builder().getInt8Ty(), 0), false, llvm::GlobalValue::ExternalLinkage,
+        nullptr, absl::StrCat(entry_->getName().str(), "_shared", module.global_size()),
+        llvm::GlobalValue::NotThreadLocal, kSharedSpace);
+    memory->setAlignment(llvm::Align(loop::kVectorBytes));
+    module.insertGlobalVariable(memory);
+    return memory;
+  }
+
+  Value* EmitAllocation(const Buffer& buffer) override {
+    const int64_t count = std::max<int64_t>(loop::IntValue(loop::Product(buffer->shape)), 1);
+    return EmitStackAllocation(
+        llvm::ArrayType::get(MemoryType(builder().getContext(), buffer->dtype), count),
+        loop::kVectorBytes);
+  }
+
+  void EmitParallelLoop(const Stmt& loop) override {
+    const int axis = loop::GpuAxisOf(loop).value_or(0);
+    const int64_t size = launch_.sizes[axis];
+    llvm::CallInst* own = builder().CreateIntrinsic(kIndexReaders[axis], {});
+    own->addRangeRetAttr({llvm::APInt(32, 0), llvm::APInt(32, size)});
+    EmitStridedLoop(loop, builder().CreateZExt(own, builder().getInt64Ty()),
+                    Strides(loop, axis, launch_) ? size : 0);
+  }
+
+  Value* EmitOwn(const Expr& expr) override {
+    if (expr->kind == loop::ExprKind::kCast &&
+        (expr->dtype.is_half() || expr->operands[0]->dtype.is_half())) {
+      return EmitCudaHalfCast(builder(), expr, ValueOf(expr->operands[0]));
+    }
+    const bool is_max = IsBinary(expr, loop::BinaryOp::kMax);
+    if ((is_max || IsBinary(expr, loop::BinaryOp::kMin)) && expr->dtype.element() == kFloat32 &&
+        gpu_.is_ampere()) {
+      Value* first = ValueOf(expr->operands[0]);
+      return builder().CreateBinaryIntrinsic(
+          is_max ? llvm::Intrinsic::maximum : llvm::Intrinsic::minimum, first,
+          ValueOf(expr->operands[1]));
+    }
+    if (!IsCall(expr, loop::Intrinsic::kGpu)) return nullptr;
+    // Before sm_80, a copy is over when the next barrier is passed.
+    if (!gpu_.is_ampere() &&
+        (expr->name == loop::kCommitCopies || expr->name == loop::kAwaitCopies))
+      return builder().getTrue();
+    const size_t places =
+        expr->name == loop::kCopyAsync ? 2 : (expr->name == loop::kLoadMatrices ? 1 : 0);
+    std::vector<Value*> operands;
+    for (const Expr& operand : expr->operands) {
+      operands.push_back(operands.size() < places
+                             ? Addresses(operand->buffer, operand->operands[0])[0]
+                             : ValueOf(operand));
+    }
+    return EmitCudaPrimitive(builder(), expr, operands);
+  }
+
+  // A GPU takes a vector in one access only if it is aligned to its size.
+  llvm::Align AlignmentOf(const Buffer& buffer, const Expr& index) const override {
+    const int64_t bytes = buffer->dtype.bytes();
+    const bool is_dense =
+        index->kind == loop::ExprKind::kRamp && loop::AsInt(index->operands[1]) == 1;
+    int64_t lanes = 1;
+    while (is_dense && 2 * lanes * bytes <= loop::kVectorBytes &&
+           loop::IsMultiple(index->operands[0], 2 * lanes))
+      lanes *= 2;
+    return llvm::Align(lanes * bytes);
+  }
+
+  // The GPU's caches do well enough without.
+  void EmitPrefetch(const Stmt& /*prefetch*/) override {}
+
+  void EmitBadIndexReport(Value* check, Value* index, Value* extent) override {
+    llvm::IRBuilder<>& code = builder();
+    Value* record = entry_->getArg(entry_->arg_size() - 2);
+    Value* claim =
+        code.CreateAtomicCmpXchg(record, code.getInt64(0), code.getInt64(1), llvm::Align(8),
+                                 llvm::AtomicOrdering::Monotonic, llvm::AtomicOrdering::Monotonic);
+    llvm::BasicBlock* first = NewBlock("first.fault");
+    llvm::BasicBlock* after = NewBlock("reported");
+    code.CreateCondBr(code.CreateExtractValue(claim, 1), first, after);
+    code.SetInsertPoint(first);
+    int field = 0;
+    for (Value* value :
+         std::vector<Value*>{entry_->getArg(entry_->arg_size() - 1), check, index, extent}) {
+      code.CreateStore(value, code.CreateConstGEP1_64(code.getInt64Ty(), record, ++field));
+    }
+    code.CreateBr(after);
+    code.SetInsertPoint(after);
+  }
+
+  llvm::Function* entry_;
+  const loop::Launch& launch_;
+  const loop::GpuModel& gpu_;
+};
+
+llvm::Function* DeclareEntry(llvm::Module& module, const std::string& name,
+                             const std::vector<GpuParameter>& parameters,
+                             const loop::Launch& launch) {
+  llvm::LLVMContext& context = module.getContext();
+  std::vector<llvm::Type*> types(parameters.size() + 1,
+                                 llvm::PointerType::get(context, kGlobalSpace));
+  types.push_back(llvm::Type::getInt64Ty(context));
+  auto* entry =
+      llvm::Function::Create(llvm::FunctionType::get(llvm::Type::getVoidTy(context), types, false),
+                             llvm::Function::ExternalLinkage, name, module);
+  entry->setCallingConv(llvm::CallingConv::PTX_Kernel);
+  entry->addFnAttr(llvm::Attribute::NoUnwind);
+  entry->addFnAttr(llvm::Attribute::Convergent);
+  entry->addFnAttr("nvvm.maxntid", absl::StrCat(launch.threads()));
+  // Otherwise ptxas may spill, to fit one more block on a multiprocessor.
+  entry->addFnAttr("nvvm.minctasm", "1");
+
+  bool has_barrier = false;
+  ForEachStmt(launch.body,
+              [&](const Stmt& statement) { has_barrier |= Performs(statement, loop::kBarrier); });
+  const loop::Effects effects = loop::Effects::Of(launch.body);
+  for (unsigned i = 0; i < parameters.size(); ++i) {
+    const bool is_written = std::ranges::any_of(parameters[i].parts, [&](const auto& part) {
+      return effects.writes.contains(part.buffer);
+    });
+    if (!is_written) entry->addParamAttr(i, llvm::Attribute::ReadOnly);
+    // With noalias, LLVM would move a buffer's loads and stores across a barrier.
+    if (!is_written || !has_barrier) entry->addParamAttr(i, llvm::Attribute::NoAlias);
+  }
+  return entry;
+}
+
+}  // namespace
+
+bool IsCudaArchitecture(const std::string& name) {
+  const std::unique_ptr<llvm::MCSubtargetInfo> info(Nvptx().createMCSubtargetInfo(kTriple, "", ""));
+  return name.starts_with("sm_") && info->isCPUStringValid(name) && name != "sm_20" &&
+         name != "sm_21";
+}
+
+absl::StatusOr<std::string> GenerateCuda(const loop::GpuFunction& function,
+                                         const std::string& architecture, const loop::GpuModel& gpu,
+                                         CodeForm form) {
+  // The least versions of PTX that have the instructions which we use.
+  const char* version = gpu.is_ampere() ? "+ptx71" : "+ptx60";
+  const llvm::Triple triple(kTriple);
+  const std::unique_ptr<llvm::TargetMachine> machine(Nvptx().createTargetMachine(
+      triple, architecture, version, llvm::TargetOptions(), std::nullopt));
+  llvm::LLVMContext context;
+  llvm::Module module(function.name, context);
+  module.setTargetTriple(triple);
+  module.setDataLayout(machine->createDataLayout());
+
+  const std::vector<GpuParameter> parameters = ParametersOf(function);
+  std::vector<SharedVariable> shared;
+  for (size_t number = 0; number < function.launches.size(); ++number) {
+    const loop::Launch& launch = function.launches[number];
+    llvm::Function* entry = DeclareEntry(module, EntryName(function, number), parameters, launch);
+    CudaEmitter emitter(entry, launch, gpu);
+    for (unsigned i = 0; i < parameters.size(); ++i) emitter.Place(parameters[i], entry->getArg(i));
+    emitter.PlaceShared(shared);
+    emitter.EmitBody(launch.body);
+  }
+  return FinishModule(module, *machine, form,
+                      [&] { std::ranges::for_each(shared, &SharedVariable::Define); });
+}
+
+}  // namespace tenon::codegen

@@ -1,0 +1,390 @@
+// The loop nest, from the outside in:
+//
+//   each block: a tile of the result, and a part of the depth (see tiling.h)
+//     sums = 0
+//     for each step of the depth
+//       all the threads copy a tile of each operand to shared memory
+//       each thread, or each warp, adds to its own sums
+//     apply the epilogue and store; or store partial sums, for a second launch to finish
+//
+// compiler/loop/gpu puts the sums in registers, overlaps the copies with the arithmetic, and brings
+// in the barriers and the tensor cores, as it does for a user's schedule.
+
+#include "compiler/backends/gpu/strategies/product.h"
+
+#include <algorithm>
+#include <numeric>
+#include <optional>
+#include <utility>
+
+#include "compiler/loop/fold.h"
+#include "compiler/backends/gpu/loops/primitives.h"
+#include "compiler/loop/simplify.h"
+#include "compiler/backends/epilogue.h"
+#include "compiler/backends/gpu/strategies/tiling.h"
+#include "compiler/backends/tensor_facts.h"
+
+namespace tenon::strategies {
+namespace {
+
+using loop::Buffer;
+using loop::Expr;
+using loop::Exprs;
+using loop::LoopKind;
+using loop::Stmt;
+using loop::Unrolled;
+
+// The numbers of the GPU's axes.
+enum : uint8_t { kBlockX, kBlockY, kBlockZ, kThreadX, kThreadY, kThreadZ };
+
+// A thread's sums come in squares of this side, and it takes this much of the depth at a time.
+constexpr int64_t kQuad = 4;
+constexpr int64_t kManySums = 64;
+constexpr int64_t kFinishingThreads = 128;
+
+// Several axes, taken as one.
+struct Axes {
+  Expr count() const { return Product(extents); }
+  Expr At(const Expr& expr, const Expr& position) const {
+    return Substitute(expr, variables, Unflatten(position, extents));
+  }
+
+  Exprs variables;
+  Exprs extents;
+};
+
+struct Operand {
+  Expr load;
+  Expr inside = loop::Bool(true);  // Elsewhere it is 0.
+  Axes own;
+  bool runs_along_depth = false;  // In memory. Otherwise it runs along its own axes.
+  int64_t lanes = 1;              // Of the vectors in which it can be read.
+};
+
+std::optional<Operand> OperandOf(Expr factor) {
+  Operand operand;
+  if (IsCall(factor, loop::Intrinsic::kIfThenElse) &&
+      Equal(factor->operands[2], loop::Constant(factor->dtype, 0))) {
+    operand.inside = factor->operands[0];
+    factor = Expr(factor->operands[1]);
+  }
+  operand.load = factor->kind == loop::ExprKind::kCast ? factor->operands[0] : factor;
+  return operand.load->kind == loop::ExprKind::kLoad ? std::optional(operand) : std::nullopt;
+}
+
+void FindVectors(Operand& operand, const Axes& depth) {
+  const Exprs& indices = operand.load->operands;
+  const auto terms = loop::LinearForm::Of(indices.back()).terms;
+  const auto is_dense = [&](const Axes& axes) {
+    return !axes.variables.empty() && std::ranges::any_of(terms, [&](const auto& term) {
+      return term.factor == 1 && term.expr.Is(axes.variables.back());
+    });
+  };
+  operand.runs_along_depth = is_dense(depth);
+  const Axes& axes = operand.runs_along_depth ? depth : operand.own;
+  if (!is_dense(axes) || Uses(operand.inside, axes.variables.back())) return;
+  operand.lanes = std::gcd(loop::kVectorBytes / operand.load->dtype.bytes(),
+                           loop::AsInt(axes.extents.back()).value_or(1));
+}
+
+// `position < extent`, in a form that is the same for each aligned run of `lanes` positions, if it
+// can be.
+Expr IsWithin(const Expr& position, const Expr& extent, int64_t lanes) {
+  const int64_t run = std::gcd(lanes, loop::AsInt(extent).value_or(1));
+  return Lt(FloorDiv(position, run) * run, extent);
+}
+
+Stmt Vectorized(int64_t lanes, absl::FunctionRef<Stmt(const Expr&)> body) {
+  return loop::For("lane", lanes, LoopKind::kVectorized, body);
+}
+
+class ProductBuilder {
+ public:
+  ProductBuilder(const te::Tensor& product, const te::Tensor& output, Operand left, Operand right,
+                 Axes depth, const loop::GpuModel& gpu, Knobs& knobs)
+      : product_(product),
+        epilogue_(product, output),
+        left_(std::move(left)),
+        right_(std::move(right)),
+        depth_(std::move(depth)) {
+    for (int64_t i = 0; i < product.rank(); ++i) {
+      const bool is_left = Uses(left_.load, product.axes()[i]);
+      const bool is_right = Uses(right_.load, product.axes()[i]);
+      Axes& axes = is_left == is_right ? batches_ : (is_left ? left_.own : right_.own);
+      axes.variables.push_back(product.axes()[i]);
+      axes.extents.push_back(product->shape[i]);
+    }
+    FindVectors(left_, depth_);
+    FindVectors(right_, depth_);
+    tile_ = ChooseTiling(
+        {left_.load->dtype, Estimate(batches_.count()), Estimate(rows()), Estimate(columns()),
+         Estimate(depth_.count()), !IsStatic(product->shape) || !IsStatic(depth_.extents)},
+        gpu, knobs);
+    sums_ = loop::MakeBuffer("sums", product->dtype, {tile_.rows, tile_.columns}, "local");
+    partials_ = loop::MakeBuffer("partials", product->dtype,
+                                 {tile_.splits, batches_.count(), rows(), columns()});
+  }
+
+  Stmt Build() const {
+    const Stmt tiles =
+        loop::ForAxis(kBlockZ, batches_.count() * tile_.splits, [&](const Expr& slice) {
+          return loop::ForAxis(kBlockY, CeilDiv(rows(), tile_.rows), [&](const Expr& row) {
+            return loop::ForAxis(
+                kBlockX, CeilDiv(columns(), tile_.columns), [&](const Expr& column) {
+                  return Block({FloorDiv(slice, tile_.splits), FloorMod(slice, tile_.splits),
+                                row * tile_.rows, column * tile_.columns});
+                });
+          });
+        });
+    return tile_.splits == 1 ? tiles : Allocate(partials_, loop::Seq({tiles, AddPartials()}));
+  }
+
+ private:
+  // Where a block's tile starts.
+  struct Place {
+    Expr batch;
+    Expr split;
+    Expr row;
+    Expr column;
+  };
+
+  using Body = absl::FunctionRef<Stmt(const Expr& row, const Expr& column)>;
+
+  Expr rows() const { return left_.own.count(); }
+  Expr columns() const { return right_.own.count(); }
+
+  Stmt Finish(const Expr& batch, const Expr& row, const Expr& column, const Expr& sum) const {
+    Exprs index = product_.axes();
+    for (Expr& axis : index)
+      axis = right_.own.At(left_.own.At(batches_.At(axis, batch), row), column);
+    return epilogue_.Finish(index, sum);
+  }
+
+  Stmt Block(const Place& place) const {
+    const Buffer left = SharedTile("left", left_, tile_.rows);
+    const Buffer right = SharedTile("right", right_, tile_.columns);
+    const Expr steps = CeilDiv(CeilDiv(depth_.count(), tile_.depth), tile_.splits);
+    const Stmt accumulate = loop::For("step", steps, LoopKind::kSerial, [&](const Expr& step) {
+      const Expr start = (place.split * steps + step) * tile_.depth;
+      const loop::Annotations ahead = {{loop::kPipelineStages, tile_.stages}};
+      const Stmt body =
+          loop::Seq({Copy(left, left_, tile_.rows, place.batch, place.row, start),
+                     Copy(right, right_, tile_.columns, place.batch, place.column, start),
+                     tile_.uses_tensor_cores ? MultiplyByWarps(left, right)
+                                             : MultiplyByThreads(left, right)});
+      return Allocate(left, Allocate(right, body, loop::Bool(true), ahead), loop::Bool(true),
+                      ahead);
+    });
+    const Stmt clear = ForEachSum([&](const Expr& row, const Expr& column) {
+      return Store(sums_, {row, column}, loop::Constant(sums_->dtype, 0));
+    });
+    const Stmt store = ForEachSum([&](const Expr& own_row, const Expr& own_column) {
+      const Expr row = place.row + own_row;
+      const Expr column = place.column + own_column;
+      const Expr sum = Load(sums_, {own_row, own_column});
+      return If(And(Lt(row, rows()), IsWithin(column, columns(), kQuad)),
+                tile_.splits == 1 ? Finish(place.batch, row, column, sum)
+                                  : Store(partials_, {place.split, place.batch, row, column}, sum));
+    });
+    loop::Annotations marks;
+    if (tile_.uses_tensor_cores)
+      marks[loop::kTensorCores] = loop::String(left->dtype == kFloat32 ? "mma_tf32" : "mma");
+    return Allocate(sums_, loop::Seq({clear, accumulate, store}), loop::Bool(true), marks);
+  }
+
+  // It lies as the operand does in memory. A warp reads several of its rows at once for the tensor
+  // cores, so those are padded to start in different banks.
+  Buffer SharedTile(const char* name, const Operand& operand, int64_t size) const {
+    const DType dtype = operand.load->dtype;
+    const int64_t padding = operand.runs_along_depth ? loop::kVectorBytes / dtype.bytes() : 8;
+    Exprs shape = InTile(operand, size, tile_.depth);
+    if (tile_.uses_tensor_cores) shape[1] = shape[1] + padding;
+    return loop::MakeBuffer(name, dtype, shape, "shared");
+  }
+
+  static Exprs InTile(const Operand& operand, const Expr& own, const Expr& k) {
+    return operand.runs_along_depth ? Exprs{own, k} : Exprs{k, own};
+  }
+
+  // Neighbouring threads copy neighbouring vectors.
+  Stmt Copy(const Buffer& tile, const Operand& operand, int64_t size, const Expr& batch,
+            const Expr& first, const Expr& start) const {
+    const int64_t width = operand.runs_along_depth ? tile_.depth : size;
+    const int64_t vectors = size * tile_.depth / operand.lanes;
+    const auto copy = [&](const Expr& vector, const Expr& lane) {
+      const Exprs index = {FloorDiv(vector, width / operand.lanes),
+                           FloorMod(vector, width / operand.lanes) * operand.lanes + lane};
+      const Expr own = first + index[operand.runs_along_depth ? 0 : 1];
+      const Expr k = start + index[operand.runs_along_depth ? 1 : 0];
+      const auto at = [&](const Expr& expr) {
+        return depth_.At(operand.own.At(batches_.At(expr, batch), own), k);
+      };
+      const Expr exists = And(IsWithin(own, operand.own.count(), operand.lanes),
+                              IsWithin(k, depth_.count(), operand.lanes));
+      return Store(tile, index,
+                   IfThenElse(And(exists, at(operand.inside)), at(operand.load),
+                              loop::Constant(tile->dtype, 0)));
+    };
+    const auto own_share = [&](const Expr& thread) {
+      return Unrolled("round", loop::CeilDivide(vectors, tile_.threads()), [&](const Expr& round) {
+        const Expr vector = round * tile_.threads() + thread;
+        return If(Lt(vector, vectors),
+                  Vectorized(operand.lanes, [&](const Expr& lane) { return copy(vector, lane); }));
+      });
+    };
+    return ForEachOwner([&](const Expr& row, const Expr& column) {
+      const Expr owner = row * tile_.owner_columns + column;
+      if (!tile_.uses_tensor_cores) return own_share(owner);
+      return loop::ForAxis(kThreadX, loop::kWarpLanes, [&](const Expr& lane) {
+        return own_share(owner * loop::kWarpLanes + lane);
+      });
+    });
+  }
+
+  Stmt ForEachOwner(Body body) const {
+    const int inner = tile_.uses_tensor_cores ? kThreadY : kThreadX;
+    return loop::ForAxis(inner + 1, tile_.owner_rows, [&](const Expr& row) {
+      return loop::ForAxis(inner, tile_.owner_columns,
+                           [&](const Expr& column) { return body(row, column); });
+    });
+  }
+
+  // A warp has one rectangle of the sums. A thread has squares that are spread evenly over the
+  // tile, so that its neighbours read and write the next ones.
+  Stmt ForEachSum(Body body) const {
+    return ForEachOwner([&](const Expr& y, const Expr& x) {
+      const int64_t height = tile_.rows / tile_.owner_rows;
+      const int64_t width = tile_.columns / tile_.owner_columns;
+      if (tile_.uses_tensor_cores) {
+        return loop::For("row", height, LoopKind::kSerial, [&](const Expr& row) {
+          return loop::For("column", width, LoopKind::kSerial, [&](const Expr& column) {
+            return body(y * height + row, x * width + column);
+          });
+        });
+      }
+      return ForEachOwn(
+          tile_.rows, tile_.owner_rows, y, LoopKind::kUnrolled, [&](const Expr& row, const Expr&) {
+            return ForEachOwn(tile_.columns, tile_.owner_columns, x, LoopKind::kVectorized,
+                              [&](const Expr& column, const Expr&) { return body(row, column); });
+          });
+    });
+  }
+
+  // `body` for a thread's positions along one side of the tile, and their numbers among its own.
+  static Stmt ForEachOwn(int64_t size, int64_t owners, const Expr& owner, LoopKind kind,
+                         Body body) {
+    return Unrolled("quad", size / owners / kQuad, [&](const Expr& quad) {
+      return loop::For("part", kQuad, kind, [&](const Expr& part) {
+        return body((quad * owners + owner) * kQuad + part, quad * kQuad + part);
+      });
+    });
+  }
+
+  Stmt Accumulate(const Expr& row, const Expr& column, const Expr& a, const Expr& b) const {
+    return Store(sums_, {row, column},
+                 Load(sums_, {row, column}) + Cast(sums_->dtype, a) * Cast(sums_->dtype, b));
+  }
+
+  Stmt MultiplyByWarps(const Buffer& left, const Buffer& right) const {
+    return ForEachSum([&](const Expr& row, const Expr& column) {
+      return loop::For("k", tile_.depth, LoopKind::kSerial, [&](const Expr& k) {
+        return Accumulate(row, column, Load(left, InTile(left_, row, k)),
+                          Load(right, InTile(right_, column, k)));
+      });
+    });
+  }
+
+  // Fills `registers` with a thread's part of a tile, in vectors along the tile's rows.
+  Stmt Fetch(const Buffer& registers, const Buffer& tile, const Operand& operand, int64_t size,
+             int64_t owners, const Expr& owner, const Expr& start) const {
+    const auto fetch = [&](const Expr& own, const Expr& number, const Expr& k) {
+      return Store(registers, InTile(operand, number, k),
+                   Cast(sums_->dtype, Load(tile, InTile(operand, own, start + k))));
+    };
+    if (operand.runs_along_depth) {
+      return ForEachOwn(
+          size, owners, owner, LoopKind::kUnrolled, [&](const Expr& own, const Expr& number) {
+            return Vectorized(kQuad, [&](const Expr& k) { return fetch(own, number, k); });
+          });
+    }
+    return Unrolled("k", kQuad, [&](const Expr& k) {
+      return ForEachOwn(size, owners, owner, LoopKind::kVectorized,
+                        [&](const Expr& own, const Expr& number) { return fetch(own, number, k); });
+    });
+  }
+
+  Stmt MultiplyByThreads(const Buffer& left, const Buffer& right) const {
+    const Buffer a = loop::MakeBuffer("a", sums_->dtype,
+                                      InTile(left_, tile_.rows / tile_.owner_rows, kQuad), "local");
+    const Buffer b = loop::MakeBuffer(
+        "b", sums_->dtype, InTile(right_, tile_.columns / tile_.owner_columns, kQuad), "local");
+    return ForEachOwner([&](const Expr& y, const Expr& x) {
+      const Stmt products = Unrolled("k", kQuad, [&](const Expr& k) {
+        return ForEachOwn(tile_.rows, tile_.owner_rows, y, LoopKind::kUnrolled,
+                          [&](const Expr& row, const Expr& i) {
+                            return ForEachOwn(
+                                tile_.columns, tile_.owner_columns, x, LoopKind::kUnrolled,
+                                [&](const Expr& column, const Expr& j) {
+                                  return Accumulate(row, column, Load(a, InTile(left_, i, k)),
+                                                    Load(b, InTile(right_, j, k)));
+                                });
+                          });
+      });
+      // With many sums, ptxas spends a sixth of a short loop on moving them.
+      const bool has_many_sums = tile_.rows * tile_.columns / tile_.threads() >= kManySums;
+      return loop::For(
+          "chunk", tile_.depth / kQuad, has_many_sums ? LoopKind::kUnrolled : LoopKind::kSerial,
+          [&](const Expr& chunk) {
+            return Allocate(a, Allocate(b, loop::Seq({Fetch(a, left, left_, tile_.rows,
+                                                            tile_.owner_rows, y, chunk * kQuad),
+                                                      Fetch(b, right, right_, tile_.columns,
+                                                            tile_.owner_columns, x, chunk * kQuad),
+                                                      products})));
+          });
+    });
+  }
+
+  Stmt AddPartials() const {
+    const Exprs shape = {batches_.count(), rows(), columns()};
+    return loop::ForAxis(
+        kBlockX, CeilDiv(Product(shape), kFinishingThreads), [&](const Expr& block) {
+          return loop::ForAxis(kThreadX, kFinishingThreads, [&](const Expr& thread) {
+            const Expr element = block * kFinishingThreads + thread;
+            const Exprs at = Unflatten(element, shape);
+            Expr sum = Load(partials_, {0, at[0], at[1], at[2]});
+            for (int64_t split = 1; split < tile_.splits; ++split)
+              sum = sum + Load(partials_, {split, at[0], at[1], at[2]});
+            return If(Lt(element, Product(shape)), Finish(at[0], at[1], at[2], sum));
+          });
+        });
+  }
+
+  te::Tensor product_;
+  Epilogue epilogue_;
+  Operand left_;
+  Operand right_;
+  Axes depth_;
+  Axes batches_;
+  GpuTiling tile_{};
+  Buffer sums_;
+  Buffer partials_;
+};
+
+}  // namespace
+
+Stmt BuildGpuProduct(const te::Tensor& product, const te::Tensor& output, const loop::GpuModel& gpu,
+                     Knobs& knobs) {
+  const auto& reduction = product.reduction();
+  if (!reduction || !IsBinary(product.body(), loop::BinaryOp::kMul) ||
+      loop::AsInt(Product(reduction->extents)) == 0)
+    return nullptr;
+  const Expr term = OverPlaceholders(product);
+  const std::optional<Operand> left = OperandOf(term->operands[0]);
+  const std::optional<Operand> right = OperandOf(term->operands[1]);
+  if (!left || !right || Uses(left->load, product.axes().back())) return nullptr;
+  return ProductBuilder(product, output, *left, *right, {reduction->axes, reduction->extents}, gpu,
+                        knobs)
+      .Build();
+}
+
+}  // namespace tenon::strategies

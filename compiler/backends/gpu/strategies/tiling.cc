@@ -1,0 +1,91 @@
+#include "compiler/backends/gpu/strategies/tiling.h"
+
+#include <algorithm>
+
+#include "compiler/loop/fold.h"
+
+namespace tenon::strategies {
+namespace {
+
+using loop::CeilDivide;
+
+// Large, medium and small. A thread has 8 by 8, 8 by 4 or 4 by 4 sums.
+constexpr GpuTiling kForThreads[] = {
+    {128, 128, 16, 16, 16}, {64, 64, 16, 8, 16}, {32, 32, 16, 8, 8}};
+// A row of 128 bytes fills the banks of shared memory once. The depth is for 16-bit operands.
+constexpr GpuTiling kForWarps[] = {
+    {128, 128, 64, 2, 2, true}, {64, 64, 64, 2, 2, true}, {32, 32, 64, 2, 2, true}};
+
+// About one for each multiprocessor of a large GPU.
+constexpr int64_t kEnoughBlocks = 128;
+// A split must have the work to pay for its partial sums.
+constexpr int64_t kLeastDepthOfSplit = 128;
+constexpr int64_t kMaxSplits = 16;
+// It leaves room for two blocks on one multiprocessor of an H100.
+constexpr int64_t kPipelineBytes = 110 << 10;
+// The most by which a tile's rows are padded.
+constexpr int64_t kPadding = 8;
+
+int64_t Blocks(const GpuProductShape& shape, const GpuTiling& tile) {
+  return shape.batches * CeilDivide(shape.rows, tile.rows) *
+         CeilDivide(shape.columns, tile.columns);
+}
+
+// Whether most of the sums of these tiles lie within the result.
+bool IsFilled(const GpuProductShape& shape, const GpuTiling& tile) {
+  const auto share = [](int64_t extent, int64_t size) {
+    return static_cast<double>(extent) / static_cast<double>(loop::RoundUp(extent, size));
+  };
+  return share(shape.rows, tile.rows) * share(shape.columns, tile.columns) >= 0.7;
+}
+
+int64_t StageBytes(const GpuTiling& tile, int64_t element_bytes) {
+  return (tile.rows + tile.columns + 2 * kPadding) *
+         (tile.depth + (tile.uses_tensor_cores ? kPadding : 0)) * element_bytes;
+}
+
+}  // namespace
+
+GpuTiling ChooseTiling(const GpuProductShape& shape, const loop::GpuModel& gpu, Knobs& knobs) {
+  const int64_t bytes = shape.operand.bytes();
+  const bool uses_tensor_cores =
+      gpu.is_ampere() && kForWarps[0].threads() <= gpu.max_threads() &&
+      (shape.operand.is_half() || (shape.operand == kFloat32 && gpu.allows_tf32));
+  const auto& tilings = uses_tensor_cores ? kForWarps : kForThreads;
+  const auto& [large, medium, small] = tilings;
+  const auto suits = [&](const GpuTiling& each) {
+    return IsFilled(shape, each) && each.threads() <= gpu.max_threads();
+  };
+  const int64_t most_splits = std::clamp<int64_t>(shape.depth / kLeastDepthOfSplit, 1, kMaxSplits);
+  const bool is_busy = 2 * Blocks(shape, medium) * most_splits >= kEnoughBlocks;
+  GpuTiling tile = suits(medium) && is_busy ? medium : small;
+  if (bytes <= 4 && suits(large) && Blocks(shape, large) >= kEnoughBlocks) tile = large;
+  std::vector<int64_t> sides = {small.rows};
+  if (medium.threads() <= gpu.max_threads()) sides.push_back(medium.rows);
+  if (large.threads() <= gpu.max_threads() && bytes <= 4) sides.push_back(large.rows);
+  tile = *std::ranges::find(tilings, knobs.Choose("side", tile.rows, sides), &GpuTiling::rows);
+  if (uses_tensor_cores)
+    tile.depth = std::min(tile.depth * 2 / bytes, loop::RoundUp(shape.depth, 16));
+
+  while (2 * StageBytes(tile, bytes) > gpu.shared_bytes() && tile.depth % 32 == 0) tile.depth /= 2;
+  if (gpu.is_ampere()) {
+    const int64_t stage = StageBytes(tile, bytes);
+    const int64_t own =
+        std::clamp<int64_t>(std::min(kPipelineBytes, gpu.shared_bytes()) / stage, 2, 3);
+    tile.stages = std::min(knobs.Choose("stages", own, {2, 3, 4}),
+                           std::max<int64_t>(gpu.shared_bytes() / stage, 2));
+  }
+  if (!shape.is_open) {
+    const int64_t blocks = Blocks(shape, tile);
+    const int64_t own =
+        blocks < kEnoughBlocks ? std::min(2 * kEnoughBlocks / blocks, most_splits) : 1;
+    std::vector<int64_t> options;
+    for (int64_t splits = 1; splits <= std::min(2 * most_splits, kMaxSplits); splits *= 2)
+      options.push_back(splits);
+    const int64_t steps = CeilDivide(shape.depth, tile.depth);
+    tile.splits = CeilDivide(steps, CeilDivide(steps, knobs.Choose("splits", own, options)));
+  }
+  return tile;
+}
+
+}  // namespace tenon::strategies

@@ -1,0 +1,191 @@
+#include "compiler/driver/compile.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "absl/strings/str_join.h"
+#include "absl/time/clock.h"
+#include "base/devices/kernel_abi.h"
+#include "base/formats/manifest.h"
+#include "base/formats/tensor_proto.h"
+#include "base/status.h"
+#include "compiler/backends/cuda/ptxas.h"
+#include "compiler/driver/entry.h"
+#include "compiler/driver/kernels.h"
+#include "compiler/driver/module_file.h"
+#include "compiler/driver/optimize.h"
+#include "compiler/driver/source.h"
+#include "compiler/syntax/print.h"
+#include "compiler/target/target_map.h"
+#include "tenon/v1/artifact.pb.h"
+#include "tenon/v1/compile.pb.h"
+
+namespace tenon {
+namespace {
+
+constexpr std::string_view kStages[] = {"graph", "proto", "planned", "fused",  "loops",
+                                        "llvm",  "asm",   "ptx",     "opencl", "bytecode"};
+
+// What operators take in place of float32, if anything.
+absl::StatusOr<std::optional<DType>> NarrowTypeOf(const v1::CompileSpec& spec) {
+  const std::string& precision = spec.precision();
+  if (precision.empty() || precision == "tf32" || spec.reference()) return std::nullopt;
+  if (precision == "float16") return kFloat16;
+  if (precision == "bfloat16") return kBFloat16;
+  return InputError("there is no precision \"", precision,
+                    "\"; there are float16, bfloat16 and tf32");
+}
+
+// The code generator for the GPU that the program uses, if it uses one.
+absl::StatusOr<std::optional<codegen::GpuBackend>> GpuBackendOf(const bytecode::Program& program,
+                                                                const CompilationConfig& config,
+                                                                const v1::CompileSpec& spec) {
+  std::optional<codegen::GpuBackend> backend;
+  for (graph::DeviceIndex device = 0; std::cmp_less(device, program.devices.size()); ++device) {
+    if (!program.IsGpu(device)) continue;
+    TENON_ASSIGN_OR_RETURN(const CanonicalDevice gpu, config.Canonical(program.devices[device]));
+    TENON_ASSIGN_OR_RETURN(backend,
+                           codegen::GpuBackend::Create(gpu.target, spec.precision() == "tf32"));
+  }
+  const std::string_view needed =
+      spec.emit() == "ptx" ? "cuda" : (spec.emit() == "opencl" ? "opencl" : "");
+  if (needed.empty() || (backend && backend->kind() == needed)) return backend;
+  return InputError("the stage \"", spec.emit(),
+                    "\" needs a model that runs on a target of the kind ", needed);
+}
+
+// A manifest that says what the code is for, and has none yet.
+v1::Manifest StartManifest(const v1::TargetMap& targets, const Target& processor,
+                           const KernelTarget& target, const bytecode::Program& program) {
+  v1::Manifest manifest;
+  manifest.set_kernel_abi_version(kKernelAbiVersion);
+  manifest.set_reference(program.is_reference);
+  *manifest.mutable_targets() = targets;
+  for (const VirtualDevice& device : program.devices) {
+    const bool is_gpu = program.IsGpu(manifest.devices_size());
+    v1::DeviceCode& code = *manifest.add_devices();
+    if (program.devices.size() > 1) code.set_name(device.ToString());
+    v1::DeviceRequirement& requirement = *code.mutable_requirement();
+    if (is_gpu && target.gpu) {
+      requirement.set_kind(target.gpu->kind());
+      if (target.gpu->model().is_cuda()) requirement.add_features(target.gpu->architecture());
+      continue;
+    }
+    requirement.set_kind("cpu");
+    requirement.set_architecture(ArchitectureOf(processor));
+    const std::vector<std::string>& features = target.backend.features();
+    requirement.mutable_features()->Assign(features.begin(), features.end());
+  }
+  return manifest;
+}
+
+absl::StatusOr<v1::TuningRecords> SchedulesFor(const v1::Tuning& tuning,
+                                               const CompileEnvironment& environment) {
+  v1::TuningRecords records;
+  if (environment.tuning && !tuning.ignores_records()) {
+    TENON_ASSIGN_OR_RETURN(records, environment.tuning->Read());
+  }
+  records.mutable_schedules()->MergeFrom(tuning.schedules());
+  return records;
+}
+
+// What each stage gave.
+struct Stages {
+  const graph::Module& imported;
+  const graph::Module& planned;
+  const bytecode::Program& fused;
+  const KernelSet& kernels;
+  const v1::Manifest& manifest;
+};
+
+absl::StatusOr<std::string> Emit(std::string_view stage, const Stages& stages,
+                                 const BlobFolder& blobs) {
+  if (stage == "proto") return ToTextProto(stages.imported, blobs);
+  if (stage == "graph" || stage == "planned") {
+    return Serialize(stage == "graph" ? stages.imported : stages.planned,
+                     v1::PlanSettings::FORM_UNSPECIFIED, blobs);
+  }
+  if (stage == "fused") {
+    graph::Module module = stages.fused.module;
+    module.functions["main"] = stages.fused.entry;
+    return ToText(module);
+  }
+  return stage == "bytecode" ? bytecode::ToText(stages.manifest) : stages.kernels.Print(stage);
+}
+
+}  // namespace
+
+absl::StatusOr<v1::CompileResult> Compile(const v1::CompileSpec& spec,
+                                          const CompileEnvironment& environment) {
+  const absl::Time start = absl::Now();
+  const BlobFolder& blobs = environment.blobs;
+  const auto announce = [&](std::string_view stage) {
+    if (environment.progress) environment.progress(stage, 0, 0);
+  };
+  if (!spec.emit().empty() && std::ranges::count(kStages, spec.emit()) == 0) {
+    return InputError("a compile has no stage \"", spec.emit(), "\"; it has ",
+                      absl::StrJoin(kStages, ", "));
+  }
+
+  TENON_ASSIGN_OR_RETURN(const v1::TargetMap targets, ResolveTargetMap(spec.targets(), nullptr));
+  TENON_ASSIGN_OR_RETURN(const CompilationConfig config, ConfigOf(targets));
+  TENON_ASSIGN_OR_RETURN(const Target target, config.ProcessorTarget());
+  TENON_ASSIGN_OR_RETURN(const codegen::CpuBackend backend, codegen::CpuBackend::Create(target));
+  KernelTarget kernel_target{target.ToString(), backend};
+  if (!spec.reference()) kernel_target.cpu = CpuModel::For(target, backend.features());
+  TENON_ASSIGN_OR_RETURN(const std::optional<DType> narrow, NarrowTypeOf(spec));
+
+  announce("import");
+  TENON_ASSIGN_OR_RETURN(const graph::Imported model, ImportSource(spec, blobs));
+
+  announce("plan");
+  TENON_ASSIGN_OR_RETURN(const planner::PlanOptions options, PlanOptionsOf(spec));
+  TENON_ASSIGN_OR_RETURN(const graph::Module planned, PlanDevices(model.module, config, options));
+
+  announce("optimize");
+  TENON_ASSIGN_OR_RETURN(const bytecode::Program fused, Optimize(planned, config, kernel_target.cpu,
+                                                                 narrow, spec.optimize_through()));
+  if (fused.is_reference) kernel_target.cpu.reset();
+  TENON_ASSIGN_OR_RETURN(kernel_target.gpu, GpuBackendOf(fused, config, spec));
+  v1::Manifest manifest = StartManifest(targets, target, kernel_target, fused);
+  if (!spec.reference()) manifest.set_precision(spec.precision());
+  TENON_ASSIGN_OR_RETURN(*manifest.mutable_signature(), SignatureOf(model, fused.entry));
+
+  v1::CompileResult result;
+  KernelSet kernels(fused, kernel_target);
+  if (!fused.is_reference) {
+    TENON_ASSIGN_OR_RETURN(const v1::TuningRecords schedules,
+                           SchedulesFor(spec.tuning(), environment));
+    TENON_RETURN_IF_ERROR(kernels.Tune(schedules, spec.tuning().lists_knobs() ? &result : nullptr));
+  }
+  TENON_ASSIGN_OR_RETURN(const int compiled, kernels.Compile(environment, !spec.no_cache()));
+
+  announce("link");
+  TENON_RETURN_IF_ERROR(kernels.Link(blobs, manifest));
+  TENON_RETURN_IF_ERROR(GenerateProgram(fused, kernels.indices(), manifest));
+  manifest.set_format_version(LeastVersionOf(manifest));
+
+  // A manifest has no map in it, so equal ones serialise to equal bytes.
+  TENON_ASSIGN_OR_RETURN(const BlobId artifact, blobs.Write(manifest.SerializeAsString()));
+  *result.mutable_artifact() = ToProto(artifact);
+  *result.mutable_targets() = targets;
+  for (const std::vector<std::string>& origins : model.parts)
+    result.add_parts()->mutable_origins()->Assign(origins.begin(), origins.end());
+  for (const std::string_view name : Optimizations()) result.add_optimizations(name);
+  result.set_kernels(kernels.size());
+  result.set_kernels_compiled(compiled);
+  result.set_flops(kernels.flops());
+  if (!spec.emit().empty()) {
+    TENON_ASSIGN_OR_RETURN(
+        const std::string text,
+        Emit(spec.emit(), {model.module, planned, fused, kernels, manifest}, blobs));
+    TENON_ASSIGN_OR_RETURN(const BlobId emitted, blobs.Write(text));
+    *result.mutable_emitted() = ToProto(emitted);
+  }
+  result.set_compile_ms(absl::ToDoubleMilliseconds(absl::Now() - start));
+  return result;
+}
+
+std::string PathOfPtxas() { return codegen::InstalledPtxas().path; }
+
+}  // namespace tenon

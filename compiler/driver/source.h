@@ -1,0 +1,23 @@
+// Reads the model of a compile, in whichever form it came.
+
+#ifndef TENON_COMPILER_DRIVER_SOURCE_H_
+#define TENON_COMPILER_DRIVER_SOURCE_H_
+
+#include "base/blobs/blob_folder.h"
+#include "compiler/graph/imported.h"
+#include "compiler/planner/plan.h"
+
+namespace tenon {
+
+namespace v1 {
+class CompileSpec;
+}  // namespace v1
+
+// The model, typed, with the extents that the spec binds.
+absl::StatusOr<graph::Imported> ImportSource(const v1::CompileSpec& spec, const BlobFolder& blobs);
+
+absl::StatusOr<planner::PlanOptions> PlanOptionsOf(const v1::CompileSpec& spec);
+
+}  // namespace tenon
+
+#endif  // TENON_COMPILER_DRIVER_SOURCE_H_
