@@ -5,8 +5,8 @@ import time
 import onnx
 
 from bench.suite import Setting, Table
-from tools.models.builder import GraphBuilder
-from tools.models.retrained import write_with_other_weights
+from tests.support.models.builder import GraphBuilder
+from tests.support.models.retrained import write_with_other_weights
 
 _LAYERS = 40
 

@@ -11,8 +11,8 @@ from pathlib import Path
 
 from bench.interval import median_with_interval
 from bench.suite import Setting, Table
-from tools.daemon import Daemon, children_of, status_bytes
-from tools.farm import GREETING, client_variables
+from tests.support.daemon import Daemon, children_of, status_bytes
+from tests.support.farm import GREETING, client_variables
 
 _ROUNDS = 7
 _TINY = "def @main(%x: Tensor[(4), float32]) { negative(%x) }"

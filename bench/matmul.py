@@ -8,9 +8,9 @@ from pathlib import Path
 from bench.interval import median_with_interval
 from bench.race import race
 from bench.suite import Setting, Table, Workload
-from tools.models import agreement
-from tools.models.builder import GraphBuilder
-from tools.models.inputs import normal
+from tests.support.models import agreement
+from tests.support.models.builder import GraphBuilder
+from tests.support.models.inputs import normal
 
 SIZE = 1024
 SHARE_COLUMNS = ["Tenon, GFLOP/s", "FMA peak, GFLOP/s", "Share (95% interval)"]

@@ -6,8 +6,8 @@ import onnx
 from onnx import numpy_helper
 
 from bench.suite import Setting, Table, Workload
-from tools.daemon import children_of, status_bytes
-from tools.farm import Farm
+from tests.support.daemon import children_of, status_bytes
+from tests.support.farm import Farm
 
 _ALLOWANCE = 100_000_000
 

@@ -11,8 +11,8 @@ from bench.chart import chart_of
 from bench.interval import median_with_interval
 from bench.race import Race, race
 from bench.suite import Setting, Table, Workload
-from tools.models.builder import GraphBuilder
-from tools.models.inputs import normal, tokens
+from tests.support.models.builder import GraphBuilder
+from tests.support.models.inputs import normal, tokens
 
 _RIVALS = ["ONNX Runtime", "OpenVINO"]
 _OTHERS = ["ncnn", "IREE", "Apache TVM"]

@@ -12,9 +12,9 @@ from pathlib import Path
 import numpy as np
 
 from bench.suite import Workload
-from tools.farm import Farm
-from tools.models import agreement
-from tools.models.inputs import Tensors
+from tests.support.farm import Farm
+from tests.support.models import agreement
+from tests.support.models.inputs import Tensors
 
 # Each peer's module in bench/peers.
 _MODULES = {

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import onnx
 
-from tools.farm import Farm, start_farm
-from tools.models.agreement import save_tensors
-from tools.models.catalog import MODELS
-from tools.models.inputs import Tensors, inputs_for
+from tests.support.farm import Farm, start_farm
+from tests.support.models.agreement import save_tensors
+from tests.support.models.catalog import MODELS
+from tests.support.models.inputs import Tensors, inputs_for
 
 # The models that are measured: a title, and a name in the catalog.
 _MEASURED = {

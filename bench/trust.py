@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from bench.suite import Setting, Table
-from tools.farm import Farm
-from tools.models.builder import GraphBuilder
-from tools.models.inputs import normal
+from tests.support.farm import Farm
+from tests.support.models.builder import GraphBuilder
+from tests.support.models.inputs import normal
 
 _LAYERS = 20
 _WIDTH = 128

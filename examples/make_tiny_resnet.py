@@ -7,7 +7,7 @@ from pathlib import Path
 
 import onnx
 
-from tools.models.seeded_resnet import seeded_resnet
+from tests.support.models.seeded_resnet import seeded_resnet
 
 if __name__ == "__main__":
     model = seeded_resnet(bottleneck=False, width=16, image=(128, 128))

@@ -10,8 +10,8 @@ import onnx
 import pytest
 
 import tenon
-from tools.farm import start_farm
-from tools.models import agreement
+from tests.support.farm import start_farm
+from tests.support.models import agreement
 
 
 @pytest.fixture(scope="session")

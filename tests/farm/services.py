@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from tools.daemon import Daemon, free_ports
+from tests.support.daemon import Daemon, free_ports
 
 
 @contextmanager

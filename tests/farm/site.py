@@ -11,8 +11,8 @@ import pytest
 
 import tenon
 from tenon._api import pool, v1
-from tools.daemon import Daemon, eventually, free_ports
-from tools.farm import GREETING, Client, client_variables
+from tests.support.daemon import Daemon, eventually, free_ports
+from tests.support.farm import GREETING, Client, client_variables
 
 # It gives x * FACTOR, after counting down from n. So n says how long it takes.
 _SCALE = """

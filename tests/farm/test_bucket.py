@@ -24,7 +24,7 @@ from tenon._api import v1
 from tenon._blobs import Blobs
 from tests.farm.faulty_bucket import FaultyBucket, error
 from tests.farm.site import call, inputs, open_channel, result_of
-from tools.daemon import status_bytes
+from tests.support.daemon import status_bytes
 
 IS_SLOW = bool(os.environ.get("TENON_SLOW_TESTS"))
 NO_KEYS = {"AWS_ACCESS_KEY_ID": "", "AWS_SECRET_ACCESS_KEY": ""}

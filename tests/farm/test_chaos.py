@@ -16,8 +16,8 @@ import numpy as np
 from tenon._api import v1
 from tests.farm.relay import Relay
 from tests.farm.site import call, inputs, open_channel
-from tools.daemon import children_of
-from tools.farm import GREETING
+from tests.support.daemon import children_of
+from tests.support.farm import GREETING
 
 JOBS = int(os.environ.get("TENON_CHAOS_JOBS", "60"))
 SEED = int(os.environ.get("TENON_CHAOS_SEED", "1"))

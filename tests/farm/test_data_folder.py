@@ -18,8 +18,8 @@ from tests.farm.site import (
     result_of,
 )
 from tests.farm.test_durability import A_SECOND_OR_SO, await_running
-from tools.daemon import eventually
-from tools.farm import GREETING
+from tests.support.daemon import eventually
+from tests.support.farm import GREETING
 
 X = np.arange(300_000, dtype=np.float32)  # It and its double travel as blobs.
 IN_PLACE = np.arange(150_000, dtype=np.float32)

@@ -11,7 +11,7 @@ from tenon._api import v1
 from tests.farm.relay import Relay
 from tests.farm.services import start_pooler, start_postgres
 from tests.farm.site import FOREVER, call, inputs, open_channel, result_of
-from tools.daemon import eventually
+from tests.support.daemon import eventually
 
 SESSIONS = "SELECT count(*) FROM pg_stat_activity WHERE application_name = 'tenon'"
 

@@ -5,8 +5,8 @@ import os
 from pathlib import Path
 
 from tests.farm.tokens import Tokens
-from tools.daemon import free_ports
-from tools.farm import Client, client_variables
+from tests.support.daemon import free_ports
+from tests.support.farm import Client, client_variables
 
 
 def examine(site, *flags, **variables):

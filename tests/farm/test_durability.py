@@ -11,8 +11,8 @@ import pytest
 import tenon
 from tenon._api import v1
 from tests.farm.site import FOREVER, call, inputs, open_channel, result_of
-from tools.daemon import children_of, eventually
-from tools.farm import GREETING, Client, client_variables
+from tests.support.daemon import children_of, eventually
+from tests.support.farm import GREETING, Client, client_variables
 
 A_SECOND_OR_SO = 300_000 if "ASAN_OPTIONS" in os.environ else 3_000_000  # Sanitizers are slow.
 

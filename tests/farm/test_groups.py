@@ -17,9 +17,9 @@ import tenon
 from tenon._api import v1
 from tests.farm.site import FOREVER, call, digest_of, inputs, open_channel, result_of
 from tests.farm.tokens import Tokens
-from tools.daemon import eventually
-from tools.farm import GREETING, Client
-from tools.models.builder import GraphBuilder
+from tests.support.daemon import eventually
+from tests.support.farm import GREETING, Client
+from tests.support.models.builder import GraphBuilder
 
 X = np.arange(300_000, dtype=np.float32)  # It and its double travel as blobs.
 

@@ -8,9 +8,9 @@ import pytest
 
 import tenon
 from tests.farm.site import FOREVER, digest_of, fill_disk, inputs, on_small_disk, result_of
-from tools.daemon import eventually
-from tools.models.agreement import run_tenon
-from tools.models.builder import GraphBuilder
+from tests.support.daemon import eventually
+from tests.support.models.agreement import run_tenon
+from tests.support.models.builder import GraphBuilder
 
 MEGABYTE = 250_000  # Of float32.
 

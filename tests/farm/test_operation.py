@@ -4,7 +4,7 @@ import http.client
 import signal
 
 from tests.farm.site import FOREVER, inputs, result_of
-from tools.daemon import eventually
+from tests.support.daemon import eventually
 
 
 def get(server, path):

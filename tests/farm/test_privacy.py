@@ -16,7 +16,7 @@ import tenon
 from tests.farm.relay import Relay
 from tests.farm.site import inputs, open_channel, result_of
 from tests.farm.test_trust import METHODS, code_of
-from tools.farm import GREETING, Client, client_variables
+from tests.support.farm import GREETING, Client, client_variables
 
 NOBODY = 65534
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can act as another user")

@@ -8,7 +8,7 @@ import pytest
 
 import tenon
 from tests.farm.site import FOREVER, inputs, result_of
-from tools.daemon import eventually
+from tests.support.daemon import eventually
 
 
 @pytest.fixture

@@ -17,9 +17,9 @@ from tenon._blobs import Blobs
 from tests.farm.browser import Browser
 from tests.farm.site import FOREVER, inputs
 from tests.farm.tokens import Tokens
-from tests.manual import ROOT
-from tools.daemon import eventually
-from tools.models.builder import GraphBuilder
+from tests.support.daemon import eventually
+from tests.support.manual import ROOT
+from tests.support.models.builder import GraphBuilder
 
 NAME = "<script>"
 ODD = """"'></a><img src=x onerror=alert(1)>&lt;%41#?"""

@@ -13,7 +13,7 @@ import tenon
 from tenon._api import v1
 from tests.farm.site import FOREVER, call, inputs, open_channel, result_of
 from tests.farm.tokens import Tokens
-from tools.farm import Client, client_variables
+from tests.support.farm import Client, client_variables
 
 METHODS = [
     f"{service}.{method}"

@@ -9,9 +9,9 @@ from google.protobuf import text_format
 
 from tenon._api import v1
 from tests.farm.site import call, open_channel
-from tools.daemon import eventually
-from tools.farm import GREETING
-from tools.models.builder import GraphBuilder
+from tests.support.daemon import eventually
+from tests.support.farm import GREETING
+from tests.support.models.builder import GraphBuilder
 
 
 @pytest.fixture

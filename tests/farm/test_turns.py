@@ -7,7 +7,7 @@ from pathlib import Path
 
 from tests.farm.site import FOREVER, inputs
 from tests.farm.test_durability import attempts_of, await_running
-from tools.daemon import children_of, eventually
+from tests.support.daemon import children_of, eventually
 
 
 def state_of(process):

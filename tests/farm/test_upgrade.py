@@ -1,7 +1,7 @@
 """A farm with tokens, as an earlier Tenon left it.
 
-In tests/stored/N/farm, ada has run the model of tests/test_stored.py, and bob's run of it is waiting
-for a runner. Its jobs are in both data/jobs.db and postgres.sql.
+In tests/stored/N/farm, ada has run the model of tests/stored/test_stored.py, and bob's run of it
+is waiting for a runner. Its jobs are in both data/jobs.db and postgres.sql.
 """
 
 import shutil
@@ -12,8 +12,8 @@ import pytest
 
 from tenon._api import v1
 from tests.farm.test_groups import Member
-from tests.test_stored import EXPECTED, each_stored
-from tools.models.agreement import require_agreement
+from tests.stored.test_stored import EXPECTED, each_stored
+from tests.support.models.agreement import require_agreement
 
 
 @each_stored("farm")

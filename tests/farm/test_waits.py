@@ -18,7 +18,7 @@ import tenon
 from tenon._api import v1
 from tenon._blobs import Blobs
 from tests.farm.site import FOREVER, inputs
-from tools.daemon import eventually
+from tests.support.daemon import eventually
 
 # Far above a short timeout and its grace, and below any bound for a call that has none.
 SOON = 25

@@ -1,6 +1,6 @@
 """A file of tokens for one test."""
 
-from tools.farm import Client, client_variables
+from tests.support.farm import Client, client_variables
 
 
 class Tokens:

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tools.gpu_kit.cases import CASES
+from tests.gpu.kit.cases import CASES
 
 
 @pytest.mark.parametrize("name", CASES)

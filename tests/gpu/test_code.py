@@ -11,8 +11,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tools.gpu_kit.cases import CASES
-from tools.ptxas import spilled_bytes
+from tests.gpu.kit.cases import CASES
+from tests.support.ptxas import spilled_bytes
 
 ROOT = Path(__file__).parents[2]
 NETWORK = ROOT / "examples/tiny_resnet.onnx"

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.lib.stride_tricks import sliding_window_view
 
-from tools.models.builder import GraphBuilder
+from tests.support.models.builder import GraphBuilder
 
 # Neither the channels nor the image fill whole vectors or tiles.
 IMAGE = (2, 67, 14, 17)

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from tools.models.agreement import save_tensors
+from tests.support.models.agreement import save_tensors
 
 
 @pytest.fixture

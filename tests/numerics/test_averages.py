@@ -5,8 +5,8 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
-from tools.models.inputs import normal
-from tools.models.operators import Fixed, case
+from tests.support.models.inputs import normal
+from tests.support.models.operators import Fixed, case
 
 each_target = pytest.mark.parametrize("target", ["llvm", "cuda"])
 

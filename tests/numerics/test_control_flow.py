@@ -4,7 +4,7 @@ import numpy as np
 import onnx.parser
 import pytest
 
-from tools.models.inputs import normal
+from tests.support.models.inputs import normal
 
 HEADER = '<ir_version: 10, opset_import: ["": 18, "own": 1]>\n'
 

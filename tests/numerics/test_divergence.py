@@ -5,9 +5,9 @@ import subprocess
 
 import pytest
 
-from tools.daemon import Daemon
-from tools.farm import GREETING, Client, client_variables
-from tools.models.seeded_resnet import RESNET_18, seeded_resnet
+from tests.support.daemon import Daemon
+from tests.support.farm import GREETING, Client, client_variables
+from tests.support.models.seeded_resnet import RESNET_18, seeded_resnet
 
 
 @pytest.fixture

@@ -6,9 +6,9 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from tools.models.agreement import run_onnxruntime
-from tools.models.inputs import normal
-from tools.models.operators import Fixed, case
+from tests.support.models.agreement import run_onnxruntime
+from tests.support.models.inputs import normal
+from tests.support.models.operators import Fixed, case
 
 # Each float32 operand below is given as a half. The squares of these overflow float16.
 IMAGE = 300 * normal(2, 4, 5, 6)

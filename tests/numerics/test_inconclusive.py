@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 
 import tenon
-from tools.models.agreement import run_onnxruntime, save_tensors
-from tools.models.builder import GraphBuilder
-from tools.models.inputs import normal
-from tools.models.quantized import write_quantized
-from tools.models.seeded_resnet import seeded_resnet
+from tests.support.models.agreement import run_onnxruntime, save_tensors
+from tests.support.models.builder import GraphBuilder
+from tests.support.models.inputs import normal
+from tests.support.models.quantized import write_quantized
+from tests.support.models.seeded_resnet import seeded_resnet
 
 
 @pytest.fixture

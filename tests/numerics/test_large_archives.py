@@ -5,7 +5,7 @@ import zipfile
 import numpy as np
 import pytest
 
-from tools.models.builder import GraphBuilder
+from tests.support.models.builder import GraphBuilder
 
 LARGE = 32 << 20
 

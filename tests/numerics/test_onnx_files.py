@@ -9,8 +9,8 @@ from onnxruntime.transformers.float16 import convert_float_to_float16
 
 import tenon
 import tenon.backend
-from tools.models import agreement
-from tools.models.inputs import normal
+from tests.support.models import agreement
+from tests.support.models.inputs import normal
 
 
 def parse(text, opset=18, ir_version=10):

@@ -7,7 +7,7 @@ from pathlib import Path
 import onnx
 import pytest
 
-from tools.models.onnx_suite import DATA, DISPUTED, check_suite, operator_table
+from tests.support.models.onnx_suite import DATA, DISPUTED, check_suite, operator_table
 
 PAGE = Path(__file__).parents[2] / "docs/onnx.md"
 TABLE = re.compile(r"(?<=<!-- generated -->\n).*(?=<!-- end -->)", re.S)

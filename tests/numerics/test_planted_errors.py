@@ -7,11 +7,11 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from tools.models.agreement import run_onnxruntime
-from tools.models.builder import GraphBuilder
-from tools.models.inputs import normal
-from tools.models.quantized import write_quantized
-from tools.models.seeded_resnet import seeded_resnet
+from tests.support.models.agreement import run_onnxruntime
+from tests.support.models.builder import GraphBuilder
+from tests.support.models.inputs import normal
+from tests.support.models.quantized import write_quantized
+from tests.support.models.seeded_resnet import seeded_resnet
 
 ROWS, DEPTH, COLUMNS = 16, 64, 128
 

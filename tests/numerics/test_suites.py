@@ -8,7 +8,7 @@ import onnx
 import pytest
 from onnx import numpy_helper
 
-from tools.models.builder import GraphBuilder
+from tests.support.models.builder import GraphBuilder
 
 X = np.array([-1, 2, 3], np.float32)
 

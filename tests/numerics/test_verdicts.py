@@ -5,10 +5,10 @@ import onnx
 import pytest
 from onnx import numpy_helper
 
-from tools.models.agreement import run_onnxruntime
-from tools.models.builder import GraphBuilder
-from tools.models.inputs import normal
-from tools.models.seeded_resnet import seeded_resnet
+from tests.support.models.agreement import run_onnxruntime
+from tests.support.models.builder import GraphBuilder
+from tests.support.models.inputs import normal
+from tests.support.models.seeded_resnet import seeded_resnet
 
 
 def test_a_long_sum_that_cancels_is_rounding(check, save):

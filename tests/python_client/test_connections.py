@@ -13,7 +13,7 @@ import pytest
 
 import tenon
 from tenon import te
-from tools.farm import start_farm
+from tests.support.farm import start_farm
 
 ROOT = Path(__file__).parents[2]
 

@@ -12,9 +12,9 @@ import pytest
 from onnx import helper
 
 import tenon
-from tests.manual import blocks_of
 from tests.python_client.test_models import assert_runs, dense
-from tools.models.inputs import normal
+from tests.support.manual import blocks_of
+from tests.support.models.inputs import normal
 
 
 class OnlyDLPack:

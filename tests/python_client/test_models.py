@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 import tenon
-from tools.models import agreement
-from tools.models.builder import GraphBuilder
-from tools.models.inputs import normal
+from tests.support.models import agreement
+from tests.support.models.builder import GraphBuilder
+from tests.support.models.inputs import normal
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 

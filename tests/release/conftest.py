@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import tenon
-from tests.manual import ROOT
+from tests.support.manual import ROOT
 
 
 @pytest.fixture(scope="session")

@@ -12,9 +12,9 @@ from pathlib import Path
 import pytest
 
 import tenon
-from tests.manual import ROOT, blocks_of
-from tools.daemon import Daemon
-from tools.farm import GREETING, Client
+from tests.support.daemon import Daemon
+from tests.support.farm import GREETING, Client
+from tests.support.manual import ROOT, blocks_of
 
 C_LIBRARY = re.compile(r"(ld-linux.*|lib(c|dl|m|pthread|resolv|rt|util))\.so")
 MODEL = "share/tenon/examples/tiny_resnet.onnx"

@@ -6,9 +6,9 @@ import subprocess
 import numpy as np
 import pytest
 
-from tests.manual import ROOT
 from tests.release.runtime_binding import Model, RefusalError, tensor_of
-from tests.test_stored import EXPECTED, IDS, STORED, each_stored
+from tests.stored.test_stored import EXPECTED, IDS, STORED, each_stored
+from tests.support.manual import ROOT
 
 DOUBLE = "def @main(%x: Tensor[(?, ?, 3), DTYPE]) { (add(%x, %x), less(%x, add(%x, %x))) }"
 COUNT_DOWN = """def @main(%n: int32) -> int32 {
@@ -73,7 +73,7 @@ def test_a_program_outlasts_a_lack_of_threads_and_of_memory(alone, compiled):
         compiled(COUNT_DOWN),
         """
 import os, resource
-from tools.daemon import status_bytes
+from tests.support.daemon import status_bytes
 model = load(threads=1)
 limit = status_bytes(os.getpid(), "VmSize") + (24 << 20)
 resource.setrlimit(resource.RLIMIT_AS, (limit, limit))

@@ -6,8 +6,8 @@ import subprocess
 
 import pytest
 
-from tests.manual import ROOT, blocks_of
-from tools.daemon import free_ports
+from tests.support.daemon import free_ports
+from tests.support.manual import ROOT, blocks_of
 
 
 @pytest.fixture

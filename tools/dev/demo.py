@@ -4,9 +4,9 @@ import subprocess
 import tempfile
 from pathlib import Path
 
+from tests.support.farm import start_farm
 from tools.dev import bazel
 from tools.dev.workspace import ROOT
-from tools.farm import start_farm
 
 _MODEL = "examples/tiny_resnet.onnx"
 

@@ -11,9 +11,17 @@ from tools.dev.workspace import ROOT, DevError, python
 
 _MAX_BYTES = 60 << 20
 _NAME = "tenon-gpu-kit"
+_SOURCES = (
+    "bench/gpu/*.py",
+    "tests/__init__.py",
+    "tests/gpu/kit/__main__.py",
+    "tests/gpu/kit/case.py",
+    "tests/support/daemon.py",
+    "tests/support/farm.py",
+)
 _SCRIPT = """#!/bin/sh
 export PYTHONPATH="$(dirname "$0")${PYTHONPATH:+:$PYTHONPATH}" PYTHONSAFEPATH=1
-exec python3 -u -m tools.gpu_kit "$@"
+exec python3 -u -m tests.gpu.kit "$@"
 """
 
 
@@ -21,14 +29,11 @@ def pack_gpu_kit(archive: Path) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         kit = Path(scratch, _NAME)
         install(kit, extras=False, strip=True)
-        subprocess.run([python("test"), "-m", "tools.gpu_kit.cases", kit / "cases"], check=True)
-        shutil.copytree(
-            ROOT / "tools/gpu_kit",
-            kit / "tools/gpu_kit",
-            ignore=shutil.ignore_patterns("__pycache__", "cases.py"),
-        )
-        for helper in ("tools/daemon.py", "tools/farm.py"):
-            shutil.copyfile(ROOT / helper, kit / helper)
+        subprocess.run([python("test"), "-m", "tests.gpu.kit.cases", kit / "cases"], check=True)
+        for source in (path for pattern in _SOURCES for path in ROOT.glob(pattern)):
+            copy = kit / source.relative_to(ROOT)
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(source, copy)
         (kit / "run").write_text(_SCRIPT)
         (kit / "run").chmod(0o755)
         with tarfile.open(archive, "w:xz", preset=1) as packed:

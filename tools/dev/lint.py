@@ -13,11 +13,13 @@ _NATIVE_RULES = "-warnings=" + ",".join(
     f"-native-cc-{rule}" for rule in ("binary", "library", "test", "toolchain", "toolchain-suite")
 )
 
+_ANNOTATED_IN_TESTS = ("tests/gpu/kit", "tests/support")
+
 
 def lint(paths: Sequence[Path]) -> None:
     """Runs every linter over the files under `paths`, going on past the ones that fail."""
     files = _files_under(paths)
-    python_sources = [file for file in _python(files) if file.parts[0] != "tests"]
+    python_sources = [file for file in _python(files) if _is_annotated(file)]
     translation_units = [file for file in files if file.suffix == ".cc"]
     tests = environment("test")
     clean = {
@@ -49,6 +51,11 @@ def format_files(paths: Sequence[Path]) -> None:
     descriptors.write()
     if not all(formatted):
         raise DevError("some files could not be formatted")
+
+
+def _is_annotated(file: Path) -> bool:
+    """All Python is, but for the tests that pytest runs."""
+    return file.parts[0] != "tests" or any(map(file.is_relative_to, _ANNOTATED_IN_TESTS))
 
 
 def _run(prefix: Path, command: str, files: Sequence[Path]) -> bool:

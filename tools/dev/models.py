@@ -5,8 +5,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+from tests.support.models.catalog import MODELS, ZOO
 from tools.dev.workspace import CACHE, ROOT, environment, python
-from tools.models.catalog import MODELS, ZOO
 
 
 def fetch_models(*, zoo: bool = False) -> Path:
@@ -20,6 +20,6 @@ def fetch_models(*, zoo: bool = False) -> Path:
             if (folder / name).exists():
                 continue
             # A process for each, since the exporters hold on to gigabytes.
-            export = ["-W", "ignore", "-m", "tools.models.export", str(folder), name]
+            export = ["-W", "ignore", "-m", "tests.support.models.export", str(folder), name]
             subprocess.run([python("models"), *export], cwd=ROOT, stdout=sys.stderr, check=True)
     return folder
