@@ -12,3 +12,8 @@ cc_library(
     name = "gpu_features",
     hdrs = ["gpu_features.h"],
 )
+
+cc_library(
+    name = "kinds",
+    hdrs = ["kinds.h"],
+)

@@ -20,6 +20,7 @@ cc_library(
     deps = [
         "//base/blobs:fingerprint",
         "//base/devices:gpu_features",
+        "//base/devices:kinds",
         "//base/rpc:error_proto",
         "//base/rpc:protocol",
         "//compiler/target",

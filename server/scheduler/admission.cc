@@ -11,6 +11,7 @@
 #include "absl/strings/str_join.h"
 #include "base/blobs/fingerprint.h"
 #include "base/devices/gpu_features.h"
+#include "base/devices/kinds.h"
 #include "base/formats/tensor_proto.h"
 #include "base/status.h"
 #include "compiler/target/target_map.h"
@@ -138,8 +139,6 @@ absl::StatusOr<v1::CompileSpec> BindInputs(const v1::CompileSpec& stated,
   return spec;
 }
 
-bool IsGpu(std::string_view kind) { return kind == "cuda" || kind == "opencl"; }
-
 bool CountsTraffic(const v1::JobSpec& spec) {
   return spec.kind() == v1::JOB_KIND_RUN && spec.bench().profile();
 }
@@ -230,7 +229,7 @@ absl::StatusOr<JobPlan> Admit(const v1::JobSpec& spec, const BlobFolder& blobs) 
   if (const auto gpu = std::ranges::find_if(config.targets(), IsGpu, &Target::kind);
       gpu != config.targets().end()) {
     plan.gpu_kind = gpu->kind;
-    plan.bare_gpu = gpu->kind == "cuda" && gpu->Option("arch").empty();
+    plan.bare_gpu = !DefaultArchitecture(gpu->kind).empty() && gpu->Option("arch").empty();
   }
   TENON_ASSIGN_OR_RETURN(plan.bare_target, NeedsResolving(spec.compile().targets()));
   TENON_ASSIGN_OR_RETURN(plan.requirement, RequirementOf(spec.compile().targets()));

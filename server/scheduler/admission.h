@@ -25,8 +25,8 @@ struct JobPlan {
   bool bare_target = false;
   // Whether it has a target for something other than a CPU.
   bool has_accelerator = false;
-  // The kind of its first target that a runner's GPU can serve, if any, and whether that is a bare
-  // cuda.
+  // The kind of its first target that a runner's GPU can serve, if any, and whether that target
+  // takes its -arch from the GPU.
   std::string gpu_kind;
   bool bare_gpu = false;
   // What a device must be to take the job, as far as that is known.

@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "base/blobs/fingerprint.h"
+#include "base/devices/kinds.h"
 #include "base/status.h"
 #include "compiler/target/target_map.h"
 #include "server/held_blobs.h"
@@ -50,15 +51,18 @@ void Scheduler::ResolveTarget(LiveJob& job) {
       return job.plan.has_accelerator && !job.passed_trial ? CompileOnTrial(job) : Wait(job);
     Note(job, "no matching runner is attached, so the target llvm means x86-64-v3");
   }
-  if (std::exchange(job.plan.bare_gpu, false) && gpu == nullptr)
-    Note(job, "no matching GPU is attached, so the target cuda means sm_80");
+  const std::string_view default_architecture = DefaultArchitecture(job.plan.gpu_kind);
+  if (std::exchange(job.plan.bare_gpu, false) && gpu == nullptr) {
+    Note(job, absl::StrCat("no matching GPU is attached, so the target ", job.plan.gpu_kind,
+                           " means ", default_architecture));
+  }
   SetUnmatchedSince(job, absl::InfiniteFuture());
 
   v1::CompileSpec spec = job.NextCompile();
   const v1::Device host = slot == nullptr ? v1::Device() : slot->Host();
   absl::StatusOr<v1::TargetMap> targets =
       ResolveTargetMap(spec.targets(), slot == nullptr ? nullptr : &host,
-                       gpu != nullptr && job.plan.gpu_kind == "cuda" ? gpu->device : nullptr);
+                       gpu != nullptr && !default_architecture.empty() ? gpu->device : nullptr);
   if (!targets.ok()) return Fail(job, targets.status());
   *spec.mutable_targets() = *std::move(targets);
   Stamp(job, spec);
