@@ -298,21 +298,20 @@ TEST_F(ArtifactFileTest, RefusesNewerVersions) {
   EXPECT_THAT(ParseManifest(manifest_.SerializeAsString()), IsInputFaultWith("upgrade Tenon"));
 }
 
-TEST(LeastVersionOf, IsTheFirstUnlessTheManifestUsesSomethingNewer) {
-  const auto version_with = [](std::string_view text) {
-    v1::Manifest manifest;
-    CHECK(google::protobuf::TextFormat::ParseFromString(text, &manifest));
-    return LeastVersionOf(manifest);
-  };
-  EXPECT_EQ(version_with("devices { name: 'cpu:0' } signature { inputs { type { shape: 3 } } } "
-                         "program { routines [{ instructions { ret {} } }, {}] }"),
-            1);
-  for (const char* newer :
-       {"devices [{}, {}]", "signature { inputs { type { shape: [3, -1] } } }",
-        "signature { outputs { type { shape: -1 } } }", "kernels { parameters { shape: -1 } }",
-        "program { routines [{}, {}, {}] }", "program { routines { instructions { move {} } } }"}) {
-    EXPECT_EQ(version_with(newer), 2) << newer;
-  }
+TEST(TensorProto, HoldsBytesInPlaceOrInABlob) {
+  const ScratchFolder folder;
+  const BlobFolder blobs = BlobFolder::Open(folder.path()).value();
+  const Tensor tensor = Tensor::FromInts({kInt16, {1, 2}}, {-1, 7});
+  v1::Tensor proto = ToProto(tensor);
+  EXPECT_EQ(FromProto(proto, blobs).value(), tensor);
+  *proto.mutable_blob() = ToProto(blobs.Write(tensor.bytes()).value());
+  EXPECT_EQ(FromProto(proto, blobs).value(), tensor);
+}
+
+TEST(TensorProto, ChecksTheSizeAgainstTheType) {
+  v1::Tensor proto = ToProto(Tensor({kFloat32, {2}}));
+  proto.set_data("abc");
+  EXPECT_THAT(CheckedType(proto), IsInputFaultWith("needs 8 bytes, and has 3"));
 }
 
 }  // namespace

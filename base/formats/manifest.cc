@@ -3,36 +3,11 @@
 #include <algorithm>
 #include <tuple>
 
-#include "absl/algorithm/container.h"
 #include "base/formats/tensor_proto.h"
 #include "base/status.h"
 #include "tenon/v1/artifact.pb.h"
 
 namespace tenon {
-namespace {
-
-bool IsOpen(const v1::TensorType& type) { return absl::c_contains(type.shape(), kOpenExtent); }
-
-bool NeedsVersion2(const v1::Manifest& manifest) {
-  const auto open_port = [](const v1::Port& port) { return IsOpen(port.type()); };
-  const auto open_kernel = [](const v1::Kernel& kernel) {
-    return absl::c_any_of(kernel.parameters(), IsOpen);
-  };
-  const auto newer_routine = [](const v1::Routine& routine) {
-    return absl::c_any_of(routine.instructions(), [](const v1::Instruction& instruction) {
-      return instruction.kind_case() > v1::Instruction::kRet;
-    });
-  };
-  return manifest.devices_size() > 1 || manifest.program().routines_size() > 2 ||
-         absl::c_any_of(manifest.signature().inputs(), open_port) ||
-         absl::c_any_of(manifest.signature().outputs(), open_port) ||
-         absl::c_any_of(manifest.kernels(), open_kernel) ||
-         absl::c_any_of(manifest.program().routines(), newer_routine);
-}
-
-}  // namespace
-
-uint32_t LeastVersionOf(const v1::Manifest& manifest) { return NeedsVersion2(manifest) ? 2 : 1; }
 
 std::string DeviceName(const v1::DeviceCode& device) {
   return device.name().empty() ? "cpu:0" : device.name();

@@ -1,4 +1,4 @@
-// An artifact's manifest, as those who store, move or run artifacts need it.
+// An artifact's manifest, for the code that stores, moves or runs artifacts.
 
 #ifndef TENON_BASE_FORMATS_MANIFEST_H_
 #define TENON_BASE_FORMATS_MANIFEST_H_
@@ -18,12 +18,8 @@ class DeviceCode;
 class Manifest;
 }  // namespace v1
 
-// The newest Manifest.format_version that this build reads or writes.
+// The Manifest.format_version that this build writes. It also reads the older ones.
 inline constexpr uint32_t kManifestVersion = 2;
-
-// The oldest version that has all that the manifest uses. A manifest that states it runs on every
-// runner that can run it.
-uint32_t LeastVersionOf(const v1::Manifest& manifest);
 
 // What the program calls one of Manifest.devices, such as "cpu:1".
 std::string DeviceName(const v1::DeviceCode& device);

@@ -21,8 +21,8 @@
 namespace tenon {
 namespace {
 
-constexpr std::string_view kPlainHeader = "tenon tokens 1";
-constexpr std::string_view kGroupsHeader = "tenon tokens 2";
+constexpr std::string_view kVersion1Header = "tenon tokens 1";
+constexpr std::string_view kHeader = "tenon tokens 2";
 constexpr size_t kSecretBytes = 32;
 constexpr size_t kMaxGroupBytes = 256;  // It is a key of the job database.
 
@@ -34,18 +34,15 @@ bool IsWord(std::string_view text) {
   return !text.empty() && std::ranges::all_of(text, absl::ascii_isgraph);
 }
 
-// In the lowest version that can hold them.
 std::string TextOf(const std::vector<Token>& tokens) {
-  const bool has_groups = std::ranges::any_of(tokens, [](const Token& token) {
-    return token.group != token.name || token.role == kAdminRole;
-  });
-  std::string text = absl::StrCat(has_groups ? kGroupsHeader : kPlainHeader, "\n");
+  std::string text = absl::StrCat(kHeader, "\n");
   for (const auto& [name, role, group, digest] : tokens)
-    absl::StrAppend(&text, name, " ", role, " ", has_groups ? group + " " : "", digest, "\n");
+    absl::StrAppend(&text, name, " ", role, " ", group, " ", digest, "\n");
   return text;
 }
 
-// One at a time, whole, and for good. The file keeps its owner and its permissions.
+// Edits are serialised by a lock, atomic, and synced to disk. The file keeps its owner and its
+// permissions.
 absl::Status Edit(const std::string& given,
                   absl::FunctionRef<absl::Status(std::vector<Token>&)> edit) {
   const std::string path = FollowLinks(given);
@@ -84,9 +81,9 @@ absl::StatusOr<std::vector<Token>> ReadTokens(const std::string& path) {
   const std::vector<std::string_view> lines =
       absl::StrSplit(absl::StripPrefix(text, "\xEF\xBB\xBF"), '\n');
   const std::string_view header = absl::StripAsciiWhitespace(lines[0]);
-  const bool has_groups = header == kGroupsHeader;
-  if (!has_groups && header != kPlainHeader) {
-    return InputError(path, " does not start with \"", kPlainHeader, "\" or \"", kGroupsHeader,
+  const bool has_groups = header == kHeader;
+  if (!has_groups && header != kVersion1Header) {
+    return InputError(path, " does not start with \"", kVersion1Header, "\" or \"", kHeader,
                       "\": it is no file of tokens, or that of a newer Tenon");
   }
   std::vector<Token> tokens;

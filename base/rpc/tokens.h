@@ -1,6 +1,6 @@
 // The file of a server's tokens: a line "tenon tokens 2", and then "NAME ROLE GROUP DIGEST" for
-// each. Only the SHA-256 of a secret is kept. Version 1 has no admins and no GROUP: that is the
-// token's name.
+// each. Only the SHA-256 of a secret is kept. Version 1, which is only read, has no admins and no
+// GROUP: each token's group is its name.
 
 #ifndef TENON_BASE_RPC_TOKENS_H_
 #define TENON_BASE_RPC_TOKENS_H_

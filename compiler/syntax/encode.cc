@@ -1,4 +1,3 @@
-#include <algorithm>
 #include <unordered_map>
 #include <utility>
 
@@ -15,33 +14,6 @@ namespace tenon::graph {
 namespace {
 
 using Indices = google::protobuf::RepeatedField<uint32_t>;
-
-// Version 1 has functions from tensors to a tensor or a tuple of them, made of operators alone.
-// Only the parameters of main have open extents.
-bool FitsVersion1(const Expr& root, bool is_main) {
-  const auto& function = std::get<Function>(root->payload);
-  if (!function.type_parameters.empty() || !function.parameter_devices.empty() ||
-      !function.result_device.is_open() ||
-      (function.result.is_known() && function.result != root->body()->type)) {
-    return false;
-  }
-  const auto is_tuple = [](const Expr& node) { return node->Is<Tuple>(); };
-  return std::ranges::all_of(PostOrder(root), [&](const Expr& node) {
-    if (node->Is<Variable>()) {
-      return node->type.is_tensor() && (is_main || !HasOpenExtent(node->type));
-    }
-    if (node->Is<OpCall>()) return !node->type.is_tuple();
-    if (node->Is<Tuple>()) return std::ranges::none_of(node->operands, is_tuple);
-    return node == root || node->is_constant() || node->Is<Projection>();
-  });
-}
-
-bool FitsVersion1(const Module& module) {
-  return module.types.empty() && module.loop_functions.empty() &&
-         std::ranges::all_of(module.functions, [](const auto& entry) {
-           return FitsVersion1(entry.second, entry.first == "main");
-         });
-}
 
 v1::VirtualDevice EncodeDevice(const VirtualDevice& device) {
   v1::VirtualDevice proto;
@@ -137,7 +109,7 @@ class Encoder {
       : blobs_(blobs), max_embedded_bytes_(max_embedded_bytes) {}
 
   absl::StatusOr<v1::Module> Run(const Module& module) {
-    proto_.set_format_version(FitsVersion1(module) ? 1 : kModuleFormatVersion);
+    proto_.set_format_version(kModuleFormatVersion);
     for (const auto& [name, type] : module.types) {
       *proto_.add_data_types() = EncodeDataType(name, type);
     }
@@ -271,7 +243,6 @@ class Encoder {
     *proto.mutable_parameters() = IndicesOf(node.parameters());
     proto.set_body(IndexOf(node.body()));
     for (const std::string& name : function.output_names) proto.add_output_names(name);
-    if (proto_.format_version() == 1) return proto;
     for (const std::string& name : function.type_parameters) proto.add_type_parameters(name);
     if (function.result.is_known()) *proto.mutable_result() = EncodeType(function.result);
     for (const VirtualDevice& device : function.parameter_devices) {

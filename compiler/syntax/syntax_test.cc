@@ -168,13 +168,12 @@ TEST_F(RoundTrips, HoldForTheConformanceCases) {
   EXPECT_GE(count, 29);
 }
 
-TEST_F(RoundTrips, HoldForRandomGraphsInVersion1) {
+TEST_F(RoundTrips, HoldForRandomGraphs) {
   for (int seed = 0; seed < 50; ++seed) {
     const Module module{{{"main", FunctionOf(test::RandomGraph(seed, blobs_))}}};
     EXPECT_THAT(RoundTrip(module), IsOk());
-    EXPECT_EQ(EncodeModule(module, blobs_).value().format_version(), 1);
+    EXPECT_EQ(EncodeModule(module, blobs_).value().format_version(), kModuleFormatVersion);
   }
-  EXPECT_EQ(EncodeModule(Typed("let %x = 1; %x"), blobs_).value().format_version(), 2);
 }
 
 TEST_F(RoundTrips, HoldForEveryBitOfAScalar) {
