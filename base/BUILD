@@ -30,9 +30,13 @@ cc_test(
     size = "small",
     srcs = ["base_test.cc"],
     deps = [
-        "//base/formats:tensor_proto",
+        ":tensor",
+        "//base/blobs:folder",
+        "//base/devices:kinds",
+        "//base/rpc:address",
         "//base/system:build_id",
         "//base/testing",
+        "//base/text",
         "@toolchain//:gtest_main",
     ],
 )

@@ -1,17 +1,22 @@
+// Tests of base/, and of those of its folders that have no test binary of their own.
+
 #include <cmath>
 #include <filesystem>
 #include <limits>
 
 #include "base/blobs/blob_folder.h"
 #include "base/blobs/digest.h"
+#include "base/devices/kinds.h"
 #include "base/dtype.h"
-#include "base/formats/tensor_proto.h"
+#include "base/rpc/address.h"
 #include "base/status.h"
 #include "base/system/build_id.h"
 #include "base/system/file.h"
+#include "base/system/temporary_folder.h"
 #include "base/tensor.h"
 #include "base/testing/testing.h"
-#include "tenon/v1/tensor.pb.h"
+#include "base/text/markup.h"
+#include "base/text/units.h"
 
 namespace tenon {
 namespace {
@@ -132,6 +137,16 @@ TEST(PendingFile, LeavesNothingUnlessCommitted) {
   EXPECT_TRUE(std::filesystem::is_empty(folder.path()));
 }
 
+TEST(TemporaryFolder, IsRemovedWithItsFiles) {
+  const ScratchFolder parent;
+  {
+    const TemporaryFolder folder = TemporaryFolder::Create(parent.PathOf("part-")).value();
+    EXPECT_THAT(WriteFile(folder.path() + "/file", "bytes"), IsOk());
+  }
+  EXPECT_TRUE(std::filesystem::is_empty(parent.path()));
+  EXPECT_TRUE(absl::IsNotFound(TemporaryFolder::Create(parent.PathOf("absent/a")).status()));
+}
+
 TEST(BlobFolder, ReadsWhatItWrote) {
   const ScratchFolder folder;
   const BlobFolder blobs = BlobFolder::Open(folder.PathOf("a/b")).value();
@@ -150,20 +165,47 @@ TEST(BlobFolder, TellsItsFaultsApart) {
   EXPECT_THAT(blobs.Read({"../x", 1}), IsInputFaultWith("not a SHA-256 digest"));
 }
 
-TEST(TensorProto, HoldsBytesInPlaceOrInABlob) {
-  const ScratchFolder folder;
-  const BlobFolder blobs = BlobFolder::Open(folder.path()).value();
-  const Tensor tensor = Tensor::FromInts({kInt16, {1, 2}}, {-1, 7});
-  v1::Tensor proto = ToProto(tensor);
-  EXPECT_EQ(FromProto(proto, blobs).value(), tensor);
-  *proto.mutable_blob() = ToProto(blobs.Write(tensor.bytes()).value());
-  EXPECT_EQ(FromProto(proto, blobs).value(), tensor);
+TEST(DeviceKinds, AreFoundByAnyColumnButNotByAnEmptyOne) {
+  EXPECT_EQ(FindDeviceKind("ptx", &DeviceKind::source_stage), FindDeviceKind("cuda"));
+  EXPECT_EQ(FindDeviceKind("", &DeviceKind::source_stage), nullptr);
+  EXPECT_TRUE(IsGpu("cuda"));
+  EXPECT_FALSE(IsGpu("cpu"));
+  EXPECT_FALSE(IsGpu("metal"));
+  EXPECT_TRUE(IsEmulator("cuda-emulated"));
+  EXPECT_FALSE(IsEmulator("cuda:0"));
 }
 
-TEST(TensorProto, ChecksTheSizeAgainstTheType) {
-  v1::Tensor proto = ToProto(Tensor({kFloat32, {2}}));
-  proto.set_data("abc");
-  EXPECT_THAT(CheckedType(proto), IsInputFaultWith("needs 8 bytes, and has 3"));
+TEST(Address, NeedsAHostAndAPort) {
+  EXPECT_THAT(ParseAddress("[::1]:65535"), testing::Optional(testing::FieldsAre("[::1]", 65535)));
+  for (const char* text : {"", "host", ":80", "host:", "host:http", "host:-1", "host:65536"})
+    EXPECT_FALSE(ParseAddress(text).has_value()) << text;
+}
+
+TEST(Address, IsLoopbackByItsWholeHost) {
+  for (const char* text : {"localhost:1", "127.1.2.3:1", "[::1]:1"})
+    EXPECT_TRUE(IsLoopback(text)) << text;
+  for (const char* text : {"0.0.0.0:1", "localhost.example:1", "127.0.0.1.example:1"})
+    EXPECT_FALSE(IsLoopback(text)) << text;
+}
+
+TEST(Listed, PutsTheConjunctionBeforeTheLastItem) {
+  EXPECT_EQ(Listed({"a"}, "or"), "a");
+  EXPECT_EQ(Listed({"a", "b", "c"}, "or"), "a, b or c");
+}
+
+TEST(Escape, KeepsEveryLengthOfCharacter) {
+  EXPECT_EQ(Escape("<\t\u00A0\u20AC\U0010FFFF").xml, "&#60;\t\u00A0\u20AC\U0010FFFF");
+}
+
+TEST(Escape, ReplacesEachByteOfWhatIsMalformedOrDoesNotPrint) {
+  for (const std::string_view bytes :
+       {"\x1B", "\x7F", "\xC2\x9F", "\x80", "\xC0\xAF", "\xE2\x82", "\xED\xA0\x80", "\xEF\xBF\xBE",
+        "\xEF\xBF\xBF", "\xF4\x90\x80\x80", "\xFF"}) {
+    std::string expected;
+    for (size_t i = 0; i < bytes.size(); ++i) expected += "\uFFFD";
+    EXPECT_EQ(Escape(bytes).xml, expected);
+    EXPECT_EQ(Escape(absl::StrCat(bytes, "a")).xml, expected + "a");
+  }
 }
 
 }  // namespace

@@ -8,24 +8,22 @@
 #include <string_view>
 #include <utility>
 
-#include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "base/blobs/digest.h"
+#include "base/system/file.h"
 
 namespace tenon {
 
 struct LocalBlob {
-  using Borrower = absl::FunctionRef<absl::Status(std::string_view)>;
-
   // A blob of `bytes`, which must outlive it unless `owner` keeps them alive.
   static LocalBlob Of(std::string_view bytes, std::shared_ptr<const void> owner = nullptr) {
     return {{Digest(bytes), std::ssize(bytes)},
-            [bytes, owner = std::move(owner)](Borrower borrow) { return borrow(bytes); }};
+            [bytes, owner = std::move(owner)](ByteSink sink) { return sink(bytes); }};
   }
 
   BlobId id;
   // Calls its argument once, with all the bytes. They need be in memory only meanwhile.
-  std::function<absl::Status(Borrower)> lend;
+  std::function<absl::Status(ByteSink)> lend;
 };
 
 }  // namespace tenon

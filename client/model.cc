@@ -79,9 +79,9 @@ absl::StatusOr<Model> LoadArtifact(const std::string& path) {
   for (const v1::Port& port : manifest.signature().outputs()) model.outputs.push_back(port.name());
   model.manifest = std::make_shared<v1::Manifest>(std::move(manifest));
   for (const BlobId& id : file->blobs()) {
-    model.blobs.push_back({id, [file, id](LocalBlob::Borrower borrow) -> absl::Status {
+    model.blobs.push_back({id, [file, id](ByteSink sink) -> absl::Status {
                              TENON_ASSIGN_OR_RETURN(const MappedFile blob, file->Read(id));
-                             return borrow(blob.bytes());
+                             return sink(blob.bytes());
                            }});
   }
   return model;

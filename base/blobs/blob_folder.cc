@@ -71,7 +71,7 @@ absl::StatusOr<MappedFile> BlobFolder::Read(const BlobId& id) const {
 
 absl::StatusOr<BlobId> BlobFolder::Write(std::string_view bytes) const {
   BlobId id{Digest(bytes), std::ssize(bytes)};
-  // A file that is there may have gone bad.
+  // A file that is already there may be corrupt, so it is compared before it is kept.
   std::string_view rest = bytes;
   const auto match = [&](std::string_view piece) {
     return absl::ConsumePrefix(&rest, piece) ? absl::OkStatus() : absl::DataLossError("");

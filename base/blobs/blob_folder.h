@@ -28,8 +28,8 @@ class BlobFolder final : public BlobSource {
   // Makes the folder if it is missing.
   static absl::StatusOr<BlobFolder> Open(std::string path);
 
-  // The same folder, whose Read gives a copy in memory. That stays right for as long as it is
-  // kept, where a mapping would show later damage to the file, or raise SIGBUS.
+  // The same folder, whose Read gives a copy in memory. A copy cannot change, whereas a mapping
+  // would show later damage to the file, or raise SIGBUS.
   BlobFolder Copying() const;
 
   const std::string& path() const { return path_; }

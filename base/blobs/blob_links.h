@@ -8,11 +8,11 @@
 
 namespace tenon {
 
-// Whether the two folders have the very same file for this blob.
+// Whether the blob's files in the two folders are hard links to one inode.
 bool IsLinked(const BlobFolder& from, const BlobFolder& to, const BlobId& id);
 
-// Makes that so, in one step, with a hard link. The file becomes read-only, since whoever could
-// write to it in one folder would change it in all. With `sync`, the link outlasts a crash.
+// Hard-links the blob from `from` into `to`, atomically. The file becomes read-only, since whoever
+// could write to it in one folder would change it in all. With `sync`, the link outlasts a crash.
 absl::Status Link(const BlobFolder& from, const BlobFolder& to, const BlobId& id,
                   bool sync = false);
 

@@ -11,22 +11,22 @@
 
 namespace tenon {
 
-// Finds the blobs of a folder that have gone bad. It reads each file once, and again if that
-// changes. Thread-safe.
+// Finds the corrupt blobs of a folder. It hashes each file once, and again if the file changes.
+// Thread-safe.
 class BlobVerifier {
  public:
   explicit BlobVerifier(BlobFolder folder) : folder_(std::move(folder)) {}
 
   const BlobFolder& folder() const { return folder_; }
 
-  // Whether the blob is there, with its digest. A file that has another is removed.
+  // Whether the blob is there and matches its digest. A file that does not match is removed.
   bool Holds(const BlobId& id);
 
-  // For a file whose digest the caller has just computed.
+  // Marks a file as checked, when the caller has just computed its digest.
   void Trust(const BlobId& id);
   void Discard(const BlobId& id);
 
-  // Has Holds read every file again. Call it when a reader has found damage that left a file's
+  // Makes Holds hash every file again. Call it when a reader has found damage that left a file's
   // size and time as they were.
   void Forget();
 

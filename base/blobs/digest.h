@@ -26,7 +26,7 @@ class Hasher {
   Hasher();
 
   void Update(std::string_view bytes);
-  // The digest of all the pieces. The hasher is then spent.
+  // The digest of all the pieces. The hasher cannot be used afterwards.
   std::string Finish();
 
  private:

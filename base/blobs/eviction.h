@@ -15,19 +15,19 @@ namespace tenon {
 // The size that folders of cached files may have. A file's last use is its time of access, so
 // processes that share the folders keep what they need by using it now and then.
 struct StoreLimit {
-  // How often to enforce it, and to use what must stay.
+  // How often to evict, and to touch the files that must stay.
   absl::Duration interval() const { return std::min(grace / 3, absl::Minutes(1)); }
 
   int64_t bytes = int64_t{50} << 30;
-  absl::Duration grace = absl::Minutes(10);  // Nothing goes within this long of its last use.
+  absl::Duration grace = absl::Minutes(10);  // A file that was used this recently is kept.
 };
 
-// Whether Tenon gives such names to what it caches: a digest, or that of a PendingFile.
+// Whether this could name a file that Tenon caches: it is a digest, or a PendingFile's name.
 bool IsEvictable(std::string_view name);
 
-// Removes the files that have been unused longest, until `room` more bytes would fit, and what
-// crashed writers left long ago. Returns the bytes that remain. Hard links count once, and go
-// together. It neither counts nor removes a file of another kind of name, a path in `foreign`, or a
+// Removes the least recently used files until `room` more bytes would fit, and any old PendingFile
+// that a crashed writer left. Returns the bytes that remain. Hard links count once, and go
+// together. It neither counts nor removes a file that fails IsEvictable, a path in `foreign`, or a
 // file that everyone can read.
 int64_t Evict(const std::vector<std::string>& folders,
               const absl::flat_hash_set<std::string>& foreign, const StoreLimit& limit,

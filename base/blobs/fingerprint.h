@@ -1,4 +1,5 @@
-// Messages by their content, whatever the order of their maps. Both may differ between builds.
+// Identifies a message by its content, whatever the order of its maps. The results may differ
+// between builds.
 
 #ifndef TENON_BASE_BLOBS_FINGERPRINT_H_
 #define TENON_BASE_BLOBS_FINGERPRINT_H_
@@ -14,7 +15,7 @@ namespace tenon {
 // Equal messages give equal bytes, and so one blob.
 std::string StableBytes(const google::protobuf::MessageLite& message);
 
-// The digest of those.
+// The digest of its StableBytes.
 std::string Fingerprint(const google::protobuf::MessageLite& message);
 
 }  // namespace tenon

@@ -29,10 +29,9 @@ constexpr const char* kSystemFiles[] = {"/etc/ld.so.cache",    "/proc/self",    
 constexpr std::string_view kVariablePrefixes[] = {
     // The C library and the sanitizers.
     "PATH=", "LANG=", "LC_", "TZ=", "LD_", "GLIBC_", "MALLOC_", "ASAN_", "LSAN_", "TSAN_", "UBSAN_",
-    // Tenon, and GPUs.
-    "TENON_", "CUDA_", "NVIDIA_", "OCL_", "OPENCL_", "POCL_", "AMD_", "GPU_", "HIP_", "HSA_",
-    "ROCM_", "ROCR_", "IGC_", "NEO", "ZE_", "MESA_", "RUSTICL_"};
-// As in TENON_TOKEN and NVIDIA_API_KEY.
+    // Tenon's own.
+    "TENON_"};
+// A name with one of these, such as TENON_TOKEN or NVIDIA_API_KEY, is dropped whatever its prefix.
 constexpr std::string_view kSecretWords[] = {"KEY", "PASSWORD", "SECRET", "TOKEN"};
 
 bool Holds(const std::string& folder, const std::string& path) {
@@ -86,14 +85,14 @@ absl::Status Confine(Confinement confinement) {
                             .filters_signals = LandlockVersion() < kLandlockWithScopes});
 }
 
-std::vector<std::string> ConfinedEnvironment() {
+std::vector<std::string> ConfinedEnvironment(const std::vector<std::string_view>& prefixes) {
   std::vector<std::string> kept;
   for (char** entry = environ; *entry != nullptr; ++entry) {
     const std::string_view variable = *entry;
     const std::string_view name = variable.substr(0, variable.find('='));
-    if (std::ranges::any_of(
-            kVariablePrefixes,
-            [&](std::string_view prefix) { return variable.starts_with(prefix); }) &&
+    const auto matches = [&](std::string_view prefix) { return variable.starts_with(prefix); };
+    if ((std::ranges::any_of(kVariablePrefixes, matches) ||
+         std::ranges::any_of(prefixes, matches)) &&
         std::ranges::none_of(kSecretWords,
                              [&](std::string_view word) { return absl::StrContains(name, word); }))
       kept.emplace_back(variable);

@@ -1,9 +1,10 @@
-// What keeps a process that handles a client's code or files from the rest of its machine.
+// Keeps a process that handles a client's code or files away from the rest of its machine.
 
 #ifndef TENON_BASE_CONFINEMENT_CONFINEMENT_H_
 #define TENON_BASE_CONFINEMENT_CONFINEMENT_H_
 
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "absl/status/status.h"
@@ -23,15 +24,16 @@ struct Confinement {
   bool overrides_permissions = true;
 };
 
-// What this kernel lets Confine take away. See Hello.isolation.
+// The kinds of access that Confine can take away on this kernel. See Hello.isolation.
 std::vector<std::string> AvailableIsolation();
 
 // Confines this process for good, with Landlock and seccomp. It must have one thread.
 absl::Status Confine(Confinement confinement);
 
-// The variables to start such a process with: those of this one that set up the C library, a
-// toolchain or a GPU's driver. The rest may hold secrets.
-std::vector<std::string> ConfinedEnvironment();
+// The environment to start a confined process with: this one's variables for the C library and for
+// Tenon, and those that start with one of `prefixes`. The rest may hold secrets, and so may one
+// whose name says so, which is also left out.
+std::vector<std::string> ConfinedEnvironment(const std::vector<std::string_view>& prefixes);
 
 // The folders in which the package of the program or library at `path` has its other files.
 std::vector<std::string> PackageFoldersOf(const std::string& path);

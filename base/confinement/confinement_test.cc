@@ -80,8 +80,10 @@ TEST(Confinement, PassesOnADriversVariablesAndNoSecret) {
        {"AWS_SECRET_ACCESS_KEY", "DATABASE_URL", "TENON_TOKEN", "NVIDIA_API_KEY"})
     setenv(name, "hunter2", /*overwrite=*/1);
   setenv("CUDA_VISIBLE_DEVICES", "1", /*overwrite=*/1);
-  EXPECT_THAT(ConfinedEnvironment(), Contains("CUDA_VISIBLE_DEVICES=1"));
-  EXPECT_THAT(ConfinedEnvironment(), Not(Contains(HasSubstr("hunter2"))));
+  const std::vector<std::string> kept = ConfinedEnvironment({"CUDA_", "NVIDIA_"});
+  EXPECT_THAT(kept, Contains("CUDA_VISIBLE_DEVICES=1"));
+  EXPECT_THAT(ConfinedEnvironment({}), Not(Contains("CUDA_VISIBLE_DEVICES=1")));
+  EXPECT_THAT(kept, Not(Contains(HasSubstr("hunter2"))));
 }
 
 }  // namespace

@@ -58,8 +58,8 @@ absl::Status RestrictFiles(const FileRules& rules) {
       static_cast<int>(syscall(SYS_landlock_create_ruleset, &handled, sizeof(handled), 0)));
   if (ruleset.number() < 0) return absl::ErrnoToStatus(errno, "Landlock");
   for (const auto& [path, access] : rules) {
-    // It stays open, since a file of /proc that nobody holds may come back as another, without the
-    // rule.
+    // The descriptor stays open. Otherwise /proc may give the path a new inode, which the rule
+    // would not cover.
     const int file = open(path.c_str(), O_PATH | O_CLOEXEC);
     struct stat info{};
     if (file < 0 || fstat(file, &info) != 0) continue;

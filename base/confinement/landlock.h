@@ -18,15 +18,15 @@ enum class FileAccess : uint8_t {
   kWrite,   // Also make and remove files and folders, but no links.
 };
 
-// Each is for a file, or for a folder and all beneath it. A path that is missing is ignored.
+// Each rule is for a file, or for a folder and all beneath it. A path that is missing is ignored.
 using FileRules = std::vector<std::pair<std::string, FileAccess>>;
 
 inline constexpr int kLandlockWithScopes = 6;
 
-// 0 if the kernel has none.
+// 0 if the kernel lacks Landlock.
 int LandlockVersion();
 
-// It binds the calling thread, and those that this starts.
+// Restricts the calling thread, and the threads and processes that it starts from now on.
 absl::Status RestrictFiles(const FileRules& rules);
 
 }  // namespace tenon

@@ -74,7 +74,8 @@ std::vector<Rule> Rules(const FilterOptions& options) {
                              {"prlimit64", {{0, SCMP_CMP_NE, 0}}},
                              {"prctl", {IntIs(0, PR_SET_PDEATHSIG), {1, SCMP_CMP_NE, SIGKILL}}}};
   for (const char* call : kRefused) rules.push_back({call});
-  // Later executors would inherit what it set for the daemon. 0 means the calling thread.
+  // Later executors would inherit a setting that this one made on the daemon. 0 means the calling
+  // thread.
   for (const char* call :
        {"sched_setaffinity", "sched_setattr", "sched_setparam", "sched_setscheduler"})
     rules.push_back({call, {{0, SCMP_CMP_NE, 0}}, EPERM});

@@ -9,10 +9,10 @@ bool CanFilterSystemCalls();
 
 struct FilterOptions {
   bool starts_programs = false;
-  bool filters_signals = false;  // For a kernel whose Landlock does not.
+  bool filters_signals = false;  // For a kernel whose Landlock cannot.
 };
 
-// Makes those calls fail that reach the network, other processes or the kernel's own state, and
+// Fails the system calls that reach the network, other processes or the kernel's own state, and
 // those that change a file in ways that Landlock does not see.
 absl::Status FilterSystemCalls(const FilterOptions& options);
 

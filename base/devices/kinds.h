@@ -9,7 +9,7 @@
 namespace tenon {
 
 // What the server, the runner's flags and the client know of a kind of device that runs code. Each
-// also has a back end in the compiler, and each GPU a driver in runner/devices/drivers.cc.
+// also has a back end in the compiler, and each GPU a driver in runner/devices/discovery.cc.
 struct DeviceKind {
   // As in Device.kind. A GPU's own name adds its number, as in "cuda:0".
   std::string_view name;

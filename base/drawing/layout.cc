@@ -72,7 +72,7 @@ std::vector<Cell> CellsOf(const std::vector<Vertex>& vertices) {
   return cells;
 }
 
-// Where the users of a cell draw it.
+// The position to which a cell's users pull it.
 struct Pull {
   double sum = 0;
   int count = 0;

@@ -115,7 +115,7 @@ class Page {
   int64_t Middle(const Cell& cell) const { return kMargin + cell.x; }
   int64_t Top(const Cell& cell) const { return y_ + int64_t{cell.row} * kRowPitch; }
 
-  // Once colours repeat, they no longer tell the device.
+  // Once colours repeat, a colour no longer identifies the device.
   std::string Detail(const Box& box) const {
     if (colours_.size() <= std::size(kColours)) return box.detail;
     return absl::StrCat(box.device, " ", box.detail);

@@ -65,8 +65,8 @@ inline std::optional<int> ParseFlags(CLI::App& app, int argc, char** argv,
   return std::nullopt;
 }
 
-// Says what went wrong, if anything did, and gives the status to exit with.
-inline int Conclude(const absl::Status& status) {
+// Prints the error, if there is one, and gives the status to exit with.
+inline int ReportExitStatus(const absl::Status& status) {
   constexpr int kFarmFault = 3;
   if (status.ok()) return 0;
   std::cerr << "error: " << status.message() << "\n";

@@ -35,7 +35,7 @@ class ArtifactFile final : public BlobSource {
   // The manifest, then the blobs that it names.
   const std::vector<BlobId>& blobs() const { return blobs_; }
 
-  // The bytes of one of those.
+  // The bytes of one of blobs().
   absl::StatusOr<MappedFile> Read(const BlobId& blob) const override;
 
  private:

@@ -24,7 +24,7 @@ absl::StatusOr<v1::GpuLibrary> ParseGpuLibrary(std::string_view bytes);
 absl::StatusOr<const v1::GpuKernel*> FindKernel(const v1::GpuLibrary& library,
                                                 std::string_view symbol);
 
-// The PTX or the OpenCL C of all its kernels, as one module.
+// The source of all its kernels, such as their PTX, as one module.
 std::string SourceOf(const v1::GpuLibrary& library);
 
 // What a module of PTX starts with: its version and its target. Empty for any other text.

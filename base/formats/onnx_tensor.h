@@ -41,7 +41,7 @@ absl::StatusOr<Tensor> FromOnnxTensor(const onnx::TensorProto& proto);
 struct ExternalData {
   // A path relative to the model's folder, as the model spells it. It does not leave that folder.
   std::string location;
-  // Never negative. Neither is checked against the file, nor the length against the type.
+  // Neither is negative. They are not checked against the file's size or the tensor's type.
   int64_t offset = 0;
   std::optional<int64_t> length;
 };

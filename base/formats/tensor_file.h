@@ -22,7 +22,7 @@ struct NamedType {
 };
 
 // The arrays of a .npz, from their headers. A small file may inflate to gigabytes, so a caller that
-// knows what it needs looks at these first.
+// knows what it needs looks at their types first.
 absl::StatusOr<std::vector<NamedType>> ListNpz(const std::string& path);
 
 // One array of a .npz. The others are not inflated.

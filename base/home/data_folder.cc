@@ -23,7 +23,7 @@ constexpr size_t kGroupIdDigits = 32;
 // blobs by their SHA-256. Each line is a path within the data folder.
 constexpr char kForeignFiles[] = "/.tenon-foreign-files";
 // Holds a server's StoreLimit, in bytes and milliseconds.
-constexpr char kClaim[] = "/.tenon-store-limit";
+constexpr char kPublishedLimit[] = "/.tenon-store-limit";
 
 bool Exists(const std::string& path) {
   std::error_code ignored;
@@ -88,15 +88,15 @@ absl::StatusOr<BlobFolder> DataFolder::BlobsOf(std::string_view group) const {
   return BlobFolder::Open(PathOf(group) + kBlobsFolder);
 }
 
-absl::Status DataFolder::Claim(const StoreLimit& limit) const {
-  return WriteFile(path_ + kClaim,
+absl::Status DataFolder::PublishLimit(const StoreLimit& limit) const {
+  return WriteFile(path_ + kPublishedLimit,
                    absl::StrCat(limit.bytes, " ", absl::ToInt64Milliseconds(limit.grace), "\n"));
 }
 
-StoreLimit DataFolder::Yield(const StoreLimit& own) const {
+StoreLimit DataFolder::EffectiveLimit(const StoreLimit& own) const {
   int64_t bytes = 0;
   int64_t grace_ms = 0;
-  if (std::ifstream(path_ + kClaim) >> bytes >> grace_ms)
+  if (std::ifstream(path_ + kPublishedLimit) >> bytes >> grace_ms)
     return {std::max(own.bytes, bytes), std::max(own.grace, absl::Milliseconds(grace_ms))};
   // Some server's jobs are here, and its limit is not known.
   constexpr int64_t kNoLimit = int64_t{1} << 60;

@@ -1,10 +1,10 @@
 // A daemon's data folder. Any number of daemons may share one, and it may hold a user's files too.
 //
-//   blobs/              the bytes of every blob, once
-//   artifacts/          a server's cache of compiles
-//   kernels/            its cache of kernels, and tuning.pb its tuned schedules, if it has no
-//   tokens groups/ID/          blobs/, kernels/ and tuning.pb of one group. Its blobs are hard
-//   links executors/ workers/ a scratch folder for each child process
+// - blobs/ has the bytes of every blob, once.
+// - artifacts/ is a server's cache of compiles.
+// - kernels/ is its cache of kernels, and tuning.pb its tuned schedules, if it has no tokens.
+// - groups/ID/ has the blobs/, kernels/ and tuning.pb of one group. Its blobs are hard links.
+// - executors/ and workers/ have a scratch folder for each child process.
 
 #ifndef TENON_BASE_HOME_DATA_FOLDER_H_
 #define TENON_BASE_HOME_DATA_FOLDER_H_
@@ -35,7 +35,7 @@ std::string GroupId(std::string_view group);
 class DataFolder {
  public:
   // Makes the folder if it is missing. The first daemon to open it notes which files are not
-  // Tenon's, and closes to other users those that are.
+  // Tenon's, and makes Tenon's own private.
   static absl::StatusOr<DataFolder> Open(std::string path);
 
   const std::string& path() const { return path_; }
@@ -44,10 +44,11 @@ class DataFolder {
   // It makes the group's folder if that is missing.
   absl::StatusOr<BlobFolder> BlobsOf(std::string_view group) const;
 
-  // For a server that keeps its jobs: no other daemon will evict what this limit would keep.
-  absl::Status Claim(const StoreLimit& limit) const;
-  // The limit that a daemon with no claim must evict by, in place of its own.
-  StoreLimit Yield(const StoreLimit& own) const;
+  // Records the limit of a server that keeps its jobs, so that no other daemon of this folder
+  // evicts what that limit would keep.
+  absl::Status PublishLimit(const StoreLimit& limit) const;
+  // The limit by which any other daemon must evict: the larger of its own and the published one.
+  StoreLimit EffectiveLimit(const StoreLimit& own) const;
 
   // As tenon::Evict, over the blobs and the caches of every group.
   int64_t Evict(const StoreLimit& limit, int64_t room = 0) const;
@@ -58,8 +59,8 @@ class DataFolder {
   std::string path_;
 };
 
-// Changes when one of these folders is removed or replaced, provided that a process holds it open.
-// A confined child does, and cannot reach the new one.
+// A string that changes when one of these folders is removed or replaced, provided that a process
+// holds the old folder open. A confined child holds its folders open, and cannot reach new ones.
 std::string IdentityOf(const std::vector<std::string>& folders);
 
 }  // namespace tenon

@@ -92,12 +92,12 @@ TEST(DataFolder, AgesAFileThatIsDatedInTheFuture) {
 TEST(DataFolder, YieldsToTheLimitOfAServer) {
   const ScratchFolder folder;
   const DataFolder data = DataFolder::Open(folder.path()).value();
-  EXPECT_EQ(data.Yield(kNoRoom).bytes, 0);
+  EXPECT_EQ(data.EffectiveLimit(kNoRoom).bytes, 0);
   folder.Write("jobs.db", "");
-  EXPECT_GT(data.Yield(kNoRoom).bytes, int64_t{1} << 50);
-  ASSERT_THAT(data.Claim({.bytes = 500, .grace = absl::Hours(2)}), IsOk());
-  EXPECT_EQ(data.Yield(kNoRoom).bytes, 500);
-  EXPECT_EQ(data.Yield(kNoRoom).grace, absl::Hours(2));
+  EXPECT_GT(data.EffectiveLimit(kNoRoom).bytes, int64_t{1} << 50);
+  ASSERT_THAT(data.PublishLimit({.bytes = 500, .grace = absl::Hours(2)}), IsOk());
+  EXPECT_EQ(data.EffectiveLimit(kNoRoom).bytes, 500);
+  EXPECT_EQ(data.EffectiveLimit(kNoRoom).grace, absl::Hours(2));
 }
 
 TEST(Scratch, RemovesOnlyTheScratchFoldersThatNobodyHolds) {

@@ -3,8 +3,6 @@
 #include <fcntl.h>
 #include <sys/file.h>
 
-#include <cerrno>
-#include <cstdlib>
 #include <filesystem>
 #include <string_view>
 #include <utility>
@@ -17,7 +15,6 @@ namespace {
 
 // The parent may be a user's own folder, so only what has such a name is ever removed.
 constexpr std::string_view kPrefix = "tenon-scratch-";
-constexpr std::string_view kRandomPart = "XXXXXX";
 
 Descriptor Open(const std::string& folder, int flags = 0) {
   return Descriptor(open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC | flags));
@@ -25,18 +22,19 @@ Descriptor Open(const std::string& folder, int flags = 0) {
 
 bool IsAbandoned(const std::filesystem::path& folder) {
   const std::string name = folder.filename();
-  return name.starts_with(kPrefix) && name.size() == kPrefix.size() + kRandomPart.size() &&
+  return name.starts_with(kPrefix) &&
+         name.size() == kPrefix.size() + TemporaryFolder::kRandomCharacters &&
          flock(Open(folder, O_NOFOLLOW).number(), LOCK_EX | LOCK_NB) == 0;
 }
 
 }  // namespace
 
-Scratch::Scratch(std::string path, Descriptor lock)
-    : path_(std::move(path)), lock_(std::move(lock)) {}
+Scratch::Scratch(Descriptor lock, TemporaryFolder folder)
+    : lock_(std::move(lock)), folder_(std::move(folder)) {}
 
 absl::StatusOr<std::unique_ptr<Scratch>> Scratch::Create(const std::string& parent) {
   TENON_RETURN_IF_ERROR(MakePrivateFolder(parent));
-  // So that nobody finds the new folder before it is locked.
+  // Locking the parent keeps others from taking the new folder for abandoned before it is locked.
   const Descriptor turn = Open(parent);
   flock(turn.number(), LOCK_EX);
   std::error_code ignored;
@@ -44,17 +42,11 @@ absl::StatusOr<std::unique_ptr<Scratch>> Scratch::Create(const std::string& pare
        other.increment(ignored)) {
     if (IsAbandoned(other->path())) std::filesystem::remove_all(other->path(), ignored);
   }
-  std::string path = std::filesystem::absolute(parent) / absl::StrCat(kPrefix, kRandomPart);
-  if (mkdtemp(path.data()) == nullptr)
-    return absl::ErrnoToStatus(errno, "cannot create a folder in " + parent);
-  Descriptor lock = Open(path);
+  TENON_ASSIGN_OR_RETURN(TemporaryFolder folder,
+                         TemporaryFolder::Create(std::filesystem::absolute(parent) / kPrefix));
+  Descriptor lock = Open(folder.path());
   flock(lock.number(), LOCK_EX | LOCK_NB);
-  return std::unique_ptr<Scratch>(new Scratch(std::move(path), std::move(lock)));
-}
-
-Scratch::~Scratch() {
-  std::error_code ignored;
-  std::filesystem::remove_all(path_, ignored);
+  return std::unique_ptr<Scratch>(new Scratch(std::move(lock), std::move(folder)));
 }
 
 }  // namespace tenon

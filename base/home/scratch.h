@@ -6,22 +6,23 @@
 
 #include "absl/status/statusor.h"
 #include "base/process/descriptor.h"
+#include "base/system/temporary_folder.h"
 
 namespace tenon {
 
-// A folder that lasts as long as this object. If its process is killed, a later one removes it.
+// A TemporaryFolder that does not outlast a crash for long: if its process is killed, the next
+// Create in the same parent removes it.
 class Scratch {
  public:
   static absl::StatusOr<std::unique_ptr<Scratch>> Create(const std::string& parent);
-  ~Scratch();
 
-  const std::string& path() const { return path_; }
+  const std::string& path() const { return folder_.path(); }
 
  private:
-  Scratch(std::string path, Descriptor lock);
+  Scratch(Descriptor lock, TemporaryFolder folder);
 
-  const std::string path_;
-  const Descriptor lock_;
+  const Descriptor lock_;  // Declared first, so that it is held until the folder has gone.
+  const TemporaryFolder folder_;
 };
 
 }  // namespace tenon

@@ -254,7 +254,7 @@ absl::StatusOr<std::string> ChildProcess::ReadLine(absl::Time deadline) {
 
 absl::Status ChildProcess::Explain(const absl::Status& status) {
   if (status.ok()) return status;
-  // A child that closed its end is on its way out, and the cause should be its own.
+  // A child that closed its socket is exiting. Waiting lets the error give its own exit status.
   if (absl::IsUnavailable(status)) Wait(absl::Now() + absl::Seconds(5));
   Signal(SIGKILL);
   const ProcessExit exit = Wait().value_or(ProcessExit());

@@ -48,11 +48,12 @@ class ChildProcess {
     std::string name;
     // The program's path. PATH is not searched.
     std::string program;
-    // Those after the program's name.
+    // Without the program's name.
     std::vector<std::string> arguments;
     // Keeps standard output for ReadLine. Otherwise it joins standard error, in the log.
     bool capture_output = false;
-    // It is killed soon after it holds more than this, not counting files. 0 means no limit.
+    // The child is killed soon after its resident memory passes this, not counting mapped files. 0
+    // means no limit.
     int64_t memory_limit = 0;
     // Its variables, as NAME=VALUE. By default it has this process's.
     std::optional<std::vector<std::string>> environment;
@@ -71,7 +72,7 @@ class ChildProcess {
                     absl::Time deadline = absl::InfiniteFuture());
   absl::Status Receive(google::protobuf::MessageLite& message,
                        absl::Time deadline = absl::InfiniteFuture());
-  // Whether Receive has something to say by the deadline. The child lives on if it has not.
+  // Whether a message or the child's end comes by the deadline. Passing it does not kill the child.
   bool AwaitMessage(absl::Time deadline) const { return socket_.AwaitMessage(deadline); }
   // The next line of captured output, without its newline.
   absl::StatusOr<std::string> ReadLine(absl::Time deadline);

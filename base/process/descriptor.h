@@ -24,7 +24,7 @@ class Descriptor {
   // Negative for nothing.
   int number() const { return number_; }
 
-  // Waits for one of poll's `events`, or for the other end to close. Else kDeadlineExceeded.
+  // Waits for one of poll's `events`, or for the other end to close. May give kDeadlineExceeded.
   absl::Status Await(int16_t events, absl::Time deadline) const;
 
  private:

@@ -23,13 +23,13 @@ Descriptor Lock(const std::string& path, int mode, absl::FunctionRef<bool()> pau
 Descriptor LockDevice(const std::string& data_folder, std::string_view device, bool alone,
                       absl::FunctionRef<bool()> pause) {
   const std::string stem = absl::StrCat(data_folder, "/", device);
-  // Whoever waits holds the turnstile, so that nobody passes.
+  // A process holds the turnstile while it waits for the lock, so that none can overtake it.
   const Descriptor turnstile = Lock(stem + ".turnstile", LOCK_EX, pause);
   if (turnstile.number() < 0) return {};
   return Lock(stem + ".lock", alone ? LOCK_EX : LOCK_SH, pause);
 }
 
-bool IsDeviceWanted(const std::string& data_folder, std::string_view device) {
+bool IsBenchmarkWaiting(const std::string& data_folder, std::string_view device) {
   bool is_wanted = false;
   Lock(absl::StrCat(data_folder, "/", device, ".turnstile"), LOCK_SH, [&] {
     is_wanted = true;

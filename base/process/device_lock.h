@@ -18,8 +18,8 @@ namespace tenon {
 Descriptor LockDevice(const std::string& data_folder, std::string_view device, bool alone,
                       absl::FunctionRef<bool()> pause);
 
-// For one that shares the lock: whether a benchmark is waiting for it.
-bool IsDeviceWanted(const std::string& data_folder, std::string_view device);
+// Whether a benchmark is waiting for the lock. Work that shares the lock asks, in order to yield.
+bool IsBenchmarkWaiting(const std::string& data_folder, std::string_view device);
 
 }  // namespace tenon
 

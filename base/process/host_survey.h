@@ -11,7 +11,8 @@ namespace tenon {
 // The hidden subcommand with which tenon-runner sends its parent a HostSurvey.
 inline constexpr char kSurveyCommand[] = "survey";
 
-// A process of its own asks the drivers, since one may crash, hang or keep much memory.
+// Lists this machine's devices. A child process asks the drivers, since a driver may crash, hang or
+// keep much memory.
 absl::StatusOr<v1::HostSurvey> SurveyHost(const std::string& runner_program);
 
 }  // namespace tenon

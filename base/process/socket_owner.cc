@@ -105,7 +105,7 @@ std::optional<uid_t> OwnerInTables(const Endpoint& client, const Endpoint& serve
   return std::nullopt;
 }
 
-bool IsPortAStrangers(int port) {
+bool IsPortOfAnotherUser(int port) {
   const std::string end = absl::StrFormat(":%04X", port);
   const auto is_strangers = [&](const OpenSocket& socket) {
     return socket.local.ends_with(end) && socket.user != geteuid() && socket.user != 0;

@@ -23,8 +23,9 @@ std::optional<uid_t> OwnerOfConnection(const Endpoint& client, const Endpoint& s
 // it in the sandboxes that have no sock_diag.
 std::optional<uid_t> OwnerInTables(const Endpoint& client, const Endpoint& server);
 
-// Whether any user but this process's and root listens on this port, or has accepted a connection.
-bool IsPortAStrangers(int port);
+// Whether a user other than this process's and root listens on this port, or has accepted a
+// connection on it.
+bool IsPortOfAnotherUser(int port);
 
 }  // namespace tenon
 

@@ -24,12 +24,12 @@ void BlockStopSignals() {
   pthread_sigmask(SIG_BLOCK, &signals, nullptr);
 }
 
-int AwaitStopSignal(absl::Duration patience) {
+int AwaitStopSignal(absl::Duration timeout) {
   const sigset_t signals = StopSignals();
-  const timespec limit = absl::ToTimespec(patience);
+  const timespec limit = absl::ToTimespec(timeout);
   return std::max<int>(
       0, TEMP_FAILURE_RETRY(sigtimedwait(&signals, nullptr,
-                                         patience == absl::InfiniteDuration() ? nullptr : &limit)));
+                                         timeout == absl::InfiniteDuration() ? nullptr : &limit)));
 }
 
 }  // namespace tenon

@@ -10,8 +10,8 @@ namespace tenon {
 // Keeps the signals for AwaitStopSignal. Call it before any other thread starts.
 void BlockStopSignals();
 
-// Waits for one of the signals, and returns it; or 0, once `patience` has run out.
-int AwaitStopSignal(absl::Duration patience = absl::InfiniteDuration());
+// Waits for one of the signals, and returns it; or 0, once `timeout` has passed.
+int AwaitStopSignal(absl::Duration timeout = absl::InfiniteDuration());
 
 }  // namespace tenon
 

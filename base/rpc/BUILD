@@ -30,10 +30,18 @@ cc_library(
 )
 
 cc_library(
+    name = "address",
+    srcs = ["address.cc"],
+    hdrs = ["address.h"],
+    deps = ["@toolchain//:absl"],
+)
+
+cc_library(
     name = "channel",
     srcs = ["channel.cc"],
     hdrs = ["channel.h"],
     deps = [
+        ":address",
         ":credentials",
         ":protocol",
         ":tsan_ordering",

@@ -1,12 +1,12 @@
 #include "base/rpc/channel.h"
 
-#include <arpa/inet.h>
 #include <openssl/crypto.h>
 
 #include <algorithm>
 #include <vector>
 
 #include "absl/strings/ascii.h"
+#include "base/rpc/address.h"
 #include "base/status.h"
 #include "grpcpp/create_channel.h"
 #include "grpcpp/security/credentials.h"
@@ -33,8 +33,8 @@ constexpr int kWindowBytes = 4 << 20;
 // A status travels percent-encoded among the trailers, which gRPC limits to 8 KiB.
 constexpr size_t kMaxStatusBytes = 2'000;
 
-// gRPC's threads outlive main, so OpenSSL must not take itself apart at exit. Its first call
-// decides that, and may be for a digest.
+// gRPC's threads outlive main, so OpenSSL must not clean up at exit. The first call into OpenSSL
+// decides that, and may come as early as a digest.
 [[maybe_unused]] const int kOpenSslStays = OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, nullptr);
 
 namespace hooks = grpc::experimental;
@@ -107,15 +107,6 @@ void ConfigureConnections(grpc::ServerBuilder& builder) {
                              kPingIntervalMs / 2);
   builder.AddChannelArgument(GRPC_ARG_HTTP2_BDP_PROBE, 0);
   builder.AddChannelArgument(GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES, kWindowBytes);
-}
-
-bool IsLoopback(std::string_view address) {
-  const std::string host(address.substr(0, address.rfind(':')));
-  in_addr ipv4{};
-  if (inet_pton(AF_INET, host.c_str(), &ipv4) == 1) {
-    return ntohl(ipv4.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
-  }
-  return host == "localhost" || host == "[::1]";
 }
 
 absl::Status FromGrpc(const grpc::Status& status) {

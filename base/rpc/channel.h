@@ -5,7 +5,6 @@
 
 #include <memory>
 #include <string>
-#include <string_view>
 
 #include "absl/status/status.h"
 #include "base/rpc/credentials.h"
@@ -27,9 +26,6 @@ absl::StatusOr<std::shared_ptr<grpc::Channel>> Dial(const std::string& address,
 
 // Makes a server accept those pings and send its own, and bounds what it buffers for each stream.
 void ConfigureConnections(grpc::ServerBuilder& builder);
-
-// Whether HOST:PORT can be reached from this machine alone.
-bool IsLoopback(std::string_view address);
 
 absl::Status FromGrpc(const grpc::Status& status);
 grpc::Status ToGrpc(const absl::Status& status);

@@ -10,17 +10,17 @@ namespace tenon {
 
 // What a client or a runner shows to a server, and asks of it.
 struct Credentials {
-  // From the files that --token-file and --tls-ca name. With no file of its own, the token is
+  // From the files that --token-file and --tls-ca name. With no token file, the token is
   // TENON_TOKEN.
   static absl::StatusOr<Credentials> Read(const std::string& token_file,
                                           const std::string& tls_ca_file);
 
   std::string token;  // Empty for none.
-  std::string
-      tls_ca;  // The certificates, in PEM, of those who may vouch for the server. Empty for no TLS.
+  // The certificate authorities to trust for the server, in PEM. Empty for no TLS.
+  std::string tls_ca;
 };
 
-// A certificate, a key or a token. It may be a pipe.
+// Reads a certificate, a key or a token. The path may name a pipe.
 absl::StatusOr<std::string> ReadSecretFile(const std::string& path);
 
 }  // namespace tenon

@@ -2,8 +2,14 @@ package(default_visibility = ["//visibility:public"])
 
 cc_library(
     name = "file",
-    srcs = ["file.cc"],
-    hdrs = ["file.h"],
+    srcs = [
+        "file.cc",
+        "temporary_folder.cc",
+    ],
+    hdrs = [
+        "file.h",
+        "temporary_folder.h",
+    ],
     deps = ["//base:status"],
 )
 
@@ -22,4 +28,9 @@ cc_library(
 cc_library(
     name = "pause",
     hdrs = ["pause.h"],
+)
+
+cc_library(
+    name = "rounding",
+    hdrs = ["rounding.h"],
 )

@@ -8,7 +8,7 @@
 
 namespace tenon {
 
-// Those that this process may run on.
+// The number of cores that this process may run on.
 inline int UsableCores() {
   cpu_set_t allowed;
   if (sched_getaffinity(0, sizeof(allowed), &allowed) == 0) return CPU_COUNT(&allowed);

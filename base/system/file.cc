@@ -30,7 +30,7 @@ void CopyPermissions(const std::string& from, const struct stat& old, int to) {
       fchown(to, old.st_uid, old.st_gid) == 0 || fchown(to, geteuid(), old.st_gid) == 0;
   std::array<char, 4096> list;
   const ssize_t size = getxattr(from.c_str(), kAccessList, list.data(), list.size());
-  // The folder may have given the new file a list that the old one lacks.
+  // The folder may have given the new file an access control list that the old one lacks.
   size > 0 ? fsetxattr(to, kAccessList, list.data(), size, 0) : fremovexattr(to, kAccessList);
   fchmod(to, old.st_mode & (has_group ? ACCESSPERMS : S_IRWXU | S_IRWXO));
 }

@@ -36,8 +36,8 @@ class PendingFile {
  public:
   // `folder` must be on the file system of the final path.
   static absl::StatusOr<std::unique_ptr<PendingFile>> Create(const std::string& folder);
-  // One for Commit to put at `path`, which is no symbolic link. It has the owner and the
-  // permissions of a file that is there, so that replacing that lets in no new reader.
+  // A file for Commit to put at `path`, which must not be a symbolic link. It has the owner and the
+  // permissions of a file that is there, so that replacing it lets in no new reader.
   static absl::StatusOr<std::unique_ptr<PendingFile>> ToReplace(const std::string& path);
 
   PendingFile(const PendingFile&) = delete;
@@ -49,7 +49,7 @@ class PendingFile {
   // of the machine.
   absl::Status Commit(const std::string& path, bool sync = false);
 
-  // Where it is until then.
+  // Its temporary path, until Commit.
   const std::string& path() const { return path_; }
 
  private:
@@ -74,7 +74,7 @@ absl::Status WriteFile(const std::string& path, std::string_view bytes);
 
 // Makes a folder and those above it, if they are missing.
 absl::Status MakeFolders(const std::string& path);
-// Likewise. If it makes the last one, nobody else may enter that.
+// Likewise, but if it makes the innermost folder, only this user may enter it.
 absl::Status MakePrivateFolder(const std::string& path);
 
 }  // namespace tenon

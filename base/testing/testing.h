@@ -3,17 +3,16 @@
 #ifndef TENON_BASE_TESTING_TESTING_H_
 #define TENON_BASE_TESTING_TESTING_H_
 
-#include <cstdlib>
 #include <filesystem>
 #include <string>
 #include <string_view>
-#include <system_error>
 
 #include "absl/log/check.h"
 #include "absl/status/statusor.h"
 #include "absl/strings/match.h"
 #include "base/status.h"
 #include "base/system/file.h"
+#include "base/system/temporary_folder.h"
 #include "gmock/gmock.h"
 
 namespace tenon {
@@ -39,16 +38,8 @@ MATCHER_P(IsInputFaultWith, text, "") {
 // An empty folder that is removed, with its files, at the end of a test.
 class ScratchFolder {
  public:
-  ScratchFolder() { CHECK(mkdtemp(path_.data()) != nullptr); }
-  ScratchFolder(const ScratchFolder&) = delete;
-  ScratchFolder& operator=(const ScratchFolder&) = delete;
-  ~ScratchFolder() {
-    std::error_code ignored;
-    std::filesystem::remove_all(path_, ignored);
-  }
-
-  const std::string& path() const { return path_; }
-  std::string PathOf(std::string_view name) const { return absl::StrCat(path_, "/", name); }
+  const std::string& path() const { return folder_.path(); }
+  std::string PathOf(std::string_view name) const { return absl::StrCat(path(), "/", name); }
 
   // Makes a file, and the folders above it, and returns its path.
   std::string Write(std::string_view name, std::string_view bytes) const {
@@ -63,7 +54,7 @@ class ScratchFolder {
   }
 
  private:
-  std::string path_ = testing::TempDir() + "tenon-XXXXXX";
+  TemporaryFolder folder_ = TemporaryFolder::Create(testing::TempDir() + "tenon-").value();
 };
 
 }  // namespace tenon

@@ -10,10 +10,14 @@ cc_library(
     hdrs = [
         "markup.h",
         "quoted.h",
+        "shortest.h",
         "spelling.h",
         "units.h",
     ],
-    deps = ["@toolchain//:absl"],
+    deps = [
+        "@toolchain//:absl",
+        "@toolchain//:protobuf",
+    ],
 )
 
 cc_library(

@@ -134,6 +134,22 @@ std::string DescribeSecondModel(const v1::Comparison& comparison) {
   return median + "; whether the outputs agree is inconclusive, since both are NaN or infinite";
 }
 
+std::string DescribeTunedTime(const v1::JobResult& result) {
+  const double before = result.execution().bench().median_ms();
+  const double ratio = result.tune().ratio();
+  if (result.tune().improved().empty()) return FormatMilliseconds(before) + ", as before";
+  return absl::StrFormat("%s, from %s (%.3f times as long)", FormatMilliseconds(before * ratio),
+                         FormatMilliseconds(before), ratio);
+}
+
+std::string DescribeImproved(const v1::TuneResult& found) {
+  return absl::StrCat(found.improved_size(), " of ", Counted(found.kernels(), "kernel"));
+}
+
+std::string DescribeTrials(const v1::TuneResult& found) {
+  return absl::StrCat(Counted(found.candidates(), "schedule"), " in ", Counted(found.trials(), "trial"), "; ", found.rejected(), " rejected");
+}
+
 Rates::Rates(const v1::KernelTime& launch) {
   if (launch.median_ms() <= 0) return;
   flops = launch.flops() * 1e3 / launch.median_ms();

@@ -28,7 +28,7 @@ std::string NameOf(v1::JobState state);
 // "a=1 b=2", in the order of the keys.
 std::string FormatPairs(const google::protobuf::Map<std::string, std::string>& pairs);
 
-// Its product, its architecture and its size.
+// The device's product name, architecture and size.
 std::string Describe(const v1::Device& device);
 
 std::string Describe(const v1::ElementError& element);
@@ -38,18 +38,23 @@ std::string DescribeMismatch(const v1::OutputCheck& output);
 std::string NameOfExpected(bool against_reference);
 // "rounding", "tie", "difference", "suspect_expected" or "inconclusive"; or empty.
 std::string VerdictOf(const v1::OutputCheck& output);
-// For an output that has one.
+// The verdict in a sentence, for an output that has one.
 std::string DescribeVerdict(const v1::OutputCheck& output);
-// Of its histogram: "exact", "to 1e-7", "above 1".
+// A bin of the output's histogram of errors: "exact", "to 1e-7", "above 1".
 std::string NameOfBin(const v1::OutputCheck& output, int bin);
 
-// With its interval.
+// The median, with its confidence interval.
 std::string FormatMedian(const v1::BenchResult& bench);
 // "faster", "slower" or "no difference".
 std::string VerdictOf(const v1::Comparison& comparison);
 std::string Describe(const v1::Comparison& comparison);
-// Of the second model: its median, and a remark unless its outputs agree with the first's.
+// The second model's median, and a remark unless its outputs agree with the first's.
 std::string DescribeSecondModel(const v1::Comparison& comparison);
+
+// Of a tuning: the model's time after it, the kernels that it made faster, and what it tried.
+std::string DescribeTunedTime(const v1::JobResult& result);
+std::string DescribeImproved(const v1::TuneResult& found);
+std::string DescribeTrials(const v1::TuneResult& found);
 
 // A kernel's speed, and how near that comes to the limit that binds it.
 struct Rates {
@@ -63,7 +68,7 @@ struct Rates {
 
 struct ProfileLine {
   const v1::KernelTime* launch;
-  double share;  // Of the time of all.
+  double share;  // Of the time of all kernels.
   std::string time;
   // Each is "-" if it is not known.
   std::string gigaflops;

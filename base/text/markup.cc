@@ -1,9 +1,10 @@
 #include "base/text/markup.h"
 
 #include <algorithm>
-#include <cstdint>
+#include <bit>
 
 #include "absl/strings/str_cat.h"
+#include "utf8_validity.h"
 
 namespace tenon {
 namespace {
@@ -11,19 +12,13 @@ namespace {
 // The length of the UTF-8 character at the start of `text`, or 0 if there is none that XML allows
 // and that prints.
 size_t CharacterLength(std::string_view text) {
-  const auto lead = static_cast<unsigned char>(text[0]);
-  if (lead < 0x80) return (lead >= ' ' && lead != 0x7f) || lead == '\n' || lead == '\t' ? 1 : 0;
-  const size_t length = lead >= 0xf0 ? 4 : lead >= 0xe0 ? 3 : 2;
-  if (lead < 0xc0 || lead > 0xf4 || text.size() < length) return 0;
-  uint32_t code = lead & (0x7f >> length);
-  for (const char byte : text.substr(1, length - 1)) {
-    if ((byte & 0xc0) != 0x80) return 0;
-    code = code << 6 | (byte & 0x3f);
-  }
-  constexpr uint32_t kLeast[] = {0xa0, 0x800, 0x10000};  // By length, from 2.
-  const bool is_surrogate = code >= 0xd800 && code <= 0xdfff;
-  const bool is_allowed = !is_surrogate && code != 0xfffe && code != 0xffff && code <= 0x10ffff;
-  return is_allowed && code >= kLeast[length - 2] ? length : 0;
+  const int leading_ones = std::countl_one(static_cast<unsigned char>(text[0]));
+  const std::string_view character = text.substr(0, std::max(leading_ones, 1));
+  if (!utf8_range::IsStructurallyValid(character)) return 0;
+  // UTF-8 sorts as its code points do.
+  const bool is_control = (character < " " && character != "\n" && character != "\t") ||
+                          (character >= "\x7F" && character < "\u00A0");
+  return is_control || character == "\uFFFE" || character == "\uFFFF" ? 0 : character.size();
 }
 
 }  // namespace

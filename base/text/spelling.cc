@@ -10,10 +10,10 @@
 namespace tenon {
 namespace {
 
-// Comparing takes time in the product of two lengths, and longer names are not typed.
+// Comparing takes time in the product of two lengths, and nobody types a longer name.
 constexpr size_t kMaxLength = 256;
 
-// Levenshtein's, ignoring case.
+// Levenshtein distance, ignoring case.
 size_t EditDistance(std::string_view from, std::string_view to) {
   std::vector<size_t> row(to.size() + 1);
   std::iota(row.begin(), row.end(), 0);

@@ -2,6 +2,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
 
 namespace tenon {
 namespace {
@@ -28,6 +29,12 @@ std::string FormatBytes(uint64_t bytes) {
 
 std::string Counted(uint64_t count, std::string_view noun) {
   return absl::StrCat(count, " ", noun, count == 1 ? "" : "s");
+}
+
+std::string Listed(const std::vector<std::string>& items, std::string_view conjunction) {
+  if (items.size() < 2) return absl::StrJoin(items, "");
+  return absl::StrCat(absl::StrJoin(items.begin(), items.end() - 1, ", "), " ", conjunction, " ",
+                      items.back());
 }
 
 }  // namespace tenon

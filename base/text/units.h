@@ -1,4 +1,4 @@
-// Numbers, for people.
+// Numbers and lists, for people.
 
 #ifndef TENON_BASE_TEXT_UNITS_H_
 #define TENON_BASE_TEXT_UNITS_H_
@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace tenon {
 
@@ -17,6 +18,9 @@ std::string FormatBytes(uint64_t bytes);
 
 // "1 kernel", "2 kernels".
 std::string Counted(uint64_t count, std::string_view noun);
+
+// With the conjunction "or": "a", "a or b", "a, b or c".
+std::string Listed(const std::vector<std::string>& items, std::string_view conjunction);
 
 }  // namespace tenon
 

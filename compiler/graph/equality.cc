@@ -1,8 +1,6 @@
 #include "compiler/graph/equality.h"
 
 #include <algorithm>
-#include <array>
-#include <charconv>
 #include <cmath>
 #include <deque>
 #include <ranges>
@@ -13,6 +11,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "base/text/shortest.h"
 #include "compiler/graph/op.h"
 
 namespace tenon::graph {
@@ -78,23 +77,16 @@ bool SameAttribute(const Attribute& left, const Attribute& right) {
   return left == right || (is_nan(left) && is_nan(right));
 }
 
-// With as many digits as tell it from its neighbours, where StrCat has six.
-template <typename Real>
-std::string ExactText(Real value) {
-  std::array<char, 32> text{};
-  return {text.data(), std::to_chars(text.data(), text.data() + text.size(), value).ptr};
-}
-
 std::string NumberText(const Tensor& scalar) {
-  if (scalar.dtype() == kFloat64) return ExactText(scalar.GetDouble(0));
-  if (scalar.dtype().is_float()) return ExactText(static_cast<float>(scalar.GetDouble(0)));
+  if (scalar.dtype() == kFloat64) return ShortestText(scalar.GetDouble(0));
+  if (scalar.dtype().is_float()) return ShortestText(static_cast<float>(scalar.GetDouble(0)));
   const int64_t whole = scalar.GetInt(0);
   return scalar.dtype().is_signed() ? absl::StrCat(whole)
                                     : absl::StrCat(static_cast<uint64_t>(whole));
 }
 
 struct AttributeText {
-  std::string operator()(double value) const { return ExactText(value); }
+  std::string operator()(double value) const { return ShortestText(value); }
   std::string operator()(bool value) const { return value ? "True" : "False"; }
   std::string operator()(const Ints& values) const {
     return absl::StrCat("[", absl::StrJoin(values, ", "), "]");

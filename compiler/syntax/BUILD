@@ -5,7 +5,10 @@ cc_library(
     srcs = ["scalar_text.cc"],
     hdrs = ["scalar_text.h"],
     visibility = ["//visibility:private"],
-    deps = ["//base:tensor"],
+    deps = [
+        "//base:tensor",
+        "//base/text",
+    ],
 )
 
 cc_library(

@@ -9,6 +9,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
 #include "base/status.h"
+#include "base/text/shortest.h"
 
 namespace tenon::graph {
 namespace {
@@ -41,12 +42,6 @@ Number Split(std::string_view text) {
 
 bool IsWhole(std::string_view digits) {
   return digits.find_first_not_of("-0123456789") == std::string_view::npos;
-}
-
-template <typename Value>
-std::string Shortest(Value value) {
-  char digits[32];
-  return {digits, std::to_chars(digits, std::end(digits), value).ptr};
 }
 
 absl::StatusOr<Tensor> ParseInteger(std::string_view digits, std::optional<DType> stated) {
@@ -93,10 +88,10 @@ bool IsPlainName(std::string_view name) {
 std::string ScalarText(const Tensor& scalar) {
   const DType dtype = scalar.dtype();
   if (dtype.is_bool()) return scalar.GetInt(0) != 0 ? "True" : "False";
-  if (dtype == kInt32) return Shortest(scalar.GetInt(0));
-  if (dtype == kFloat32) return Shortest(static_cast<float>(scalar.GetDouble(0))) + "f";
+  if (dtype == kInt32) return ShortestText(scalar.GetInt(0));
+  if (dtype == kFloat32) return ShortestText(static_cast<float>(scalar.GetDouble(0))) + "f";
   const std::string_view suffix = std::ranges::find(kSuffixes, dtype, &Suffix::dtype)->text;
-  if (dtype.is_float()) return absl::StrCat(Shortest(scalar.GetDouble(0)), suffix);
+  if (dtype.is_float()) return absl::StrCat(ShortestText(scalar.GetDouble(0)), suffix);
   return dtype.is_signed() ? absl::StrCat(scalar.GetInt(0), suffix)
                            : absl::StrCat(static_cast<uint64_t>(scalar.GetInt(0)), suffix);
 }
@@ -115,7 +110,7 @@ bool IsScalarWord(std::string_view word) {
 
 absl::StatusOr<Tensor> ParseScalar(std::string_view text) { return Parse(text, std::nullopt); }
 
-std::string RealText(double value) { return Shortest(value) + "f"; }
+std::string RealText(double value) { return ShortestText(value) + "f"; }
 
 absl::StatusOr<Tensor> ParseWideScalar(std::string_view text) { return Parse(text, kFloat64); }
 

@@ -1,11 +1,11 @@
 package(default_visibility = ["//server:__subpackages__"])
 
 cc_library(
-    name = "visit",
-    srcs = ["visit.cc"],
-    hdrs = ["visit.h"],
+    name = "page_access",
+    srcs = ["page_access.cc"],
+    hdrs = ["page_access.h"],
     deps = [
-        "//base/rpc:channel",
+        "//base/rpc:address",
         "//server/services:gate",
     ],
 )
@@ -19,7 +19,7 @@ cc_library(
     ],
     hdrs = ["http_server.h"],
     deps = [
-        ":visit",
+        ":page_access",
         "//server/scheduler",
         "//server/status_page",
         "@toolchain//:httplib",
@@ -27,11 +27,11 @@ cc_library(
 )
 
 cc_test(
-    name = "visit_test",
+    name = "page_access_test",
     size = "small",
-    srcs = ["visit_test.cc"],
+    srcs = ["page_access_test.cc"],
     deps = [
-        ":visit",
+        ":page_access",
         "//base/testing",
         "@toolchain//:gtest_main",
     ],

@@ -4,7 +4,7 @@
 
 #include "absl/strings/strip.h"
 #include "server/http/metrics.h"
-#include "server/http/visit.h"
+#include "server/http/page_access.h"
 #include "server/scheduler/scheduler.h"
 #include "server/status_page/html.h"
 #include "server/status_page/pages.h"
@@ -45,12 +45,13 @@ void AddStatusPage(httplib::Server& server, const HttpSources& sources, bool is_
   using Page = std::function<absl::StatusOr<std::string>(const Request&, const JobView&)>;
   const auto add = [&](const char* path, const char* type, const Page& page) {
     server.Get(path, [=](const Request& request, Response& response) {
-      const absl::StatusOr<Caller> caller = AdmitVisit({{request.remote_addr, request.remote_port},
-                                                        {request.local_addr, request.local_port},
-                                                        is_encrypted,
-                                                        request.get_header_value("Host"),
-                                                        request.get_header_value("Authorization")},
-                                                       sources.gate);
+      const absl::StatusOr<Caller> caller =
+          AdmitPageRequest({{request.remote_addr, request.remote_port},
+                            {request.local_addr, request.local_port},
+                            is_encrypted,
+                            request.get_header_value("Host"),
+                            request.get_header_value("Authorization")},
+                           sources.gate);
       absl::StatusOr<std::string> content =
           caller.ok() ? page(request, {sources.store, caller->view()}) : caller.status();
       content.ok() ? response.set_content(*std::move(content), type)

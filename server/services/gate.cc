@@ -9,11 +9,11 @@
 
 #include "absl/log/log.h"
 #include "absl/strings/match.h"
-#include "absl/strings/numbers.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/strip.h"
 #include "absl/time/time.h"
 #include "base/blobs/digest.h"
+#include "base/rpc/address.h"
 #include "base/status.h"
 #include "grpcpp/server_context.h"
 
@@ -23,10 +23,9 @@ namespace {
 // From gRPC's spelling: "ipv4:127.0.0.1:80", "ipv6:%5B::1%5D:80".
 Endpoint PeerOf(const grpc::ServerContextBase& call) {
   const std::string peer = call.peer();
-  const size_t start = peer.find(':') + 1;
-  const size_t end = peer.rfind(':');
-  Endpoint client{absl::StrReplaceAll(peer.substr(start, end - start), {{"%5B", ""}, {"%5D", ""}})};
-  return absl::SimpleAtoi(peer.substr(end + 1), &client.port) ? client : Endpoint();
+  const std::optional<Address> address = ParseAddress(peer.substr(peer.find(':') + 1));
+  if (!address) return {};
+  return {absl::StrReplaceAll(address->host, {{"%5B", ""}, {"%5D", ""}}), address->port};
 }
 
 }  // namespace

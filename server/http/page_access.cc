@@ -1,21 +1,19 @@
-#include "server/http/visit.h"
+#include "server/http/page_access.h"
 
 #include "absl/strings/escaping.h"
 #include "absl/strings/match.h"
 #include "absl/strings/strip.h"
-#include "base/rpc/channel.h"
+#include "base/rpc/address.h"
 
 namespace tenon {
 namespace {
 
 bool IsLocalPeer(std::string_view peer) {
-  return peer == "::1" || IsLoopback(absl::StrCat(absl::StripPrefix(peer, "::ffff:"), ":0"));
+  return peer == "::1" || IsLoopbackHost(absl::StripPrefix(peer, "::ffff:"));
 }
 
 // A web page can point a name of its own at 127.0.0.1, and have a browser fetch from that.
-bool IsLocalName(std::string_view host) {
-  return IsLoopback(host) || IsLoopback(absl::StrCat(host, ":0"));
-}
+bool IsLocalName(std::string_view host) { return IsLoopback(host) || IsLoopbackHost(host); }
 
 std::string SecretIn(std::string_view authorization) {
   const std::string_view value = authorization.substr(authorization.find(' ') + 1);
@@ -29,23 +27,23 @@ std::string SecretIn(std::string_view authorization) {
 
 }  // namespace
 
-absl::StatusOr<Caller> AdmitVisit(const Visit& visit, Gate& gate) {
+absl::StatusOr<Caller> AdmitPageRequest(const PageRequest& request, Gate& gate) {
   const bool insecure = gate.is_insecure();
-  const bool is_local = IsLocalPeer(visit.client.address);
+  const bool is_local = IsLocalPeer(request.client.address);
   if (!gate.has_tokens()) {
-    if (!insecure && !(is_local && IsLocalName(visit.host))) {
+    if (!insecure && !(is_local && IsLocalName(request.host))) {
       return absl::PermissionDeniedError(
           "the server has no tokens, so it shows its status only at localhost; use ssh -L, or give "
           "it --tokens and --https");
     }
-    absl::StatusOr<Caller> owner = gate.AdmitOwner(visit.client, visit.server);
+    absl::StatusOr<Caller> owner = gate.AdmitOwner(request.client, request.server);
     return owner.ok() ? std::move(owner) : absl::PermissionDeniedError(owner.status().message());
   }
-  if (!insecure && !is_local && !visit.is_encrypted) {
+  if (!insecure && !is_local && !request.is_encrypted) {
     return absl::PermissionDeniedError(
         "a token would cross the network unencrypted; use the server's --https address, or ssh -L");
   }
-  const std::string secret = SecretIn(visit.authorization);
+  const std::string secret = SecretIn(request.authorization);
   if (secret.empty())
     return absl::UnauthenticatedError("give a client's token as the password, with any user name");
   absl::StatusOr<Caller> caller = gate.Admit(secret, {kClientRole});

@@ -1,4 +1,4 @@
-#include "server/http/visit.h"
+#include "server/http/page_access.h"
 
 #include <netdb.h>
 #include <netinet/in.h>
@@ -74,30 +74,30 @@ TEST_P(LoopbackTest, AConnectionHasAnOwnerOnlyWhileItIsOpen) {
     EXPECT_EQ(owner(connection_.client, connection_.server), std::nullopt);
 }
 
-TEST_P(LoopbackTest, AVisitWithNoTokensMustBeTheOwnersAndLocalByName) {
+TEST_P(LoopbackTest, ARequestWithNoTokensMustBeTheOwnersAndLocalByName) {
   const std::unique_ptr<Gate> gate = Gate::Open("", /*insecure=*/false, {}).value();
   const Endpoint& client = connection_.client;
   const Endpoint& server = connection_.server;
   for (const char* host : {"localhost", "localhost:80", "127.0.0.1:80", "[::1]", "[::1]:80"})
-    EXPECT_THAT(AdmitVisit({client, server, false, host}, *gate), IsOk()) << host;
-  for (const Visit& visit :
-       {Visit{{kElsewhere, 1}, server, true, "localhost"},
-        Visit{{GetParam(), 1}, server, false, "localhost"},
-        Visit{client, server, false, "localhost.example:80"}, Visit{client, server}}) {
-    EXPECT_EQ(AdmitVisit(visit, *gate).status().code(), StatusCode::kPermissionDenied);
-    EXPECT_THAT(AdmitVisit(visit, *Gate::Open("", /*insecure=*/true, {}).value()), IsOk());
+    EXPECT_THAT(AdmitPageRequest({client, server, false, host}, *gate), IsOk()) << host;
+  for (const PageRequest& request :
+       {PageRequest{{kElsewhere, 1}, server, true, "localhost"},
+        PageRequest{{GetParam(), 1}, server, false, "localhost"},
+        PageRequest{client, server, false, "localhost.example:80"}, PageRequest{client, server}}) {
+    EXPECT_EQ(AdmitPageRequest(request, *gate).status().code(), StatusCode::kPermissionDenied);
+    EXPECT_THAT(AdmitPageRequest(request, *Gate::Open("", /*insecure=*/true, {}).value()), IsOk());
   }
 }
 
-TEST(Visit, NeedsAClientsTokenAndIsNotAskedForOneInTheClear) {
+TEST(PageRequest, NeedsAClientsTokenAndIsNotAskedForOneInTheClear) {
   const ScratchFolder folder;
   const std::string tokens = folder.PathOf("tokens");
   const std::string client = CreateToken(tokens, {"a", kClientRole, "a"}).value();
   const std::string runner = CreateToken(tokens, {"b", kRunnerRole, "b"}).value();
   const auto answer = [&](const std::string& authorization, bool is_encrypted = true,
                           bool insecure = false) {
-    return AdmitVisit({{kElsewhere}, {}, is_encrypted, "farm.example", authorization},
-                      *Gate::Open(tokens, insecure, {}).value())
+    return AdmitPageRequest({{kElsewhere}, {}, is_encrypted, "farm.example", authorization},
+                            *Gate::Open(tokens, insecure, {}).value())
         .status()
         .code();
   };

@@ -1,7 +1,7 @@
 // Who may see the status page.
 
-#ifndef TENON_SERVER_HTTP_VISIT_H_
-#define TENON_SERVER_HTTP_VISIT_H_
+#ifndef TENON_SERVER_HTTP_PAGE_ACCESS_H_
+#define TENON_SERVER_HTTP_PAGE_ACCESS_H_
 
 #include <string>
 
@@ -10,8 +10,8 @@
 
 namespace tenon {
 
-// One request for it.
-struct Visit {
+// One HTTP request for the status page.
+struct PageRequest {
   Endpoint client;
   Endpoint server;
   bool is_encrypted = false;
@@ -23,8 +23,8 @@ struct Visit {
 // insecure. The token is a client's, as a bearer token or as the password of HTTP's basic scheme.
 // kUnauthenticated asks for one; kPermissionDenied says that none would do, and so none should be
 // sent.
-absl::StatusOr<Caller> AdmitVisit(const Visit& visit, Gate& gate);
+absl::StatusOr<Caller> AdmitPageRequest(const PageRequest& request, Gate& gate);
 
 }  // namespace tenon
 
-#endif  // TENON_SERVER_HTTP_VISIT_H_
+#endif  // TENON_SERVER_HTTP_PAGE_ACCESS_H_
