@@ -9,14 +9,28 @@ package_group(
     ],
 )
 
+# The same, without the devices' own folders, so that no device can depend on another.
+package_group(
+    name = "outside_devices",
+    packages = [
+        "-//runner/devices/...",
+        "//bench/...",
+        "//compiler/...",
+        "//runner/...",
+        "//tests/...",
+    ],
+)
+
 cc_binary(
     name = "tenon-runner",
     srcs = ["main.cc"],
     visibility = ["//visibility:public"],
     deps = [
+        "//base/devices:kinds",
         "//base/flags:daemon_flags",
         "//base/home",
         "//base/process",
+        "//base/text",
         "//runner/daemon",
         "//runner/executor",
         "//runner/isolation",

@@ -15,11 +15,13 @@
 #include "CLI/CLI.hpp"
 #include "absl/log/globals.h"
 #include "absl/log/initialize.h"
+#include "base/devices/kinds.h"
 #include "base/flags/daemon_flags.h"
 #include "base/home/home.h"
 #include "base/process/host_survey.h"
 #include "base/process/stop_signals.h"
 #include "base/status.h"
+#include "base/text/units.h"
 #include "runner/daemon/daemon.h"
 #include "runner/daemon/task_runner.h"
 #include "runner/executor/executor.h"
@@ -108,6 +110,16 @@ void AddIsolationFlags(CLI::App& app, ExecutorOptions& options) {
       ->allow_extra_args(false);
 }
 
+// What --device takes, with `number` in the name of each kind of GPU.
+std::vector<std::string> DeviceNames(std::string_view number) {
+  std::vector<std::string> names;
+  for (const DeviceKind& kind : kDeviceKinds)
+    names.push_back(kind.is_gpu ? absl::StrCat(kind.name, ":", number) : std::string(kind.name));
+  for (const std::string& emulator : DeviceKindColumn(&DeviceKind::emulator))
+    names.push_back(emulator);
+  return names;
+}
+
 void AddDaemonFlags(CLI::App& app, Flags& flags) {
   DaemonOptions& options = flags.daemon;
   app.add_option("--server", options.server, "The server to dial")
@@ -120,12 +132,14 @@ void AddDaemonFlags(CLI::App& app, Flags& flags) {
       ->type_name("FILE")
       ->envname("TENON_TLS_CA");
   app.add_option("--name", options.name, "The runner's name (default: the host's)")->type_name("N");
-  app.add_option(
-         "--device", options.devices,
-         "A device to offer: cpu, cuda:N, opencl:N or cuda-emulated (default: every real one)")
+  app.add_option("--device", options.devices,
+                 absl::StrCat("A device to offer: ", Listed(DeviceNames("N"), "or"),
+                              " (default: every real one)"))
       ->type_name("D")
       ->allow_extra_args(false);
-  app.add_flag("--with-emulator", options.adds_emulator, "Offer cuda-emulated as well");
+  app.add_flag(
+      "--with-emulator", options.adds_emulator,
+      absl::StrCat("Offer ", Listed(DeviceKindColumn(&DeviceKind::emulator), "and"), " as well"));
   app.add_option("--label", flags.labels, "A label for jobs to select this runner by")
       ->type_name("K=V")
       ->allow_extra_args(false);
@@ -152,14 +166,14 @@ int Main(int argc, char** argv) {
   executor->add_option("device", flags.device)->required();
   executor->add_option("group", flags.group_id);
   CLI::App* const survey = app.add_subcommand(kSurveyCommand)->group("");
-  if (const std::optional<int> status = ParseFlags(
-          app, argc, argv, {{"--device", {"cpu", "cuda:0", "opencl:0", "cuda-emulated"}}}))
+  if (const std::optional<int> status =
+          ParseFlags(app, argc, argv, {{"--device", DeviceNames("0")}}))
     return *status;
 
-  if (survey->parsed()) return Conclude(ReportSurvey());
+  if (survey->parsed()) return ReportExitStatus(ReportSurvey());
   absl::InitializeLog();
   absl::SetStderrThreshold(absl::LogSeverityAtLeast::kInfo);
-  return Conclude(executor->parsed() ? BeExecutor(flags) : BeDaemon(flags));
+  return ReportExitStatus(executor->parsed() ? BeExecutor(flags) : BeDaemon(flags));
 }
 
 }  // namespace

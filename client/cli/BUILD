@@ -19,6 +19,7 @@ cc_library(
     deps = [
         ":exit_status",
         "//base:version",
+        "//base/devices:kinds",
         "//base/flags:completion",
         "//base/formats:onnx",
         "//base/formats:tensor_file",
@@ -67,6 +68,7 @@ cc_library(
         ":exit_status",
         "//base:tensor",
         "//base:version",
+        "//base/devices:kinds",
         "//base/formats:manifest",
         "//base/formats:tensor_file",
         "//base/rpc:tokens",
@@ -116,6 +118,7 @@ cc_binary(
         ":arguments",
         ":reports",
         ":search",
+        "//base/devices:kinds",
         "//base/formats:gpu_library",
         "//base/process",
         "//base/process:host_survey",

@@ -4,8 +4,10 @@
 #include <utility>
 
 #include "CLI/CLI.hpp"
+#include "base/devices/kinds.h"
 #include "base/flags/completion.h"
 #include "base/status.h"
+#include "base/text/units.h"
 #include "base/version.h"
 #include "client/cli/flag_values.h"
 #include "client/cli/shell_scripts.h"
@@ -176,6 +178,14 @@ void AddExpectations(CLI::App& app, Arguments& arguments) {
   AddParsed(app, "--atol", request.atol, ParseTolerance, "The absolute tolerance")->type_name("A");
 }
 
+// What --emit takes, in the compiler's order.
+std::vector<std::string> Stages() {
+  std::vector<std::string> stages = DeviceKindColumn(&DeviceKind::source_stage);
+  stages.insert(stages.begin(), {"graph", "planned", "fused", "loops", "llvm", "asm"});
+  stages.insert(stages.end(), {"bytecode", "proto"});
+  return stages;
+}
+
 void AddJobCommands(CLI::App& app, Arguments& arguments) {
   JobRequest& request = arguments.request;
 
@@ -183,9 +193,8 @@ void AddJobCommands(CLI::App& app, Arguments& arguments) {
   AddModel(compile, arguments);
   AddCompileFlags(compile, arguments);
   AddOutput(compile, arguments, "Save the artifact as a .tenon file")->excludes("--detach");
-  AddParsed(
-      compile, "--emit", request.compile.emit, ParseText,
-      "Print a stage: graph, planned, fused, loops, llvm, asm, ptx, opencl, bytecode or proto")
+  AddParsed(compile, "--emit", request.compile.emit, ParseText,
+            "Print a stage: " + Listed(Stages(), "or"))
       ->type_name("STAGE");
 
   CLI::App& run = AddCommand(app, arguments, Command::kRun, "run", "Call a model on given inputs");
@@ -355,12 +364,11 @@ void AddCompletionCommand(CLI::App& app, std::string& shell) {
 }
 
 Choices ChoicesOfValues() {
-  const std::vector<std::string> targets = {"llvm", "cuda", "opencl"};
+  const std::vector<std::string> targets = DeviceKindColumn(&DeviceKind::target);
   return {
-      {"--default-device", {"cpu", "cuda", "opencl"}},
+      {"--default-device", DeviceKindColumn(&DeviceKind::name)},
       {"--each-target", targets},
-      {"--emit",
-       {"graph", "planned", "fused", "loops", "llvm", "asm", "ptx", "opencl", "bytecode", "proto"}},
+      {"--emit", Stages()},
       {"--place", {"auto"}},
       {"--precision", {"float16", "bfloat16", "tf32"}},
       {"--role", {"client", "runner"}},

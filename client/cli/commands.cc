@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "base/devices/kinds.h"
 #include "base/formats/gpu_library.h"
 #include "base/formats/manifest.h"
 #include "base/formats/tensor_file.h"
@@ -13,6 +14,7 @@
 #include "base/formats/user_file.h"
 #include "base/status.h"
 #include "base/system/file.h"
+#include "base/text/units.h"
 #include "client/cli/admin/commands.h"
 #include "client/cli/admin/doctor.h"
 #include "client/cli/bench/report.h"
@@ -77,8 +79,7 @@ absl::StatusOr<Report> Finish(Farm& farm, const Client& client, JobKind kind,
   return FinishBench(job, result.execution(), arguments);
 }
 
-absl::StatusOr<std::string> GpuSourceOf(const Model& model, const std::string& stage) {
-  const std::string kind = stage == "ptx" ? "cuda" : "opencl";
+absl::StatusOr<std::string> GpuSourceOf(const Model& model, std::string_view kind) {
   for (const v1::DeviceCode& device : model.manifest->devices()) {
     const auto blob = std::ranges::find(model.blobs, FromProto(device.library()), &LocalBlob::id);
     if (device.requirement().kind() != kind || blob == model.blobs.end()) continue;
@@ -94,18 +95,22 @@ absl::StatusOr<std::string> GpuSourceOf(const Model& model, const std::string& s
 
 absl::StatusOr<Report> DescribeArtifact(const Model& model, const Arguments& arguments) {
   const std::string& stage = arguments.request.compile.emit;
-  const bool emits = stage == "ptx" || stage == "opencl";
+  const DeviceKind* const emitted = FindDeviceKind(stage, &DeviceKind::source_stage);
+  const bool emits = emitted != nullptr;
   if (arguments.request.compile != CompileOptions{.emit = emits ? stage : ""} ||
       !arguments.input_files.empty() || !arguments.output.empty() || arguments.request.detached) {
+    std::vector<std::string> options = {"--json"};
+    for (const std::string& each : DeviceKindColumn(&DeviceKind::source_stage))
+      options.push_back("--emit " + each);
     return InputError(arguments.models[0],
-                      " is already compiled; tenon compile describes it, and takes no option but "
-                      "--json, --emit ptx and --emit opencl");
+                      " is already compiled; tenon compile describes it, and takes no option but ",
+                      Listed(options, "and"));
   }
   v1::CompileResult result;
   *result.mutable_artifact() = ToProto(model.blobs.front().id);
   result.set_kernels(model.manifest->kernels_size());
   if (!emits) return CompileReport("", result, *model.manifest, "");
-  TENON_ASSIGN_OR_RETURN(const std::string source, GpuSourceOf(model, stage));
+  TENON_ASSIGN_OR_RETURN(const std::string source, GpuSourceOf(model, emitted->name));
   *result.mutable_emitted() = ToProto(LocalBlob::Of(source).id);
   return CompileReport("", result, *model.manifest, source);
 }

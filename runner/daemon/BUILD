@@ -17,6 +17,7 @@ cc_library(
     deps = [
         "//base/blobs:maintenance",
         "//base/confinement",
+        "//base/devices:kinds",
         "//base/formats:manifest",
         "//base/formats:tensor_proto",
         "//base/home:data_folder",
@@ -24,6 +25,7 @@ cc_library(
         "//base/process:device_lock",
         "//base/process:host_survey",
         "//base/process:socket_owner",
+        "//base/rpc:address",
         "//base/rpc:blob_client",
         "//base/rpc:channel",
         "//base/rpc:error_proto",
@@ -31,5 +33,6 @@ cc_library(
         "//proto:runner_service_grpc",
         "//runner/devices:discovery",
         "//runner/devices/cpu",
+        "//runner/isolation",
     ],
 )

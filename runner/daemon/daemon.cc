@@ -6,18 +6,18 @@
 
 #include "absl/algorithm/container.h"
 #include "absl/log/log.h"
-#include "absl/strings/numbers.h"
 #include "absl/strings/str_join.h"
 #include "base/confinement/confinement.h"
+#include "base/devices/kinds.h"
 #include "base/home/data_folder.h"
 #include "base/process/host_survey.h"
 #include "base/process/socket_owner.h"
+#include "base/rpc/address.h"
 #include "base/rpc/channel.h"
 #include "base/status.h"
 #include "base/system/pause.h"
 #include "runner/devices/cpu/cpu_description.h"
 #include "runner/devices/discovery.h"
-#include "runner/devices/gpu.h"
 #include "tenon/v1/runner_service.pb.h"
 
 namespace tenon::runner {
@@ -29,7 +29,7 @@ constexpr std::chrono::milliseconds kLongestRetry{2'000};
 std::vector<v1::Device> FindDevices(const std::vector<std::string>& wanted) {
   std::vector<v1::Device> devices = {DescribeCpu()};
   const auto needs_driver = [](const std::string& name) {
-    return name != "cpu" && name != kEmulatorName;
+    return name != kCpuKind && !IsEmulator(name);
   };
   if (wanted.empty() || absl::c_any_of(wanted, needs_driver)) {
     if (const absl::StatusOr<v1::HostSurvey> found = SurveyHost(kThisProgram); found.ok()) {
@@ -38,7 +38,7 @@ std::vector<v1::Device> FindDevices(const std::vector<std::string>& wanted) {
       LOG(WARNING) << found.status().message();
     }
   }
-  devices.push_back(DescribeEmulatedGpu());
+  for (v1::Device& emulator : DescribeEmulators()) devices.push_back(std::move(emulator));
   return devices;
 }
 
@@ -54,11 +54,11 @@ absl::StatusOr<v1::Hello> MakeHello(const DaemonOptions& options) {
 
   std::vector<std::string> found;
   for (v1::Device& device : FindDevices(options.devices)) {
-    if (const uint64_t limit = options.executor.memory_limit; limit > 0 && device.kind() == "cpu")
+    if (const uint64_t limit = options.executor.memory_limit; limit > 0 && !IsGpu(device.kind()))
       device.set_memory_bytes(std::min(device.memory_bytes(), limit));
     found.push_back(device.name());
     const bool by_default =
-        device.name() == kEmulatorName ? options.adds_emulator : options.devices.empty();
+        IsEmulator(device.name()) ? options.adds_emulator : options.devices.empty();
     if (by_default || absl::c_contains(options.devices, device.name())) {
       *hello.add_devices() = device;
     }
@@ -74,11 +74,9 @@ absl::StatusOr<v1::Hello> MakeHello(const DaemonOptions& options) {
 
 // While the server is down, any user can listen in its place, and would get to run code here.
 absl::Status CheckServerIsOwn(const DaemonOptions& options) {
-  const std::string& address = options.server;
-  int port = 0;
-  if (!options.credentials.token.empty() || !options.credentials.tls_ca.empty() ||
-      !IsLoopback(address) || !absl::SimpleAtoi(address.substr(address.rfind(':') + 1), &port) ||
-      !IsPortAStrangers(port))
+  const std::optional<Address> address = ParseAddress(options.server);
+  if (!options.credentials.token.empty() || !options.credentials.tls_ca.empty() || !address ||
+      !IsLoopbackHost(address->host) || !IsPortOfAnotherUser(address->port))
     return absl::OkStatus();
   return absl::UnavailableError("it is another user's, and the runner has no token for it");
 }
@@ -111,14 +109,14 @@ absl::Status RunDaemon(const DaemonOptions& options, const Ending& ending) {
   BlobVerifier blobs(folder);
   const RunnerStore store{data, options.store_limit, blobs};
   const std::jthread sweeper = Repeat(absl::ToChronoMilliseconds(store.limit.interval()),
-                                      [&] { data.Evict(data.Yield(store.limit)); });
+                                      [&] { data.Evict(data.EffectiveLimit(store.limit)); });
   TaskRunners runners;
   for (const v1::Device& device : hello.devices()) {
     TaskRunner& runner =
         runners
             .try_emplace(device.name(), options.executor, store, BlobClient(channel), device.name())
             .first->second;
-    if (device.kind() == "cpu") TENON_RETURN_IF_ERROR(runner.WarmUp());
+    if (!IsGpu(device.kind())) TENON_RETURN_IF_ERROR(runner.WarmUp());
   }
 
   std::chrono::milliseconds delay = kFirstRetry;

@@ -22,13 +22,13 @@ struct DaemonOptions {
   std::vector<std::string> devices;
   bool adds_emulator = false;
   std::map<std::string, std::string> labels;
-  // Blobs are kept there as a server's are, so the two may share one.
+  // It has the layout of a server's data folder, so a server and a runner may share one.
   std::string data_folder;
   StoreLimit store_limit;
   ExecutorOptions executor;
 };
 
-// The other end of SurveyHost.
+// In the child that SurveyHost starts: finds this machine's devices, and sends them to the parent.
 absl::Status ReportSurvey();
 
 // Attaches to the server and does its tasks, dialling again whenever the connection is lost.

@@ -4,8 +4,8 @@
 #include <utility>
 
 #include "absl/time/clock.h"
-#include "base/confinement/confinement.h"
 #include "base/status.h"
+#include "runner/isolation/isolation.h"
 #include "tenon/v1/runner_service.pb.h"
 
 namespace tenon::runner {
@@ -26,7 +26,7 @@ absl::StatusOr<std::unique_ptr<ExecutorProcess>> ExecutorProcess::Start(
                               .arguments = {kExecutorCommand},
                               .memory_limit = options.memory_limit};
   std::vector<std::string>& arguments = child.arguments;
-  if (options.is_isolated) child.environment = ConfinedEnvironment();
+  if (options.is_isolated) child.environment = ExecutorEnvironment();
   if (!options.is_isolated) arguments.emplace_back("--no-isolation");
   for (const std::string& path : options.readable) arguments.push_back("--allow-read=" + path);
   arguments.insert(arguments.end(), {"--", blobs.path(), executor->outbox(), device});

@@ -7,12 +7,14 @@
 
 #include "absl/time/clock.h"
 #include "base/blobs/blob_links.h"
+#include "base/devices/kinds.h"
 #include "base/formats/manifest.h"
 #include "base/formats/tensor_proto.h"
 #include "base/process/device_lock.h"
 #include "base/rpc/error_proto.h"
 #include "base/status.h"
 #include "base/system/pause.h"
+#include "runner/devices/discovery.h"
 #include "tenon/v1/artifact.pb.h"
 #include "tenon/v1/runner_service.pb.h"
 
@@ -41,6 +43,12 @@ void AppendBlobs(const google::protobuf::RepeatedPtrField<v1::NamedTensor>& tens
   }
 }
 
+// The device whose lock `device` takes: itself, unless it may compute on the processor.
+std::string HardwareUnder(const std::string& device) {
+  const GpuDriver* const driver = DriverOf(device);
+  return driver == nullptr || driver->may_be_processor ? std::string(kCpuKind) : device;
+}
+
 }  // namespace
 
 TaskRunner::TaskRunner(ExecutorOptions options, RunnerStore store, BlobClient server,
@@ -49,8 +57,7 @@ TaskRunner::TaskRunner(ExecutorOptions options, RunnerStore store, BlobClient se
       store_(std::move(store)),
       server_(std::move(server)),
       device_(std::move(device)),
-      // The emulator, and perhaps OpenCL, compute on the processor.
-      hardware_(device_.starts_with("cuda:") ? device_ : "cpu") {}
+      hardware_(HardwareUnder(device_)) {}
 
 v1::TaskOutcome TaskRunner::Run(const v1::Task& task, const std::stop_token& stop,
                                 ProgressListener on_progress) {
@@ -63,7 +70,8 @@ v1::TaskOutcome TaskRunner::Run(const v1::Task& task, const std::stop_token& sto
   }
   if (outcome.ok()) return *std::move(outcome);
   // The disk may be smaller than the store's limit.
-  if (is_at_fault_) store_.data.Evict(store_.data.Yield({.bytes = 0, .grace = store_.limit.grace}));
+  if (is_at_fault_)
+    store_.data.Evict(store_.data.EffectiveLimit({.bytes = 0, .grace = store_.limit.grace}));
   v1::TaskOutcome failure;
   *failure.mutable_error() = ToProto(outcome.status());
   failure.set_blames_runner(is_at_fault_);

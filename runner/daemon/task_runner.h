@@ -22,7 +22,7 @@ namespace tenon::runner {
 struct RunnerStore {
   DataFolder data;
   StoreLimit limit;
-  BlobVerifier& blobs;  // Those of every group.
+  BlobVerifier& blobs;  // Over the blobs of every group.
 };
 
 // Does the tasks of one device, one at a time: fetches the blobs that a task lacks, has an executor
@@ -46,7 +46,7 @@ class TaskRunner {
                      ProgressListener on_progress);
   absl::Status Pull(const BlobId& blob);
   absl::Status PrepareExecutor(const std::string& group);
-  // Nothing if a benchmark's patience ends first.
+  // Takes the device's lock. Nothing if a benchmark has waited too long for it.
   std::optional<Descriptor> AwaitDevice(const v1::Task& task, const std::stop_token& stop,
                                         ProgressListener on_progress);
   absl::Status UploadOutputs(const v1::Execution& execution, const std::string& group);

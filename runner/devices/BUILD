@@ -17,8 +17,15 @@ cc_library(
 
 cc_library(
     name = "gpu",
-    srcs = ["gpu.cc"],
-    hdrs = ["gpu.h"],
+    srcs = [
+        "driver_files.cc",
+        "gpu.cc",
+    ],
+    hdrs = [
+        "driver_files.h",
+        "gpu.h",
+        "gpu_driver.h",
+    ],
     deps = [
         "//base/devices:gpu_features",
         "//runner/devices/cpu",
@@ -29,9 +36,11 @@ cc_library(
     name = "discovery",
     srcs = ["discovery.cc"],
     hdrs = ["discovery.h"],
+    visibility = ["//runner:outside_devices"],
     deps = [
-        "//runner/devices/cuda",
-        "//runner/devices/cuda/emulator",
+        ":gpu",
+        "//base/devices:kinds",
+        "//runner/devices/cuda:gpu_driver",
         "//runner/devices/opencl",
     ],
 )

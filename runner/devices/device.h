@@ -65,8 +65,8 @@ class Device {
 
   virtual const v1::Device& description() const = 0;
 
-  // Claims this thread for the device, where a driver has a current one. Opening it does so too,
-  // and so this is for a thread that may have used another since.
+  // Claims this thread for the device, where a driver has a current one. Opening the device does so
+  // too, so only a thread that may have used another device since needs to call it.
   virtual absl::Status MakeCurrent() { return absl::OkStatus(); }
 
   // Uninitialised memory, aligned to kBufferAlignment. Never null, even for no bytes.
@@ -93,10 +93,10 @@ class Device {
   // The seconds that the device takes over whatever `work` queues, once that has ended.
   virtual absl::StatusOr<double> Time(absl::FunctionRef<absl::Status()> work) = 0;
 
-  // That of the work which has ended since the last call. Only an emulator counts it.
+  // The memory traffic of the work that has ended since the last call. Only an emulator counts it.
   virtual Traffic TakeTraffic() { return {}; }
 
-  // The float32 operations a second that it does at best, measured now. 0 if it cannot tell.
+  // Its peak float32 operations per second, measured now. 0 if it cannot tell.
   virtual double MeasurePeakFlops() { return 0; }
 
   // What slows it at this moment, as far as its driver says, for people.

@@ -1,65 +1,67 @@
 #include "runner/devices/discovery.h"
 
-#include <utility>
-
 #include "absl/strings/numbers.h"
-#include "absl/strings/str_split.h"
+#include "base/devices/kinds.h"
 #include "base/status.h"
-#include "runner/devices/cuda/cuda_device.h"
-#include "runner/devices/cuda/emulator/emulator.h"
-#include "runner/devices/gpu.h"
-#include "runner/devices/opencl/opencl_device.h"
+#include "runner/devices/cuda/gpu_driver.h"
+#include "runner/devices/opencl/gpu_driver.h"
 #include "tenon/v1/target.pb.h"
 
 namespace tenon::runner {
 namespace {
 
-absl::StatusOr<std::vector<v1::Device>> DescribeCudaDevices() {
-  TENON_ASSIGN_OR_RETURN(const cuda::Driver* driver, cuda::InstalledDriver());
-  int count = 0;
-  TENON_RETURN_IF_ERROR(Check(*driver, driver->device_get_count(&count), "be counted"));
-  std::vector<v1::Device> devices;
-  absl::Status failure;
-  for (int ordinal = 0; ordinal < count; ++ordinal) {
-    absl::StatusOr<v1::Device> gpu = DescribeCudaDevice(*driver, ordinal);
-    failure.Update(gpu.status());
-    if (gpu.ok()) devices.push_back(*std::move(gpu));
+// In the order in which a runner offers their GPUs.
+constexpr const GpuDriver* kGpuDrivers[] = {
+    &kCudaDriver,
+    &kOpenClDriver,
+};
+
+const GpuDriver* FindDriver(std::string_view kind) {
+  for (const GpuDriver* driver : kGpuDrivers) {
+    if (driver->kind == kind) return driver;
   }
-  if (devices.empty() && !failure.ok()) return failure;
-  return devices;
+  return nullptr;
 }
 
 }  // namespace
 
+std::span<const GpuDriver* const> GpuDrivers() { return kGpuDrivers; }
+
+const GpuDriver* DriverOf(std::string_view name) {
+  const size_t colon = name.find(':');
+  return colon == std::string_view::npos ? nullptr : FindDriver(name.substr(0, colon));
+}
+
 RealGpus FindRealGpus() {
   RealGpus gpus;
-  for (const auto& [kind, found] :
-       {std::pair("cuda", DescribeCudaDevices()), {"opencl", DescribeOpenClDevices()}}) {
+  for (const GpuDriver* driver : kGpuDrivers) {
+    const absl::StatusOr<std::vector<v1::Device>> found = driver->describe();
     if (found.ok() && !found->empty()) {
       gpus.devices.insert(gpus.devices.end(), found->begin(), found->end());
     } else {
-      gpus.absences[kind] = found.ok() ? "its library finds no device" : found.status().message();
+      gpus.absences.emplace(driver->kind,
+                            found.ok() ? "its library finds no device" : found.status().message());
     }
   }
   return gpus;
 }
 
-v1::Device DescribeEmulatedGpu() { return DescribeCudaDevice(cuda::EmulatedDriver(), 0).value(); }
+std::vector<v1::Device> DescribeEmulators() {
+  std::vector<v1::Device> emulators;
+  for (const GpuDriver* driver : kGpuDrivers) {
+    if (driver->describe_emulator != nullptr) emulators.push_back(driver->describe_emulator());
+  }
+  return emulators;
+}
 
 absl::StatusOr<std::unique_ptr<Device>> OpenGpu(std::string_view name) {
-  if (name == kEmulatorName) {
-    cuda::ExplainHostAccesses();
-    return OpenCudaDevice(cuda::EmulatedDriver(), 0);
-  }
-  const auto [kind, number] =
-      std::pair<std::string_view, std::string_view>(absl::StrSplit(name, absl::MaxSplits(':', 1)));
+  if (const DeviceKind* emulated = FindDeviceKind(name, &DeviceKind::emulator))
+    return FindDriver(emulated->name)->open_emulator();
+  const GpuDriver* const driver = DriverOf(name);
   int ordinal = 0;
-  if ((kind != "cuda" && kind != "opencl") || !absl::SimpleAtoi(number, &ordinal))
+  if (driver == nullptr || !absl::SimpleAtoi(name.substr(driver->kind.size() + 1), &ordinal))
     return InputError("\"", name, "\" names no GPU");
-  if (kind == "opencl") return OpenOpenClDevice(ordinal);
-  const absl::StatusOr<const cuda::Driver*> driver = cuda::InstalledDriver();
-  if (!driver.ok()) return absl::UnavailableError(driver.status().message());
-  return OpenCudaDevice(**driver, ordinal);
+  return driver->open(ordinal);
 }
 
 }  // namespace tenon::runner

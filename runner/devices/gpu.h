@@ -11,12 +11,10 @@
 
 namespace tenon::runner {
 
-inline constexpr char kEmulatorName[] = "cuda-emulated";
-
 // A kernel that meets a bad index reads element 0 instead, even of an empty tensor.
 inline constexpr int64_t kLeastGpuAllocation = 8;
 
-// Adds those of base/devices/gpu_features.h that every GPU has.
+// Adds the features that every GPU has. See base/devices/gpu_features.h.
 void AddGpuFeatures(bool is_emulated, v1::Device& gpu);
 
 // Where a GPU's kernels report a bad index. See proto/tenon/v1/gpu.proto.
@@ -26,10 +24,10 @@ class FaultRecord {
 
   std::byte* address() const { return memory_.get(); }
 
-  // For the launch of a kernel that may write to it.
+  // Call it on launching a kernel that may write to the record.
   void Watch() { is_watched_ = true; }
 
-  // Waits for those launches, and clears the record.
+  // Waits for those launches, and returns and clears any fault that they recorded.
   absl::StatusOr<std::optional<BadIndex>> Take(Device& device);
 
  private:

@@ -26,6 +26,7 @@ cc_library(
         "verdict.h",
     ],
     deps = [
+        "//base/devices:kinds",
         "//base/formats:manifest",
         "//base/formats:tensor_proto",
         "//base/process",

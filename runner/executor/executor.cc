@@ -11,13 +11,13 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "absl/time/clock.h"
+#include "base/devices/kinds.h"
 #include "base/formats/manifest.h"
 #include "base/formats/tensor_proto.h"
 #include "base/rpc/error_proto.h"
 #include "base/status.h"
 #include "runner/bench/benchmark.h"
 #include "runner/devices/discovery.h"
-#include "runner/devices/gpu.h"
 #include "runner/executor/binding.h"
 #include "runner/executor/compare.h"
 #include "runner/executor/task_tensors.h"
@@ -70,12 +70,12 @@ absl::Status CheckFits(const v1::Manifest& manifest, std::span<Device* const> de
   std::vector<std::string_view> names;
   for (const Device* device : devices) {
     const v1::Device& description = device->description();
-    const bool is_used = description.kind() == "cpu" ||
+    const bool is_used = description.kind() == kCpuKind ||
                          std::ranges::any_of(manifest.devices(), [&](const v1::DeviceCode& code) {
                            return code.requirement().kind() == description.kind();
                          });
     // The emulator's memory is the host's.
-    if (!is_used || description.name() == kEmulatorName) continue;
+    if (!is_used || IsEmulator(description.name())) continue;
     available += static_cast<double>(description.memory_bytes());
     names.push_back(description.name());
   }
@@ -115,8 +115,8 @@ absl::StatusOr<v1::Execution> Executor::Execute(const v1::Task& task) {
   v1::Execution execution;
   TENON_RETURN_IF_ERROR(cpu_->SetThreads(task.threads()));
   execution.set_threads(cpu_->threads());
-  execution.set_emulated(device_ == kEmulatorName);
-  if (device_ != "cpu" && gpu_ == nullptr) {
+  execution.set_emulated(IsEmulator(device_));
+  if (device_ != kCpuKind && gpu_ == nullptr) {
     TENON_ASSIGN_OR_RETURN(gpu_, OpenGpu(device_));
   }
 

@@ -7,5 +7,6 @@ cc_library(
     deps = [
         "//base/confinement",
         "//base/system:file",
+        "//runner/devices:discovery",
     ],
 )

@@ -1,42 +1,21 @@
 #include "runner/isolation/isolation.h"
 
-#include <dlfcn.h>
-#include <link.h>
-
-#include <algorithm>
 #include <cstdlib>
 #include <filesystem>
-#include <fstream>
 #include <string_view>
 #include <utility>
 
-#include "absl/strings/ascii.h"
-#include "absl/strings/str_split.h"
 #include "base/confinement/confinement.h"
 #include "base/system/file.h"
+#include "runner/devices/discovery.h"
+#include "runner/devices/driver_files.h"
 
 namespace tenon::runner {
 namespace {
 
-namespace fs = std::filesystem;
-
-std::vector<std::string> PathsIn(const char* variable) {
-  return absl::StrSplit(absl::NullSafeStringView(std::getenv(variable)), ':', absl::SkipEmpty());
-}
-
-// Those whose names start with one of `prefixes`.
-std::vector<std::string> EntriesOf(const fs::path& folder,
-                                   std::initializer_list<std::string_view> prefixes = {""}) {
-  std::vector<std::string> entries;
-  std::error_code ignored;
-  for (const fs::directory_entry& entry : fs::directory_iterator(folder, ignored)) {
-    const std::string name = entry.path().filename();
-    if (std::ranges::any_of(prefixes,
-                            [&](std::string_view each) { return name.starts_with(each); }))
-      entries.push_back(entry.path());
-  }
-  return entries;
-}
+// The variables of GPU vendors' drivers, which serve every kind of device.
+constexpr std::string_view kVendorVariablePrefixes[] = {
+    "NVIDIA_", "AMD_", "GPU_", "HIP_", "HSA_", "ROCM_", "ROCR_", "IGC_", "NEO", "ZE_", "MESA_"};
 
 void AllowSoftware(const std::vector<std::string>& paths, Confinement& confinement) {
   for (const std::string& path : paths) {
@@ -44,17 +23,17 @@ void AllowSoftware(const std::vector<std::string>& paths, Confinement& confineme
   }
 }
 
-// What a driver keeps there is code, so each group has a folder of its own.
+// A driver's cache holds code, so each group gets a folder of its own in it.
 void AllowCache(const char* variable, const std::string& group_id, Confinement& confinement) {
   const char* const chosen = std::getenv(variable);
   if (chosen == nullptr) return;
-  const std::string folder = fs::path(chosen) / group_id;
+  const std::string folder = std::filesystem::path(chosen) / group_id;
   if (!MakePrivateFolder(folder).ok()) return;
   setenv(variable, folder.c_str(), /*overwrite=*/1);
   confinement.files.emplace_back(folder, FileAccess::kWrite);
 }
 
-void AllowGpuDrivers(const std::string& group_id, Confinement& confinement) {
+void AllowVendorDrivers(const std::string& group_id, Confinement& confinement) {
   FileRules& files = confinement.files;
   for (const char* path :
        {"/sys", "/proc/driver", "/proc/devices", "/proc/modules", "/proc/sys/vm"})
@@ -65,59 +44,42 @@ void AllowGpuDrivers(const std::string& group_id, Confinement& confinement) {
   for (const char* folder : {"/opt", "/usr/local"})
     AllowSoftware(EntriesOf(folder, {"amdgpu", "cuda", "intel", "nvidia", "rocm"}), confinement);
   AllowSoftware(PathsIn("LD_LIBRARY_PATH"), confinement);
-  for (const char* variable : {"POCL_CACHE_DIR", "CUDA_CACHE_PATH"})
-    AllowCache(variable, group_id, confinement);
+  // One kind's driver may be built on another's, as NVIDIA's are on CUDA, and use its cache.
+  for (const GpuDriver* driver : GpuDrivers()) {
+    if (driver->cache_variable != nullptr)
+      AllowCache(driver->cache_variable, group_id, confinement);
+  }
 }
 
-// Empty if there is none. It stays loaded, and starts no driver until it is called.
-std::string LoadOpenClLoader() {
-  const char* const chosen = std::getenv("TENON_OPENCL");
-  void* const loader = dlopen(chosen != nullptr ? chosen : "libOpenCL.so.1", RTLD_NOW | RTLD_LOCAL);
-  const link_map* map = nullptr;
-  if (loader == nullptr || dlinfo(loader, RTLD_DI_LINKMAP, static_cast<void*>(&map)) != 0)
-    return "";
-  return map->l_name;
-}
-
-// A loader finds each driver through a file, in a folder of vendors, that holds its library's name.
-void AllowOpenClDrivers(Confinement& confinement) {
-  std::vector<std::string> libraries = PathsIn("OCL_ICD_FILENAMES");
-  std::vector<std::string> vendors = {"/etc/OpenCL/vendors"};
-  for (const char* variable : {"OCL_ICD_VENDORS", "OPENCL_VENDOR_PATH"})
-    std::ranges::copy(PathsIn(variable), std::back_inserter(vendors));
-  if (const std::string loader = LoadOpenClLoader(); !loader.empty()) {
-    std::error_code ignored;
-    libraries.push_back(fs::absolute(loader, ignored));
-    vendors.push_back(fs::canonical(loader, ignored).parent_path().parent_path() /
-                      "etc/OpenCL/vendors");
-  }
-  for (const std::string& place : vendors) {
-    confinement.files.emplace_back(place, FileAccess::kRead);
-    std::vector<std::string> files = EntriesOf(place);
-    files.push_back(place);  // A variable may name one such file.
-    for (const std::string& file : files) {
-      std::string library;
-      if (!file.ends_with(".icd") || !std::getline(std::ifstream(file), library)) continue;
-      confinement.files.emplace_back(file, FileAccess::kRead);  // It may be a link to elsewhere.
-      libraries.emplace_back(absl::StripAsciiWhitespace(library));
-    }
-  }
-  for (const std::string& library : libraries) {
+void AllowDriverFiles(const DriverFiles& files, Confinement& confinement) {
+  for (const std::string& path : files.readable)
+    confinement.files.emplace_back(path, FileAccess::kRead);
+  for (const std::string& library : files.libraries) {
     if (library.starts_with('/')) AllowSoftware(PackageFoldersOf(library), confinement);
   }
 }
 
 }  // namespace
 
+std::vector<std::string> ExecutorEnvironment() {
+  std::vector<std::string_view> prefixes(std::begin(kVendorVariablePrefixes),
+                                         std::end(kVendorVariablePrefixes));
+  for (const GpuDriver* driver : GpuDrivers()) {
+    prefixes.insert(prefixes.end(), driver->variable_prefixes.begin(),
+                    driver->variable_prefixes.end());
+  }
+  return ConfinedEnvironment(prefixes);
+}
+
 absl::Status Isolate(const Allowance& allowance) {
-  const bool is_opencl = allowance.device.starts_with("opencl:");
-  // An OpenCL driver may run a linker.
-  Confinement confinement{.scratch = allowance.scratch, .starts_programs = is_opencl};
+  Confinement confinement{.scratch = allowance.scratch};
   for (const std::string& path : allowance.readable)
     confinement.files.emplace_back(path, FileAccess::kRead);
-  if (is_opencl || allowance.device.starts_with("cuda:"))
-    AllowGpuDrivers(allowance.group_id, confinement);
-  if (is_opencl) AllowOpenClDrivers(confinement);
+  if (const GpuDriver* driver = DriverOf(allowance.device)) {
+    confinement.starts_programs = driver->starts_programs;
+    AllowVendorDrivers(allowance.group_id, confinement);
+    if (driver->find_files != nullptr) AllowDriverFiles(driver->find_files(), confinement);
+  }
   return Confine(std::move(confinement));
 }
 

@@ -8,6 +8,7 @@ cc_library(
     hdrs = ["tenon_runtime.h"],
     deps = [
         "//base:version",
+        "//base/devices:kinds",
         "//base/formats:artifact_file",
         "//runner/devices:discovery",
         "//runner/vm",

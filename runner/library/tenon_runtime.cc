@@ -4,6 +4,7 @@
 #include <exception>
 #include <optional>
 
+#include "base/devices/kinds.h"
 #include "base/formats/artifact_file.h"
 #include "base/formats/manifest.h"
 #include "base/status.h"
@@ -57,7 +58,7 @@ std::vector<tenon_port> PortsOf(const std::vector<Port>& ports) {
 absl::StatusOr<std::unique_ptr<Device>> OpenGpuFor(const v1::Manifest& manifest,
                                                    const char* chosen) {
   for (const v1::DeviceCode& device : manifest.devices()) {
-    if (const std::string& kind = device.requirement().kind(); kind != "cpu") {
+    if (const std::string& kind = device.requirement().kind(); kind != kCpuKind) {
       const std::string name = chosen != nullptr ? chosen : kind + ":0";
       absl::StatusOr<std::unique_ptr<Device>> gpu = OpenGpu(name);
       return gpu.ok() ? std::move(gpu)

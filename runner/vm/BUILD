@@ -43,6 +43,7 @@ cc_library(
         "//base/devices:kernel_abi",
         "//base/formats:manifest",
         "//base/formats:tensor_proto",
+        "//base/system:rounding",
         "//proto:artifact",
         "//runner/devices:device",
     ],

@@ -6,6 +6,7 @@
 #include "absl/strings/str_format.h"
 #include "base/devices/kernel_abi.h"
 #include "base/status.h"
+#include "base/system/rounding.h"
 
 namespace tenon::runner {
 namespace {
@@ -20,19 +21,17 @@ constexpr int64_t kSizesPerDoubling = 8;
 // This much is not worth giving back.
 constexpr int64_t kNegligibleBytes = 1 << 20;
 
-int64_t RoundUp(int64_t bytes, int64_t step) { return (bytes + step - 1) / step * step; }
-
 }  // namespace
 
 absl::StatusOr<MemoryPool::Block> MemoryPool::TakeFixed(int64_t bytes) {
-  bytes = std::max(RoundUp(bytes, kBufferAlignment), kLeastBlockBytes);
+  bytes = std::max(AlignUp(bytes, kBufferAlignment), kLeastBlockBytes);
   return Take(fixed_[bytes], bytes);
 }
 
 absl::StatusOr<MemoryPool::Block> MemoryPool::TakeComputed(int64_t bytes) {
   if (bytes <= kLeastBlockBytes) return TakeFixed(bytes);
   const auto power = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(bytes)));
-  bytes = RoundUp(bytes, std::max(power / kSizesPerDoubling, kBufferAlignment));
+  bytes = AlignUp(bytes, std::max(power / kSizesPerDoubling, kBufferAlignment));
   Shelf& shelf = computed_[bytes];
   if (shelf.idle.empty()) MakeRoomForComputed(bytes);
   return Take(shelf, bytes);

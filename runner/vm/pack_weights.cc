@@ -6,6 +6,7 @@
 
 #include "absl/functional/overload.h"
 #include "base/devices/kernel_abi.h"
+#include "base/system/rounding.h"
 
 namespace tenon::runner {
 namespace {
@@ -56,7 +57,7 @@ void PackWeights(Routine& prepare) {
     if (size > kMaxBlockBytes) continue;
     prepare.instructions[position] =
         View{weight.result, block.result, static_cast<uint64_t>(size), weight.type};
-    size += (weight.type.bytes() + kBufferAlignment - 1) / kBufferAlignment * kBufferAlignment;
+    size += AlignUp(weight.type.bytes(), kBufferAlignment);
   }
   for (const auto& [device, block] : block_of_device) {
     prepare.instructions.insert(prepare.instructions.begin(), block);

@@ -39,7 +39,7 @@ absl::StatusOr<std::unique_ptr<WorkerProcess>> WorkerProcess::Start(const Worker
                               .arguments = {kWorkerCommand},
                               .memory_limit = options.memory_limit};
   std::vector<std::string>& arguments = child.arguments;
-  if (options.is_isolated) child.environment = ConfinedEnvironment();
+  if (options.is_isolated) child.environment = ConfinedEnvironment({"CUDA_"});  // For ptxas.
   if (!options.is_isolated) arguments.emplace_back("--no-isolation");
   if (!group.empty()) arguments.emplace_back("--shares-blobs");
   arguments.insert(arguments.end(), {"--", folder, worker->scratch_->path()});
@@ -63,7 +63,7 @@ absl::StatusOr<v1::JobResult> WorkerProcess::Compile(const CompileOrder& order) 
   absl::Status status = process_->Send(order.work, deadline);
   while (status.ok()) {
     const absl::Time now = absl::Now();
-    if (now - turn_start >= kShortestTurn && IsDeviceWanted(data_.path(), kProcessor)) {
+    if (now - turn_start >= kShortestTurn && IsBenchmarkWaiting(data_.path(), kProcessor)) {
       process_->Signal(SIGSTOP);
       turn = Descriptor();
       turn = TakeTurn(order, progress);

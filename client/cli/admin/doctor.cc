@@ -1,7 +1,8 @@
 #include "client/cli/admin/doctor.h"
 
-#include <set>
+#include <algorithm>
 
+#include "base/devices/kinds.h"
 #include "base/home/home.h"
 #include "base/process/child_process.h"
 #include "base/process/host_survey.h"
@@ -24,9 +25,9 @@ absl::StatusOr<v1::HostSurvey> SurveyThisHost() {
   return SurveyHost(runner);
 }
 
-absl::Status Try(const std::string& kind, Farm& farm) {
+absl::Status Try(const DeviceKind& kind, Farm& farm) {
   const JobRequest request{.kind = JobKind::kCheck,
-                           .compile = {.targets = {kind == "cpu" ? "llvm" : kind}},
+                           .compile = {.targets = {std::string(kind.target)}},
                            .timeout = absl::Minutes(1)};
   TENON_ASSIGN_OR_RETURN(const std::string job,
                          farm.Submit(ModelOfText(kTrialModel, "doctor.rly"), request));
@@ -37,11 +38,11 @@ absl::Status Try(const std::string& kind, Farm& farm) {
 
 // A driver that lists a device may still fail to use it, above all in an isolated executor.
 Findings TryDevices(const v1::HostSurvey& host, Farm& farm) {
-  std::set<std::string> kinds;
-  for (const v1::Device& device : host.devices()) kinds.insert(device.kind());
   Findings findings;
-  for (const std::string& kind : kinds) {
-    const absl::Status status = Try(kind, farm);
+  for (const DeviceKind& each : kDeviceKinds) {
+    const std::string kind(each.name);
+    if (std::ranges::count(host.devices(), kind, &v1::Device::kind) == 0) continue;
+    const absl::Status status = Try(each, farm);
     findings.push_back(
         status.ok() ? Finding{kOk, "job", "a small model is right on " + kind}
                     : Finding{kProblem, "job",

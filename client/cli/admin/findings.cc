@@ -4,6 +4,7 @@
 
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
+#include "base/devices/kinds.h"
 #include "base/text/job_words.h"
 #include "base/text/units.h"
 #include "base/version.h"
@@ -14,18 +15,6 @@ namespace tenon::cli {
 namespace {
 
 using enum Finding::Level;
-
-constexpr struct {
-  const char* kind;
-  const char* fix;
-} kDrivers[] = {
-    {"cuda",
-     "for an NVIDIA GPU, install its driver, for CUDA 11.4 or later, and check it with nvidia-smi; "
-     "a container also needs the GPU passed in. --emulate needs none"},
-    {"opencl",
-     "for OpenCL, install a driver and the loader libOpenCL.so.1, or name a loader in "
-     "TENON_OPENCL"},
-};
 
 constexpr struct {
   const char* kind;
@@ -63,9 +52,9 @@ Findings FindingsOf(const v1::HostSurvey& host) {
                         absl::StrCat(Describe(device), device.driver().empty() ? "" : "; driver ",
                                      device.driver())});
   }
-  for (const auto& [kind, fix] : kDrivers) {
-    if (const auto why = host.absences().find(kind); why != host.absences().end())
-      findings.push_back({kNote, kind, why->second, fix});
+  for (const DeviceKind& kind : kDeviceKinds) {
+    if (const auto why = host.absences().find(kind.name); why != host.absences().end())
+      findings.push_back({kNote, why->first, why->second, std::string(kind.driver_fix)});
   }
   findings.push_back(IsolationOf(host));
   return findings;

@@ -68,7 +68,7 @@ def _entry(archive: zipfile.ZipFile, name: str, whole: memoryview) -> Bytes:
 
 
 def gpu_source(library: bytes) -> str:
-    """Returns the PTX or the OpenCL C of a GpuLibrary's kernels, as one module."""
+    """Returns the source of a GpuLibrary's kernels, such as their PTX, as one module."""
     try:
         sources = [kernel.source for kernel in v1.GpuLibrary.FromString(library).kernels]
     except DecodeError as error:

@@ -1,4 +1,7 @@
-package(default_visibility = ["//runner:runtime_users"])
+package(default_visibility = [
+    "//runner:outside_devices",
+    "//runner/devices:__pkg__",
+])
 
 cc_library(
     name = "cpu",
@@ -22,6 +25,7 @@ cc_library(
         "//base:status",
         "//base/devices:kernel_abi",
         "//base/system:cores",
+        "//base/system:rounding",
         "//proto:artifact",
         "//runner/devices:device",
     ],

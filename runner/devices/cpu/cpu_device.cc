@@ -9,6 +9,7 @@
 
 #include "base/devices/kernel_abi.h"
 #include "base/status.h"
+#include "base/system/rounding.h"
 #include "runner/devices/cpu/cpu_description.h"
 #include "runner/devices/cpu/fma_chains.h"
 #include "runner/devices/cpu/host_memory.h"
@@ -39,8 +40,7 @@ class KernelRuntime {
 
   absl::Status ReserveScratch(int64_t bytes) {
     if (bytes <= scratch_stride_) return absl::OkStatus();
-    const int64_t pages = (bytes + kScratchAlignment - 1) / kScratchAlignment;
-    return AllocateScratch(pages * kScratchAlignment, threads());
+    return AllocateScratch(AlignUp(bytes, kScratchAlignment), threads());
   }
 
   void Run(KernelFunction function, void* const* buffers, int64_t launch) {
@@ -166,7 +166,7 @@ class HostCpu final : public CpuDevice {
       return absl::OkStatus();
     }
     runtime_.pool().ParallelFor(
-        (bytes + kPiece - 1) / kPiece, [&](int64_t begin, int64_t end, int) {
+        DivideRoundingUp(bytes, kPiece), [&](int64_t begin, int64_t end, int) {
           for (int64_t start = begin * kPiece; start < end * kPiece; start += kPiece)
             std::memcpy(to + start, from + start, std::min(kPiece, bytes - start));
         });

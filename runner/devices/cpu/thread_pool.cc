@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "absl/cleanup/cleanup.h"
+#include "base/system/rounding.h"
 
 namespace tenon::runner {
 namespace {
@@ -77,7 +78,7 @@ void ThreadPool::RunRound(int64_t first, int64_t count, const Body& body) {
   first_ = first;
   unfinished_.store(count, std::memory_order_relaxed);
   const auto boundary = [&](int thread) {
-    return static_cast<uint32_t>((count * thread + threads() - 1) / threads());
+    return static_cast<uint32_t>(DivideRoundingUp(count * thread, threads()));
   };
   // Last to first: a worker still leaving the round before then meets its own share first.
   for (int thread = threads() - 1; thread >= 0; --thread) {

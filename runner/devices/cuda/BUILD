@@ -1,4 +1,4 @@
-package(default_visibility = ["//runner:runtime_users"])
+package(default_visibility = [":__subpackages__"])
 
 cc_library(
     name = "driver",
@@ -20,9 +20,26 @@ cc_library(
         "cuda_device.h",
         "management.h",
     ],
+    visibility = [
+        ":__subpackages__",
+        "//runner/bench:__pkg__",  # Its test of what slows a GPU.
+    ],
     deps = [
         ":driver",
+        "//base/devices:kinds",
         "//base/formats:gpu_library",
+        "//base/system:rounding",
         "//runner/devices:gpu",
+    ],
+)
+
+cc_library(
+    name = "gpu_driver",
+    srcs = ["gpu_driver.cc"],
+    hdrs = ["gpu_driver.h"],
+    visibility = ["//runner/devices:__pkg__"],
+    deps = [
+        ":cuda",
+        "//runner/devices/cuda/emulator",
     ],
 )

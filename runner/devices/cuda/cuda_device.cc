@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "base/devices/gpu_features.h"
+#include "base/devices/kinds.h"
 #include "base/formats/gpu_library.h"
 #include "base/status.h"
 #include "runner/devices/cuda/management.h"
@@ -229,7 +230,8 @@ absl::StatusOr<v1::Device> DescribeCudaDevice(const Driver& driver, int ordinal)
 
   const bool is_emulated = driver.take_traffic != nullptr;
   v1::Device device;
-  device.set_name(is_emulated ? kEmulatorName : absl::StrCat("cuda:", ordinal));
+  device.set_name(is_emulated ? std::string(FindDeviceKind("cuda")->emulator)
+                              : absl::StrCat("cuda:", ordinal));
   device.set_kind("cuda");
   device.set_architecture(absl::StrCat("sm_", major, minor));
   device.set_model(model.data());

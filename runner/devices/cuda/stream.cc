@@ -7,6 +7,7 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "base/status.h"
+#include "base/system/rounding.h"
 #include "tenon/v1/gpu.pb.h"
 
 namespace tenon::runner::cuda {
@@ -101,7 +102,7 @@ absl::StatusOr<Handle> Stream::Capture(Run& run) {
 absl::StatusOr<std::span<char>> Stream::Stage(size_t bytes) {
   TENON_RETURN_IF_ERROR(staged_bytes_ + bytes > kStagingBytes ? Synchronize() : Flush());
   const std::span piece(static_cast<char*>(staging_) + staged_bytes_, bytes);
-  staged_bytes_ += (bytes + kStagingAlignment - 1) / kStagingAlignment * kStagingAlignment;
+  staged_bytes_ += AlignUp(bytes, kStagingAlignment);
   return piece;
 }
 

@@ -1,13 +1,15 @@
-package(default_visibility = ["//runner:runtime_users"])
+package(default_visibility = ["//runner/devices:__pkg__"])
 
 cc_library(
     name = "opencl",
     srcs = [
         "api.cc",
         "api.h",
+        "gpu_driver.cc",
         "opencl_device.cc",
+        "opencl_device.h",
     ],
-    hdrs = ["opencl_device.h"],
+    hdrs = ["gpu_driver.h"],
     linkopts = ["-ldl"],
     deps = [
         "//base/formats:gpu_library",

@@ -14,8 +14,7 @@ absl::StatusOr<Api> Load() {
   // barriers within branches unless it takes them by its continuation-based method.
   setenv("POCL_FORCE_PARALLEL_OUTER_LOOP", "0", /*overwrite=*/0);
   setenv("POCL_WORK_GROUP_METHOD", "cbs", /*overwrite=*/0);
-  const char* chosen = std::getenv("TENON_OPENCL");
-  DriverLibrary library(chosen != nullptr ? chosen : "libOpenCL.so.1");
+  DriverLibrary library(LoaderName());
   Api api{};
   library.Find("clGetPlatformIDs", api.get_platform_ids);
   library.Find("clGetDeviceIDs", api.get_device_ids);
@@ -62,6 +61,11 @@ const char* ReasonFor(Result result) {
 }
 
 }  // namespace
+
+const char* LoaderName() {
+  const char* const chosen = std::getenv("TENON_OPENCL");
+  return chosen != nullptr ? chosen : "libOpenCL.so.1";
+}
 
 absl::StatusOr<const Api*> InstalledApi() {
   static const absl::NoDestructor<absl::StatusOr<Api>> kApi(Load());

@@ -64,8 +64,10 @@ struct Api {
   Result (*finish)(Handle queue);
 };
 
-// That of libOpenCL.so.1, or of the library that TENON_OPENCL names. An error says why there is
-// none.
+// The library that TENON_OPENCL names, or else libOpenCL.so.1.
+const char* LoaderName();
+
+// The functions of that library. An error says why it cannot be used.
 absl::StatusOr<const Api*> InstalledApi();
 
 // The error for a result: "the OpenCL device cannot ACTION: REASON".

@@ -1,4 +1,4 @@
-package(default_visibility = ["//runner:runtime_users"])
+package(default_visibility = ["//runner/devices/cuda:__pkg__"])
 
 cc_library(
     name = "emulator",
@@ -13,7 +13,10 @@ cc_library(
         ],
     ),
     hdrs = ["emulator.h"],
-    deps = ["//runner/devices/cuda:driver"],
+    deps = [
+        "//base/system:rounding",
+        "//runner/devices/cuda:driver",
+    ],
 )
 
 cc_test(

@@ -4,6 +4,7 @@
 #include <array>
 
 #include "absl/container/inlined_vector.h"
+#include "base/system/rounding.h"
 
 namespace tenon::runner::ptx {
 namespace {
@@ -26,7 +27,7 @@ absl::InlinedVector<uint64_t, kWarpSize> Units(const Lanes& addresses, Mask acti
 Traffic GlobalRequest(const Lanes& addresses, Mask active, int bytes) {
   const int64_t wanted = std::ssize(Units(addresses, active, bytes)) * bytes;
   return {.transactions = std::ssize(Units(addresses, active, kSectorBytes)),
-          .least_transactions = (wanted + kSectorBytes - 1) / kSectorBytes};
+          .least_transactions = DivideRoundingUp(wanted, kSectorBytes)};
 }
 
 // One pass serves a word from each bank, so wide accesses go a half or a quarter of the warp at a

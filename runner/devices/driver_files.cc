@@ -1,0 +1,29 @@
+#include "runner/devices/driver_files.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <filesystem>
+
+#include "absl/strings/str_split.h"
+
+namespace tenon::runner {
+
+std::vector<std::string> PathsIn(const char* variable) {
+  return absl::StrSplit(absl::NullSafeStringView(std::getenv(variable)), ':', absl::SkipEmpty());
+}
+
+std::vector<std::string> EntriesOf(const std::string& folder,
+                                   std::initializer_list<std::string_view> prefixes) {
+  std::vector<std::string> entries;
+  std::error_code ignored;
+  for (const std::filesystem::directory_entry& entry :
+       std::filesystem::directory_iterator(folder, ignored)) {
+    const std::string name = entry.path().filename();
+    if (std::ranges::any_of(prefixes,
+                            [&](std::string_view each) { return name.starts_with(each); }))
+      entries.push_back(entry.path());
+  }
+  return entries;
+}
+
+}  // namespace tenon::runner
