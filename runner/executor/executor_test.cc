@@ -4,8 +4,10 @@
 #include <limits>
 #include <numeric>
 
+#include "base/devices/kinds.h"
 #include "base/formats/tensor_proto.h"
 #include "base/testing/testing.h"
+#include "runner/devices/discovery.h"
 #include "runner/executor/binding.h"
 #include "runner/executor/compare.h"
 #include "runner/executor/generate.h"
@@ -313,6 +315,27 @@ TEST_F(ExecutorTest, ModelCacheDropsTheLeastRecentlyUsedBeyondItsBytes) {
     ASSERT_THAT(cache.Get({{name}}, load), IsOk());
   }
   EXPECT_EQ(loaded, "abca");
+}
+
+TEST(GpuDrivers, AreThoseOfTheTableOfKinds) {
+  std::vector<std::string_view> kinds;
+  for (const GpuDriver* driver : GpuDrivers()) kinds.push_back(driver->kind);
+  std::vector<std::string_view> expected;
+  for (const DeviceKind& kind : kDeviceKinds) {
+    if (kind.is_gpu) expected.push_back(kind.name);
+  }
+  EXPECT_EQ(kinds, expected);
+
+  std::vector<std::string> emulators;
+  for (const v1::Device& emulator : DescribeEmulators()) emulators.push_back(emulator.name());
+  EXPECT_EQ(emulators, DeviceKindColumn(&DeviceKind::emulator));
+}
+
+TEST(GpuDrivers, ServeOnlyAKindWithANumber) {
+  EXPECT_EQ(DriverOf("cuda:1")->kind, "cuda");
+  EXPECT_EQ(DriverOf("cuda-emulated"), nullptr);
+  for (const char* name : {"", "cpu", "cpu:0", "cuda", "cuda:", "cuda:first", "metal:0"})
+    EXPECT_THAT(OpenGpu(name), IsInputFaultWith("names no GPU")) << name;
 }
 
 }  // namespace
