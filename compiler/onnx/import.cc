@@ -171,7 +171,8 @@ class Importer {
       const std::string_view message = absl::StripPrefix(status.message(), origin + ": ");
       const std::string place = scope.is_standard_function ? " in its definition"
                                                            : absl::StrCat(" node \"", origin, "\"");
-      return {status.code(), absl::StrCat(node.op_type(), place, ": ", message)};
+      const absl::Status placed(status.code(), absl::StrCat(node.op_type(), place, ": ", message));
+      return NeedsInputs(status) ? ForWantOfInputs(placed) : placed;
     }
     return absl::OkStatus();
   }

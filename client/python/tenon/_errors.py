@@ -15,6 +15,9 @@ class InputError(Error, ValueError):
 class UnsupportedError(InputError):
     """The input is valid, and needs something that Tenon does not have."""
 
+    # Whether the model may yet be supported, once the values of its small inputs are given.
+    needs_inputs: bool = False
+
 
 class FarmError(Error):
     """The farm is at fault or the job died, as when the `tenon` command exits with 3."""
@@ -32,8 +35,11 @@ class MissingBlobError(FarmError):
 _INPUT_FAULTS: dict[int, type[Error]] = {3: InputError, 11: InputError, 12: UnsupportedError}
 
 
-def error_of(code: int, message: str) -> Error:
-    return _INPUT_FAULTS.get(code, FarmError)(message)
+def error_of(code: int, message: str, needs_inputs: bool = False) -> Error:
+    error = _INPUT_FAULTS.get(code, FarmError)(message)
+    if isinstance(error, UnsupportedError):
+        error.needs_inputs = needs_inputs
+    return error
 
 
 @contextmanager

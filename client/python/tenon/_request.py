@@ -72,7 +72,8 @@ class Request:
 def outcome_of(kind: Kind, last_event: Message, connection: Connection) -> Any:
     """What a job gave: for a compile, its CompileResult."""
     if last_event.HasField("error"):
-        raise error_of(last_event.error.code, with_excerpt(last_event.error.message))
+        error = last_event.error
+        raise error_of(error.code, with_excerpt(error.message), error.needs_inputs)
     execution = last_event.result.execution
     match kind:
         case "compile":

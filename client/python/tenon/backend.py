@@ -78,7 +78,7 @@ class TenonBackend(Backend):
         try:
             _client().compile(model, **_options_for(device, kwargs))
         except InputError as error:
-            return not isinstance(error, UnsupportedError) or "--input" in str(error)
+            return not isinstance(error, UnsupportedError) or error.needs_inputs
         return True
 
     @classmethod
