@@ -5,6 +5,7 @@
 
 #include "absl/time/clock.h"
 #include "base/confinement/confinement.h"
+#include "base/devices/kinds.h"
 #include "base/process/device_lock.h"
 #include "base/rpc/error_proto.h"
 #include "base/status.h"
@@ -13,7 +14,6 @@
 namespace tenon {
 namespace {
 
-constexpr char kProcessor[] = "cpu";
 // A compile runs for this long before it gives way, so that a row of benchmarks cannot starve it.
 // A benchmark waits somewhat longer before it lets go of its device.
 constexpr absl::Duration kShortestTurn = absl::Milliseconds(500);
@@ -63,7 +63,7 @@ absl::StatusOr<v1::JobResult> WorkerProcess::Compile(const CompileOrder& order) 
   absl::Status status = process_->Send(order.work, deadline);
   while (status.ok()) {
     const absl::Time now = absl::Now();
-    if (now - turn_start >= kShortestTurn && IsBenchmarkWaiting(data_.path(), kProcessor)) {
+    if (now - turn_start >= kShortestTurn && IsBenchmarkWaiting(data_.path(), kCpuKind)) {
       process_->Signal(SIGSTOP);
       turn = Descriptor();
       turn = TakeTurn(order, progress);
@@ -99,7 +99,7 @@ absl::Status WorkerProcess::CopySchedules(const v1::JobSpec& work) {
 
 Descriptor WorkerProcess::TakeTurn(const CompileOrder& order, const v1::Progress& progress) {
   bool has_waited = false;
-  Descriptor turn = LockDevice(data_.path(), kProcessor, /*alone=*/false, [&] {
+  Descriptor turn = LockDevice(data_.path(), kCpuKind, /*alone=*/false, [&] {
     if (!std::exchange(has_waited, true)) order.paused("a benchmark is using the server's cpu");
     return !process_->Wait(absl::Now() + kPollInterval).has_value();
   });
