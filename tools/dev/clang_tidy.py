@@ -3,6 +3,8 @@
 A unit is known by all that decides its result: the toolchain, the configuration, the compiler's
 flags, and the text of the source and of each project header that it includes. Paths in that key
 are relative, so all checkouts share the results. A header is checked with the units that use it.
+
+Units start with the build's precompiled headers, and tidy_scope.cc keeps the checks to our code.
 """
 
 import functools
@@ -10,6 +12,7 @@ import hashlib
 import json
 import os
 import re
+import shlex
 import subprocess
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -22,6 +25,12 @@ from tools.dev.workspace import CACHE, ROOT, TOOLCHAIN, environment
 
 _CLEAN_UNITS = CACHE / "clang-tidy"
 _LIBRARIES = Path("third_party/toolchain/libraries.h")
+_PLUGIN = Path("tools/dev/tidy_scope.cc")  # No Bazel target: it needs the headers of clang-tidy.
+# The compiler finds these by itself, and clang-tidy is installed elsewhere.
+_SYSTEM_FLAGS = (
+    f"--sysroot={TOOLCHAIN}/x86_64-conda-linux-gnu/sysroot",
+    f"--gcc-toolchain={TOOLCHAIN}",
+)
 _INCLUDE = re.compile(r'^\s*#\s*include\s*["<]([^">]+)[">]', re.MULTILINE)
 
 
@@ -33,7 +42,9 @@ class _Unit:
 
 def check(sources: Sequence[Path]) -> bool:
     """Prints the findings in .cc files, given relative to ROOT. Returns whether all are clean."""
-    units = _compile_commands(sources)
+    units = _compile_commands([source for source in sources if source != _PLUGIN])
+    if _PLUGIN in sources:
+        units.append(_Unit(_PLUGIN, _plugin_flags()))
     unbuilt = sorted(set(sources) - {unit.source for unit in units})
     for source in unbuilt:
         print(f"{source}: error: no Bazel target compiles this file")
@@ -41,18 +52,41 @@ def check(sources: Sequence[Path]) -> bool:
     _CLEAN_UNITS.mkdir(exist_ok=True)
     stale = [unit for unit in units if not _marker(unit).exists()]
     print(f"clang-tidy: {len(stale)} files to check, {len(units) - len(stale)} unchanged")
+    program = command() if stale else []
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        clean = list(pool.map(_check_unit, stale, [_precompiled(unit.flags) for unit in stale]))
+        clean = list(pool.map(functools.partial(_check_unit, program), stale))
     return all(clean) and not unbuilt
+
+
+def command() -> list[str]:
+    """Returns clang-tidy with our configuration and the plugin, which is built on first use."""
+    tidy = environment("tidy")
+    plugin = tidy / f"lib/tidy_scope-{_read(_PLUGIN).digest[:12]}.so"
+    if not plugin.exists():
+        staged = plugin.with_suffix(f".{os.getpid()}")
+        link = ["-shared", "-fPIC", "-fuse-ld=lld", "-o", str(staged)]
+        subprocess.check_call([TOOLCHAIN / "bin/clang", *_plugin_flags(), *link, ROOT / _PLUGIN])
+        staged.replace(plugin)
+    options = ["--quiet", f"--load={plugin}", f"--config-file={ROOT / '.clang-tidy'}"]
+    return [str(tidy / "bin/clang-tidy"), *options]
+
+
+def _plugin_flags() -> tuple[str, ...]:
+    return (*_SYSTEM_FLAGS, "-std=c++20", "-DNDEBUG", f"-isystem{environment('tidy')}/include")
 
 
 def _compile_commands(sources: Sequence[Path]) -> list[_Unit]:
     """Asks Bazel how it compiles the sources, and has it generate the headers that they need."""
+    if not sources:
+        return []
     packages = sorted({f"//{_package_of(source)}:all" for source in sources})
-    bazel.output("build", "--output_groups=compilation_prerequisites_INTERNAL_", *packages)
+    groups = "--output_groups=compilation_prerequisites_INTERNAL_,precompiled"
+    bazel.output("build", groups, *packages)
+    output_base = Path(bazel.output("info", "output_base").strip())
     query = f"mnemonic(CppCompile, {' + '.join(packages)})"
     graph = bazel.output("aquery", "--output=jsonproto", "--noinclude_artifacts", query)
-    units = (_unit_of(action["arguments"]) for action in json.loads(graph).get("actions", []))
+    actions = json.loads(graph).get("actions", [])
+    units = (_unit_of(action["arguments"], output_base) for action in actions)
     return list({unit.source: unit for unit in units if unit.source in sources}.values())
 
 
@@ -61,41 +95,25 @@ def _package_of(source: Path) -> str:
     return "/".join(folder.parts)
 
 
-def _unit_of(command: list[str]) -> _Unit:
+def _unit_of(compile_command: list[str], output_base: Path) -> _Unit:
     """Keeps the flags that affect parsing, and drops those that are for the compiler alone."""
-    flags = [
-        f"--sysroot={TOOLCHAIN}/x86_64-conda-linux-gnu/sysroot",
-        f"--gcc-toolchain={TOOLCHAIN}",
-    ]
-    arguments = iter(command[1:])
+    flags = list(_SYSTEM_FLAGS)
+    arguments = iter(compile_command[1:])
     for argument in arguments:
         if argument in ("-c", "-o", "-MF"):
             next(arguments)
-        elif not argument.startswith(("-MD", "-frandom-seed=", "@")):
+        elif argument.startswith("@"):  # A file of flags.
+            folder = output_base if argument.startswith("@external/") else ROOT
+            flags += shlex.split((folder / argument[1:]).read_text())
+        elif not argument.startswith(("-MD", "-frandom-seed=")):
             flags.append(argument)
-    return _Unit(Path(command[command.index("-c") + 1]), tuple(flags))
+    return _Unit(Path(compile_command[compile_command.index("-c") + 1]), tuple(flags))
 
 
-def _precompiled(flags: Sequence[str]) -> list[str]:
-    """Returns the flags with which a unit finds the common library headers already parsed."""
-    # These come from the toolchain. The rest are include paths and macros of single targets.
-    shared = flags[: flags.index("-fPIC") + 1]
-    text = (ROOT / _LIBRARIES).read_text()
-    tidy = environment("tidy")
-    header = tidy / f"share/{hashlib.sha256(repr((shared, text)).encode()).hexdigest()}.h"
-    compiled = header.with_suffix(".pch")
-    if not compiled.exists():
-        header.write_text(text)
-        options = ["-xc++-header", "-fpch-instantiate-templates", "-Xclang=-fno-pch-timestamp"]
-        subprocess.check_call([tidy / "bin/clang-22", *shared, *options, header, "-o", compiled])
-    return ["-include-pch", str(compiled)]
-
-
-def _check_unit(unit: _Unit, precompiled: list[str]) -> bool:
+def _check_unit(program: list[str], unit: _Unit) -> bool:
     marker = _marker(unit)
-    program = environment("tidy") / "bin/clang-tidy"
     result = subprocess.run(
-        [program, "--quiet", unit.source, "--", *unit.flags, *precompiled],
+        [*program, unit.source, "--", *unit.flags],
         cwd=ROOT,
         capture_output=True,
         text=True,
@@ -111,7 +129,7 @@ def _check_unit(unit: _Unit, precompiled: list[str]) -> bool:
 def _marker(unit: _Unit) -> Path:
     """Returns the file whose existence says that this unit, as it now stands, is clean."""
     key = hashlib.sha256(repr((environment("tidy").name, unit.flags)).encode())
-    for path in [Path(".clang-tidy"), _LIBRARIES, *sorted(_project_files(unit))]:
+    for path in [Path(".clang-tidy"), _LIBRARIES, _PLUGIN, *sorted(_project_files(unit))]:
         key.update(repr((str(path), _read(path).digest)).encode())
     return _CLEAN_UNITS / key.hexdigest()
 

@@ -10,7 +10,8 @@ from tools.dev.workspace import ROOT, TOOLCHAIN, DevError, environment
 
 # Buildifier wants the C++ rules loaded from rules_cc, which Bazel 7 would have to download.
 _NATIVE_RULES = "-warnings=" + ",".join(
-    f"-native-cc-{rule}" for rule in ("binary", "library", "test", "toolchain", "toolchain-suite")
+    f"-native-cc-{rule}"
+    for rule in ("binary", "common", "info", "library", "test", "toolchain", "toolchain-suite")
 )
 
 _ANNOTATED_IN_TESTS = ("tests/gpu/kit", "tests/support")

@@ -1,5 +1,8 @@
-# A newer clang-tidy than the toolchain's. From version 22 it passes over the libraries' headers.
+# clang-tidy reads the headers that the build precompiles, so its version is the toolchain's.
 channels: [conda-forge]
 dependencies:
-  - clang-tools=22.1.0
-  - clang-22=22.1.0 # To precompile those headers for it.
+  - clang-tools=21.1.8
+  - clangdev=21.1.8 # The headers for tools/dev/tidy_scope.cc.
+  # clangdev brings a compiler. At the toolchain's versions, its parts are not downloaded twice.
+  - libgcc-devel_linux-64=14.3.0
+  - libstdcxx-devel_linux-64=14.3.0
