@@ -5,9 +5,10 @@
 #include "compiler/loop/walk.h"
 #include "compiler/tensor/tensor.h"
 
-namespace tenon::strategies {
+namespace tenon::backends {
 
-// What a kernel makes of each element of a product: the same element of its output.
+// The element-wise operators between a contraction and the kernel's output, such as a bias and a
+// ReLU.
 class Epilogue {
  public:
   Epilogue(const te::Tensor& product, const te::Tensor& output)
@@ -35,6 +36,6 @@ class Epilogue {
   loop::Expr value_;
 };
 
-}  // namespace tenon::strategies
+}  // namespace tenon::backends
 
 #endif  // TENON_COMPILER_BACKENDS_EPILOGUE_H_

@@ -1,34 +1,57 @@
-// From a primitive function of the graph IR to the loops that compute it.
+// A primitive function of the graph IR as tensor expressions, whose loops a back end then chooses.
 
 #ifndef TENON_COMPILER_BACKENDS_KERNEL_H_
 #define TENON_COMPILER_BACKENDS_KERNEL_H_
 
-#include <optional>
 #include <string>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "compiler/graph/expr.h"
-#include "compiler/backends/gpu/model.h"
+#include "compiler/graph/op.h"
 #include "compiler/loop/stmt.h"
 #include "compiler/loop/work.h"
-#include "compiler/backends/knobs.h"
-#include "compiler/backends/cpu/model.h"
+#include "compiler/tensor/schedule.h"
 
-namespace tenon::strategies {
+namespace tenon::backends {
 
-// The function's parameters, then its result, become those of the loop function. If they have open
-// extents, one more follows: those extents in order. With no `cpu` the loops are the plain ones of
-// the reference.
-absl::StatusOr<loop::Function> LowerKernel(const graph::Primitive& primitive, std::string name,
-                                           const std::optional<CpuModel>& cpu, Knobs& knobs);
+// Within a kernel that does arithmetic, float16 and bfloat16 are float32. Only a cast and the
+// result round to them.
+class Kernel {
+ public:
+  // One operator call of the primitive.
+  struct Step {
+    graph::Expr call;
+    te::Tensors arguments;
+    te::Tensor result;
+  };
 
-// The same, for a GPU.
-absl::StatusOr<loop::Function> LowerGpuKernel(const graph::Primitive& primitive, std::string name,
-                                              const loop::GpuModel& gpu, Knobs& knobs);
+  // With `cuts_links`, the result of each link (see ops/chain.h) is a new placeholder, so that the
+  // layers of a chain can be scheduled apart.
+  Kernel(const graph::Primitive& primitive, std::string name, bool cuts_links = false);
 
-// What it does under any schedule.
-loop::Work WorkOf(const graph::Primitive& primitive);
+  // Each comes after those that it reads.
+  const std::vector<Step>& steps() const { return steps_; }
+  const te::Tensor& output() const { return parameters_[input_count_]; }
+  bool is_empty() const { return is_empty_; }
+  bool has_open_extents() const { return !extents_.empty(); }
 
-}  // namespace tenon::strategies
+  // The function of Backend::Schedule, from loops that were built directly or from a schedule.
+  loop::Function With(const loop::Stmt& body) const;
+  absl::StatusOr<loop::Function> Lower(const te::Schedule& schedule) const;
+
+  // The work of the formula. The links must not be cut.
+  loop::Work CountWork() const;
+
+ private:
+  std::string name_;
+  size_t input_count_;
+  bool is_empty_;
+  std::vector<Step> steps_;
+  te::Tensors parameters_;
+  std::vector<te::Definition> extents_;
+};
+
+}  // namespace tenon::backends
 
 #endif  // TENON_COMPILER_BACKENDS_KERNEL_H_

@@ -10,7 +10,7 @@
 #include <utility>
 #include <vector>
 
-namespace tenon::strategies {
+namespace tenon::backends {
 
 // A strategy asks for each value where it needs it, and so describes its own search space.
 class Knobs {
@@ -46,6 +46,6 @@ class Knobs {
   std::vector<Knob> asked_;
 };
 
-}  // namespace tenon::strategies
+}  // namespace tenon::backends
 
 #endif  // TENON_COMPILER_BACKENDS_KNOBS_H_

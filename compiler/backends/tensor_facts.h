@@ -7,24 +7,30 @@
 #include <cstdint>
 #include <vector>
 
+#include "compiler/loop/work.h"
 #include "compiler/tensor/stage.h"
 
-namespace tenon::strategies {
+namespace tenon::backends {
 
-// The axes from `first` up to `last`, which is left out.
+// The axes in [first, last).
 inline std::vector<te::Axis> AxisRange(int64_t first, int64_t last) {
   std::vector<te::Axis> axes;
   for (int64_t i = first; i < last; ++i) axes.push_back(te::Stage::axis(i));
   return axes;
 }
 
-// How many elements to reckon with. An open number of them is taken to be moderate.
+// The value of `count`, or a typical one if it is open.
 inline int64_t Estimate(const loop::Expr& count) {
   constexpr int64_t kTypicalCount = 512;
   return loop::AsInt(count).value_or(kTypicalCount);
 }
 
-// Its formula, in terms of the kernel's parameters alone.
+// The number of elements of a shape, as loop::Work counts them.
+inline double CountForWork(const loop::Exprs& shape) {
+  return loop::WorkCounter::Count(Product(shape));
+}
+
+// A tensor's formula, in terms of the kernel's parameters alone.
 inline loop::Expr OverPlaceholders(const te::Tensor& tensor) {
   return te::InlineIf(tensor.body(), [](const te::Tensor& read) { return !read.is_placeholder(); });
 }
@@ -45,7 +51,8 @@ inline bool ReducesAlongRows(const te::Tensor& tensor) {
          tensor.body()->operands.back().Is(reduction->axes.back());
 }
 
-// How many of the output's axes choose an element of such reductions: all, or all but the last.
+// How many of the output's axes index its row reductions: all of them or, if each reduction is
+// broadcast along the last axis, all but that one.
 inline int64_t RowRank(const te::Tensor& output, const te::Tensors& reductions) {
   const bool has_columns =
       output.rank() > 0 && !output.reduction() &&
@@ -55,6 +62,6 @@ inline int64_t RowRank(const te::Tensor& output, const te::Tensors& reductions) 
   return has_columns ? output.rank() - 1 : output.rank();
 }
 
-}  // namespace tenon::strategies
+}  // namespace tenon::backends
 
 #endif  // TENON_COMPILER_BACKENDS_TENSOR_FACTS_H_

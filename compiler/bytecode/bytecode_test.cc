@@ -70,7 +70,7 @@ v1::Manifest ManifestOf(const Expr& body) {
   for (const Expr& node : PostOrder(program.entry)) {
     const auto* primitive = node->As<graph::Primitive>();
     if (primitive == nullptr) continue;
-    kernels[{node.get(), false}] = manifest.kernels_size();
+    kernels[{node.get(), "cpu"}] = manifest.kernels_size();
     v1::Kernel& kernel = *manifest.add_kernels();
     kernel.set_symbol(primitive->body->op().name);
     kernel.set_input_count(primitive->parameters.size());

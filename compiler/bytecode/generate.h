@@ -5,6 +5,7 @@
 
 #include <map>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -20,23 +21,23 @@ namespace tenon::bytecode {
 
 // A module whose nodes have their devices, and whose operators are in kernels.
 struct Program {
-  // Whether a node with this device runs on a GPU.
-  bool IsGpu(graph::DeviceIndex device) const {
-    return !is_reference && device != graph::kAnyDevice && devices[device].kind != "cpu";
+  // The kind of device whose back end compiles the nodes on `device`.
+  std::string_view KindOf(graph::DeviceIndex device) const {
+    return devices[is_reference || device == graph::kAnyDevice ? 0 : device].kind;
   }
 
   // What a job calls. The module has "main" as well only if the program calls that too.
   graph::Expr entry;
   graph::Module module;
-  std::vector<VirtualDevice> devices;  // In the order of Manifest.devices.
+  std::vector<VirtualDevice> devices;  // In the order of Manifest.devices, the host first.
   // Those of the module's loop functions that it calls.
   std::map<std::string, user_kernel::Prepared> user_kernels;
   bool is_reference = false;  // If so, the processor stands in for every device.
 };
 
-// For each Primitive, and each Global that names a loop function, and whether it is for a GPU: its
-// index in Manifest.kernels.
-using KernelIndices = std::map<std::pair<const graph::Node*, bool>, int>;
+// For each Primitive, and each Global that names a loop function, and each Program::KindOf that
+// runs it: its index in Manifest.kernels.
+using KernelIndices = std::map<std::pair<const graph::Node*, std::string_view>, int>;
 
 // Fills in the bytecode and its memory figures, given the manifest's signature and its kernels,
 // which are listed again for each further device that runs them. Whatever depends on no input

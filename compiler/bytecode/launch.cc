@@ -97,7 +97,7 @@ Registers Launcher::Launch(const Node& kernel, const Registers& inputs, graph::D
 }
 
 int Launcher::EntryFor(const Node& kernel, graph::DeviceIndex device) {
-  const int listed = kernels_.at({&kernel, program_.IsGpu(device)});
+  const int listed = kernels_.at({&kernel, program_.KindOf(device)});
   if (std::cmp_equal(manifest_.kernels(listed).device(), device)) return listed;
   const auto [entry, is_new] = entries_.try_emplace({listed, device}, manifest_.kernels_size());
   if (is_new) {

@@ -1,6 +1,8 @@
 cc_library(
     name = "compile",
     srcs = [
+        "backend_set.cc",
+        "backend_set.h",
         "compile.cc",
         "dissect.cc",
         "dissect.h",
@@ -26,13 +28,12 @@ cc_library(
         "//base/blobs:folder",
         "//base/formats:manifest",
         "//base/system:build_id",
+        "//compiler/backends:table",
         "//compiler/bytecode",
-        "//compiler/codegen",
         "//compiler/graph:equality",
         "//compiler/onnx",
         "//compiler/passes",
         "//compiler/planner",
-        "//compiler/strategies",
         "//compiler/syntax:module_proto",
         "//compiler/syntax:parse",
         "//compiler/syntax:print",

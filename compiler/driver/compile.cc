@@ -6,10 +6,11 @@
 #include "absl/strings/str_join.h"
 #include "absl/time/clock.h"
 #include "base/devices/kernel_abi.h"
+#include "base/devices/kinds.h"
 #include "base/formats/manifest.h"
 #include "base/formats/tensor_proto.h"
 #include "base/status.h"
-#include "compiler/backends/cuda/ptxas.h"
+#include "compiler/backends/table.h"
 #include "compiler/driver/entry.h"
 #include "compiler/driver/kernels.h"
 #include "compiler/driver/module_file.h"
@@ -23,8 +24,13 @@
 namespace tenon {
 namespace {
 
-constexpr std::string_view kStages[] = {"graph", "proto", "planned", "fused",  "loops",
-                                        "llvm",  "asm",   "ptx",     "opencl", "bytecode"};
+// What CompileSpec.emit may be.
+std::vector<std::string> StageNames() {
+  std::vector<std::string> names = {"graph", "proto", "planned", "fused", "loops", "llvm", "asm"};
+  std::ranges::copy(DeviceKindColumn(&DeviceKind::source_stage), std::back_inserter(names));
+  names.emplace_back("bytecode");
+  return names;
+}
 
 // What operators take in place of float32, if anything.
 absl::StatusOr<std::optional<DType>> NarrowTypeOf(const v1::CompileSpec& spec) {
@@ -36,45 +42,29 @@ absl::StatusOr<std::optional<DType>> NarrowTypeOf(const v1::CompileSpec& spec) {
                     "\"; there are float16, bfloat16 and tf32");
 }
 
-// The code generator for the GPU that the program uses, if it uses one.
-absl::StatusOr<std::optional<codegen::GpuBackend>> GpuBackendOf(const bytecode::Program& program,
-                                                                const CompilationConfig& config,
-                                                                const v1::CompileSpec& spec) {
-  std::optional<codegen::GpuBackend> backend;
-  for (graph::DeviceIndex device = 0; std::cmp_less(device, program.devices.size()); ++device) {
-    if (!program.IsGpu(device)) continue;
-    TENON_ASSIGN_OR_RETURN(const CanonicalDevice gpu, config.Canonical(program.devices[device]));
-    TENON_ASSIGN_OR_RETURN(backend,
-                           codegen::GpuBackend::Create(gpu.target, spec.precision() == "tf32"));
-  }
-  const std::string_view needed =
-      spec.emit() == "ptx" ? "cuda" : (spec.emit() == "opencl" ? "opencl" : "");
-  if (needed.empty() || (backend && backend->kind() == needed)) return backend;
-  return InputError("the stage \"", spec.emit(),
-                    "\" needs a model that runs on a target of the kind ", needed);
+absl::Status CheckHasStage(const BackendSet& backends, std::string_view stage) {
+  const DeviceKind* const kind = FindDeviceKind(stage, &DeviceKind::source_stage);
+  if (kind == nullptr || backends.Find(kind->name) != nullptr) return absl::OkStatus();
+  return InputError("the stage \"", stage, "\" needs a model that runs on a target of the kind ",
+                    kind->target);
 }
 
 // A manifest that says what the code is for, and has none yet.
-v1::Manifest StartManifest(const v1::TargetMap& targets, const Target& processor,
-                           const KernelTarget& target, const bytecode::Program& program) {
+v1::Manifest StartManifest(const v1::TargetMap& targets, const BackendSet& backends,
+                           const bytecode::Program& program) {
   v1::Manifest manifest;
   manifest.set_kernel_abi_version(kKernelAbiVersion);
   manifest.set_reference(program.is_reference);
   *manifest.mutable_targets() = targets;
   for (const VirtualDevice& device : program.devices) {
-    const bool is_gpu = program.IsGpu(manifest.devices_size());
+    const backends::Capabilities& needed =
+        backends.Find(program.KindOf(manifest.devices_size()))->capabilities();
     v1::DeviceCode& code = *manifest.add_devices();
     if (program.devices.size() > 1) code.set_name(device.ToString());
     v1::DeviceRequirement& requirement = *code.mutable_requirement();
-    if (is_gpu && target.gpu) {
-      requirement.set_kind(target.gpu->kind());
-      if (target.gpu->model().is_cuda()) requirement.add_features(target.gpu->architecture());
-      continue;
-    }
-    requirement.set_kind("cpu");
-    requirement.set_architecture(ArchitectureOf(processor));
-    const std::vector<std::string>& features = target.backend.features();
-    requirement.mutable_features()->Assign(features.begin(), features.end());
+    requirement.set_kind(needed.kind);
+    requirement.set_architecture(needed.architecture);
+    requirement.mutable_features()->Assign(needed.features.begin(), needed.features.end());
   }
   return manifest;
 }
@@ -122,18 +112,18 @@ absl::StatusOr<v1::CompileResult> Compile(const v1::CompileSpec& spec,
   const auto announce = [&](std::string_view stage) {
     if (environment.progress) environment.progress(stage, 0, 0);
   };
-  if (!spec.emit().empty() && std::ranges::count(kStages, spec.emit()) == 0) {
+  if (!spec.emit().empty() && std::ranges::count(StageNames(), spec.emit()) == 0) {
     return InputError("a compile has no stage \"", spec.emit(), "\"; it has ",
-                      absl::StrJoin(kStages, ", "));
+                      absl::StrJoin(StageNames(), ", "));
   }
 
   TENON_ASSIGN_OR_RETURN(const v1::TargetMap targets, ResolveTargetMap(spec.targets(), nullptr));
   TENON_ASSIGN_OR_RETURN(const CompilationConfig config, ConfigOf(targets));
-  TENON_ASSIGN_OR_RETURN(const Target target, config.ProcessorTarget());
-  TENON_ASSIGN_OR_RETURN(const codegen::CpuBackend backend, codegen::CpuBackend::Create(target));
-  KernelTarget kernel_target{target.ToString(), backend};
-  if (!spec.reference()) kernel_target.cpu = CpuModel::For(target, backend.features());
-  TENON_ASSIGN_OR_RETURN(const std::optional<DType> narrow, NarrowTypeOf(spec));
+  OptimizeOptions optimizing{.in_float64 = spec.reference(), .through = spec.optimize_through()};
+  TENON_ASSIGN_OR_RETURN(BackendSet backends,
+                         BackendSet::Create(config, {.is_reference = optimizing.is_reference(),
+                                                     .allows_tf32 = spec.precision() == "tf32"}));
+  TENON_ASSIGN_OR_RETURN(optimizing.narrow, NarrowTypeOf(spec));
 
   announce("import");
   TENON_ASSIGN_OR_RETURN(const graph::Imported model, ImportSource(spec, blobs));
@@ -143,16 +133,15 @@ absl::StatusOr<v1::CompileResult> Compile(const v1::CompileSpec& spec,
   TENON_ASSIGN_OR_RETURN(const graph::Module planned, PlanDevices(model.module, config, options));
 
   announce("optimize");
-  TENON_ASSIGN_OR_RETURN(const bytecode::Program fused, Optimize(planned, config, kernel_target.cpu,
-                                                                 narrow, spec.optimize_through()));
-  if (fused.is_reference) kernel_target.cpu.reset();
-  TENON_ASSIGN_OR_RETURN(kernel_target.gpu, GpuBackendOf(fused, config, spec));
-  v1::Manifest manifest = StartManifest(targets, target, kernel_target, fused);
+  TENON_ASSIGN_OR_RETURN(const bytecode::Program fused,
+                         Optimize(planned, config, optimizing, backends));
+  TENON_RETURN_IF_ERROR(CheckHasStage(backends, spec.emit()));
+  v1::Manifest manifest = StartManifest(targets, backends, fused);
   if (!spec.reference()) manifest.set_precision(spec.precision());
   TENON_ASSIGN_OR_RETURN(*manifest.mutable_signature(), SignatureOf(model, fused.entry));
 
   v1::CompileResult result;
-  KernelSet kernels(fused, kernel_target);
+  KernelSet kernels(fused, backends);
   if (!fused.is_reference) {
     TENON_ASSIGN_OR_RETURN(const v1::TuningRecords schedules,
                            SchedulesFor(spec.tuning(), environment));
@@ -163,7 +152,7 @@ absl::StatusOr<v1::CompileResult> Compile(const v1::CompileSpec& spec,
   announce("link");
   TENON_RETURN_IF_ERROR(kernels.Link(blobs, manifest));
   TENON_RETURN_IF_ERROR(GenerateProgram(fused, kernels.indices(), manifest));
-  manifest.set_format_version(LeastVersionOf(manifest));
+  manifest.set_format_version(kManifestVersion);
 
   // A manifest has no map in it, so equal ones serialise to equal bytes.
   TENON_ASSIGN_OR_RETURN(const BlobId artifact, blobs.Write(manifest.SerializeAsString()));
@@ -186,6 +175,6 @@ absl::StatusOr<v1::CompileResult> Compile(const v1::CompileSpec& spec,
   return result;
 }
 
-std::string PathOfPtxas() { return codegen::InstalledPtxas().path; }
+std::string PathOfPtxas() { return backends::PathOfPtxas(); }
 
 }  // namespace tenon

@@ -42,7 +42,7 @@ struct CompileEnvironment {
 absl::StatusOr<v1::CompileResult> Compile(const v1::CompileSpec& spec,
                                           const CompileEnvironment& environment);
 
-// That of the CUDA assembler which Compile uses. Empty if there is none.
+// The path of the CUDA assembler that Compile runs. Empty if there is none.
 std::string PathOfPtxas();
 
 // Infers the types of the model of `spec` and plans its devices. It runs no other pass, needs no

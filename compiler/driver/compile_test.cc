@@ -152,6 +152,27 @@ TEST_F(CompileTest, RefusesWhatItHasNoCodeFor) {
               IsInputFaultWith("no extension avx2"));
 }
 
+TEST_F(CompileTest, ListsTheOptimizationsThatItCanStopAfter) {
+  v1::CompileSpec spec = bench_.SpecOf(Op("abs", {Input("x", {4})}));
+  const v1::CompileResult result = Compile(spec, bench_.environment()).value();
+  EXPECT_THAT(result.optimizations(),
+              ElementsAre("none", "simplify", "fold_scales", "choose_layouts", "fuse"));
+  spec.set_optimize_through("pack");
+  EXPECT_THAT(Compile(spec, bench_.environment()), IsInputFaultWith("may be none, simplify"));
+}
+
+TEST_F(CompileTest, RefusesAPlanWithAcceleratorsOfTwoKinds) {
+  v1::CompileSpec spec = bench_.SpecOf(R"(#[version = "0.0.5"]
+def @main(%x: Tensor[(4), float32]) {
+  %0 = on_device(abs(%x), virtual_device="cuda:0");
+  %1 = device_copy(%0, src_virtual_device="cuda:0", dst_virtual_device="opencl:0");
+  negative(%1)
+})");
+  spec.mutable_targets()->add_targets("cuda");
+  spec.mutable_targets()->add_targets("opencl");
+  EXPECT_THAT(Compile(spec, bench_.environment()), IsInputFaultWith("may use cuda or opencl"));
+}
+
 TEST_F(CompileTest, NamesTheNodeOfAnIndexOutOfRange) {
   const Expr rows =
       Op("take", {Input("table", {3, 2}), Input("ids", {2}, kInt64)}, {{"axis", 0}}, "embedding");

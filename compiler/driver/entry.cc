@@ -59,7 +59,7 @@ std::unordered_map<const graph::Node*, int64_t> IndexLimits(const Expr& function
     const graph::Op& op = call->op();
     if (op.index_limit) restrict_to(call->operands[1], IndexLimit(call));
     if (limits.contains(call.get()) &&
-        (op.fusion == graph::Fusion::kInjective || op.name == "cast")) {
+        (op.fusion == graph::Fusion::kInjective || op.role == graph::Role::kConvert)) {
       const int64_t limit = limits.at(call.get());
       for (const Expr& moved : call->operands) {
         restrict_to(moved, limit);

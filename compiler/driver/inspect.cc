@@ -6,11 +6,11 @@
 #include "base/formats/tensor_proto.h"
 #include "base/status.h"
 #include "compiler/driver/compile.h"
-#include "compiler/graph/equality.h"
 #include "compiler/driver/module_file.h"
+#include "compiler/driver/source.h"
+#include "compiler/graph/equality.h"
 #include "compiler/planner/report.h"
 #include "compiler/planner/write_back.h"
-#include "compiler/driver/source.h"
 #include "compiler/target/target_map.h"
 
 namespace tenon {

@@ -21,13 +21,13 @@ std::string EntryPath(const std::string& folder, std::string_view key) {
 
 }  // namespace
 
-std::optional<codegen::KernelCode> FindCachedKernel(const std::string& folder,
-                                                    std::string_view key) {
+std::optional<backends::KernelCode> FindCachedKernel(const std::string& folder,
+                                                     std::string_view key) {
   const absl::StatusOr<MappedFile> file = MappedFile::Open(EntryPath(folder, key));
   if (!file.ok()) return std::nullopt;
   const std::vector<std::string_view> lines =
       absl::StrSplit(file->bytes(), absl::MaxSplits('\n', 3));
-  codegen::KernelCode kernel;
+  backends::KernelCode kernel;
   if (lines.size() != 4 || lines[0] != Digest(file->bytes().substr(lines[0].size() + 1)) ||
       !absl::SimpleAtoi(lines[1], &kernel.workspace_bytes) ||
       !absl::SimpleAtoi(lines[2], &kernel.scratch_bytes)) {
@@ -38,7 +38,7 @@ std::optional<codegen::KernelCode> FindCachedKernel(const std::string& folder,
 }
 
 void CacheKernel(const std::string& folder, std::string_view key,
-                 const codegen::KernelCode& kernel) {
+                 const backends::KernelCode& kernel) {
   const std::string content =
       absl::StrCat(kernel.workspace_bytes, "\n", kernel.scratch_bytes, "\n", kernel.code);
   MakeFolders(folder).IgnoreError();

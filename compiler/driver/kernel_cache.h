@@ -7,17 +7,17 @@
 #include <string>
 #include <string_view>
 
-#include "compiler/backends/cpu/cpu_backend.h"
+#include "compiler/backends/code.h"
 
 namespace tenon {
 
 // `key` is all that the code depends on, apart from the build of the compiler, which is added to
 // it. So an entry is only ever read by the program that wrote it, and its format needs no version.
 // An entry that is missing, damaged or cannot be written only costs a compile.
-std::optional<codegen::KernelCode> FindCachedKernel(const std::string& folder,
-                                                    std::string_view key);
+std::optional<backends::KernelCode> FindCachedKernel(const std::string& folder,
+                                                     std::string_view key);
 void CacheKernel(const std::string& folder, std::string_view key,
-                 const codegen::KernelCode& kernel);
+                 const backends::KernelCode& kernel);
 
 }  // namespace tenon
 

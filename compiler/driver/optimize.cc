@@ -7,63 +7,74 @@
 #include "absl/strings/str_join.h"
 #include "base/status.h"
 #include "compiler/driver/entry.h"
+#include "compiler/driver/test_hooks.h"
 #include "compiler/graph/walk.h"
 #include "compiler/loop/passes.h"
 #include "compiler/loop/verify_memory.h"
 #include "compiler/passes/passes.h"
 #include "compiler/planner/assign.h"
-#include "compiler/driver/test_hooks.h"
 
 namespace tenon {
 namespace {
 
-// What CompileSpec.optimize_through may be, in order.
-constexpr std::string_view kOptimizations[] = {"none", "simplify", "fold_scales", "choose_layouts",
-                                               "fuse"};
-
+using backends::Backend;
 using graph::Expr;
 
 // What a pass may know beyond its function.
 struct PassContext {
-  const std::optional<CpuModel>& cpu;
-  bool uses_storage;  // Whether the program puts a tensor in a storage, or writes one, anywhere.
-  bool is_entry;
-  std::optional<DType> narrow;
+  const OptimizeOptions& options;
+  const bytecode::Program& program;
+  const BackendSet& backends;
   std::span<const std::string_view> optimizations;  // Those that are on.
-  std::set<graph::DeviceIndex> gpus;
+  bool uses_storage;  // Whether the program puts a tensor in a storage, or writes one, anywhere.
+  bool is_entry = true;
 };
 
 struct GraphPass {
   std::string_view name;
   absl::StatusOr<Expr> (*run)(const Expr& function, const PassContext& context);
-  std::string_view optimization = "none";  // That which it is part of.
+  // The optimisation that it belongs to, which `tenon check` blames if the pass is wrong. A pass of
+  // "none" always runs.
+  std::string_view optimization = "none";
 };
+
+constexpr std::string_view kFuse = "fuse";
+
+// Has each back end rewrite the nodes on its own devices.
+template <auto kPass>
+absl::StatusOr<Expr> OnEachBackend(const Expr& function, const PassContext& context) {
+  Expr result = function;
+  for (const auto& backend : context.backends.all()) {
+    const auto owns = [&](graph::DeviceIndex device) {
+      return context.program.KindOf(device) == backend->capabilities().kind;
+    };
+    TENON_ASSIGN_OR_RETURN(result, (*backend.*kPass)(result, owns));
+  }
+  return result;
+}
 
 template <absl::StatusOr<Expr> (*kPass)(const Expr&)>
 absl::StatusOr<Expr> Alone(const Expr& function, const PassContext& /*context*/) {
   return kPass(function);
 }
 
-// It moves reads, and one must not move past a write.
+// Inlining moves reads, and a read must not move past a write to a storage.
 absl::StatusOr<Expr> InlineLets(const Expr& function, const PassContext& context) {
   return context.uses_storage ? function : passes::InlineLets(function);
 }
 
 absl::StatusOr<Expr> Narrow(const Expr& function, const PassContext& context) {
-  return context.narrow ? passes::Narrow(function, *context.narrow) : function;
-}
-
-absl::StatusOr<Expr> ChooseLayouts(const Expr& function, const PassContext& context) {
-  return passes::ChooseLayouts(function, *context.cpu, context.gpus);
+  const std::optional<DType>& dtype = context.options.narrow;
+  return dtype ? passes::Narrow(function, *dtype) : function;
 }
 
 absl::StatusOr<Expr> FormKernels(const Expr& function, const PassContext& context) {
-  return context.optimizations.back() == "fuse" ? passes::Fuse(function)
-                                                : passes::Isolate(function);
+  return std::ranges::count(context.optimizations, kFuse) > 0 ? passes::Fuse(function)
+                                                              : passes::Isolate(function);
 }
 
 absl::StatusOr<Expr> Chain(const Expr& function, const PassContext& context) {
-  return context.uses_storage ? function : passes::Chain(function, *context.cpu, context.gpus);
+  return context.uses_storage ? function : OnEachBackend<&Backend::Chain>(function, context);
 }
 
 // The bytes of a storage are laid out for the dtypes that the program states.
@@ -78,14 +89,17 @@ constexpr GraphPass kOptimizingPasses[] = {
     {"resolve_fields", Alone<passes::ResolveFields>},  // Of the tuples that were let-bound.
     {"split_concatenations", Alone<passes::SplitConcatenations>},
     {"simplify", Alone<passes::Simplify>, "simplify"},
-    {"fold_scales", Alone<passes::FoldScales>,
-     "fold_scales"},     // While weights still have their plain layout.
+    // While weights still have their plain layout.
+    {"fold_scales", Alone<passes::FoldScales>, "fold_scales"},
     {"narrow", Narrow},  // After the folding, which is then exact.
-    {"choose_layouts", ChooseLayouts, "choose_layouts"},
+    // Before the layouts, so that its casts work in channels-last order too.
+    {"legalize", OnEachBackend<&Backend::Legalize>, "choose_layouts"},
+    {"choose_layouts", Alone<passes::ChooseLayouts>, "choose_layouts"},
+    {"pack", OnEachBackend<&Backend::Pack>, "choose_layouts"},
     // It drops the transposes and pads that move nothing.
     {"simplify", Alone<passes::Simplify>, "choose_layouts"},
     {"fuse", FormKernels},
-    {"chain", Chain, "fuse"},
+    {"chain", Chain, kFuse},
 };
 
 constexpr GraphPass kReferencePasses[] = {
@@ -98,7 +112,9 @@ constexpr GraphPass kReferencePasses[] = {
 
 absl::StatusOr<Expr> RunPasses(Expr function, const PassContext& context) {
   using Passes = std::span<const GraphPass>;
-  for (const GraphPass& pass : context.cpu ? Passes(kOptimizingPasses) : Passes(kReferencePasses)) {
+  const Passes passes =
+      context.options.in_float64 ? Passes(kReferencePasses) : Passes(kOptimizingPasses);
+  for (const GraphPass& pass : passes) {
     if (std::ranges::count(context.optimizations, pass.optimization) == 0) continue;
     absl::StatusOr<Expr> next = pass.run(function, context);
     if (next.ok() && test_hooks.after_pass != nullptr)
@@ -139,36 +155,35 @@ absl::Status PrepareUserKernels(bytecode::Program& program, user_kernel::Form fo
 
 }  // namespace
 
+std::vector<std::string_view> Optimizations() {
+  std::vector<std::string_view> names;
+  for (const GraphPass& pass : kOptimizingPasses) {
+    if (std::ranges::count(names, pass.optimization) == 0) names.push_back(pass.optimization);
+  }
+  return names;
+}
+
 absl::StatusOr<bytecode::Program> Optimize(graph::Module planned, const CompilationConfig& config,
-                                           const std::optional<CpuModel>& cpu,
-                                           std::optional<DType> narrow, std::string_view through) {
-  const auto* const last = std::ranges::find(kOptimizations, through.empty() ? "fuse" : through);
-  if (last == std::end(kOptimizations))
-    return InputError("optimize_through may be ", absl::StrJoin(kOptimizations, ", "));
+                                           const OptimizeOptions& options, BackendSet& backends) {
+  const std::vector<std::string_view> all = Optimizations();
+  const auto last =
+      options.through.empty() ? all.end() - 1 : std::ranges::find(all, options.through);
+  if (last == all.end()) return InputError("optimize_through may be ", absl::StrJoin(all, ", "));
   const bool calls_main = ReachedFromEntry(planned).contains("main");
   DropUnreached(planned);
   TENON_ASSIGN_OR_RETURN(planner::AssignedModule assigned,
                          planner::AssignDevices(std::move(planned), config));
   bytecode::Program program{.module = std::move(assigned.module),
                             .devices = assigned.devices,
-                            .is_reference = !cpu || !through.empty()};
+                            .is_reference = options.is_reference()};
   PassContext context{
-      cpu, UsesStorage(program.module), /*is_entry=*/true, narrow, {kOptimizations, last + 1}};
+      options, program, backends, {all.begin(), last + 1}, UsesStorage(program.module)};
 
   using user_kernel::Form;
-  const Form reference = context.uses_storage || cpu ? Form::kPlain : Form::kPlainWide;
+  const Form plain = options.in_float64 && !context.uses_storage ? Form::kPlainWide : Form::kPlain;
   TENON_RETURN_IF_ERROR(
-      PrepareUserKernels(program, program.is_reference ? reference : Form::kScheduled));
-  for (graph::DeviceIndex index = 0; std::cmp_less(index, program.devices.size()); ++index) {
-    const VirtualDevice& device = program.devices[index];
-    if (program.IsGpu(index)) context.gpus.insert(index);
-    if (program.IsGpu(index) && device.kind != program.devices[*context.gpus.begin()].kind) {
-      return Unsupported("a program may use cuda or opencl, and the plan uses both");
-    }
-    if (device.kind == "cpu" || device.kind == "cuda" || device.kind == "opencl") continue;
-    return Unsupported("there is no code generator for ", device.kind,
-                       " targets, and the plan uses ", device, "; `tenon plan` works without one");
-  }
+      PrepareUserKernels(program, program.is_reference ? plain : Form::kScheduled));
+  TENON_RETURN_IF_ERROR(backends.AddFor(program));
 
   TENON_ASSIGN_OR_RETURN(program.entry, RunPasses(program.module.main(), context));
   if (!calls_main) program.module.functions.erase("main");

@@ -5,20 +5,31 @@
 
 #include <optional>
 #include <string_view>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "compiler/bytecode/generate.h"
+#include "compiler/driver/backend_set.h"
 #include "compiler/target/config.h"
-#include "compiler/backends/cpu/model.h"
 
 namespace tenon {
 
-// What main needs of `planned`, with every operator in a kernel. With no `cpu`, it is the float64
-// reference: no rewrite, fusion or layout. With `narrow`, operators take that in place of float32.
-// `through` is CompileSpec.optimize_through.
+// What CompileSpec.optimize_through may be, in the order of the passes.
+std::vector<std::string_view> Optimizations();
+
+struct OptimizeOptions {
+  // Whether the kernels have plain loops, and all run on the processor.
+  bool is_reference() const { return in_float64 || !through.empty(); }
+
+  bool in_float64 = false;      // CompileSpec.reference: no rewrite, fusion or layout.
+  std::optional<DType> narrow;  // What operators take in place of float32.
+  std::string_view through;     // The last optimisation to apply. Empty for all of them.
+};
+
+// What main needs of `planned`, with every operator in a kernel. It adds to `backends` those of the
+// program's devices.
 absl::StatusOr<bytecode::Program> Optimize(graph::Module planned, const CompilationConfig& config,
-                                           const std::optional<CpuModel>& cpu,
-                                           std::optional<DType> narrow, std::string_view through);
+                                           const OptimizeOptions& options, BackendSet& backends);
 
 }  // namespace tenon
 

@@ -45,7 +45,10 @@ cc_library(
     name = "equality",
     srcs = ["equality.cc"],
     hdrs = ["equality.h"],
-    deps = [":graph"],
+    deps = [
+        ":graph",
+        "//base/text",
+    ],
 )
 
 cc_test(

@@ -34,6 +34,8 @@ Node::~Node() {
   }
 }
 
+bool Node::Calls(Role role) const { return Is<OpCall>() && op().role == role; }
+
 bool Node::Calls(std::string_view op) const {
   const auto* call = As<OpCall>();
   return call != nullptr && call->op->name == op;

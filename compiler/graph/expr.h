@@ -28,6 +28,7 @@ namespace tenon::graph {
 
 struct Node;
 struct Op;
+enum class Role : uint8_t;
 using Expr = std::shared_ptr<const Node>;
 using Exprs = std::vector<Expr>;
 
@@ -147,7 +148,9 @@ struct Node {
   const Shape& shape() const { return type.tensor.shape; }
   int64_t rank() const { return type.tensor.rank(); }
 
-  // Whether this calls the operator of that name, or that built-in.
+  // Whether this calls an operator with that role, or that built-in. The name is for tests: a pass
+  // asks for a role, or for another field of the operator's record.
+  bool Calls(Role role) const;
   bool Calls(std::string_view op) const;
   bool Calls(Builtin builtin) const;
   // Of an operator call.

@@ -24,7 +24,28 @@ enum class Fusion : uint8_t {
   kReduce,       // Each element once, combining along the "axis" attribute.
   kRow,          // A whole row along the "axis" attribute, for a row of the result.
   kWindow,       // Overlapping parts, many times.
-  kContraction,  // A sum of products with packed weights, which has a strategy of its own.
+  kPacked,       // As kWindow, with weights that a back end has packed for its micro-kernel.
+};
+
+// What a pass may assume of an operator, beyond how it reads its arguments.
+enum class Role : uint8_t {
+  kNone,
+  kConvert,  // Changes only the dtype.
+  kShift,    // Adds its two arguments.
+  kScale,    // Multiplies them.
+  kView,     // Changes only the shape, so with static shapes it needs no kernel.
+  kPermute,  // Puts the axes in the order of its "axes" attribute.
+  kRepeat,   // Broadcasts its argument.
+  kJoin,     // Puts its arguments side by side. Joining them in groups first gives the same.
+  kPool,     // Reduces a window of "pool_size" in each channel of images in its "layout".
+
+  // The contractions. Each is a sum of products of its two arguments.
+  kMatrixProduct,      // Of [..., rows, depth] and [..., depth, columns].
+  kTransposedProduct,  // Of [..., rows, depth] and [columns, depth].
+  kConvolution,        // Of images and filters.
+
+  kWinograd,  // See ops/winograd.h.
+  kLink,      // See ops/chain.h.
 };
 
 // A tensor type whose extents are arithmetic. Those that are not constants are open.
@@ -82,10 +103,15 @@ struct Op {
 
   // "relu", for "nn.relu".
   std::string_view short_name() const { return name.substr(name.find('.') + 1); }
+  bool is_contraction() const {
+    return role == Role::kMatrixProduct || role == Role::kTransposedProduct ||
+           role == Role::kConvolution;
+  }
 
   std::string_view name;
   int arity;
   Fusion fusion;
+  Role role = Role::kNone;
   std::vector<AttributeSpec> attributes;
   // An attribute that is declared as a list, and means something else as a single integer.
   std::string_view list_or_count;
@@ -95,6 +121,12 @@ struct Op {
   std::function<te::Tensor(const ComputeQuery&)> compute;
   // For an operator whose second argument indexes its first: the extent that indices stay below.
   std::function<te::Expr(const TypeQuery&)> index_limit;
+
+  // A cheaper expression with the same value, or `call` itself. May be null.
+  absl::StatusOr<Expr> (*simplify)(const Expr& call) = nullptr;
+  // For an operator that moves data and works in any layout: its attributes once each tensor's axes
+  // are in another `order`, where new axis i is old axis order[i]. May be null.
+  Attributes (*reorder)(Attributes attributes, const Ints& order) = nullptr;
 
   // The call in terms of core operators, given tensors. Its type is the call's.
   std::function<absl::StatusOr<Expr>(const Exprs& arguments, const Attributes&, const Origin&)>

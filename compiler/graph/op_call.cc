@@ -101,6 +101,12 @@ bool TouchesOpenExtent(const Node& op_call) {
                              [](const Expr& operand) { return HasOpenExtent(operand->type); });
 }
 
+bool TouchesEmptyTensor(const Node& op_call) {
+  const auto is_empty = [](const Node& node) { return std::ranges::count(node.shape(), 0) > 0; };
+  return is_empty(op_call) ||
+         std::ranges::any_of(op_call.operands, [&](const Expr& each) { return is_empty(*each); });
+}
+
 int64_t IndexLimit(const Expr& op_call) {
   std::vector<Requirement> requirements;
   const te::Expr limit = op_call->op().index_limit(

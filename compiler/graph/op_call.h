@@ -32,6 +32,9 @@ Exprs ArgumentsOf(const Op& op, Exprs operands);
 // Whether the call's result or any of its operands has an open extent.
 bool TouchesOpenExtent(const Node& op_call);
 
+// Whether the call's result or any of its operands has no elements.
+bool TouchesEmptyTensor(const Node& op_call);
+
 // For a call whose operator has an `index_limit`: that extent. If it is open, 1.
 int64_t IndexLimit(const Expr& op_call);
 

@@ -203,8 +203,8 @@ TEST_F(NodeTest, Function) {
   EXPECT_EQ(function.parameters[2], buffer);
   EXPECT_EQ(std::ranges::count(function.parameters, false, &BufferNode::is_scalar), 1);
 
-  const Function marked =
-      function.WithAttributes({{"calling_conv", 1}, {"tir.noalias", Bool(true)}});
+  Function marked = function;
+  marked.attributes = {{"calling_conv", 1}, {"tir.noalias", Bool(true)}};
   EXPECT_EQ(AsInt(marked.attributes.at("calling_conv")), 1);
   EXPECT_THAT(ToText(marked), HasSubstr(R"(attrs = {"calling_conv": 1, "tir.noalias": True})"));
   EXPECT_TRUE(function.attributes.empty());

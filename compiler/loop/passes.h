@@ -39,6 +39,9 @@ Stmt ExpandHalfCasts(const Stmt& body);
 // defined where it already is, or the first block that breaks a rule of block.h.
 absl::Status Verify(const Function& function);
 
+// An internal error if an allocation's size is not a constant, which every code generator needs.
+absl::Status VerifyAllocations(const Stmt& body);
+
 // Takes a normalised function through the passes in order, and verifies it after each.
 absl::StatusOr<Function> Optimize(Function function);
 

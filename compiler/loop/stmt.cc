@@ -5,11 +5,14 @@
 #include <utility>
 
 #include "absl/log/check.h"
+#include "absl/strings/cord.h"
 #include "base/status.h"
 #include "compiler/loop/walk.h"
 
 namespace tenon::loop {
 namespace {
+
+constexpr std::string_view kOriginPayload = "tenon/origin";
 
 Stmt Make(StmtNode node) { return std::make_shared<StmtNode>(std::move(node)); }
 
@@ -167,15 +170,19 @@ bool IsThreadAxis(std::string_view name) {
   return name == "blockIdx" || name == "threadIdx" || name == "vthread";
 }
 
-Function Function::WithAttributes(Annotations more) const {
-  Function copy = *this;
-  more.merge(copy.attributes);
-  copy.attributes = std::move(more);
-  return copy;
+bool TakesExtents(const std::vector<Buffer>& parameters) {
+  return std::ranges::any_of(parameters, [](const Buffer& each) { return !IsStatic(each->shape); });
 }
 
 absl::Status Blame(std::string_view origin, const absl::Status& status) {
-  return origin.empty() ? status : Annotate(status, absl::StrCat(origin, ": error"));
+  if (origin.empty()) return status;
+  absl::Status blamed = Annotate(status, absl::StrCat(origin, ": error"));
+  blamed.SetPayload(kOriginPayload, absl::Cord(origin));
+  return blamed;
+}
+
+std::string BlamedOrigin(const absl::Status& status) {
+  return std::string(status.GetPayload(kOriginPayload).value_or(absl::Cord()));
 }
 
 }  // namespace tenon::loop

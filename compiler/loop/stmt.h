@@ -116,9 +116,6 @@ bool IsThreadAxis(std::string_view name);
 
 // The caller passes a handle for each parameter, which is matched to that buffer.
 struct Function {
-  // A copy that has these attributes too.
-  Function WithAttributes(Annotations more) const;
-
   std::string name;
   std::vector<Buffer> parameters;  // No parameter that is written overlaps another.
   Stmt body;
@@ -126,8 +123,15 @@ struct Function {
   Annotations attributes;
 };
 
+// Whether a kernel with these parameters has open extents. Its last parameter then holds them, and
+// a launch passes that one after the workspace.
+bool TakesExtents(const std::vector<Buffer>& parameters);
+
 // `status`, as an error at `origin` if that is not empty.
 absl::Status Blame(std::string_view origin, const absl::Status& status);
+
+// The origin that Blame gave `status`, or empty. Annotating the status forgets it.
+std::string BlamedOrigin(const absl::Status& status);
 
 }  // namespace tenon::loop
 

@@ -205,4 +205,15 @@ absl::Status Verify(const Function& function) {
   return Annotate(Verifier().VerifyFunction(function), function.name);
 }
 
+absl::Status VerifyAllocations(const Stmt& body) {
+  absl::Status status;
+  ForEachStmt(body, [&](const Stmt& statement) {
+    if (statement->kind == StmtKind::kAllocate && !AsInt(Product(statement->buffer->shape))) {
+      status.Update(absl::InternalError(
+          absl::StrCat("the size of ", statement->buffer->name, " is no constant")));
+    }
+  });
+  return status;
+}
+
 }  // namespace tenon::loop

@@ -36,8 +36,9 @@ ops::Built ShapeEvaluator::Fold(const Expr& original, graph::Exprs operands) {
       return Unsupported("a shape changes with the turns of a loop whose count is not known");
     const std::optional<Tensor>& given = input->second;
     if (!given) {
-      return Unsupported("a shape depends on the values of the input \"", variable->name,
-                         "\"; if those are a few numbers, give them with --input");
+      return ForWantOfInputs(Unsupported("a shape depends on the values of the input \"",
+                                         variable->name,
+                                         "\"; if those are a few numbers, give them with --input"));
     }
     bound_.emplace(variable->name, *given);
     return graph::MakeLiteral(*given);

@@ -28,7 +28,8 @@ Built Builder::operator()(std::string_view op, const std::vector<Built>& argumen
 
 Built Builder::Reshape(const Built& data, const Shape& shape) const {
   TENON_ASSIGN_OR_RETURN(Expr source, data);
-  while (source->shape() != shape && source->Calls("reshape")) source = source->operands[0];
+  while (source->shape() != shape && source->Calls(graph::Role::kView))
+    source = source->operands[0];
   if (source->shape() == shape) return source;
   return (*this)("reshape", {source},
                  {{"newshape", shape}, {"allowzero", std::ranges::count(shape, 0) > 0}});
@@ -39,7 +40,7 @@ Built Builder::Transpose(const Built& data, const Ints& axes) const {
   absl::StatusOr<Ints> order = Permutation({{"axes", axes}}, source->rank());
   // The type rule says what is wrong, and where.
   if (!order.ok()) return (*this)("transpose", {source}, {{"axes", axes}});
-  for (; source->Calls("transpose"); source = source->operands[0]) {
+  for (; source->Calls(graph::Role::kPermute); source = source->operands[0]) {
     const Ints earlier = *Permutation(source->attributes(), source->rank());
     for (int64_t& axis : *order) axis = earlier[axis];
   }
@@ -63,6 +64,10 @@ Built Builder::Cast(const Built& data, DType dtype) const {
 
 Expr Scalar(DType dtype, double value) {
   return graph::MakeLiteral(Tensor::FromDoubles({dtype, {}}, {value}));
+}
+
+Built DropIfSameType(const Expr& call) {
+  return call->operands[0]->type == call->type ? call->operands[0] : call;
 }
 
 bool AreOneOperator(const graph::Node& a, const graph::Node& b) {

@@ -36,6 +36,9 @@ class Builder {
 
 graph::Expr Scalar(DType dtype, double value);
 
+// The call's first operand if that has the call's type, and otherwise the call.
+Built DropIfSameType(const graph::Expr& call);
+
 // Whether two nodes are parts of one operator of the model, such as an ONNX node or a composite.
 bool AreOneOperator(const graph::Node& a, const graph::Node& b);
 

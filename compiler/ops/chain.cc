@@ -18,6 +18,7 @@ std::vector<graph::Op> ChainOps() {
       .name = kLink,
       .arity = 1,
       .fusion = graph::Fusion::kElementwise,
+      .role = graph::Role::kLink,
       .attributes = {{"axis", 0, true}, {"stride", 1}, {"reach", 1}, {"padding", 0}},
       .infer = [](const graph::TypeQuery& query) { return query.arguments[0]; },
       .compute = [](const graph::ComputeQuery& query) { return query.arguments[0]; },

@@ -1,8 +1,11 @@
 // Operators that compute each element from the elements at the same index, with broadcasting.
 
+#include <optional>
 #include <utility>
 
 #include "base/status.h"
+#include "compiler/graph/constants.h"
+#include "compiler/ops/builder.h"
 #include "compiler/ops/formulas.h"
 #include "compiler/ops/registry.h"
 #include "compiler/ops/shapes.h"
@@ -69,8 +72,12 @@ Op Elementwise(std::string_view name, int arity, Domain domain, const Formula& f
   };
 }
 
-Op Binary(std::string_view name, Domain domain, BinaryOp op) {
-  return Elementwise(name, 2, domain, [=](const Exprs& x) { return loop::Binary(op, x[0], x[1]); });
+Op Binary(std::string_view name, Domain domain, BinaryOp op,
+          graph::Role role = graph::Role::kNone) {
+  Op record =
+      Elementwise(name, 2, domain, [=](const Exprs& x) { return loop::Binary(op, x[0], x[1]); });
+  record.role = role;
+  return record;
 }
 
 Op Function(std::string_view name, int arity, Intrinsic intrinsic) {
@@ -96,11 +103,30 @@ Expr FloorDivide(const Expr& a, const Expr& b) {
   return a->dtype.is_float() ? Call(Intrinsic::kFloor, {a / b}) : FloorDiv(a, b);
 }
 
+// Multiplies for the exponents 1, 2 and 3.
+Built SimplifyPower(const graph::Expr& call) {
+  const graph::Expr& x = call->operands[0];
+  if (x->type != call->type) return call;
+  const Builder build(call->origin);
+  const std::optional<double> exponent = graph::ScalarOf(call->operands[1]);
+  if (exponent == 1) return x;
+  if (exponent == 2) return build("multiply", {x, x});
+  if (exponent == 3) return build("multiply", {build("multiply", {x, x}), x});
+  return call;
+}
+
+Op Power() {
+  Op record = Function("power", 2, Intrinsic::kPow);
+  record.simplify = SimplifyPower;
+  return record;
+}
+
 Op Cast() {
   return {
       .name = "cast",
       .arity = 1,
       .fusion = Fusion::kElementwise,
+      .role = graph::Role::kConvert,
       .attributes = {{.name = "dtype", .initial = "", .required = true}},
       .infer = [](const TypeQuery& query) -> absl::StatusOr<SymbolicType> {
         TENON_ASSIGN_OR_RETURN(const DType dtype, ParseDType(query.attributes.Text("dtype")));
@@ -110,6 +136,7 @@ Op Cast() {
           [](const ComputeQuery& query) {
             return Apply(query, [&](const Exprs& x) { return loop::Cast(query.dtype, x[0]); });
           },
+      .simplify = DropIfSameType,
   };
 }
 
@@ -135,9 +162,9 @@ Op Where() {
 
 std::vector<Op> ElementwiseOps() {
   return {
-      Binary("add", kNumbers, BinaryOp::kAdd),
+      Binary("add", kNumbers, BinaryOp::kAdd, graph::Role::kShift),
       Binary("subtract", kNumbers, BinaryOp::kSub),
-      Binary("multiply", kNumbers, BinaryOp::kMul),
+      Binary("multiply", kNumbers, BinaryOp::kMul, graph::Role::kScale),
       Binary("divide", kNumbers, BinaryOp::kDiv),
       Elementwise("floor_divide", 2, kNumbers,
                   [](const Exprs& x) { return FloorDivide(x[0], x[1]); }),
@@ -163,7 +190,7 @@ std::vector<Op> ElementwiseOps() {
       Function("log", 1, Intrinsic::kLog),
       Function("erf", 1, Intrinsic::kErf),
       Function("tanh", 1, Intrinsic::kTanh),
-      Function("power", 2, Intrinsic::kPow),
+      Power(),
       Composed("sigmoid", Sigmoid),
       Composed("tan", formulas::Tan),
       Composed("asin", formulas::Asin),

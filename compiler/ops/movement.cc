@@ -5,6 +5,8 @@
 #include <span>
 
 #include "base/status.h"
+#include "compiler/graph/op_call.h"
+#include "compiler/ops/builder.h"
 #include "compiler/ops/registry.h"
 #include "compiler/ops/shapes.h"
 
@@ -244,6 +246,35 @@ te::Tensor ComputePad(const ComputeQuery& query) {
   });
 }
 
+Built SimplifyTranspose(const graph::Expr& call) {
+  return Builder(call->origin).Transpose(call->operands[0], call->attributes().List("axes"));
+}
+
+Built SimplifyConcatenate(const graph::Expr& call) {
+  return TouchesOpenExtent(*call) ? call : DropIfSameType(call);
+}
+
+Built SimplifyPad(const graph::Expr& call) {
+  const bool pads = std::ranges::any_of(call->attributes().List("pad_width"),
+                                        [](int64_t width) { return width != 0; });
+  return pads ? call : DropIfSameType(call);
+}
+
+Attributes ReorderConcatenate(Attributes attributes, const Ints& order) {
+  const int64_t axis = *NormalAxis(attributes.Int("axis"), std::ssize(order));
+  attributes["axis"] = int64_t{std::ranges::find(order, axis) - order.begin()};
+  return attributes;
+}
+
+Attributes ReorderPad(Attributes attributes, const Ints& order) {
+  const Ints& widths = attributes.List("pad_width");
+  Ints reordered;
+  for (const int64_t axis : order)
+    reordered.insert(reordered.end(), {widths[2 * axis], widths[2 * axis + 1]});
+  attributes["pad_width"] = reordered;
+  return attributes;
+}
+
 }  // namespace
 
 std::vector<Op> MovementOps() {
@@ -252,25 +283,32 @@ std::vector<Op> MovementOps() {
           .name = "transpose",
           .arity = 1,
           .fusion = Fusion::kInjective,
+          .role = graph::Role::kPermute,
           .attributes = {{"axes", Ints()}},
           .infer = InferTranspose,
           .compute = ComputeTranspose,
+          .simplify = SimplifyTranspose,
       },
       {
           .name = "broadcast_to",
           .arity = 1,
           .fusion = Fusion::kInjective,
+          .role = graph::Role::kRepeat,
           .attributes = {{"shape", Ints(), true}},
           .infer = InferBroadcast,
           .compute = ComputeBroadcast,
+          .simplify = DropIfSameType,
       },
       {
           .name = "concatenate",
           .arity = Op::kVariadic,
           .fusion = Fusion::kInjective,
+          .role = graph::Role::kJoin,
           .attributes = {{"axis", 0}},
           .infer = InferConcatenate,
           .compute = ComputeConcatenate,
+          .simplify = SimplifyConcatenate,
+          .reorder = ReorderConcatenate,
       },
       {
           .name = "strided_slice",
@@ -300,6 +338,8 @@ std::vector<Op> MovementOps() {
           .attributes = {{"pad_width", Ints(), true}, {"pad_mode", "constant"}},
           .infer = InferPad,
           .compute = ComputePad,
+          .simplify = SimplifyPad,
+          .reorder = ReorderPad,
       },
   };
 }

@@ -116,6 +116,7 @@ std::vector<Op> ProductOps() {
           .name = "matmul",
           .arity = 2,
           .fusion = Fusion::kWindow,
+          .role = graph::Role::kMatrixProduct,
           .infer =
               [](const TypeQuery& q) { return ProductType(q, q.arguments[0], q.arguments[1]); },
           .compute = ComputeMatmul,
@@ -124,6 +125,7 @@ std::vector<Op> ProductOps() {
           .name = "nn.dense",
           .arity = 2,
           .fusion = Fusion::kWindow,
+          .role = graph::Role::kTransposedProduct,
           .attributes = {{"units", 0}, {"out_dtype", ""}},
           .infer = InferDense,
           .compute = ComputeDense,
@@ -140,7 +142,8 @@ std::vector<Op> ProductOps() {
       {
           .name = "packed.matmul",
           .arity = 2,
-          .fusion = Fusion::kContraction,
+          .fusion = Fusion::kPacked,
+          .role = graph::Role::kMatrixProduct,
           .attributes = {{"columns", 0, true}},
           .infer = InferPackedMatmul,
           .compute = ComputePackedMatmul,

@@ -4,6 +4,8 @@
 #include <optional>
 
 #include "base/status.h"
+#include "compiler/graph/op_call.h"
+#include "compiler/ops/builder.h"
 #include "compiler/ops/registry.h"
 #include "compiler/ops/shapes.h"
 
@@ -159,6 +161,17 @@ te::Tensor ComputeExpandDims(const ComputeQuery& query) {
   });
 }
 
+// As one reshape, which merges with its neighbours.
+Built SimplifyReshape(const graph::Expr& call) {
+  if (HasOpenExtent(call->type)) return call;
+  return Builder(call->origin).Reshape(call->operands[0], call->shape());
+}
+
+// An open extent that is squeezed out must still be checked to be 1.
+Built SimplifyUnitAxes(const graph::Expr& call) {
+  return TouchesOpenExtent(*call) ? call : SimplifyReshape(call);
+}
+
 }  // namespace
 
 std::vector<Op> ReshapingOps() {
@@ -167,9 +180,11 @@ std::vector<Op> ReshapingOps() {
           .name = "reshape",
           .arity = 1,
           .fusion = Fusion::kInjective,
+          .role = graph::Role::kView,
           .attributes = {{"newshape", Ints(), true}, {"allowzero", false}},
           .infer = InferReshape,
           .compute = ComputeReshape,
+          .simplify = SimplifyReshape,
       },
       {
           .name = "squeeze",
@@ -178,6 +193,7 @@ std::vector<Op> ReshapingOps() {
           .attributes = {{"axis", Ints()}},
           .infer = InferSqueeze,
           .compute = ComputeSqueeze,
+          .simplify = SimplifyUnitAxes,
       },
       {
           .name = "expand_dims",
@@ -186,6 +202,7 @@ std::vector<Op> ReshapingOps() {
           .attributes = {{"axis", 0, true}, {"num_newaxis", 1}},
           .infer = InferExpandDims,
           .compute = ComputeExpandDims,
+          .simplify = SimplifyUnitAxes,
       },
   };
 }

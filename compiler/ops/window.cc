@@ -320,6 +320,7 @@ std::vector<Op> WindowOps() {
           .name = "nn.conv2d",
           .arity = 2,
           .fusion = Fusion::kWindow,
+          .role = graph::Role::kConvolution,
           .attributes = WindowAttributes({{"groups", 1},
                                           {"data_layout", "NCHW"},
                                           {"kernel_layout", "OIHW"},
@@ -332,7 +333,8 @@ std::vector<Op> WindowOps() {
       {
           .name = "packed.conv2d",
           .arity = 2,
-          .fusion = Fusion::kContraction,
+          .fusion = Fusion::kPacked,
+          .role = graph::Role::kConvolution,
           .attributes = WindowAttributes({{"size", Ints(), true}, {"columns", 0, true}}),
           .infer = InferPackedConv,
           .compute = ComputePackedConv,
@@ -342,6 +344,7 @@ std::vector<Op> WindowOps() {
           .name = "nn.max_pool2d",
           .arity = 1,
           .fusion = Fusion::kWindow,
+          .role = graph::Role::kPool,
           .attributes = WindowAttributes({pool_size, {"layout", "NCHW"}, {"ceil_mode", false}}),
           .infer = InferPool,
           .compute = ComputeMaxPool,
@@ -350,6 +353,7 @@ std::vector<Op> WindowOps() {
           .name = "nn.avg_pool2d",
           .arity = 1,
           .fusion = Fusion::kWindow,
+          .role = graph::Role::kPool,
           .attributes = WindowAttributes(
               {pool_size, {"layout", "NCHW"}, {"ceil_mode", false}, {"count_include_pad", false}}),
           .infer = InferPool,

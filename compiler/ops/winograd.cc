@@ -51,7 +51,7 @@ absl::StatusOr<graph::SymbolicType> Infer(const graph::TypeQuery& query) {
                               Outputs(data.shape, padding, 1), query.attributes.Int("columns")}};
 }
 
-// The convolution that the method stands for. Its own loops are in strategies/cpu/winograd.cc.
+// The convolution that the method stands for. The CPU's back end builds its own loops.
 te::Tensor Compute(const graph::ComputeQuery& query) {
   const WinogradOperands operands(query.arguments, query.attributes);
   return te::Reduce(query.name, query.shape, te::Reducer::kSum,
@@ -115,7 +115,8 @@ std::vector<graph::Op> WinogradOps() {
   return {{
       .name = kWinogradConv,
       .arity = 4,
-      .fusion = graph::Fusion::kContraction,
+      .fusion = graph::Fusion::kPacked,
+      .role = graph::Role::kWinograd,
       .attributes = {{"side", 0, true}, {"padding", graph::Ints(), true}, {"columns", 0, true}},
       .infer = Infer,
       .compute = Compute,

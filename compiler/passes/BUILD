@@ -5,11 +5,10 @@ cc_library(
     srcs = glob(
         ["*.cc"],
         exclude = ["*_test.cc"],
-    ) + ["winograd.h"],
+    ),
     hdrs = ["passes.h"],
     deps = [
         "//compiler/ops",
-        "//compiler/target",
     ],
 )
 

@@ -18,6 +18,7 @@ namespace {
 
 using graph::Expr;
 using graph::Exprs;
+using graph::Role;
 using ops::Built;
 
 // A convolution with constant weights, plus an offset if that is not null.
@@ -37,7 +38,7 @@ class ScaleFolder {
   }
 
   Built operator()(const Expr& original, Exprs operands) {
-    if (original->Calls("add") || original->Calls("multiply")) {
+    if (original->Calls(Role::kShift) || original->Calls(Role::kScale)) {
       for (const int side : {0, 1}) {
         const auto found = affine_.find(original->operands[side].get());
         if (found != affine_.end() && uses_[found->first] == 1 &&
@@ -47,7 +48,7 @@ class ScaleFolder {
       }
     }
     TENON_ASSIGN_OR_RETURN(Expr expr, WithOperands(original, std::move(operands)));
-    if (expr->Calls("nn.conv2d") && expr->attributes().Text("data_layout") == "NCHW" &&
+    if (expr->Calls(Role::kConvolution) && expr->attributes().Text("data_layout") == "NCHW" &&
         !varying_.contains(original->operands[1].get())) {
       affine_[original.get()] = {expr, nullptr};
     }
@@ -65,10 +66,10 @@ class ScaleFolder {
     const ops::Builder build(call->origin);
     if (affine.offset != nullptr) {
       TENON_ASSIGN_OR_RETURN(affine.offset, build(call->op().name, {affine.offset, constant}));
-    } else if (call->Calls("add")) {
+    } else if (call->Calls(Role::kShift)) {
       affine.offset = constant;
     }
-    if (call->Calls("multiply")) {
+    if (call->Calls(Role::kScale)) {
       const Exprs operands = affine.convolution->operands;
       const Built scale = build.Reshape(constant, {operands[1]->shape()[0], 1, 1, 1});
       TENON_ASSIGN_OR_RETURN(const Expr weight, build("multiply", {operands[1], scale}));

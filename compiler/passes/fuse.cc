@@ -5,7 +5,7 @@
 // is the root of a new group. What a node may do in a group depends on its alignment: how the
 // elements that are read from it relate to the element of the root that is being computed.
 //
-// A group has one of three shapes, and compiler/strategies has a schedule for each:
+// A group has one of three shapes, and every back end has a schedule for each:
 //
 //   data movement and element-wise operators alone
 //   one anchor (a product, a window or a reduction) with an element-wise epilogue
@@ -37,6 +37,7 @@ using graph::Expr;
 using graph::Exprs;
 using graph::Fusion;
 using graph::Node;
+using graph::Role;
 
 // Bounds the depth of a kernel's expressions, and so the time and the stack that it takes.
 constexpr int kMaxGroupSize = 48;
@@ -64,14 +65,14 @@ bool IsAnchor(const Node& call) {
 
 // Whether it takes the float32 sums of an anchor on halves, which storing the anchor would round.
 bool TakesUnroundedSums(const Node& call) {
-  if (!call.Calls("cast") || call.dtype() != kFloat32) return false;
+  if (!call.Calls(Role::kConvert) || call.dtype() != kFloat32) return false;
   const Node& sums = *call.operands[0];
   return sums.Is<graph::OpCall>() && sums.op().fusion >= Fusion::kWindow &&
          sums.dtype().is_half() && ops::AreOneOperator(call, sums);
 }
 
 // Whether it may read one tensor at several places, each of which gets a copy of its expression.
-bool Forks(const Node& call) { return call.Calls("concatenate") || call.op().index_limit; }
+bool Forks(const Node& call) { return call.Calls(Role::kJoin) || call.op().index_limit; }
 
 bool HasSameRows(const Shape& a, const Shape& b) {
   return !a.empty() && a.size() == b.size() && std::equal(a.begin(), a.end() - 1, b.begin());
@@ -99,7 +100,7 @@ double LikelySize(const Node& node) {
 }
 
 // Whether it needs no kernel: its result is its operand's memory.
-bool IsView(const Node& call) { return call.Calls("reshape") && !TouchesOpenExtent(call); }
+bool IsView(const Node& call) { return call.Calls(Role::kView) && !TouchesOpenExtent(call); }
 
 class Grouper {
  public:
@@ -181,7 +182,7 @@ class Grouper {
     if (found == places_.end() || user.op().fusion >= Fusion::kWindow) return std::nullopt;
     // A reshape that is stored costs nothing as it is. One of an open shape is cheap only if it
     // reads memory, since it must otherwise divide to find each element.
-    if (user.Calls("reshape") && (found->second.root == &user || !IsView(user)))
+    if (user.Calls(Role::kView) && (found->second.root == &user || !IsView(user)))
       return std::nullopt;
 
     Placement place = found->second;
@@ -196,7 +197,7 @@ class Grouper {
       place.indexer = &user;
       place.forked |= Forks(user);
     }
-    const bool spreads = user.op().fusion == Fusion::kElementwise || user.Calls("broadcast_to") ||
+    const bool spreads = user.op().fusion == Fusion::kElementwise || user.Calls(Role::kRepeat) ||
                          user.op().index_limit;
     if (step == Alignment::kScattered && spreads && LikelySize(node) < LikelySize(user)) {
       step = Alignment::kRepeated;

@@ -64,7 +64,7 @@ class Narrower {
 
   Built operator()(const Expr& original, Exprs operands) {
     if (!original->Is<graph::OpCall>() || !varying_.contains(original.get()) ||
-        original->Calls("cast") || std::ranges::none_of(operands, IsFloat32)) {
+        original->Calls(graph::Role::kConvert) || std::ranges::none_of(operands, IsFloat32)) {
       return WithOperands(original, std::move(operands));
     }
     const Builder build(original->origin);

@@ -1,14 +1,11 @@
-// The passes over a typed function of the graph IR. They rewrite its operator calls, and keep the
-// rest. compiler/driver/optimize.cc gives their order.
+// The passes over a typed function of the graph IR that hold for every device. They rewrite its
+// operator calls, and keep the rest. compiler/driver/optimize.cc gives their order.
 
 #ifndef TENON_COMPILER_PASSES_PASSES_H_
 #define TENON_COMPILER_PASSES_PASSES_H_
 
-#include <set>
-
 #include "absl/status/statusor.h"
 #include "compiler/graph/expr.h"
-#include "compiler/backends/cpu/model.h"
 
 namespace tenon::passes {
 
@@ -24,8 +21,8 @@ absl::StatusOr<graph::Expr> InlineLets(const graph::Expr& function);
 // lose a side effect of another field.
 absl::StatusOr<graph::Expr> ResolveFields(const graph::Expr& function);
 
-// Folds calls on literals, and applies local rewrites: it merges reshapes and
-// transposes, squares by multiplying, and moves a softmax to the last axis.
+// Folds calls on literals, moves a softmax to the last axis, and applies each operator's own
+// `simplify`, which merges reshapes and transposes, and squares by multiplying.
 absl::StatusOr<graph::Expr> Simplify(const graph::Expr& function);
 
 // Turns a concatenation of very many tensors into a tree of them, since the time to compile a
@@ -42,22 +39,15 @@ absl::StatusOr<graph::Expr> FoldScales(const graph::Expr& function);
 absl::StatusOr<graph::Expr> Narrow(const graph::Expr& function, DType dtype);
 
 // Puts images in channels-last order from the first window operator to the last that can take them
-// so, and gives matrix products and convolutions packed weights unless they run on `gpus`.
-absl::StatusOr<graph::Expr> ChooseLayouts(const graph::Expr& function, const CpuModel& cpu,
-                                          const std::set<graph::DeviceIndex>& gpus = {});
+// so. Filters become HWIO, and the right side of a matrix product [depth, columns].
+absl::StatusOr<graph::Expr> ChooseLayouts(const graph::Expr& function);
 
-// Whether that pass leaves the result of an operator call in channels-last order, given whether it
-// leaves an operand so.
-bool BecomesChannelsLast(const graph::Node& call, bool has_such_operand);
+// Whether ChooseLayouts leaves the result of an operator call in channels-last order.
+bool BecomesChannelsLast(const graph::Node& call, bool has_channels_last_operand);
 
 // Groups operators into primitive functions, one for each kernel. Only reshapes from one static
 // shape to another stay outside, since they need no kernel.
 absl::StatusOr<graph::Expr> Fuse(const graph::Expr& function);
-
-// Joins kernels of the CPU into chains (see ops/chain.h), where that keeps a large tensor between
-// them in the cache.
-absl::StatusOr<graph::Expr> Chain(const graph::Expr& function, const CpuModel& cpu,
-                                  const std::set<graph::DeviceIndex>& gpus = {});
 
 // Like Fuse, but every operator is alone in its function.
 absl::StatusOr<graph::Expr> Isolate(const graph::Expr& function);

@@ -3,7 +3,6 @@
 #include <string>
 #include <vector>
 
-#include "absl/strings/str_join.h"
 #include "compiler/graph/op.h"
 #include "compiler/graph/walk.h"
 #include "compiler/ops/builder.h"
@@ -21,27 +20,10 @@ using test::AbsentWeight;
 using test::Float;
 using test::FunctionOf;
 using test::Input;
+using test::KernelsOf;
 using test::Op;
 using testing::ElementsAre;
 using testing::UnorderedElementsAre;
-
-Expr WithLayouts(const Expr& body) {
-  const CpuModel avx2 = CpuModel::For({"llvm"}, {"avx", "fma"});
-  return Simplify(ChooseLayouts(FunctionOf(body), avx2).value()).value();
-}
-
-// The operators of each kernel, in the order in which they run.
-std::vector<std::string> KernelsOf(const Expr& fused) {
-  std::vector<std::string> kernels;
-  for (const Expr& node : PostOrder(fused)) {
-    const auto* primitive = node->As<graph::Primitive>();
-    if (primitive == nullptr) continue;
-    std::vector<std::string_view> names;
-    for (const Expr& call : CallsOf(*primitive)) names.push_back(call->op().name);
-    kernels.push_back(absl::StrJoin(names, " "));
-  }
-  return kernels;
-}
 
 std::vector<std::string> Fused(const Expr& body) {
   return KernelsOf(Fuse(FunctionOf(body)).value());
@@ -72,10 +54,6 @@ Expr CastProduct(const std::string& product, const std::string& cast) {
   return ops::Builder({.name = cast})
       .Cast(ops::Builder({.name = product})("matmul", {x, x}), kFloat32)
       .value();
-}
-
-TEST(Simplify, LeavesTheSumsOfHalvesUnroundedForACastToFloat32) {
-  EXPECT_TRUE(WithLayouts(CastProduct("gemm", "gemm"))->body()->Calls("packed.matmul"));
 }
 
 TEST(Simplify, KeepsARoundingOfAProductThatTheProgramAsksFor) {
@@ -152,34 +130,23 @@ TEST(ChooseLayouts, TransposesImagesOnlyAtTheEnds) {
   const Expr joined =
       Op("concatenate", {Op("add", {convolve(pooled), pooled}), pooled}, {{"axis", 1}});
   std::vector<Shape> transposed;
-  for (const Expr& call : graph::CallsOf({.body = WithLayouts(joined)->body()})) {
-    EXPECT_FALSE(call->Calls("nn.conv2d"));
+  const Expr laid_out = Simplify(ChooseLayouts(FunctionOf(joined)).value()).value();
+  for (const Expr& call : graph::CallsOf({.body = laid_out->body()})) {
+    EXPECT_FALSE(call->Calls("nn.conv2d") && call->attributes().Text("data_layout") != "NHWC");
     if (call->Calls("transpose") && call->shape()[0] == 3) transposed.push_back(call->shape());
   }
   EXPECT_THAT(transposed, ElementsAre(Shape{3, 6, 6, 8}, Shape{3, 16, 5, 5}));
 }
 
-TEST(ChooseLayouts, UsesWinogradWhereItPays) {
-  const auto side_for = [](const Shape& image, const Expr& weight, const char* target = "llvm") {
-    const Expr y = Op("nn.conv2d", {Input("x", image), weight}, {{"padding", Ints{1}}});
-    const CpuModel cpu = CpuModel::For(Target::Parse(target).value(), {"avx", "fma"});
-    for (const Expr& node : PostOrder(ChooseLayouts(FunctionOf(y), cpu).value())) {
-      if (node->Calls("winograd.conv2d")) return node->attributes().Int("side");
-    }
-    return int64_t{0};
-  };
-  const Expr weight = AbsentWeight({96, 96, 3, 3});
-  EXPECT_EQ(side_for({1, 96, 20, 20}, weight), 4);
-  EXPECT_EQ(side_for({1, 96, 20, 20}, weight, "llvm -winograd=2"), 2);
-  EXPECT_EQ(side_for({1, 96, 20, 20}, weight, "llvm -winograd=0"), 0);
-  // Few tiles would wait for their weights.
-  EXPECT_EQ(side_for({1, 96, 8, 8}, weight), 2);
-  EXPECT_EQ(side_for({1, 96, 3, 3}, weight), 0);
-  EXPECT_EQ(side_for({8, 96, 8, 8}, weight), 4);
-  // The transforms would cost more than they save.
-  EXPECT_EQ(side_for({1, 3, 200, 200}, AbsentWeight({96, 3, 3, 3})), 0);
-  EXPECT_EQ(side_for({1, 96, 20, 20}, Input("w", weight->shape())), 0);
-  EXPECT_EQ(side_for({kOpenExtent, 96, 20, 20}, weight), 0);
+TEST(ChooseLayouts, ReordersTheAttributesOfWhatMovesData) {
+  const Expr pooled = Op("nn.max_pool2d", {Input("x", {1, 2, 4, 4})}, {{"pool_size", Ints{2, 2}}});
+  const Expr padded =
+      Op("nn.pad", {pooled, Float(0)}, {{"pad_width", Ints{0, 1, 2, 3, 4, 5, 6, 7}}});
+  const Expr joined = Op("concatenate", {padded, padded}, {{"axis", -3}});
+  const Expr inside = ChooseLayouts(FunctionOf(joined)).value()->body()->operands[0];
+  EXPECT_EQ(inside->attributes().Int("axis"), 3);
+  EXPECT_THAT(inside->operands[0]->attributes().List("pad_width"),
+              ElementsAre(0, 1, 4, 5, 6, 7, 2, 3));
 }
 
 TEST(Fuse, OutlinesAPrimitiveFunctionWithItsScalars) {
@@ -192,25 +159,6 @@ TEST(Fuse, OutlinesAPrimitiveFunctionWithItsScalars) {
   };
   %1(%x)
 })");
-}
-
-TEST(Fuse, GivesAConvolutionItsBiasResidualAndRelu) {
-  const Expr x = Input("x", {1, 5, 5, 8});
-  const Expr y = Op("nn.conv2d", {x, AbsentWeight({1, 1, 8, 8})},
-                    {{"data_layout", "NHWC"}, {"kernel_layout", "HWIO"}});
-  const Expr block = Op("nn.relu", {Op("add", {Op("add", {y, AbsentWeight({8})}), x})});
-  EXPECT_THAT(
-      KernelsOf(Fuse(WithLayouts(block)).value()),
-      UnorderedElementsAre(testing::EndsWith("packed.panels"), "packed.conv2d add add nn.relu"));
-}
-
-TEST(Fuse, GivesAProductItsGelu) {
-  const Expr y = Op("matmul", {Input("x", {4, 8}), AbsentWeight({8, 32})});
-  const Expr gate = Op("add", {Op("erf", {Op("divide", {y, Float(1.41)})}), Float(1)});
-  const Expr gelu = Op("multiply", {Op("multiply", {y, gate}), Float(0.5)});
-  EXPECT_THAT(
-      KernelsOf(Fuse(WithLayouts(gelu)).value()),
-      UnorderedElementsAre("packed.panels", "packed.matmul divide erf add multiply multiply"));
 }
 
 TEST(Fuse, FindsALayerNormAndASoftmaxThatAreSpeltOut) {

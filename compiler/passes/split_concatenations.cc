@@ -2,6 +2,7 @@
 #include <utility>
 
 #include "base/status.h"
+#include "compiler/graph/op.h"
 #include "compiler/graph/walk.h"
 #include "compiler/passes/passes.h"
 
@@ -14,7 +15,7 @@ using graph::Exprs;
 constexpr int64_t kMaxParts = 32;
 
 absl::StatusOr<Expr> Split(const Expr& original, Exprs parts) {
-  while (original->Calls("concatenate") && std::ssize(parts) > kMaxParts) {
+  while (original->Calls(graph::Role::kJoin) && std::ssize(parts) > kMaxParts) {
     Exprs joined;
     for (auto first = parts.begin(); first != parts.end();) {
       const auto last = first + std::min<int64_t>(kMaxParts, parts.end() - first);

@@ -4,7 +4,6 @@ cc_library(
     name = "target",
     srcs = [
         "config.cc",
-        "cpu_model.cc",
         "tags.cc",
         "tags.h",
         "target.cc",
@@ -12,7 +11,6 @@ cc_library(
     ],
     hdrs = [
         "config.h",
-        "cpu_model.h",
         "target.h",
         "target_map.h",
     ],
@@ -42,5 +40,8 @@ cc_library(
     name = "virtual_device",
     srcs = ["virtual_device.cc"],
     hdrs = ["virtual_device.h"],
-    deps = ["//base:status"],
+    deps = [
+        "//base:status",
+        "//base/devices:kinds",
+    ],
 )

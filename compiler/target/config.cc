@@ -6,12 +6,11 @@
 #include <utility>
 
 #include "absl/strings/str_join.h"
+#include "base/devices/kinds.h"
 #include "base/status.h"
 
 namespace tenon {
 namespace {
-
-constexpr char kCpu[] = "cpu";
 
 const Target* FindTarget(const std::vector<Target>& targets, std::string_view device_kind) {
   const auto found = std::ranges::find(targets, device_kind, &Target::device_kind);
@@ -46,13 +45,13 @@ absl::StatusOr<Target> ChooseHost(const std::vector<Target>& targets) {
     named = target.host.get();
   }
   if (named != nullptr) return *named;
-  const Target* cpu = FindTarget(targets, kCpu);
+  const Target* cpu = FindTarget(targets, kCpuKind);
   return cpu != nullptr ? *cpu : Target{.kind = "llvm"};
 }
 
 absl::StatusOr<VirtualDevice> ChooseDefaultDevice(const std::vector<Target>& targets) {
   if (targets.size() == 1) return VirtualDevice{.kind = targets[0].device_kind()};
-  if (FindTarget(targets, kCpu) != nullptr) return VirtualDevice{.kind = kCpu};
+  if (FindTarget(targets, kCpuKind) != nullptr) return VirtualDevice{.kind = std::string(kCpuKind)};
   return InputError("the targets are ", ListKinds(targets),
                     ", and none is for the CPU; choose among them with --default-device");
 }
@@ -64,14 +63,14 @@ absl::StatusOr<CompilationConfig> CompilationConfig::Create(std::vector<Target> 
                                                             const VirtualDevice& default_device) {
   TENON_RETURN_IF_ERROR(CheckOneForEachKind(targets));
   TENON_ASSIGN_OR_RETURN(const Target host_target, host ? *std::move(host) : ChooseHost(targets));
-  if (host_target.device_kind() != kCpu) {
+  if (host_target.device_kind() != kCpuKind) {
     return InputError("the host must be a CPU, and its target is \"", host_target, "\"");
   }
   TENON_ASSIGN_OR_RETURN(const VirtualDevice chosen,
                          default_device.is_open() ? ChooseDefaultDevice(targets) : default_device);
 
   CompilationConfig config;
-  config.host_ = {{.kind = kCpu, .id = 0}, host_target.WithoutHost()};
+  config.host_ = {{.kind = std::string(kCpuKind), .id = 0}, host_target.WithoutHost()};
   config.targets_ = std::move(targets);
   for (Target& target : config.targets_) target = target.WithHost(host_target);
   absl::StatusOr<CanonicalDevice> canonical = config.Canonical(chosen);
@@ -80,15 +79,11 @@ absl::StatusOr<CompilationConfig> CompilationConfig::Create(std::vector<Target> 
   return config;
 }
 
-std::optional<Target> CompilationConfig::homogeneous_target() const {
-  return targets_.size() == 1 ? std::optional(targets_[0]) : std::nullopt;
-}
-
 absl::StatusOr<CanonicalDevice> CompilationConfig::Canonical(const VirtualDevice& device) const {
   TENON_RETURN_IF_ERROR(device.Validate());
   if (device.kind.empty()) return InputError("\"", device, "\" does not state its kind of device");
   const Target* target = FindTarget(targets_, device.kind);
-  if (target == nullptr && device.kind != kCpu) {
+  if (target == nullptr && device.kind != kCpuKind) {
     return InputError("there is no target for ", device, ", only ", ListKinds(targets_),
                       "; add --target ", device.kind);
   }
@@ -97,7 +92,7 @@ absl::StatusOr<CanonicalDevice> CompilationConfig::Canonical(const VirtualDevice
 }
 
 absl::StatusOr<Target> CompilationConfig::ProcessorTarget() const {
-  const Target* cpu = FindTarget(targets_, kCpu);
+  const Target* cpu = FindTarget(targets_, kCpuKind);
   if (cpu == nullptr || cpu->WithoutHost() == host_.target) return host_.target;
   return InputError("the host is \"", host_.target, "\" and the CPU target is \"",
                     cpu->WithoutHost(), "\", but they are one processor");

@@ -31,8 +31,6 @@ class CompilationConfig {
 
   // Each has the host target as its host.
   const std::vector<Target>& targets() const { return targets_; }
-  // The only target, if there is but one.
-  std::optional<Target> homogeneous_target() const;
 
   // Where shapes, sizes and offsets are computed.
   const CanonicalDevice& host() const { return host_; }

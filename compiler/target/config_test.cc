@@ -33,7 +33,6 @@ TEST_F(ConfigTest, GivesALoneGpuAPlainHost) {
   EXPECT_THAT(config.targets(), ElementsAre(gpu_.WithHost(plain_)));
   EXPECT_EQ(config.host(), (CanonicalDevice{{"cpu", 0}, plain_}));
   EXPECT_EQ(config.default_device(), (CanonicalDevice{{"cuda", 0}, gpu_.WithHost(plain_)}));
-  EXPECT_EQ(config.homogeneous_target(), gpu_.WithHost(plain_));
 }
 
 TEST_F(ConfigTest, TakesTheHostThatALoneGpuNames) {
@@ -43,7 +42,7 @@ TEST_F(ConfigTest, TakesTheHostThatALoneGpuNames) {
 TEST_F(ConfigTest, LetsALoneCpuHostItself) {
   const CompilationConfig config = Create({arm_.WithHost(arm_)}).value();
   EXPECT_EQ(config.host().target, arm_);
-  EXPECT_EQ(config.homogeneous_target(), arm_.WithHost(arm_));
+  EXPECT_THAT(config.targets(), ElementsAre(arm_.WithHost(arm_)));
 }
 
 TEST_F(ConfigTest, PrefersTheHostThatTargetsNameToTheirCpu) {
@@ -52,7 +51,6 @@ TEST_F(ConfigTest, PrefersTheHostThatTargetsNameToTheirCpu) {
   EXPECT_THAT(config.targets(), ElementsAre(arm_.WithHost(plain_), gpu_.WithHost(plain_)));
   EXPECT_EQ(config.host(), (CanonicalDevice{{"cpu", 0}, plain_}));
   EXPECT_EQ(config.default_device(), (CanonicalDevice{{"cuda", 0}, gpu_.WithHost(plain_)}));
-  EXPECT_EQ(config.homogeneous_target(), std::nullopt);
 }
 
 TEST_F(ConfigTest, TakesAnExplicitHostForSeveralTargets) {
@@ -61,7 +59,6 @@ TEST_F(ConfigTest, TakesAnExplicitHostForSeveralTargets) {
   EXPECT_THAT(config.targets(), ElementsAre(arm_.WithHost(arm_), gpu_.WithHost(arm_)));
   EXPECT_EQ(config.host(), (CanonicalDevice{{"cpu", 0}, arm_}));
   EXPECT_EQ(config.default_device(), (CanonicalDevice{{"cuda", 0}, gpu_.WithHost(arm_)}));
-  EXPECT_EQ(config.homogeneous_target(), std::nullopt);
 }
 
 TEST_F(ConfigTest, RefusesADefaultDeviceOfNoValidKind) {

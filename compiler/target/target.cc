@@ -10,13 +10,21 @@
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "base/devices/cpu_features.h"
+#include "base/devices/kinds.h"
 #include "base/status.h"
 #include "compiler/target/tags.h"
+#include "compiler/target/virtual_device.h"
 
 namespace tenon {
 namespace {
 
-constexpr std::string_view kKinds[] = {"llvm", "cuda", "opencl", "metal", "vulkan", "ext_dev"};
+std::vector<std::string_view> TargetKinds() {
+  std::vector<std::string_view> kinds = PlannableKinds();
+  for (std::string_view& kind : kinds) {
+    if (const DeviceKind* const device = FindDeviceKind(kind)) kind = device->target;
+  }
+  return kinds;
+}
 
 struct OptionRule {
   std::string_view kind;
@@ -117,14 +125,14 @@ absl::StatusOr<std::vector<std::string>> SplitWords(std::string_view text) {
 
 // What a target's first word stands for.
 absl::StatusOr<Target> ParseKindOrTag(std::string_view word) {
-  if (std::ranges::count(kKinds, word) > 0) return Target{.kind = std::string(word)};
+  if (std::ranges::count(TargetKinds(), word) > 0) return Target{.kind = std::string(word)};
   if (const std::optional<std::string_view> meaning = MeaningOfTag(word)) {
     return Target::Parse(*meaning);
   }
   if (absl::StrContains(word, '/')) {
     return InputError("there is no such tag; the tags are ", absl::StrJoin(TagNames(), ", "));
   }
-  return InputError("it must start with one of ", absl::StrJoin(kKinds, ", "),
+  return InputError("it must start with one of ", absl::StrJoin(TargetKinds(), ", "),
                     ", or with a tag such as nvidia/h100");
 }
 
@@ -162,6 +170,11 @@ absl::StatusOr<Target> Target::Parse(std::string_view text) {
   absl::StatusOr<Target> target = ParseTarget(text);
   if (!target.ok()) return Annotate(target.status(), absl::StrCat("target \"", text, "\""));
   return target;
+}
+
+std::string Target::device_kind() const {
+  const DeviceKind* const device = FindDeviceKind(kind, &DeviceKind::target);
+  return device != nullptr ? std::string(device->name) : kind;
 }
 
 Target Target::WithHost(const Target& new_host) const {

@@ -20,7 +20,7 @@ struct Target {
   static absl::StatusOr<Target> Parse(std::string_view text);
 
   // The VirtualDevice::kind that runs its code: "cpu" for llvm, and otherwise its own kind.
-  std::string device_kind() const { return kind == "llvm" ? "cpu" : kind; }
+  std::string device_kind() const;
 
   // This target with another host, which loses any host of its own.
   Target WithHost(const Target& new_host) const;

@@ -7,6 +7,7 @@
 #include <utility>
 #include <vector>
 
+#include "base/devices/kinds.h"
 #include "base/status.h"
 #include "compiler/target/target.h"
 #include "tenon/v1/target.pb.h"
@@ -20,7 +21,7 @@ Target Completed(const Target& target, const Target& other) {
 }
 
 Target CpuTargetOf(const CompilationConfig& config) {
-  const auto cpu = std::ranges::find(config.targets(), "cpu", &Target::device_kind);
+  const auto cpu = std::ranges::find(config.targets(), kCpuKind, &Target::device_kind);
   return cpu == config.targets().end() ? config.host().target
                                        : Completed(*cpu, config.host().target);
 }
@@ -65,8 +66,9 @@ Target ResolveProcessor(Target target, const v1::Device* device) {
 }
 
 Target ResolveAccelerator(Target target, const v1::Device* gpu) {
-  if (target.kind == "cuda")
-    target.options.emplace("arch", gpu != nullptr ? gpu->architecture() : "sm_80");
+  if (const std::string_view fallback = DefaultArchitecture(target.device_kind());
+      !fallback.empty())
+    target.options.emplace("arch", gpu != nullptr ? gpu->architecture() : fallback);
   return target.WithoutHost();
 }
 
@@ -96,7 +98,7 @@ absl::StatusOr<bool> NeedsResolving(const v1::TargetMap& map) {
 absl::StatusOr<v1::DeviceRequirement> RequirementOf(const v1::TargetMap& map) {
   TENON_ASSIGN_OR_RETURN(const CompilationConfig config, ConfigOf(map));
   v1::DeviceRequirement requirement;
-  requirement.set_kind("cpu");
+  requirement.set_kind(kCpuKind);
   requirement.set_architecture(ArchitectureOf(CpuTargetOf(config)));
   return requirement;
 }
@@ -107,7 +109,7 @@ absl::StatusOr<v1::TargetMap> ResolveTargetMap(const v1::TargetMap& map, const v
   const Target cpu = CpuTargetOf(config);
   v1::TargetMap resolved;
   for (const Target& target : config.targets()) {
-    const bool is_cpu = target.device_kind() == "cpu";
+    const bool is_cpu = target.device_kind() == kCpuKind;
     resolved.add_targets(
         (is_cpu ? ResolveProcessor(cpu, device) : ResolveAccelerator(target, gpu)).ToString());
   }

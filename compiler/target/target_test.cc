@@ -5,7 +5,6 @@
 #include <vector>
 
 #include "base/testing/testing.h"
-#include "compiler/backends/cpu/model.h"
 #include "compiler/target/tags.h"
 #include "compiler/target/target_map.h"
 #include "gmock/gmock.h"
@@ -36,11 +35,6 @@ std::string Resolved(std::string_view target, const v1::Device* device = nullptr
   EXPECT_FALSE(NeedsResolving(map).value());
   EXPECT_EQ(ResolveTargetMap(map, nullptr).value().SerializeAsString(), map.SerializeAsString());
   return map.targets(0);
-}
-
-RegisterTile TileOf(std::string_view target, const std::vector<std::string>& features,
-                    DType dtype = kFloat32) {
-  return CpuModel::For(Target::Parse(target).value(), features).Tile(dtype);
 }
 
 TEST(Target, HasOneCanonicalSpelling) {
@@ -140,15 +134,6 @@ TEST(TargetMap, SaysWhatIsWrong) {
   EXPECT_THAT(NeedsResolving(map), IsInputFaultWith("the host must be a CPU"));
   map.add_targets("llvm");
   EXPECT_THAT(NeedsResolving(map), IsInputFaultWith("has 2 for cpu"));
-}
-
-TEST(CpuModel, DerivesItsTileFromTheRegisters) {
-  EXPECT_EQ(TileOf("llvm", {}), (RegisterTile{5, 8}));
-  EXPECT_EQ(TileOf("llvm", {"avx", "fma"}), (RegisterTile{6, 16}));
-  EXPECT_EQ(TileOf("llvm", {"avx", "fma"}, kFloat64), (RegisterTile{6, 8}));
-  EXPECT_EQ(TileOf("llvm", {"avx", "fma", "avx512f", "avx512vl"}), (RegisterTile{6, 64}));
-  EXPECT_EQ(TileOf("llvm -vector-width=512", {"avx", "fma"}), (RegisterTile{6, 64}));
-  EXPECT_EQ(TileOf("llvm", {"neon"}), (RegisterTile{6, 16}));
 }
 
 }  // namespace

@@ -7,17 +7,26 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
+#include "base/devices/kinds.h"
 #include "base/status.h"
 
 namespace tenon {
 namespace {
 
-constexpr std::string_view kKinds[] = {"cpu", "cuda", "opencl", "metal", "vulkan", "ext_dev"};
+// A plan may use these kinds, but no back end compiles for them.
+constexpr std::string_view kPlanOnlyKinds[] = {"metal", "vulkan", "ext_dev"};
 constexpr int kMaxId = 255;
 
 using Halves = std::pair<std::string_view, std::string_view>;
 
 }  // namespace
+
+std::vector<std::string_view> PlannableKinds() {
+  std::vector<std::string_view> kinds;
+  for (const DeviceKind& kind : kDeviceKinds) kinds.push_back(kind.name);
+  kinds.insert(kinds.end(), std::begin(kPlanOnlyKinds), std::end(kPlanOnlyKinds));
+  return kinds;
+}
 
 absl::StatusOr<VirtualDevice> VirtualDevice::Parse(std::string_view text) {
   const auto [place, scope] = Halves(absl::StrSplit(text, absl::MaxSplits('/', 1)));
@@ -33,9 +42,9 @@ absl::StatusOr<VirtualDevice> VirtualDevice::Parse(std::string_view text) {
 }
 
 absl::Status VirtualDevice::Validate() const {
-  if (!kind.empty() && std::ranges::count(kKinds, kind) == 0) {
+  if (!kind.empty() && std::ranges::count(PlannableKinds(), kind) == 0) {
     return InputError("there is no kind of device \"", kind, "\"; the kinds are ",
-                      absl::StrJoin(kKinds, ", "));
+                      absl::StrJoin(PlannableKinds(), ", "));
   }
   if (id < kOpenId || id > kMaxId) return InputError("a device's id must be from 0 to ", kMaxId);
   return absl::OkStatus();

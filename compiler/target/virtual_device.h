@@ -6,6 +6,7 @@
 #include <compare>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "absl/status/statusor.h"
 
@@ -40,6 +41,9 @@ struct VirtualDevice {
   int id = kOpenId;
   std::string scope;  // Empty if open.
 };
+
+// What a VirtualDevice::kind may be: those of kDeviceKinds, and some that can only be planned.
+std::vector<std::string_view> PlannableKinds();
 
 }  // namespace tenon
 

@@ -20,9 +20,8 @@ cc_test(
     deps = [
         ":tensor",
         "//base/testing",
-        "//compiler/codegen",
+        "//compiler/testing:execute",
         "//compiler/testing:graphs",
-        "//runner/devices/cpu",
         "@toolchain//:gtest_main",
     ],
 )

@@ -5,7 +5,8 @@
 // its own, placed at the top of the loop. Tensors that are attached nowhere are computed whole.
 //
 // A "shared" stage that has threadIdx loops of its own is filled by a block's threads together.
-// Even within a thread's loop, its part is what all those threads read. See loop/gpu/cooperate.cc.
+// Even within a thread's loop, its part is what all those threads read. See
+// backends/gpu/loops/cooperate.cc.
 //
 // A scan's inits, updates and states are all its outputs' own memory:
 //

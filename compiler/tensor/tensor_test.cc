@@ -8,45 +8,18 @@
 #include <vector>
 
 #include "base/testing/testing.h"
-#include "compiler/backends/cpu/cpu_backend.h"
-#include "compiler/backends/cpu/link.h"
 #include "compiler/loop/passes.h"
 #include "compiler/loop/text.h"
 #include "compiler/target/target.h"
 #include "compiler/tensor/evaluate.h"
 #include "compiler/tensor/schedule.h"
+#include "compiler/testing/execute.h"
 #include "compiler/testing/graphs.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
-#include "runner/devices/cpu/cpu_device.h"
-#include "tenon/v1/target.pb.h"
 
 namespace tenon::te {
 namespace {
-
-// Runs a function of an input and an output, and returns all of `output`'s bytes.
-std::string Execute(const loop::Function& function, const tenon::Tensor& input,
-                    std::string output) {
-  const auto cpu = runner::CpuDevice::Create();
-  CHECK_OK(cpu->SetThreads(2));
-  const std::string target =
-      "llvm -mcpu=generic -mtriple=" + cpu->description().architecture() + "-linux-gnu";
-  const codegen::KernelCode object =
-      codegen::CpuBackend::Create(Target::Parse(target).value())
-          .value()
-          .Generate(loop::Optimize(function).value(), codegen::CodeForm::kObject)
-          .value();
-  const auto library = cpu->Load(codegen::LinkSharedLibrary({object.code}).value()).value();
-
-  const runner::DeviceMemory from = cpu->Allocate(std::ssize(input.bytes())).value();
-  const runner::DeviceMemory to = cpu->Allocate(std::ssize(output)).value();
-  CHECK_OK(cpu->CopyToDevice(input.bytes(), from.get()));
-  CHECK_OK(cpu->CopyToDevice(output, to.get()));
-  void* const buffers[] = {from.get(), to.get()};
-  CHECK_OK(library->Find(function.name, object.scratch_bytes).value()->Launch(buffers, 0));
-  CHECK_OK(cpu->CopyToHost(to.get(), output));
-  return output;
-}
 
 class ScheduleTest : public testing::Test {
  protected:
@@ -57,7 +30,7 @@ class ScheduleTest : public testing::Test {
     const std::string expected(Evaluate(sums_, {x_}, {&input}).value().bytes());
     const std::string beyond(64, '#');
     const loop::Function function = Lowered().value();
-    EXPECT_EQ(Execute(function, input, std::string(expected.size(), '?') + beyond),
+    EXPECT_EQ(test::Execute(function, {input}, std::string(expected.size(), '?') + beyond),
               expected + beyond)
         << ToText(function);
   }

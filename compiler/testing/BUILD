@@ -33,6 +33,16 @@ cc_library(
 )
 
 cc_library(
+    name = "execute",
+    srcs = ["execute.cc"],
+    hdrs = ["execute.h"],
+    deps = [
+        "//compiler/backends:table",
+        "//runner/devices/cpu",
+    ],
+)
+
+cc_library(
     name = "loop_functions",
     srcs = ["loop_functions.cc"],
     hdrs = ["loop_functions.h"],

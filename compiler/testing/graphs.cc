@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "absl/log/check.h"
+#include "absl/strings/str_join.h"
 #include "base/blobs/digest.h"
 #include "compiler/graph/op_call.h"
 #include "compiler/graph/walk.h"
@@ -39,6 +40,18 @@ Expr FunctionOf(const Expr& body) {
   graph::Exprs parameters = PostOrder(body);
   std::erase_if(parameters, [](const Expr& node) { return !node->Is<graph::Variable>(); });
   return graph::MakeFunction(std::move(parameters), body);
+}
+
+std::vector<std::string> KernelsOf(const graph::Expr& fused) {
+  std::vector<std::string> kernels;
+  for (const graph::Expr& node : PostOrder(fused)) {
+    const auto* primitive = node->As<graph::Primitive>();
+    if (primitive == nullptr) continue;
+    std::vector<std::string_view> names;
+    for (const graph::Expr& call : CallsOf(*primitive)) names.push_back(call->op().name);
+    kernels.push_back(absl::StrJoin(names, " "));
+  }
+  return kernels;
 }
 
 Tensor Floats(Shape shape, const std::vector<double>& values) {

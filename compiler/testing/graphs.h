@@ -27,6 +27,9 @@ graph::Expr Op(std::string_view name, graph::Exprs arguments, graph::Attributes 
 // The function of the variables that `body` uses, in order of first use.
 graph::Expr FunctionOf(const graph::Expr& body);
 
+// The operators of each kernel of a fused function, in the order in which they run.
+std::vector<std::string> KernelsOf(const graph::Expr& fused);
+
 Tensor Floats(Shape shape, const std::vector<double>& values);
 // Floats from -1 to 1, or integers from -4 to 4.
 Tensor RandomTensor(const TensorType& type, uint32_t seed);

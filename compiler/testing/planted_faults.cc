@@ -6,10 +6,10 @@
 #include <span>
 
 #include "base/status.h"
+#include "compiler/driver/test_hooks.h"
 #include "compiler/graph/walk.h"
 #include "compiler/loop/walk.h"
 #include "compiler/ops/builder.h"
-#include "compiler/driver/test_hooks.h"
 
 namespace tenon::test {
 namespace {

@@ -5,6 +5,7 @@
 #include <random>
 #include <utility>
 
+#include "base/devices/kinds.h"
 #include "base/formats/manifest.h"
 #include "base/formats/tensor_proto.h"
 #include "base/status.h"
@@ -16,7 +17,6 @@
 #include "compiler/user_kernel/module.h"
 #include "runner/devices/cpu/cpu_device.h"
 #include "runner/devices/discovery.h"
-#include "runner/devices/gpu.h"
 #include "runner/vm/model.h"
 #include "tenon/v1/artifact.pb.h"
 #include "tenon/v1/compile.pb.h"
@@ -48,7 +48,8 @@ Workbench::Workbench(std::string target)
       environment_{.blobs = BlobFolder::Open(folder_.PathOf("blobs")).value(),
                    .kernel_cache = folder_.PathOf("kernels")} {
   if (target_.starts_with("llvm")) return;
-  auto gpu = runner::OpenGpu(target_ == "opencl" ? "opencl:0" : runner::kEmulatorName);
+  const DeviceKind& kind = *FindDeviceKind(Target::Parse(target_).value().device_kind());
+  auto gpu = runner::OpenGpu(kind.emulator.empty() ? absl::StrCat(kind.name, ":0") : kind.emulator);
   if (gpu.ok()) gpu_ = *std::move(gpu);
 }
 

@@ -22,7 +22,7 @@ absl::Status DecodeNodes(const v1::LoopFunction& message, NodeTable& table) {
     if (origin.empty())
       return Annotate(status, absl::StrCat("kernel ", message.name(), ", node ", i));
     // A stage says for itself where its steps were written.
-    return status.message().starts_with(origin) ? status : loop::Blame(origin, status);
+    return loop::BlamedOrigin(status) == origin ? status : loop::Blame(origin, status);
   }
   return absl::OkStatus();
 }

@@ -150,9 +150,9 @@ TEST_F(StatementTest, ScalarParametersOpenSizesAndAttributes) {
       "f",
       {x, ScalarParameter(scale), y},
       For(i_, n - 1, LoopKind::kSerial, Store(y, {i_}, Load(x, {i_ + 1}) * scale)),
-      {n}};
-  const graph::LoopFunction kernel = {
-      std::make_shared<Function>(function.WithAttributes({{"tir.noalias", Bool(true)}})), 2};
+      {n},
+      {{"tir.noalias", Bool(true)}}};
+  const graph::LoopFunction kernel = {std::make_shared<Function>(function), 2};
   EXPECT_EQ(user_kernel::Decode(user_kernel::Encode(kernel)).value(), kernel);
   const Tensor three = Tensor::FromInts({kInt64, {}}, {3});
   EXPECT_THAT(Run(kernel, {one_to_six_, three}).value()[0].ToInts(), ElementsAre(6, 9, 12, 15, 18));

@@ -17,9 +17,10 @@
 #include "compiler/backends/llvm/arithmetic.h"
 #include "compiler/backends/llvm/emitter.h"
 #include "compiler/loop/fold.h"
+#include "compiler/loop/passes.h"
 #include "compiler/loop/walk.h"
 
-namespace tenon::codegen {
+namespace tenon::backends {
 namespace {
 
 using llvm::Value;
@@ -187,28 +188,10 @@ class CpuEmitter : public LlvmEmitter {
   int64_t area_bytes_ = 0;
 };
 
-// Whether the last parameter holds the open extents of the others.
-bool TakesExtents(const loop::Function& function) {
-  return std::ranges::any_of(function.parameters,
-                             [](const Buffer& parameter) { return !IsStatic(parameter->shape); });
-}
-
-absl::Status CheckSupported(const loop::Function& function) {
-  absl::Status status;
-  loop::ForEachStmt(function.body, [&](const Stmt& statement) {
-    if (statement->kind == loop::StmtKind::kAllocate &&
-        !loop::AsInt(loop::Product(statement->buffer->shape))) {
-      status.Update(absl::InternalError(
-          absl::StrCat("the size of ", statement->buffer->name, " is no constant")));
-    }
-  });
-  return status;
-}
-
 }  // namespace
 
 absl::StatusOr<KernelCode> EmitCpuKernel(const loop::Function& function, llvm::Module& module) {
-  TENON_RETURN_IF_ERROR(CheckSupported(function));
+  TENON_RETURN_IF_ERROR(VerifyAllocations(function.body));
   KernelCode needs;
   const size_t buffer_count = function.parameters.size();
   llvm::Function* body = DeclareBody(module, function.name + ".body", buffer_count, {});
@@ -224,11 +207,11 @@ absl::StatusOr<KernelCode> EmitCpuKernel(const loop::Function& function, llvm::M
   for (size_t i = 0; i < buffer_count; ++i) arguments.push_back(buffer(i));
   if (needs.workspace_bytes > 0) {
     arguments[1] = buffer(buffer_count);
-    if (TakesExtents(function)) std::swap(arguments[1], arguments.back());
+    if (TakesExtents(function.parameters)) std::swap(arguments[1], arguments.back());
   }
   thunk.CreateCall(body, arguments);
   thunk.CreateRetVoid();
   return needs;
 }
 
-}  // namespace tenon::codegen
+}  // namespace tenon::backends

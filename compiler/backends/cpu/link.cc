@@ -38,9 +38,9 @@ TENON_OMIT_TARGET(VE)
 TENON_OMIT_TARGET(WebAssembly)
 TENON_OMIT_TARGET(XCore)
 
-namespace tenon::codegen {
+namespace tenon::backends {
 
-absl::StatusOr<std::string> LinkSharedLibrary(const std::vector<std::string_view>& objects) {
+absl::StatusOr<std::string> LinkSharedLibrary(std::span<const std::string_view> objects) {
   llvm::SmallString<128> folder;
   if (const std::error_code error = llvm::sys::fs::createUniqueDirectory("tenon-link", folder)) {
     return absl::ErrnoToStatus(error.value(), "cannot create a temporary folder");
@@ -68,4 +68,4 @@ absl::StatusOr<std::string> LinkSharedLibrary(const std::vector<std::string_view
   return std::string(file.bytes());
 }
 
-}  // namespace tenon::codegen
+}  // namespace tenon::backends

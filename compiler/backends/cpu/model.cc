@@ -3,12 +3,34 @@
 #include <algorithm>
 #include <string_view>
 
-namespace tenon {
+#include "absl/log/check.h"
+
+namespace tenon::backends {
 namespace {
 
 // Few processors of the last ten years have less.
 constexpr int64_t kDefaultL1Bytes = 32 << 10;
 constexpr int64_t kDefaultL2Bytes = 512 << 10;
+constexpr int64_t kDefaultWinogradSide = 4;
+
+// The micro-kernels of every processor, by the types of the left operand, the right and the sums.
+// Each multiplies one broadcast element by a row of a panel, and takes its tile from the registers.
+// None has 16-bit floats, so Backend::Legalize widens those.
+constexpr ContractionTypes kMultiplyAdds[] = {
+    {kFloat32, kFloat32, kFloat32}, {kFloat64, kFloat64, kFloat64}, {kInt8, kInt8, kInt8},
+    {kUInt8, kUInt8, kUInt8},       {kInt16, kInt16, kInt16},       {kUInt16, kUInt16, kUInt16},
+    {kInt32, kInt32, kInt32},       {kUInt32, kUInt32, kUInt32},    {kInt64, kInt64, kInt64},
+    {kUInt64, kUInt64, kUInt64},
+};
+
+// Each step of the sum holds one row of weights and one broadcast operand beside the accumulators,
+// and the product too where there is no FMA. Every row also takes an address register, and x86-64
+// has few, so a larger register file widens the tile instead.
+RegisterTile TileFor(int64_t registers, int64_t lanes, bool has_fma) {
+  const int64_t vectors = registers / 8;
+  const int64_t spare = registers - vectors - (has_fma ? 1 : 3);
+  return {.rows = std::min<int64_t>(spare / vectors, 6), .columns = vectors * lanes};
+}
 
 }  // namespace
 
@@ -18,23 +40,26 @@ CpuModel CpuModel::For(const Target& target, const std::vector<std::string>& fea
   if (has("avx")) bits = 256;
   if (has("avx512f")) bits = 512;
   bits = target.IntOption("vector-width", bits);
-  return {
+  CpuModel cpu{
       .vector_bytes = bits / 8,
-      .vector_registers = has("avx512vl") || has("neon") || bits == 512 ? 32 : 16,
-      .has_fma = has("fma") || has("neon"),
       .l1_bytes = target.IntOption("l1-cache", kDefaultL1Bytes),
       .l2_bytes = target.IntOption("l2-cache", kDefaultL2Bytes),
-      .winograd_side = target.IntOption("winograd", CpuModel().winograd_side),
+      .winograd_side = target.IntOption("winograd", kDefaultWinogradSide),
   };
+  const int64_t registers = has("avx512vl") || has("neon") || bits == 512 ? 32 : 16;
+  for (const ContractionTypes& types : kMultiplyAdds) {
+    cpu.micro_kernels.push_back(
+        {.types = types,
+         .tile = TileFor(registers, cpu.Lanes(types.sums), has("fma") || has("neon")),
+         .packing = Packing::kPanels});
+  }
+  return cpu;
 }
 
 RegisterTile CpuModel::Tile(DType dtype) const {
-  // Each step of the sum holds one row of weights and one broadcast operand beside the
-  // accumulators, and the product too where there is no FMA. Every row also takes an address
-  // register, and x86-64 has few, so a larger register file widens the tile instead.
-  const int64_t vectors = vector_registers / 8;
-  const int64_t spare = vector_registers - vectors - (has_fma ? 1 : 3);
-  return {.rows = std::min<int64_t>(spare / vectors, 6), .columns = vectors * Lanes(dtype)};
+  const MicroKernel* const kernel = FindMicroKernel(micro_kernels, ContractionTypes::Of(dtype));
+  CHECK(kernel != nullptr) << "no micro-kernel multiplies " << dtype.name();
+  return kernel->tile;
 }
 
-}  // namespace tenon
+}  // namespace tenon::backends

@@ -8,20 +8,21 @@
 #include <llvm/Target/TargetMachine.h>
 
 #include <algorithm>
+#include <charconv>
 #include <memory>
 #include <mutex>
 #include <vector>
 
 #include "compiler/backends/cuda/primitives.h"
+#include "compiler/backends/gpu/loops/primitives.h"
 #include "compiler/backends/gpu/signature.h"
 #include "compiler/backends/llvm/arithmetic.h"
 #include "compiler/backends/llvm/emitter.h"
 #include "compiler/backends/llvm/passes.h"
-#include "compiler/backends/gpu/loops/primitives.h"
 #include "compiler/loop/simplify.h"
 #include "compiler/loop/walk.h"
 
-namespace tenon::codegen {
+namespace tenon::backends {
 namespace {
 
 using llvm::Value;
@@ -66,7 +67,7 @@ struct SharedVariable {
 
 class CudaEmitter : public LlvmEmitter {
  public:
-  CudaEmitter(llvm::Function* entry, const loop::Launch& launch, const loop::GpuModel& gpu)
+  CudaEmitter(llvm::Function* entry, const loop::Launch& launch, const CudaArchitecture& gpu)
       : LlvmEmitter(entry), entry_(entry), launch_(launch), gpu_(gpu) {}
 
   void Place(const GpuParameter& memory, Value* start) {
@@ -175,7 +176,7 @@ class CudaEmitter : public LlvmEmitter {
 
   llvm::Function* entry_;
   const loop::Launch& launch_;
-  const loop::GpuModel& gpu_;
+  const CudaArchitecture& gpu_;
 };
 
 llvm::Function* DeclareEntry(llvm::Module& module, const std::string& name,
@@ -212,20 +213,24 @@ llvm::Function* DeclareEntry(llvm::Module& module, const std::string& name,
 
 }  // namespace
 
-bool IsCudaArchitecture(const std::string& name) {
+std::optional<CudaArchitecture> CudaArchitecture::Find(const std::string& name) {
+  constexpr std::string_view kPrefix = "sm_";
   const std::unique_ptr<llvm::MCSubtargetInfo> info(Nvptx().createMCSubtargetInfo(kTriple, "", ""));
-  return name.starts_with("sm_") && info->isCPUStringValid(name) && name != "sm_20" &&
-         name != "sm_21";
+  if (!name.starts_with(kPrefix) || !info->isCPUStringValid(name) || name == "sm_20" ||
+      name == "sm_21")
+    return std::nullopt;
+  CudaArchitecture gpu{name};
+  std::from_chars(name.data() + kPrefix.size(), name.data() + name.size(), gpu.capability);
+  return gpu;
 }
 
 absl::StatusOr<std::string> GenerateCuda(const loop::GpuFunction& function,
-                                         const std::string& architecture, const loop::GpuModel& gpu,
-                                         CodeForm form) {
+                                         const CudaArchitecture& gpu, CodeForm form) {
   // The least versions of PTX that have the instructions which we use.
   const char* version = gpu.is_ampere() ? "+ptx71" : "+ptx60";
   const llvm::Triple triple(kTriple);
-  const std::unique_ptr<llvm::TargetMachine> machine(Nvptx().createTargetMachine(
-      triple, architecture, version, llvm::TargetOptions(), std::nullopt));
+  const std::unique_ptr<llvm::TargetMachine> machine(
+      Nvptx().createTargetMachine(triple, gpu.name, version, llvm::TargetOptions(), std::nullopt));
   llvm::LLVMContext context;
   llvm::Module module(function.name, context);
   module.setTargetTriple(triple);
@@ -245,4 +250,4 @@ absl::StatusOr<std::string> GenerateCuda(const loop::GpuFunction& function,
                       [&] { std::ranges::for_each(shared, &SharedVariable::Define); });
 }
 
-}  // namespace tenon::codegen
+}  // namespace tenon::backends

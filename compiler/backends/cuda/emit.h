@@ -1,21 +1,30 @@
 #ifndef TENON_COMPILER_BACKENDS_CUDA_EMIT_H_
 #define TENON_COMPILER_BACKENDS_CUDA_EMIT_H_
 
+#include <optional>
 #include <string>
 
 #include "absl/status/statusor.h"
-#include "compiler/backends/cpu/cpu_backend.h"
+#include "compiler/backends/code.h"
 #include "compiler/backends/gpu/loops/launches.h"
 
-namespace tenon::codegen {
+namespace tenon::backends {
 
-bool IsCudaArchitecture(const std::string& name);
+struct CudaArchitecture {
+  // Empty if `name`, such as "sm_90a", is no GPU that LLVM knows.
+  static std::optional<CudaArchitecture> Find(const std::string& name);
+
+  // Whether it has the tensor cores, the asynchronous copies and the bfloat16 of sm_80.
+  bool is_ampere() const { return capability >= 80; }
+
+  std::string name;
+  int capability = 0;  // 90 for sm_90.
+};
 
 // A module, of PTX or of LLVM's text, with an entry for each launch.
 absl::StatusOr<std::string> GenerateCuda(const loop::GpuFunction& function,
-                                         const std::string& architecture, const loop::GpuModel& gpu,
-                                         CodeForm form);
+                                         const CudaArchitecture& gpu, CodeForm form);
 
-}  // namespace tenon::codegen
+}  // namespace tenon::backends
 
 #endif  // TENON_COMPILER_BACKENDS_CUDA_EMIT_H_

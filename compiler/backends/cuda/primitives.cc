@@ -5,10 +5,10 @@
 
 #include <vector>
 
-#include "compiler/backends/llvm/arithmetic.h"
 #include "compiler/backends/gpu/loops/primitives.h"
+#include "compiler/backends/llvm/arithmetic.h"
 
-namespace tenon::codegen {
+namespace tenon::backends {
 namespace {
 
 namespace ids = llvm::Intrinsic;
@@ -129,4 +129,4 @@ Value* EmitCudaHalfCast(Builder& builder, const loop::Expr& cast, Value* value) 
   return result;
 }
 
-}  // namespace tenon::codegen
+}  // namespace tenon::backends

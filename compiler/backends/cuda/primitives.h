@@ -7,9 +7,9 @@
 
 #include "compiler/loop/expr.h"
 
-namespace tenon::codegen {
+namespace tenon::backends {
 
-// `call` is one of loop/gpu/primitives.h. Where it takes a load for its place, the operand is the
+// `call` is one of gpu/loops/primitives.h. Where it takes a load for its place, the operand is the
 // address.
 llvm::Value* EmitCudaPrimitive(llvm::IRBuilder<>& builder, const loop::Expr& call,
                                llvm::ArrayRef<llvm::Value*> operands);
@@ -18,6 +18,6 @@ llvm::Value* EmitCudaPrimitive(llvm::IRBuilder<>& builder, const loop::Expr& cal
 llvm::Value* EmitCudaHalfCast(llvm::IRBuilder<>& builder, const loop::Expr& cast,
                               llvm::Value* value);
 
-}  // namespace tenon::codegen
+}  // namespace tenon::backends
 
 #endif  // TENON_COMPILER_BACKENDS_CUDA_PRIMITIVES_H_

@@ -15,7 +15,7 @@
 #include "base/status.h"
 #include "base/system/file.h"
 
-namespace tenon::codegen {
+namespace tenon::backends {
 namespace {
 
 Ptxas Find() {
@@ -72,4 +72,4 @@ const Ptxas& InstalledPtxas() {
   return *kPtxas;
 }
 
-}  // namespace tenon::codegen
+}  // namespace tenon::backends

@@ -6,7 +6,7 @@
 
 #include "absl/status/statusor.h"
 
-namespace tenon::codegen {
+namespace tenon::backends {
 
 // The CUDA toolkit's assembler. What it makes spares a runner's driver the work.
 struct Ptxas {
@@ -20,6 +20,6 @@ struct Ptxas {
 // The first on PATH, in $CUDA_HOME/bin or in /usr/local/cuda/bin.
 const Ptxas& InstalledPtxas();
 
-}  // namespace tenon::codegen
+}  // namespace tenon::backends
 
 #endif  // TENON_COMPILER_BACKENDS_CUDA_PTXAS_H_

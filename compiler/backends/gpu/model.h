@@ -1,32 +1,44 @@
+// What schedules and loop passes may assume of a GPU. Each back end fills it in for its target.
+
 #ifndef TENON_COMPILER_BACKENDS_GPU_MODEL_H_
 #define TENON_COMPILER_BACKENDS_GPU_MODEL_H_
 
-#include <algorithm>
 #include <cstdint>
+#include <vector>
 
-namespace tenon::loop {
+#include "compiler/backends/micro_kernel.h"
 
-// What schedules and passes may assume of a GPU.
-struct GpuModel {
-  bool is_cuda() const { return capability > 0; }
-  // Whether it has the tensor cores, the asynchronous copies and the bfloat16 of sm_80.
-  bool is_ampere() const { return capability >= 80; }
+namespace tenon::backends {
 
-  int64_t max_threads() const { return std::min<int64_t>(is_cuda() ? 1024 : 256, stated_threads); }
-  // For one block. Code for sm_80 also runs on sm_86, which has less.
-  int64_t shared_bytes() const {
-    const int64_t least = is_ampere() ? 99 : (is_cuda() ? 48 : 32);
-    return std::min((capability >= 90 && capability < 120 ? 227 : least) << 10,
-                    stated_shared_bytes);
+// The micro-kernels of every GPU. In each, one thread adds to its own square of sums.
+inline std::vector<MicroKernel> ThreadMicroKernels() {
+  std::vector<MicroKernel> table;
+  for (const DType dtype : {kFloat32, kFloat64, kFloat16, kBFloat16, kInt8, kUInt8, kInt16, kUInt16,
+                            kInt32, kUInt32, kInt64, kUInt64}) {
+    table.push_back({.types = ContractionTypes::Of(dtype), .tile = {4, 4}, .depth = 4});
   }
+  return table;
+}
 
-  int capability = 0;  // 90 for sm_90, and 0 for OpenCL.
-  bool allows_tf32 = false;
-  // The lower limits that a target may state.
-  int64_t stated_threads = INT64_MAX;
-  int64_t stated_shared_bytes = INT64_MAX;
+// The defaults assume nothing beyond scalar arithmetic, shared memory and barriers.
+struct GpuModel {
+  // The limits of one block.
+  int64_t max_threads;
+  int64_t shared_bytes;
+
+  bool has_vectors = false;       // It loads and stores up to loop::kVectorBytes at once.
+  bool has_shuffles = false;      // The lanes of a warp exchange values: loop::kShuffleXor.
+  bool has_async_copies = false;  // From global to shared memory: loop::kCopyAsync.
+  bool has_half_casts = false;    // Between float32 and both 16-bit floats.
+  bool has_math_library = false;  // For the functions of loops/wide_math.h.
+
+  // One that has an instruction is for the tensor cores, and a whole warp runs it.
+  std::vector<MicroKernel> micro_kernels = ThreadMicroKernels();
+  // Whether a strategy may choose a micro-kernel that rounds its operands. A user's schedule may
+  // always name one.
+  bool allows_rounding = false;
 };
 
-}  // namespace tenon::loop
+}  // namespace tenon::backends
 
 #endif  // TENON_COMPILER_BACKENDS_GPU_MODEL_H_

@@ -11,7 +11,7 @@
 #include "absl/strings/str_cat.h"
 #include "compiler/backends/gpu/loops/launches.h"
 
-namespace tenon::codegen {
+namespace tenon::backends {
 
 // One of the addresses that an entry takes, and the buffers that lie from there on.
 struct GpuParameter {
@@ -36,13 +36,10 @@ struct GpuParameter {
 // The workspace goes after the function's own buffers, and before its open extents.
 inline std::vector<GpuParameter> ParametersOf(const loop::GpuFunction& function) {
   std::vector<GpuParameter> parameters;
-  bool takes_extents = false;
-  for (const loop::Buffer& buffer : function.parameters) {
+  for (const loop::Buffer& buffer : function.parameters)
     parameters.push_back({.parts = {{buffer, 0}}});
-    takes_extents = takes_extents || !IsStatic(buffer->shape);
-  }
   if (!function.workspace.empty()) {
-    parameters.insert(parameters.end() - (takes_extents ? 1 : 0),
+    parameters.insert(parameters.end() - (TakesExtents(function.parameters) ? 1 : 0),
                       GpuParameter::Holding(function.workspace));
   }
   return parameters;
@@ -52,7 +49,8 @@ inline std::string EntryName(const loop::GpuFunction& function, size_t launch) {
   return absl::StrCat("k", launch, "_", function.name);
 }
 
-// An entry may declare only so much. Beyond that, it gets all of its shared memory at the launch.
+// An entry may declare up to 48 KiB of shared memory. One that needs more gets it all at the
+// launch.
 inline int64_t DynamicSharedBytes(const loop::Launch& launch) {
   const int64_t bytes = GpuParameter::Holding(launch.shared).bytes;
   return bytes > 48 << 10 ? bytes : 0;
@@ -63,6 +61,6 @@ inline bool Strides(const loop::Stmt& bound, int axis, const loop::Launch& launc
   return loop::AsInt(bound->operands[0]).value_or(INT64_MAX) > launch.sizes[axis];
 }
 
-}  // namespace tenon::codegen
+}  // namespace tenon::backends
 
 #endif  // TENON_COMPILER_BACKENDS_GPU_SIGNATURE_H_

@@ -5,7 +5,7 @@
 
 #include <utility>
 
-namespace tenon::codegen {
+namespace tenon::backends {
 namespace {
 
 using Builder = llvm::IRBuilder<>;
@@ -263,4 +263,4 @@ Value* EmitArithmetic(Builder& builder, const loop::Expr& expr, llvm::ArrayRef<V
   }
 }
 
-}  // namespace tenon::codegen
+}  // namespace tenon::backends

@@ -7,7 +7,7 @@
 
 #include "compiler/loop/expr.h"
 
-namespace tenon::codegen {
+namespace tenon::backends {
 
 llvm::Type* RegisterType(llvm::LLVMContext& context, DType dtype);
 llvm::Type* MemoryType(llvm::LLVMContext& context, DType dtype);
@@ -17,6 +17,6 @@ llvm::Type* MemoryType(llvm::LLVMContext& context, DType dtype);
 llvm::Value* EmitArithmetic(llvm::IRBuilder<>& builder, const loop::Expr& expr,
                             llvm::ArrayRef<llvm::Value*> operands);
 
-}  // namespace tenon::codegen
+}  // namespace tenon::backends
 
 #endif  // TENON_COMPILER_BACKENDS_LLVM_ARITHMETIC_H_

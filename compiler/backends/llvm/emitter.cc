@@ -4,7 +4,7 @@
 
 #include "compiler/backends/llvm/arithmetic.h"
 
-namespace tenon::codegen {
+namespace tenon::backends {
 
 using loop::Expr;
 using loop::ExprKind;
@@ -267,4 +267,4 @@ llvm::BasicBlock* LlvmEmitter::NewBlock(const char* name) {
   return llvm::BasicBlock::Create(function_->getContext(), name, function_);
 }
 
-}  // namespace tenon::codegen
+}  // namespace tenon::backends

@@ -10,7 +10,7 @@
 
 #include "compiler/loop/stmt.h"
 
-namespace tenon::codegen {
+namespace tenon::backends {
 
 // Emits the body of one LLVM function. A bool is an i1 in registers and an i8 in memory, and a
 // 16-bit float is an i16.
@@ -67,6 +67,6 @@ class LlvmEmitter {
   std::map<const loop::ExprNode*, llvm::Value*> computed_;
 };
 
-}  // namespace tenon::codegen
+}  // namespace tenon::backends
 
 #endif  // TENON_COMPILER_BACKENDS_LLVM_EMITTER_H_

@@ -5,7 +5,7 @@
 #include <llvm/Passes/PassBuilder.h>
 #include <llvm/Target/TargetMachine.h>
 
-namespace tenon::codegen {
+namespace tenon::backends {
 namespace {
 
 // sroa turns tiles into registers. licm needs rotated loops, and leaves copies for early-cse.
@@ -59,4 +59,4 @@ absl::StatusOr<std::string> FinishModule(llvm::Module& module, llvm::TargetMachi
   return output.str().str();
 }
 
-}  // namespace tenon::codegen
+}  // namespace tenon::backends

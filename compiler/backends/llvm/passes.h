@@ -3,14 +3,16 @@
 
 #include <string>
 
-#include "compiler/backends/cpu/cpu_backend.h"
+#include "absl/functional/function_ref.h"
+#include "absl/status/statusor.h"
+#include "compiler/backends/code.h"
 
 namespace llvm {
 class Module;
 class TargetMachine;
 }  // namespace llvm
 
-namespace tenon::codegen {
+namespace tenon::backends {
 
 // Verifies the module, runs the few LLVM passes that a kernel needs, and writes it out. Its vectors
 // and unrolling are explicit already, so the standard pipeline would spend most of its time finding
@@ -19,6 +21,6 @@ absl::StatusOr<std::string> FinishModule(
     llvm::Module& module, llvm::TargetMachine& machine, CodeForm form,
     absl::FunctionRef<void()> once_optimized = [] {});
 
-}  // namespace tenon::codegen
+}  // namespace tenon::backends
 
 #endif  // TENON_COMPILER_BACKENDS_LLVM_PASSES_H_

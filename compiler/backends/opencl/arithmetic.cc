@@ -8,7 +8,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/substitute.h"
 
-namespace tenon::codegen {
+namespace tenon::backends {
 namespace {
 
 using absl::Substitute;
@@ -195,4 +195,4 @@ std::string OpenClArithmetic(const Expr& expr, std::span<const std::string> oper
   }
 }
 
-}  // namespace tenon::codegen
+}  // namespace tenon::backends

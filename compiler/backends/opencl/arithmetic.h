@@ -8,7 +8,7 @@
 
 #include "compiler/loop/expr.h"
 
-namespace tenon::codegen {
+namespace tenon::backends {
 
 // Of one lane. A bool is a uchar, and so has the same size everywhere; a 16-bit float is a ushort.
 std::string OpenClType(DType dtype);
@@ -17,6 +17,6 @@ std::string OpenClType(DType dtype);
 // function. `operands` are names or constants, and so may be repeated.
 std::string OpenClArithmetic(const loop::Expr& expr, std::span<const std::string> operands);
 
-}  // namespace tenon::codegen
+}  // namespace tenon::backends
 
 #endif  // TENON_COMPILER_BACKENDS_OPENCL_ARITHMETIC_H_

@@ -15,7 +15,7 @@
 #include "compiler/backends/gpu/signature.h"
 #include "compiler/backends/opencl/arithmetic.h"
 
-namespace tenon::codegen {
+namespace tenon::backends {
 namespace {
 
 using absl::StrCat;
@@ -243,4 +243,4 @@ std::string GenerateOpenCl(const loop::GpuFunction& function) {
   return text;
 }
 
-}  // namespace tenon::codegen
+}  // namespace tenon::backends

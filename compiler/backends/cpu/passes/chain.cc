@@ -4,48 +4,45 @@
 #include "compiler/ops/chain.h"
 
 #include <algorithm>
-#include <functional>
 #include <optional>
 #include <unordered_map>
 #include <unordered_set>
 #include <utility>
 
 #include "base/status.h"
+#include "compiler/backends/cpu/passes/passes.h"
 #include "compiler/graph/constants.h"
 #include "compiler/graph/op.h"
 #include "compiler/graph/walk.h"
+#include "compiler/loop/fold.h"
 #include "compiler/ops/builder.h"
 #include "compiler/ops/window.h"
-#include "compiler/passes/passes.h"
 
-namespace tenon::passes {
+namespace tenon::backends {
 namespace {
 
 using graph::Expr;
 using graph::Exprs;
 using graph::Fusion;
 using graph::Primitive;
+using graph::Role;
 
 constexpr int kMostLayers = 6;
-// A matrix is a task.
+// Each matrix of a stack is one task, so fewer would leave threads idle.
 constexpr int64_t kFewestMatrices = 4;
-// A row of an image is a product of its own.
+// Each row of an image is a separate product, so it must fill a few register tiles.
 constexpr int64_t kFewestTilesInRow = 4;
-// What it saves to keep an element in the cache, in multiplications.
+// The time saved by keeping one element in the cache, counted in multiplications.
 constexpr double kSavingPerElement = 5;
 
-// A kernel as a part of a chain.
+// One kernel, or a chain of them, that a later kernel may join.
 struct Layers {
-  ops::Link link;  // How the first reads `input`.
+  ops::Link link;  // How the newest layer reads `input`.
   Expr input;      // Null if it reads all its parameters row by row.
   double multiplications = 0;
-  int64_t weight_bytes = 0;  // Which each row reads.
+  int64_t weight_bytes = 0;  // Of the weights that each row reads.
   int count = 1;
 };
-
-int64_t ProductOf(const Shape& shape, int64_t first, int64_t last) {
-  return ElementCount({shape.begin() + first, shape.begin() + last});
-}
 
 std::optional<Layers> ProductLayer(const Expr& call) {
   const Expr& left = call->operands[0];
@@ -55,24 +52,24 @@ std::optional<Layers> ProductLayer(const Expr& call) {
     return std::nullopt;
   return Layers{.link = {.axis = call->rank() - 2},
                 .input = left,
-                .weight_bytes = ProductOf(panels->shape(), panels->rank() - 3, panels->rank()) *
+                .weight_bytes = ElementCount({panels->shape().end() - 3, panels->shape().end()}) *
                                 panels->dtype().bytes()};
 }
 
 std::optional<Layers> WindowLayer(const Expr& call) {
-  if (call->rank() != 4 || call->Calls("matmul") || call->Calls("nn.dense")) return std::nullopt;
+  if (call->rank() != 4) return std::nullopt;
   const graph::Attributes& attributes = call->attributes();
   Layers layer{.input = call->operands[0]};
   graph::Ints size;
   int64_t inputs = 1;
-  if (call->Calls("packed.conv2d")) {
+  if (call->Calls(Role::kConvolution) && call->op().fusion == Fusion::kPacked) {
     size = attributes.List("size");
     inputs = layer.input->shape()[3];
     layer.weight_bytes = ElementCount(call->operands[1]->shape()) * call->dtype().bytes();
-  } else if (call->Calls("nn.conv2d")) {
+  } else if (call->Calls(Role::kConvolution)) {
     size = call->operands[1]->shape();
     if (size[2] != 1 || size[3] != layer.input->shape()[3]) return std::nullopt;
-  } else if (attributes.contains("pool_size") && attributes.Text("layout") == "NHWC") {
+  } else if (call->Calls(Role::kPool) && attributes.Text("layout") == "NHWC") {
     size = attributes.List("pool_size");
   } else {
     return std::nullopt;
@@ -95,7 +92,8 @@ std::optional<Layers> LayerOf(const Primitive& kernel) {
   if (kernel.body->dtype() != kFloat32 || std::ranges::any_of(PostOrder(kernel.body), is_unfit))
     return std::nullopt;
   for (const Expr& call : calls) {
-    if (call->Calls("packed.matmul")) return ProductLayer(call);
+    if (call->Calls(Role::kMatrixProduct) && call->op().fusion == Fusion::kPacked)
+      return ProductLayer(call);
     if (call->op().fusion >= Fusion::kWindow) return WindowLayer(call);
   }
   const auto is_of_rows = [](const Expr& call) { return call->op().fusion == Fusion::kRow; };
@@ -157,8 +155,8 @@ ops::Built Join(const Expr& call, size_t position, const ops::Link& link) {
 
 class Chainer {
  public:
-  Chainer(const Exprs& order, const CpuModel& cpu, const std::set<graph::DeviceIndex>& gpus)
-      : cpu_(cpu), gpus_(gpus), varying_(VaryingNodes(order)) {
+  Chainer(const Exprs& order, const CpuModel& cpu, OwnsDevice owns)
+      : cpu_(cpu), owns_(owns), varying_(VaryingNodes(order)) {
     for (const Expr& node : order) {
       for (const Expr& operand : node->operands) ++uses_[operand.get()];
     }
@@ -167,7 +165,7 @@ class Chainer {
   ops::Built operator()(const Expr& original, Exprs operands) {
     TENON_ASSIGN_OR_RETURN(Expr call, WithOperands(original, std::move(operands)));
     const auto* kernel = call->Is<graph::Call>() ? call->operands[0]->As<Primitive>() : nullptr;
-    if (kernel == nullptr || !varying_.contains(original.get()) || gpus_.contains(call->device))
+    if (kernel == nullptr || !varying_.contains(original.get()) || !owns_(call->device))
       return call;
     std::optional<Layers> layers = LayerOf(*kernel);
     if (!layers) return call;
@@ -198,10 +196,11 @@ class Chainer {
         ElementCount(between->shape()) * kFloat32.bytes() <= cpu_.l2_bytes ||
         before.weight_bytes + next.weight_bytes > cpu_.l2_bytes / 4)
       return false;
-    const int64_t wholes = ProductOf(between->shape(), 0, link.axis);
-    if (link.axis == between->rank() - 2) return wholes >= kFewestMatrices;
+    const int64_t stack_size =
+        ElementCount({between->shape().begin(), between->shape().begin() + link.axis});
+    if (link.axis == between->rank() - 2) return stack_size >= kFewestMatrices;
 
-    const int64_t bands = (ops::kChainTasks + wholes - 1) / wholes;
+    const int64_t bands = loop::CeilDivide(ops::kChainTasks, stack_size);
     const double repeated = static_cast<double>((link.reach - link.stride) * (bands - 1)) /
                             static_cast<double>(between->shape()[1]);
     return result->shape()[1] >= bands &&
@@ -211,7 +210,7 @@ class Chainer {
   }
 
   const CpuModel& cpu_;
-  const std::set<graph::DeviceIndex>& gpus_;
+  OwnsDevice owns_;
   std::unordered_set<const graph::Node*> varying_;
   std::unordered_map<const graph::Node*, int> uses_;
   std::unordered_map<Expr, Layers> chains_;  // The calls that a later one could join.
@@ -219,12 +218,12 @@ class Chainer {
 
 }  // namespace
 
-absl::StatusOr<graph::Expr> Chain(const graph::Expr& function, const CpuModel& cpu,
-                                  const std::set<graph::DeviceIndex>& gpus) {
-  Chainer chainer(PostOrder(function), cpu, gpus);
+absl::StatusOr<graph::Expr> ChainKernels(const graph::Expr& function, const CpuModel& cpu,
+                                         OwnsDevice owns) {
+  Chainer chainer(PostOrder(function), cpu, owns);
   return graph::Rewrite(function, [&](const Expr& original, Exprs operands) {
     return chainer(original, std::move(operands));
   });
 }
 
-}  // namespace tenon::passes
+}  // namespace tenon::backends

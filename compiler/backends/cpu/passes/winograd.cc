@@ -7,7 +7,7 @@
 #include "compiler/ops/window.h"
 #include "compiler/ops/winograd.h"
 
-namespace tenon::passes {
+namespace tenon::backends {
 namespace {
 
 using graph::Ints;
@@ -16,19 +16,48 @@ using ops::Winograd;
 constexpr int64_t kTaps = Winograd::kTaps;
 
 // Costs are counted in the multiplications that a core does in the same time.
-constexpr double kFetchCost = 16;      // Of a weight, from memory.
-constexpr double kTransformCost = 16;  // Of one channel of one point.
+constexpr double kFetchCost = 16;      // To fetch one weight from memory.
+constexpr double kTransformCost = 16;  // To transform one channel of one point.
 
 // The method rounds more and has more weights, so it must win clearly.
 constexpr double kMargin = 0.85;
 
+// The panels of a matrix for each point, from those of a matrix for each tap.
+ops::Built TransformWeights(const ops::Builder& build, const graph::Expr& panels, int64_t side) {
+  const Winograd transforms(side);
+  std::vector<double> shares;  // Of each tap in each point.
+  for (const auto& down : transforms.weight) {
+    for (const auto& across : transforms.weight) {
+      for (int64_t tap = 0; tap < kTaps * kTaps; ++tap)
+        shares.push_back(down[tap / kTaps] * across[tap % kTaps]);
+    }
+  }
+  const graph::Expr matrix = graph::MakeLiteral(
+      Tensor::FromDoubles({panels->dtype(), {transforms.points(), kTaps * kTaps}}, shares));
+  Shape shape = panels->shape();
+  const ops::Built taps = build.Reshape(panels, {shape[0], shape[1] * shape[2] * shape[3]});
+  shape[0] = transforms.points();
+  return build.Reshape(build("matmul", {matrix, taps}), shape);
+}
+
+// See ops::WinogradOperands::gains.
+ops::Built Gains(const ops::Builder& build, const graph::Expr& panels) {
+  // The axes are [panel, input, output within the panel].
+  const ops::Built largest = build("max", {build("abs", {panels})}, {{"axis", Ints{0}}});
+  const ops::Built of_filter =
+      build("maximum", {build("max", {largest}, {{"axis", Ints{1}}, {"keepdims", true}}),
+                        ops::Scalar(panels->dtype(), std::numeric_limits<float>::min())});
+  return build("max", {build("divide", {largest, of_filter})}, {{"axis", Ints{0, 2}}});
+}
+
 }  // namespace
 
-int64_t WinogradSide(const TensorType& nhwc, const Shape& hwio, const graph::Attributes& attributes,
-                     const CpuModel& cpu) {
-  const Shape& image = nhwc.shape;
-  if (nhwc.dtype != kFloat32 || std::ranges::count(image, kOpenExtent) > 0 || hwio[0] != kTaps ||
-      hwio[1] != kTaps || attributes.Int("groups") != 1 ||
+int64_t WinogradSide(const graph::Expr& convolution, const CpuModel& cpu) {
+  const Shape& image = convolution->operands[0]->shape();
+  const Shape& hwio = convolution->operands[1]->shape();
+  const graph::Attributes& attributes = convolution->attributes();
+  if (convolution->dtype() != kFloat32 || std::ranges::count(image, kOpenExtent) > 0 ||
+      hwio[0] != kTaps || hwio[1] != kTaps || attributes.Int("groups") != 1 ||
       attributes.List("strides") != Ints{1, 1} || attributes.List("dilation") != Ints{1, 1}) {
     return 0;
   }
@@ -57,30 +86,16 @@ int64_t WinogradSide(const TensorType& nhwc, const Shape& hwio, const graph::Att
   return best;
 }
 
-ops::Built WinogradWeights(const ops::Builder& build, const graph::Expr& panels, int64_t side) {
-  const Winograd transforms(side);
-  std::vector<double> shares;  // Of each tap in each point.
-  for (const auto& down : transforms.weight) {
-    for (const auto& across : transforms.weight) {
-      for (int64_t tap = 0; tap < kTaps * kTaps; ++tap)
-        shares.push_back(down[tap / kTaps] * across[tap % kTaps]);
-    }
-  }
-  const graph::Expr matrix = graph::MakeLiteral(
-      Tensor::FromDoubles({panels->dtype(), {transforms.points(), kTaps * kTaps}}, shares));
-  Shape shape = panels->shape();
-  const ops::Built taps = build.Reshape(panels, {shape[0], shape[1] * shape[2] * shape[3]});
-  shape[0] = transforms.points();
-  return build.Reshape(build("matmul", {matrix, taps}), shape);
+ops::Built ConvolveByWinograd(const graph::Expr& convolution, const graph::Expr& panels,
+                              int64_t side) {
+  const ops::Builder build(convolution->origin);
+  // OIHW is how models store weights, so the plain ones stay in their file and need no copy.
+  return build(ops::kWinogradConv,
+               {convolution->operands[0], TransformWeights(build, panels, side),
+                build.Transpose(convolution->operands[1], {3, 2, 0, 1}), Gains(build, panels)},
+               {{"side", side},
+                {"padding", ops::PaddingOf(convolution->attributes())},
+                {"columns", convolution->shape().back()}});
 }
 
-ops::Built WinogradGains(const ops::Builder& build, const graph::Expr& panels) {
-  // The axes are [panel, input, output within the panel].
-  const ops::Built largest = build("max", {build("abs", {panels})}, {{"axis", Ints{0}}});
-  const ops::Built of_filter =
-      build("maximum", {build("max", {largest}, {{"axis", Ints{1}}, {"keepdims", true}}),
-                        ops::Scalar(panels->dtype(), std::numeric_limits<float>::min())});
-  return build("max", {build("divide", {largest, of_filter})}, {{"axis", Ints{0, 2}}});
-}
-
-}  // namespace tenon::passes
+}  // namespace tenon::backends

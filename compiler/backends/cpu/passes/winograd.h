@@ -1,26 +1,23 @@
-// When a convolution should go by Winograd's method, and what that makes of its weights.
+// The choice of a convolution's algorithm: the direct sum, or Winograd's method.
 
 #ifndef TENON_COMPILER_BACKENDS_CPU_PASSES_WINOGRAD_H_
 #define TENON_COMPILER_BACKENDS_CPU_PASSES_WINOGRAD_H_
 
 #include <cstdint>
 
-#include "compiler/ops/builder.h"
 #include "compiler/backends/cpu/model.h"
+#include "compiler/ops/builder.h"
 
-namespace tenon::passes {
+namespace tenon::backends {
 
-// The side of the tiles with which an nn.conv2d of these operands is fastest. It is 0 if the method
+// The side of the tiles with which a channels-last convolution is fastest. It is 0 if the method
 // does not apply, or does not pay.
-int64_t WinogradSide(const TensorType& nhwc, const Shape& hwio, const graph::Attributes& attributes,
-                     const CpuModel& cpu);
+int64_t WinogradSide(const graph::Expr& convolution, const CpuModel& cpu);
 
-// The panels of a matrix for each point, from those of a matrix for each tap.
-ops::Built WinogradWeights(const ops::Builder& build, const graph::Expr& panels, int64_t side);
+// The convolution by that method. `panels` hold its weights as a matrix for each tap.
+ops::Built ConvolveByWinograd(const graph::Expr& convolution, const graph::Expr& panels,
+                              int64_t side);
 
-// See ops::WinogradOperands::gains. `panels` are those of a matrix for each tap.
-ops::Built WinogradGains(const ops::Builder& build, const graph::Expr& panels);
-
-}  // namespace tenon::passes
+}  // namespace tenon::backends
 
 #endif  // TENON_COMPILER_BACKENDS_CPU_PASSES_WINOGRAD_H_

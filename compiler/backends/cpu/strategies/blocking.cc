@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace tenon::strategies {
+namespace tenon::backends {
 namespace {
 
 using loop::CeilDivide;
@@ -37,10 +37,10 @@ std::vector<int64_t> Blocks::SizesFor(int64_t total) {
   return sizes;
 }
 
-Blocking ChooseBlocking(const ProductShape& shape, const CpuModel& cpu, Knobs& knobs) {
-  const int64_t bytes = shape.dtype.bytes();
-  const int64_t tallest = cpu.Tile(shape.dtype).rows;
-  const int64_t width = cpu.Tile(shape.dtype).columns;
+Blocking ChooseBlocking(const ProductShape& shape, const MicroKernel& kernel, const CpuModel& cpu,
+                        Knobs& knobs) {
+  const auto& [left, right, sums] = kernel.types;
+  const auto [tallest, width] = kernel.tile;
   const int64_t tiles = CeilDivide(shape.rows, tallest);
   const int64_t height = CeilDivide(shape.rows, tiles);
   Blocking blocking{.tile = {height, width},
@@ -53,24 +53,24 @@ Blocking ChooseBlocking(const ProductShape& shape, const CpuModel& cpu, Knobs& k
   const int64_t weight_bytes = cpu.l2_bytes / 8;
   const int64_t depth_limit =
       knobs.Choose("depth",
-                   std::min({cpu.l1_bytes * 3 / 8 / (tallest * bytes),
-                             weight_bytes / (2 * width * bytes), shape.depth()}),
+                   std::min({cpu.l1_bytes * 3 / 8 / (tallest * left.bytes()),
+                             weight_bytes / (2 * width * right.bytes()), shape.depth()}),
                    Blocks::SizesFor(shape.depth()));
   blocking.run =
       Blocks::Evenly(shape.run - shape.run % blocking.unroll, depth_limit, blocking.unroll);
   blocking.segments = Blocks::Evenly(shape.segments, depth_limit / shape.run);
 
   const int64_t depth = blocking.segments.size * blocking.run.size;
-  blocking.panels =
-      Blocks::Evenly(CeilDivide(shape.columns, width), weight_bytes / (depth * width * bytes));
-  const int64_t tile_sums = blocking.panels.size * height * width * bytes;
+  blocking.panels = Blocks::Evenly(CeilDivide(shape.columns, width),
+                                   weight_bytes / (depth * width * right.bytes()));
+  const int64_t tile_sums = blocking.panels.size * height * width * sums.bytes();
   int64_t tile_limit = cpu.l2_bytes / 8 / tile_sums;
 
   // Rows that neighbouring tasks share should still be in the second-level cache for the next.
   blocking.rows_outermost =
       knobs.Choose("rows_outermost", shape.rows >= shape.columns ? 1 : 0, {0, 1}) == 1;
   if (blocking.rows_outermost && blocking.panels.count() > 1) {
-    const int64_t cached_tiles = cpu.l2_bytes * 3 / 8 / (height * shape.depth() * bytes);
+    const int64_t cached_tiles = cpu.l2_bytes * 3 / 8 / (height * shape.depth() * left.bytes());
     tile_limit = std::min(tile_limit, std::max(cached_tiles, kLeastSharedTiles));
   }
   blocking.tiles = Blocks::Evenly(tiles, tile_limit);
@@ -96,4 +96,4 @@ Blocking ChooseBlocking(const ProductShape& shape, const CpuModel& cpu, Knobs& k
   return blocking;
 }
 
-}  // namespace tenon::strategies
+}  // namespace tenon::backends

@@ -6,19 +6,17 @@
 #include <cstdint>
 #include <vector>
 
-#include "base/dtype.h"
-#include "compiler/loop/fold.h"
-#include "compiler/backends/knobs.h"
 #include "compiler/backends/cpu/model.h"
+#include "compiler/backends/knobs.h"
+#include "compiler/loop/fold.h"
 
-namespace tenon::strategies {
+namespace tenon::backends {
 
 inline constexpr int64_t kCacheLineBytes = 64;
 
 // `batches` products of [rows, depth] by [depth, columns]. Along the depth, a row of the left side
 // is `segments` runs of adjacent elements: a convolution's window has one run for each of its rows.
 struct ProductShape {
-  DType dtype;
   int64_t batches;
   int64_t rows;
   int64_t columns;
@@ -54,15 +52,16 @@ struct Blocking {
   Blocks tiles;
   Blocks panels;
   Blocks segments;
-  Blocks run;      // Of whole rounds. The last block also takes the steps that are left over.
+  Blocks run;  // Its blocks are whole rounds. The last one also takes the steps that are left over.
   int64_t unroll;  // The steps of a round.
 
   // Whether neighbouring tasks share their rows, rather than their weights.
   bool rows_outermost;
 };
 
-Blocking ChooseBlocking(const ProductShape& shape, const CpuModel& cpu, Knobs& knobs);
+Blocking ChooseBlocking(const ProductShape& shape, const MicroKernel& kernel, const CpuModel& cpu,
+                        Knobs& knobs);
 
-}  // namespace tenon::strategies
+}  // namespace tenon::backends
 
 #endif  // TENON_COMPILER_BACKENDS_CPU_STRATEGIES_BLOCKING_H_

@@ -16,14 +16,14 @@
 #include <utility>
 
 #include "base/status.h"
-#include "compiler/loop/walk.h"
 #include "compiler/backends/cpu/strategies/blocking.h"
 #include "compiler/backends/cpu/strategies/contraction.h"
 #include "compiler/backends/cpu/strategies/schedules.h"
 #include "compiler/backends/cpu/strategies/window.h"
+#include "compiler/loop/walk.h"
 #include "compiler/tensor/read_graph.h"
 
-namespace tenon::strategies {
+namespace tenon::backends {
 namespace {
 
 using loop::Expr;
@@ -57,7 +57,7 @@ class ChainBuilder {
         last_(last),
         cpu_(cpu),
         axis_(earlier[0].link.axis),
-        wholes_(last.output->shape.begin(), last.output->shape.begin() + axis_),
+        stack_(last.output->shape.begin(), last.output->shape.begin() + axis_),
         rows_(loop::IntValue(last.output->shape[axis_])) {}
 
   absl::StatusOr<Stmt> Build(Knobs& knobs) {
@@ -68,10 +68,10 @@ class ChainBuilder {
 
  private:
   Stmt OverImages(Knobs& knobs) {
-    const int64_t wanted = loop::CeilDivide(ops::kChainTasks, loop::IntValue(wholes_[0]));
+    const int64_t wanted = loop::CeilDivide(ops::kChainTasks, loop::IntValue(stack_[0]));
     const int64_t bands = knobs.Choose("bands", std::min(wanted, rows_), Blocks::SizesFor(rows_));
-    return loop::For("task", wholes_[0] * bands, LoopKind::kParallel, [&](const Expr& task) {
-      const Exprs place = Unflatten(task, {wholes_[0], bands});
+    return loop::For("task", stack_[0] * bands, LoopKind::kParallel, [&](const Expr& task) {
+      const Exprs place = Unflatten(task, {stack_[0], bands});
       const Expr top = FloorDiv(place[1] * rows_, bands);
       const Expr bottom = FloorDiv((place[1] + 1) * rows_, bands);
       Stmt body = ImageRows(earlier_.size(), place[0], top, bottom, top);
@@ -111,8 +111,8 @@ class ChainBuilder {
                                        cpu_.Tile(last_.output->dtype).rows, kMostRowsInBlock);
     const Blocks blocks = {
         rows_, knobs.Choose("block", Blocks::Evenly(rows_, fitting).size, Blocks::SizesFor(rows_))};
-    return loop::For("task", Product(wholes_), LoopKind::kParallel, [&](const Expr& task) {
-      const Exprs matrix = Unflatten(task, wholes_);
+    return loop::For("task", Product(stack_), LoopKind::kParallel, [&](const Expr& task) {
+      const Exprs matrix = Unflatten(task, stack_);
       return loop::For("block", blocks.count(), LoopKind::kSerial, [&](const Expr& block) {
         // The last block goes back over a few rows, so that all have one shape.
         return loop::Let(
@@ -132,9 +132,9 @@ class ChainBuilder {
   }
 
   // Computes `count` rows of one image or matrix.
-  Stmt Rows(const Layer& layer, const Exprs& whole, const Expr& first, int64_t count) {
+  Stmt Rows(const Layer& layer, const Exprs& place, const Expr& first, int64_t count) {
     te::Region region = te::Region::Whole(layer.output);
-    std::ranges::copy(whole, region.start.begin());
+    std::ranges::copy(place, region.start.begin());
     std::fill_n(region.extents.begin(), axis_, 1);
     region.start[axis_] = first;
     region.extents[axis_] = count;
@@ -168,7 +168,7 @@ class ChainBuilder {
   const Layer& last_;
   const CpuModel& cpu_;
   int64_t axis_;
-  Exprs wholes_;  // The extents before the rows.
+  Exprs stack_;  // The extents before the rows, which count the images or matrices.
   int64_t rows_;
   absl::Status status_;
 };
@@ -180,4 +180,4 @@ absl::StatusOr<Stmt> BuildChain(const std::vector<LinkedLayer>& earlier, const L
   return ChainBuilder(earlier, last, cpu).Build(knobs);
 }
 
-}  // namespace tenon::strategies
+}  // namespace tenon::backends

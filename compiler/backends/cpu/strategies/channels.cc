@@ -4,7 +4,7 @@
 
 #include "compiler/backends/cpu/strategies/blocking.h"
 
-namespace tenon::strategies {
+namespace tenon::backends {
 namespace {
 
 using loop::Expr;
@@ -54,4 +54,4 @@ Stmt LaneReduction::Fold() const {
   return Seq(steps);
 }
 
-}  // namespace tenon::strategies
+}  // namespace tenon::backends

@@ -9,7 +9,7 @@
 #include "absl/functional/function_ref.h"
 #include "compiler/loop/stmt.h"
 
-namespace tenon::strategies {
+namespace tenon::backends {
 
 // Adjacent channels, which are worked on as one vector.
 struct Channels {
@@ -56,6 +56,6 @@ class LaneReduction {
   Combine combine_;
 };
 
-}  // namespace tenon::strategies
+}  // namespace tenon::backends
 
 #endif  // TENON_COMPILER_BACKENDS_CPU_STRATEGIES_CHANNELS_H_

@@ -16,12 +16,12 @@
 #include <utility>
 
 #include "absl/log/check.h"
-#include "compiler/loop/walk.h"
 #include "compiler/backends/cpu/strategies/blocking.h"
 #include "compiler/backends/epilogue.h"
+#include "compiler/loop/walk.h"
 #include "compiler/tensor/read_graph.h"
 
-namespace tenon::strategies {
+namespace tenon::backends {
 namespace {
 
 using loop::Buffer;
@@ -33,58 +33,55 @@ using loop::Stmt;
 // An open number of rows is blocked as if it were this many tiles.
 constexpr int64_t kTypicalTiles = 16;
 
-// A contraction seen as batches of matrix products.
+// A contraction as batches of matrix products. The columns are the last axis alone, which is what a
+// panel holds. Any other axis of the right operand counts batches.
 class MatrixView {
  public:
-  MatrixView(const te::Tensor& contraction, const te::Tensor& output, const te::Region& region)
+  MatrixView(const Contraction& contraction, const te::Tensor& output, const te::Region& region)
       : contraction_(contraction),
         output_(output),
         first_(region.start),
-        epilogue_(contraction, output) {
-    const auto& reduction = contraction.reduction();
-    CHECK(reduction.has_value() && reduction->axes.size() <= 2);
-    depth_ = reduction.value_or(te::Reduction());
-    for (int64_t i = 0; i + 1 < contraction.rank(); ++i) {
-      Axes& axes = Uses(contraction.body()->operands[1], contraction.axes()[i]) ? batches_ : rows_;
-      axes.variables.push_back(contraction.axes()[i]);
-      axes.extents.push_back(region.extents[i]);
-    }
+        batches_(OuterAxes(region, /*in_right=*/true)),
+        rows_(OuterAxes(region, /*in_right=*/false)),
+        epilogue_(contraction.result, output) {
+    CHECK_LE(contraction.depth.variables.size(), 2);
   }
 
-  Expr rows() const { return Product(rows_.extents); }
+  Expr rows() const { return rows_.count(); }
 
-  ProductShape ShapeOn(const CpuModel& cpu) const {
-    const int64_t run = loop::IntValue(depth_.extents.back());
-    return {
-        .dtype = contraction_->dtype,
-        .batches = loop::IntValue(Product(batches_.extents)),
-        .rows = loop::AsInt(rows()).value_or(kTypicalTiles * cpu.Tile(contraction_->dtype).rows),
-        .columns = loop::IntValue(contraction_->shape.back()),
-        .segments = loop::IntValue(Product(depth_.extents)) / run,
-        .run = run};
+  ProductShape ShapeFor(const MicroKernel& kernel) const {
+    const int64_t run = loop::IntValue(contraction_.depth.extents.back());
+    return {.batches = loop::IntValue(batches_.count()),
+            .rows = loop::AsInt(rows()).value_or(kTypicalTiles * kernel.tile.rows),
+            .columns = loop::IntValue(contraction_.result->shape.back()),
+            .segments = loop::IntValue(contraction_.depth.count()) / run,
+            .run = run};
   }
 
   // The index of one element of the result. With an open number of rows every tile is full, and the
   // last one repeats the last row.
   Exprs Index(const Expr& batch, Expr row, const Expr& column) const {
     if (!loop::AsInt(rows())) row = Min(row, rows() - 1);
-    Exprs index = contraction_.axes();
-    for (Expr& axis : index) {
-      axis = Substitute(axis, batches_.variables, Unflatten(batch, batches_.extents));
-      axis = Substitute(axis, rows_.variables, Unflatten(row, rows_.extents));
-    }
+    Exprs index = contraction_.result.axes();
+    for (Expr& axis : index) axis = rows_.At(batches_.At(axis, batch), row);
     index.back() = column;
     for (size_t i = 0; i < index.size(); ++i) index[i] = first_[i] + index[i];
     return index;
   }
 
-  // One term of that element's sum: the product of two loads.
-  Expr Term(Exprs index, const Expr& segment, const Expr& step) const {
-    Exprs variables = contraction_.axes();
-    variables.insert(variables.end(), depth_.axes.begin(), depth_.axes.end());
-    if (depth_.axes.size() == 2) index.push_back(segment);
+  // The loads that one term of that element's sum multiplies.
+  struct Factors {
+    Expr left;
+    Expr right;
+  };
+  Factors FactorsAt(Exprs index, const Expr& segment, const Expr& step) const {
+    const Exprs& depth = contraction_.depth.variables;
+    Exprs variables = contraction_.result.axes();
+    variables.insert(variables.end(), depth.begin(), depth.end());
+    if (depth.size() == 2) index.push_back(segment);
     index.push_back(step);
-    return Substitute(contraction_.body(), variables, index);
+    return {Substitute(contraction_.left.load, variables, index),
+            Substitute(contraction_.right.load, variables, index)};
   }
 
   const Epilogue& epilogue() const { return epilogue_; }
@@ -93,7 +90,8 @@ class MatrixView {
   te::Tensors EpilogueTensors() const {
     te::Tensors tensors = {output_};
     for (const te::Tensor& read : te::Reads(epilogue_.value())) {
-      if (read != contraction_ && std::ranges::equal(read->shape, output_->shape, loop::Equal)) {
+      if (read != contraction_.result &&
+          std::ranges::equal(read->shape, output_->shape, loop::Equal)) {
         tensors.push_back(read);
       }
     }
@@ -107,17 +105,18 @@ class MatrixView {
   }
 
  private:
-  struct Axes {
-    Exprs variables;
-    Exprs extents;
-  };
+  AxisGroup OuterAxes(const te::Region& region, bool in_right) const {
+    const Expr& columns = contraction_.axes.back().variable;
+    return contraction_.Group(region.extents, [&](const Contraction::Axis& axis) {
+      return !axis.variable.Is(columns) && axis.in_right == in_right;
+    });
+  }
 
-  te::Tensor contraction_;
+  Contraction contraction_;
   te::Tensor output_;
   Exprs first_;
-  te::Reduction depth_;
-  Axes batches_;
-  Axes rows_;
+  AxisGroup batches_;
+  AxisGroup rows_;
   Epilogue epilogue_;
 };
 
@@ -136,13 +135,14 @@ struct Part {
 
 class ContractionBuilder {
  public:
-  ContractionBuilder(MatrixView view, const CpuModel& cpu, Knobs& knobs)
+  ContractionBuilder(MatrixView view, const MicroKernel& kernel, const CpuModel& cpu, Knobs& knobs)
       : view_(std::move(view)),
-        shape_(view_.ShapeOn(cpu)),
-        blocking_(ChooseBlocking(shape_, cpu, knobs)),
-        lanes_(cpu.Lanes(shape_.dtype)),
+        types_(kernel.types),
+        shape_(view_.ShapeFor(kernel)),
+        blocking_(ChooseBlocking(shape_, kernel, cpu, knobs)),
+        lanes_(cpu.Lanes(types_.sums)),
         depth_blocks_(blocking_.segments.count() * blocking_.run.count()),
-        partials_(loop::MakeBuffer("partials", shape_.dtype,
+        partials_(loop::MakeBuffer("partials", types_.sums,
                                    {blocking_.tiles.size, blocking_.panels.size,
                                     blocking_.tile.rows, blocking_.tile.columns})) {}
 
@@ -232,12 +232,12 @@ class ContractionBuilder {
   Stmt Multiply(const Tile& tile) const {
     // Panels are padded, so only the epilogue needs to stop within a vector.
     const int64_t width = loop::RoundUp(tile.columns, lanes_);
-    const Buffer sums = loop::MakeBuffer("sums", shape_.dtype, {tile.rows, width});
+    const Buffer sums = loop::MakeBuffer("sums", types_.sums, {tile.rows, width});
     const auto each_sum = [&](ElementStmt body) { return ForEachElement(tile.rows, width, body); };
 
     const Expr is_last = Eq(tile.depth_block, depth_blocks_ - 1);
     Stmt start = each_sum([&](const Expr& row, const Expr& column) {
-      return Store(sums, {row, column}, loop::Constant(shape_.dtype, 0));
+      return Store(sums, {row, column}, loop::Constant(types_.sums, 0));
     });
     Stmt end = Epilogue(tile, sums);
     if (depth_blocks_ > 1) {
@@ -264,15 +264,18 @@ class ContractionBuilder {
     const Part rounds({shape_.run / unroll, blocking_.run.size / unroll}, block[1]);
 
     return loop::For("segment", segments.count, LoopKind::kSerial, [&](const Expr& segment) {
-      const auto term = [&](const Expr& row, const Expr& column, const Expr& step) {
-        return view_.Term(view_.Index(tile.batch, tile.first_row + row, tile.first_column + column),
-                          segments.first + segment, step);
+      const auto factors = [&](const Expr& row, const Expr& column, const Expr& step) {
+        return view_.FactorsAt(
+            view_.Index(tile.batch, tile.first_row + row, tile.first_column + column),
+            segments.first + segment, step);
       };
       const auto steps = [&](const Expr& first, int64_t count) {
         return loop::For("step", count, LoopKind::kUnrolled, [&](const Expr& step) {
           const auto add = [&](const Expr& row, const Expr& column) {
-            return Store(sums, {row, column},
-                         Load(sums, {row, column}) + term(row, column, first + step));
+            const auto [left, right] = factors(row, column, first + step);
+            return Store(
+                sums, {row, column},
+                Load(sums, {row, column}) + Cast(types_.sums, left) * Cast(types_.sums, right));
           };
           return ForEachElement(tile.rows, loop::IntValue(sums->shape[1]), add);
         });
@@ -280,8 +283,8 @@ class ContractionBuilder {
       const Stmt whole =
           loop::For("round", rounds.count, LoopKind::kSerial, [&](const Expr& round) {
             const Expr first = (rounds.first + round) * unroll;
-            const auto left = [&](const Expr& row) { return term(row, 0, first)->operands[0]; };
-            return loop::Seq({PrefetchNextBlock(tile, term(0, 0, first)->operands[1]),
+            const auto left = [&](const Expr& row) { return factors(row, 0, first).left; };
+            return loop::Seq({PrefetchNextBlock(tile, factors(0, 0, first).right),
                               PrefetchNextRows(tile, left), steps(first, unroll)});
           });
       return loop::Seq({whole, If(Eq(block[1], blocking_.run.count() - 1),
@@ -302,7 +305,7 @@ class ContractionBuilder {
     const Expr distance =
         Select(Eq(tile.depth_block, depth_blocks_ - 1),
                (blocking_.panels.size * shape_.depth() - last_start) * width, block_depth * width);
-    const int64_t line = kCacheLineBytes / shape_.dtype.bytes();
+    const int64_t line = kCacheLineBytes / types_.right.bytes();
     const int64_t round = blocking_.unroll * width;
     const int64_t share = loop::CeilDivide(round, line * blocking_.tiles.size);
     const Expr first = FlatIndex(weight->operands, weight->buffer->shape) + distance +
@@ -326,7 +329,7 @@ class ContractionBuilder {
 
   // Fetches what the epilogue will read and write, so that it arrives while the sum runs.
   Stmt PrefetchEpilogue(const Tile& tile) const {
-    const int64_t line = kCacheLineBytes / shape_.dtype.bytes();
+    const int64_t line = kCacheLineBytes / types_.sums.bytes();
     return loop::For("row", tile.rows, LoopKind::kUnrolled, [&](const Expr& row) {
       loop::Stmts prefetches;
       for (int64_t column = 0; column < tile.columns; column += line) {
@@ -352,7 +355,7 @@ class ContractionBuilder {
     if (!view_.HasHeavyEpilogue()) return finish_from(sums, LoopKind::kUnrolled);
 
     // Only constant indices keep `sums` in registers, so a loop over the rows reads a copy.
-    const Buffer copy = loop::MakeBuffer("finished", shape_.dtype, sums->shape);
+    const Buffer copy = loop::MakeBuffer("finished", types_.sums, sums->shape);
     const Stmt spill = ForEachElement(
         tile.rows, loop::IntValue(sums->shape[1]), [&](const Expr& row, const Expr& column) {
           return Store(copy, {row, column}, Load(sums, {row, column}));
@@ -361,6 +364,7 @@ class ContractionBuilder {
   }
 
   MatrixView view_;
+  ContractionTypes types_;
   ProductShape shape_;
   Blocking blocking_;
   int64_t lanes_;
@@ -370,9 +374,12 @@ class ContractionBuilder {
 
 }  // namespace
 
-Stmt BuildContraction(const te::Tensor& contraction, const te::Tensor& output,
+Stmt BuildContraction(const Contraction& contraction, const te::Tensor& output,
                       const te::Region& region, const CpuModel& cpu, Knobs& knobs) {
-  return ContractionBuilder(MatrixView(contraction, output, region), cpu, knobs).Build();
+  const MicroKernel* const kernel = FindMicroKernel(cpu.micro_kernels, contraction.types);
+  // These loops do one plain multiply and add at each step.
+  CHECK(kernel != nullptr && kernel->depth == 1 && kernel->instruction.empty());
+  return ContractionBuilder(MatrixView(contraction, output, region), *kernel, cpu, knobs).Build();
 }
 
-}  // namespace tenon::strategies
+}  // namespace tenon::backends

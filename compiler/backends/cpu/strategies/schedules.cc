@@ -3,12 +3,12 @@
 #include <algorithm>
 #include <vector>
 
+#include "compiler/backends/tensor_facts.h"
 #include "compiler/loop/fold.h"
 #include "compiler/loop/simplify.h"
 #include "compiler/loop/walk.h"
-#include "compiler/backends/tensor_facts.h"
 
-namespace tenon::strategies {
+namespace tenon::backends {
 namespace {
 
 using loop::Expr;
@@ -259,4 +259,4 @@ te::Schedule SchedulePlainly(const Tensor& output) {
   return schedule;
 }
 
-}  // namespace tenon::strategies
+}  // namespace tenon::backends

@@ -3,11 +3,11 @@
 #ifndef TENON_COMPILER_BACKENDS_CPU_STRATEGIES_SCHEDULES_H_
 #define TENON_COMPILER_BACKENDS_CPU_STRATEGIES_SCHEDULES_H_
 
-#include "compiler/backends/knobs.h"
 #include "compiler/backends/cpu/model.h"
+#include "compiler/backends/knobs.h"
 #include "compiler/tensor/schedule.h"
 
-namespace tenon::strategies {
+namespace tenon::backends {
 
 // A vectorised, parallel schedule that stores nothing but `output`, which must not be empty.
 te::Schedule ScheduleForCpu(const te::Tensor& output, const CpuModel& cpu, Knobs& knobs);
@@ -19,6 +19,6 @@ te::Schedule ScheduleRowByRow(const te::Tensor& output, const CpuModel& cpu);
 // shape has no buffer, and is computed where it is read.
 te::Schedule SchedulePlainly(const te::Tensor& output);
 
-}  // namespace tenon::strategies
+}  // namespace tenon::backends
 
 #endif  // TENON_COMPILER_BACKENDS_CPU_STRATEGIES_SCHEDULES_H_

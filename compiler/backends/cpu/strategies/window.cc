@@ -15,14 +15,14 @@
 #include <algorithm>
 #include <optional>
 
-#include "compiler/loop/simplify.h"
-#include "compiler/loop/walk.h"
 #include "compiler/backends/cpu/strategies/blocking.h"
 #include "compiler/backends/epilogue.h"
 #include "compiler/backends/tensor_facts.h"
+#include "compiler/loop/simplify.h"
+#include "compiler/loop/walk.h"
 #include "compiler/tensor/read_graph.h"
 
-namespace tenon::strategies {
+namespace tenon::backends {
 namespace {
 
 using loop::Expr;
@@ -174,4 +174,4 @@ Stmt BuildChannelWindow(const te::Tensor& output, const te::Region& region, cons
   return window ? WindowBuilder(*window, output, region, cpu, knobs).Build() : nullptr;
 }
 
-}  // namespace tenon::strategies
+}  // namespace tenon::backends

@@ -21,7 +21,7 @@
 #include "compiler/backends/cpu/strategies/winograd_repair.h"
 #include "compiler/backends/epilogue.h"
 
-namespace tenon::strategies {
+namespace tenon::backends {
 namespace {
 
 using loop::Buffer;
@@ -192,8 +192,8 @@ class WinogradBuilder {
       const Expr tile = block * blocks_.size + slot;
       return If(Lt(tile, blocks_.total), FromPoints(slot, tile));
     });
-    const Stmt multiply =
-        BuildContraction(products_, products_, te::Region::Whole(products_), cpu_, knobs_);
+    const Stmt multiply = BuildContraction(Contraction::Recognize(products_).value(), products_,
+                                           te::Region::Whole(products_), cpu_, knobs_);
     Stmt whole = loop::Seq({forth, multiply, back});
     for (const Buffer& buffer : {suspects_, products_.buffer(), points_.buffer()})
       whole = Allocate(buffer, whole);
@@ -270,4 +270,4 @@ Stmt BuildWinograd(const ops::WinogradOperands& operands, const te::Tensor& conv
   return WinogradBuilder(operands, convolution, output, cpu, knobs).Build();
 }
 
-}  // namespace tenon::strategies
+}  // namespace tenon::backends

@@ -5,7 +5,7 @@
 
 #include "compiler/backends/cpu/strategies/channels.h"
 
-namespace tenon::strategies {
+namespace tenon::backends {
 namespace {
 
 using loop::Buffer;
@@ -222,4 +222,4 @@ Stmt RepairTile(const WinogradOperands& operands, const Exprs& tile, const Expr&
   return TileRepairer(operands, tile, shape, epilogue).Build(is_finite);
 }
 
-}  // namespace tenon::strategies
+}  // namespace tenon::backends

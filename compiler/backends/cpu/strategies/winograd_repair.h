@@ -15,11 +15,11 @@
 #ifndef TENON_COMPILER_BACKENDS_CPU_STRATEGIES_WINOGRAD_REPAIR_H_
 #define TENON_COMPILER_BACKENDS_CPU_STRATEGIES_WINOGRAD_REPAIR_H_
 
+#include "compiler/backends/epilogue.h"
 #include "compiler/loop/stmt.h"
 #include "compiler/ops/winograd.h"
-#include "compiler/backends/epilogue.h"
 
-namespace tenon::strategies {
+namespace tenon::backends {
 
 // A tile is given as its image, row and column.
 
@@ -33,6 +33,6 @@ loop::Stmt RepairTile(const ops::WinogradOperands& operands, const loop::Exprs& 
                       const loop::Expr& is_finite, const loop::Exprs& shape,
                       const Epilogue& epilogue);
 
-}  // namespace tenon::strategies
+}  // namespace tenon::backends
 
 #endif  // TENON_COMPILER_BACKENDS_CPU_STRATEGIES_WINOGRAD_REPAIR_H_

@@ -6,9 +6,9 @@
 
 #include "absl/strings/str_join.h"
 #include "base/status.h"
-#include "compiler/loop/fold.h"
 #include "compiler/backends/gpu/loops/passes.h"
 #include "compiler/backends/gpu/loops/wide_math.h"
+#include "compiler/loop/fold.h"
 #include "compiler/loop/math.h"
 #include "compiler/loop/passes.h"
 #include "compiler/loop/simplify.h"
@@ -71,22 +71,23 @@ absl::Status CheckRoom(const std::vector<Buffer>& buffers, std::string_view whos
 }
 
 // Whether each tensor-core operation is reached by whole warps.
-bool HasWholeWarps(const Stmt& statement, const GpuSizes& sizes) {
+bool HasWholeWarps(const Stmt& statement, const GpuSizes& sizes, const GpuModel& gpu) {
   if (GpuAxisOf(statement) == kFirstThreadAxis && AsInt(statement->operands[0]) == kWarpLanes &&
       sizes[kFirstThreadAxis] % kWarpLanes == 0) {
     return true;
   }
-  return std::ranges::none_of(statement->operands,
-                              [](const Expr& operand) {
-                                return IsCall(operand, Intrinsic::kGpu) &&
-                                       operand->name.starts_with("mma");
-                              }) &&
+  const auto runs_micro_kernel = [&](const Expr& operand) {
+    return IsCall(operand, Intrinsic::kGpu) &&
+           std::ranges::count(gpu.micro_kernels, operand->name,
+                              &backends::MicroKernel::instruction) > 0;
+  };
+  return std::ranges::none_of(statement->operands, runs_micro_kernel) &&
          std::ranges::all_of(statement->children,
-                             [&](const Stmt& child) { return HasWholeWarps(child, sizes); });
+                             [&](const Stmt& child) { return HasWholeWarps(child, sizes, gpu); });
 }
 
 absl::Status Finish(Launch& launch, const ThreadParts& parts, const GpuModel& gpu) {
-  if (!HasWholeWarps(launch.body, launch.sizes)) {
+  if (!HasWholeWarps(launch.body, launch.sizes, gpu)) {
     return InputError(
         "tensor cores need threadIdx.x for the lanes of a warp: bind warps to threadIdx.y "
         "and .z, and give threadIdx.x a multiple of 32 elsewhere");
@@ -97,8 +98,8 @@ absl::Status Finish(Launch& launch, const ThreadParts& parts, const GpuModel& gp
     launch.body = Pipeline(KeepInRegisters(launch, parts, own), pipelined);
     launch.body = OverlayBranches(launch.body, own, pipelined);
   }
-  launch.body = VectorizeOrUnroll(launch.body, gpu.is_cuda());
-  if (gpu.is_ampere()) launch.body = CopyAsynchronously(launch.body, pipelined);
+  launch.body = VectorizeOrUnroll(launch.body, gpu.has_vectors);
+  if (gpu.has_async_copies) launch.body = CopyAsynchronously(launch.body, pipelined);
   if (launch.threads() > 1) {
     pipelined.insert(own.begin(), own.end());
     launch.body = InsertBarriers(launch, pipelined);
@@ -111,17 +112,14 @@ absl::Status Finish(Launch& launch, const ThreadParts& parts, const GpuModel& gp
   std::ranges::sort(by_size, {},
                     [](const Buffer& each) { return std::pair(PaddedBytes(each), each->name); });
   TENON_RETURN_IF_ERROR(CheckRoom(by_size, "a thread", kMaxLocalBytes));
-  return CheckRoom(launch.shared, "a block", gpu.shared_bytes());
+  return CheckRoom(launch.shared, "a block", gpu.shared_bytes);
 }
 
 }  // namespace
 
 absl::StatusOr<GpuFunction> LowerForGpu(const Function& function, const GpuModel& gpu) {
   TENON_RETURN_IF_ERROR(Verify(function));
-  for (const Buffer& buffer : AllocatedIn(function.body)) {
-    if (!AsInt(Product(buffer->shape)))
-      return absl::InternalError("the size of " + buffer->name + " is no constant");
-  }
+  TENON_RETURN_IF_ERROR(VerifyAllocations(function.body));
   Stmt body = Simplifier().Simplify(FlattenAccesses(function.body));
   ThreadParts parts;
   TENON_ASSIGN_OR_RETURN(const Stmt distributed, Cooperate(body, parts));
@@ -129,9 +127,9 @@ absl::StatusOr<GpuFunction> LowerForGpu(const Function& function, const GpuModel
   TENON_ASSIGN_OR_RETURN(const Stmt tensorized, UseTensorCores(body, gpu));
   if (tensorized != body) body = Simplifier().Simplify(tensorized);
   body = WidenHalves(body);
-  if (!gpu.is_ampere()) body = ExpandHalfCasts(body);
+  if (!gpu.has_half_casts) body = ExpandHalfCasts(body);
   body = RewriteExprs(body, ExpandMath);
-  if (gpu.is_cuda()) body = RewriteExprs(body, ExpandWideMath);
+  if (!gpu.has_math_library) body = RewriteExprs(body, ExpandWideMath);
 
   GpuFunction result{.name = function.name, .parameters = function.parameters};
   SplitIntoLaunches(body, gpu, result);

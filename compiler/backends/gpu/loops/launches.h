@@ -12,10 +12,12 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "compiler/backends/gpu/model.h"
 #include "compiler/backends/gpu/loops/primitives.h"
+#include "compiler/backends/gpu/model.h"
 
 namespace tenon::loop {
+
+using backends::GpuModel;
 
 struct Launch {
   int64_t threads() const { return sizes[3] * sizes[4] * sizes[5]; }

@@ -11,8 +11,8 @@
 #include <functional>
 #include <utility>
 
-#include "compiler/loop/fold.h"
 #include "compiler/backends/gpu/loops/passes.h"
+#include "compiler/loop/fold.h"
 #include "compiler/loop/simplify.h"
 #include "compiler/loop/walk.h"
 

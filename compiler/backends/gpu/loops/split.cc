@@ -76,12 +76,12 @@ class Splitter {
       launch.sizes[*axis] = std::clamp(wanted, launch.sizes[*axis], kMaxSizes[*axis]);
       used_[*axis] = launch.sizes[*axis] > 1;
     });
-    int64_t room = gpu_.max_threads();
+    int64_t room = gpu_.max_threads;
     for (int axis = kFirstThreadAxis; axis < kGpuAxisCount; ++axis) {
       launch.sizes[axis] = std::min(launch.sizes[axis], room);
       room /= launch.sizes[axis];
     }
-    has_warp_ = gpu_.is_cuda() && launch.sizes[kFirstThreadAxis] >= kWarpLanes;
+    has_warp_ = gpu_.has_shuffles && launch.sizes[kFirstThreadAxis] >= kWarpLanes;
     launch.body = OverBlocks(part);
     return launch;
   }

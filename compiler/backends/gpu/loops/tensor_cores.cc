@@ -7,6 +7,7 @@
 // hardware wants them.
 
 #include <algorithm>
+#include <span>
 #include <utility>
 
 #include "base/status.h"
@@ -16,6 +17,8 @@
 
 namespace tenon::loop {
 namespace {
+
+using backends::MicroKernel;
 
 constexpr int64_t kBlock = 16;
 
@@ -74,8 +77,13 @@ struct Nest {
 
 class Tensorizer {
  public:
-  Tensorizer(Buffer sums, bool is_tf32, const std::set<Buffer>& shared)
-      : sums_(std::move(sums)), is_tf32_(is_tf32), shared_(shared) {}
+  // `kernels` are those that the mark on `sums` allows. There is at least one, and they differ only
+  // in their types and instructions.
+  Tensorizer(Buffer sums, std::span<const MicroKernel> kernels, const std::set<Buffer>& shared)
+      : sums_(std::move(sums)),
+        kernels_(kernels),
+        is_tf32_(kernels[0].rounds_operands),
+        shared_(shared) {}
 
   absl::StatusOr<Stmt> Run(const Stmt& body) {
     Stmt result = Visit(body);
@@ -94,7 +102,7 @@ class Tensorizer {
   }
 
  private:
-  int64_t depth() const { return is_tf32_ ? 8 : 16; }
+  int64_t depth() const { return kernels_[0].depth; }
 
   Stmt Visit(const Stmt& statement) {
     Nest nest(statement);
@@ -160,10 +168,13 @@ class Tensorizer {
     Expr a = OperandOf(sum->operands[1]->operands[0]);
     Expr b = OperandOf(sum->operands[1]->operands[1]);
     if (a && Uses(a, j)) std::swap(a, b);
-    if (!a || !b || a->dtype != b->dtype || Uses(a, j) || Uses(b, i)) return nullptr;
+    if (!a || !b || Uses(a, j) || Uses(b, i)) return nullptr;
+    const auto kernel = std::ranges::find(
+        kernels_, backends::ContractionTypes{a->dtype, b->dtype, kFloat32}, &MicroKernel::types);
+    if (kernel == kernels_.end()) return nullptr;
 
     has_product_ = true;
-    const char* mma = is_tf32_ ? kMmaTf32 : (a->dtype == kFloat16 ? kMmaFloat16 : kMmaBFloat16);
+    const std::string mma(kernel->instruction);
     const int64_t rows = BlocksIn(nest.loops[0]);
     const int64_t columns = BlocksIn(nest.loops[1]);
     const Buffer left = MakeBuffer("left", kUInt32, {4 * rows}, "local");
@@ -243,6 +254,7 @@ class Tensorizer {
   }
 
   const Buffer sums_;
+  const std::span<const MicroKernel> kernels_;
   const bool is_tf32_;
   const std::set<Buffer>& shared_;
   bool has_product_ = false;
@@ -268,11 +280,16 @@ absl::StatusOr<Stmt> UseTensorCores(const Stmt& body, const GpuModel& gpu) {
     const auto mark = statement->annotations.find(kTensorCores);
     if (mark == statement->annotations.end()) return statement;
     const Buffer& sums = statement->buffer;
-    absl::StatusOr<Stmt> inside =
-        Tensorizer(sums, mark->second->name == "mma_tf32", shared).Run(statement->children[0]);
-    if (!gpu.is_ampere())
-      inside = Blame(sums->origin,
-                     InputError(sums->name, ": tensor cores need a cuda target of sm_80 or later"));
+    std::vector<MicroKernel> kernels = gpu.micro_kernels;
+    std::erase_if(kernels, [&](const MicroKernel& kernel) {
+      return kernel.instruction.empty() ||
+             kernel.rounds_operands != (mark->second->name == "mma_tf32");
+    });
+    const absl::StatusOr<Stmt> inside =
+        kernels.empty()
+            ? Blame(sums->origin,
+                    InputError(sums->name, ": tensor cores need a cuda target of sm_80 or later"))
+            : Tensorizer(sums, kernels, shared).Run(statement->children[0]);
     status.Update(inside.status());
     return inside.ok() ? Allocate(sums, *inside) : statement;
   });

@@ -1,4 +1,4 @@
-// The functions that a CPU leaves to its C library, as float64 arithmetic for CUDA, which has none.
+// The functions that a CPU leaves to its C library, as float64 arithmetic for a GPU without one.
 //
 // A float32 result is within 1 ULP, and a float64 one within about 1e-13 of its size. sin and cos
 // lose accuracy beyond 1e9.

@@ -8,11 +8,11 @@
 
 #include "base/status.h"
 #include "compiler/backends/gpu/loops/primitives.h"
+#include "compiler/backends/tensor_facts.h"
 #include "compiler/loop/simplify.h"
 #include "compiler/loop/walk.h"
-#include "compiler/backends/tensor_facts.h"
 
-namespace tenon::strategies {
+namespace tenon::backends {
 namespace {
 
 using loop::Expr;
@@ -243,4 +243,4 @@ absl::StatusOr<te::Schedule> ScheduleForGpu(const Tensor& output) {
   return GpuScheduler(output).Run();
 }
 
-}  // namespace tenon::strategies
+}  // namespace tenon::backends

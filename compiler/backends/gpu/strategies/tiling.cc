@@ -1,20 +1,23 @@
 #include "compiler/backends/gpu/strategies/tiling.h"
 
 #include <algorithm>
+#include <array>
 
+#include "absl/log/log.h"
 #include "compiler/loop/fold.h"
 
-namespace tenon::strategies {
+namespace tenon::backends {
 namespace {
 
 using loop::CeilDivide;
 
-// Large, medium and small. A thread has 8 by 8, 8 by 4 or 4 by 4 sums.
-constexpr GpuTiling kForThreads[] = {
-    {128, 128, 16, 16, 16}, {64, 64, 16, 8, 16}, {32, 32, 16, 8, 8}};
+// Large, medium and small.
+using Tilings = std::array<GpuTiling, 3>;
+
+// A thread has 8 by 8, 8 by 4 or 4 by 4 sums.
+constexpr Tilings kForThreads = {{{128, 128, 16, 16, 16}, {64, 64, 16, 8, 16}, {32, 32, 16, 8, 8}}};
 // A row of 128 bytes fills the banks of shared memory once. The depth is for 16-bit operands.
-constexpr GpuTiling kForWarps[] = {
-    {128, 128, 64, 2, 2, true}, {64, 64, 64, 2, 2, true}, {32, 32, 64, 2, 2, true}};
+constexpr Tilings kForWarps = {{{128, 128, 64, 2, 2}, {64, 64, 64, 2, 2}, {32, 32, 64, 2, 2}}};
 
 // About one for each multiprocessor of a large GPU.
 constexpr int64_t kEnoughBlocks = 128;
@@ -41,39 +44,47 @@ bool IsFilled(const GpuProductShape& shape, const GpuTiling& tile) {
 
 int64_t StageBytes(const GpuTiling& tile, int64_t element_bytes) {
   return (tile.rows + tile.columns + 2 * kPadding) *
-         (tile.depth + (tile.uses_tensor_cores ? kPadding : 0)) * element_bytes;
+         (tile.depth + (tile.uses_tensor_cores() ? kPadding : 0)) * element_bytes;
+}
+
+// Those of the first micro-kernel that has the types, is allowed, and fits the block's threads.
+Tilings TilingsFor(const ContractionTypes& types, const GpuModel& gpu) {
+  for (const MicroKernel& kernel : gpu.micro_kernels) {
+    if (kernel.types != types || (kernel.rounds_operands && !gpu.allows_rounding)) continue;
+    Tilings tilings = kernel.instruction.empty() ? kForThreads : kForWarps;
+    for (GpuTiling& tile : tilings) tile.kernel = kernel;
+    if (kernel.instruction.empty() || tilings[0].threads() <= gpu.max_threads) return tilings;
+  }
+  LOG(FATAL) << "no micro-kernel multiplies " << types.left.name();
 }
 
 }  // namespace
 
-GpuTiling ChooseTiling(const GpuProductShape& shape, const loop::GpuModel& gpu, Knobs& knobs) {
-  const int64_t bytes = shape.operand.bytes();
-  const bool uses_tensor_cores =
-      gpu.is_ampere() && kForWarps[0].threads() <= gpu.max_threads() &&
-      (shape.operand.is_half() || (shape.operand == kFloat32 && gpu.allows_tf32));
-  const auto& tilings = uses_tensor_cores ? kForWarps : kForThreads;
+GpuTiling ChooseTiling(const GpuProductShape& shape, const GpuModel& gpu, Knobs& knobs) {
+  const int64_t bytes = shape.types.left.bytes();
+  const Tilings tilings = TilingsFor(shape.types, gpu);
   const auto& [large, medium, small] = tilings;
   const auto suits = [&](const GpuTiling& each) {
-    return IsFilled(shape, each) && each.threads() <= gpu.max_threads();
+    return IsFilled(shape, each) && each.threads() <= gpu.max_threads;
   };
   const int64_t most_splits = std::clamp<int64_t>(shape.depth / kLeastDepthOfSplit, 1, kMaxSplits);
   const bool is_busy = 2 * Blocks(shape, medium) * most_splits >= kEnoughBlocks;
   GpuTiling tile = suits(medium) && is_busy ? medium : small;
   if (bytes <= 4 && suits(large) && Blocks(shape, large) >= kEnoughBlocks) tile = large;
   std::vector<int64_t> sides = {small.rows};
-  if (medium.threads() <= gpu.max_threads()) sides.push_back(medium.rows);
-  if (large.threads() <= gpu.max_threads() && bytes <= 4) sides.push_back(large.rows);
+  if (medium.threads() <= gpu.max_threads) sides.push_back(medium.rows);
+  if (large.threads() <= gpu.max_threads && bytes <= 4) sides.push_back(large.rows);
   tile = *std::ranges::find(tilings, knobs.Choose("side", tile.rows, sides), &GpuTiling::rows);
-  if (uses_tensor_cores)
+  if (tile.uses_tensor_cores())
     tile.depth = std::min(tile.depth * 2 / bytes, loop::RoundUp(shape.depth, 16));
 
-  while (2 * StageBytes(tile, bytes) > gpu.shared_bytes() && tile.depth % 32 == 0) tile.depth /= 2;
-  if (gpu.is_ampere()) {
+  while (2 * StageBytes(tile, bytes) > gpu.shared_bytes && tile.depth % 32 == 0) tile.depth /= 2;
+  if (gpu.has_async_copies) {
     const int64_t stage = StageBytes(tile, bytes);
     const int64_t own =
-        std::clamp<int64_t>(std::min(kPipelineBytes, gpu.shared_bytes()) / stage, 2, 3);
+        std::clamp<int64_t>(std::min(kPipelineBytes, gpu.shared_bytes) / stage, 2, 3);
     tile.stages = std::min(knobs.Choose("stages", own, {2, 3, 4}),
-                           std::max<int64_t>(gpu.shared_bytes() / stage, 2));
+                           std::max<int64_t>(gpu.shared_bytes / stage, 2));
   }
   if (!shape.is_open) {
     const int64_t blocks = Blocks(shape, tile);
@@ -88,4 +99,4 @@ GpuTiling ChooseTiling(const GpuProductShape& shape, const loop::GpuModel& gpu, 
   return tile;
 }
 
-}  // namespace tenon::strategies
+}  // namespace tenon::backends

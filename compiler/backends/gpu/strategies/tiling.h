@@ -5,39 +5,39 @@
 
 #include <cstdint>
 
-#include "base/dtype.h"
 #include "compiler/backends/gpu/model.h"
 #include "compiler/backends/knobs.h"
 
-namespace tenon::strategies {
+namespace tenon::backends {
 
 struct GpuProductShape {
-  DType operand;
+  ContractionTypes types;
   int64_t batches;
   int64_t rows;
   int64_t columns;
   int64_t depth;
-  bool is_open;  // If so, some of those are estimates.
+  bool is_open;  // If so, some of the extents above are estimates.
 };
 
 struct GpuTiling {
-  int64_t threads() const { return owner_rows * owner_columns * (uses_tensor_cores ? 32 : 1); }
+  bool uses_tensor_cores() const { return !kernel.instruction.empty(); }
+  int64_t threads() const { return owner_rows * owner_columns * (uses_tensor_cores() ? 32 : 1); }
 
   // What a block takes at each step.
   int64_t rows;
   int64_t columns;
   int64_t depth;
-  // The grid of those that share its sums: warps with tensor cores, and otherwise threads.
+  // The grid of owners that share the block's sums: warps with tensor cores, and otherwise threads.
   int64_t owner_rows;
   int64_t owner_columns;
 
-  bool uses_tensor_cores = false;
+  MicroKernel kernel;
   int64_t stages = 2;  // Of the pipeline.
   int64_t splits = 1;  // The blocks that share the depth of one tile.
 };
 
-GpuTiling ChooseTiling(const GpuProductShape& shape, const loop::GpuModel& gpu, Knobs& knobs);
+GpuTiling ChooseTiling(const GpuProductShape& shape, const GpuModel& gpu, Knobs& knobs);
 
-}  // namespace tenon::strategies
+}  // namespace tenon::backends
 
 #endif  // TENON_COMPILER_BACKENDS_GPU_STRATEGIES_TILING_H_

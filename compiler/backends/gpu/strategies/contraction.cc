@@ -7,24 +7,23 @@
 //       each thread, or each warp, adds to its own sums
 //     apply the epilogue and store; or store partial sums, for a second launch to finish
 //
-// compiler/loop/gpu puts the sums in registers, overlaps the copies with the arithmetic, and brings
-// in the barriers and the tensor cores, as it does for a user's schedule.
+// The passes of gpu/loops put the sums in registers, overlap the copies with the arithmetic, and
+// bring in the barriers and the tensor cores, as they do for a user's schedule.
 
-#include "compiler/backends/gpu/strategies/product.h"
+#include "compiler/backends/gpu/strategies/contraction.h"
 
 #include <algorithm>
 #include <numeric>
-#include <optional>
 #include <utility>
 
-#include "compiler/loop/fold.h"
-#include "compiler/backends/gpu/loops/primitives.h"
-#include "compiler/loop/simplify.h"
 #include "compiler/backends/epilogue.h"
+#include "compiler/backends/gpu/loops/primitives.h"
 #include "compiler/backends/gpu/strategies/tiling.h"
 #include "compiler/backends/tensor_facts.h"
+#include "compiler/loop/fold.h"
+#include "compiler/loop/simplify.h"
 
-namespace tenon::strategies {
+namespace tenon::backends {
 namespace {
 
 using loop::Buffer;
@@ -37,51 +36,35 @@ using loop::Unrolled;
 // The numbers of the GPU's axes.
 enum : uint8_t { kBlockX, kBlockY, kBlockZ, kThreadX, kThreadY, kThreadZ };
 
-// A thread's sums come in squares of this side, and it takes this much of the depth at a time.
-constexpr int64_t kQuad = 4;
+// A thread stores at most this many adjacent sums at once.
+constexpr int64_t kStoredLanes = 4;
 constexpr int64_t kManySums = 64;
 constexpr int64_t kFinishingThreads = 128;
 
-// Several axes, taken as one.
-struct Axes {
-  Expr count() const { return Product(extents); }
-  Expr At(const Expr& expr, const Expr& position) const {
-    return Substitute(expr, variables, Unflatten(position, extents));
-  }
-
-  Exprs variables;
-  Exprs extents;
-};
-
-struct Operand {
-  Expr load;
-  Expr inside = loop::Bool(true);  // Elsewhere it is 0.
-  Axes own;
+// An operand, and how a block reads it.
+struct Operand : Contraction::Operand {
+  AxisGroup own;                  // The rows of the left operand, or the columns of the right.
   bool runs_along_depth = false;  // In memory. Otherwise it runs along its own axes.
   int64_t lanes = 1;              // Of the vectors in which it can be read.
 };
 
-std::optional<Operand> OperandOf(Expr factor) {
-  Operand operand;
-  if (IsCall(factor, loop::Intrinsic::kIfThenElse) &&
-      Equal(factor->operands[2], loop::Constant(factor->dtype, 0))) {
-    operand.inside = factor->operands[0];
-    factor = Expr(factor->operands[1]);
-  }
-  operand.load = factor->kind == loop::ExprKind::kCast ? factor->operands[0] : factor;
-  return operand.load->kind == loop::ExprKind::kLoad ? std::optional(operand) : std::nullopt;
-}
+// How the rows or the columns of a block's tile are dealt out to its threads.
+struct Dealing {
+  int64_t size;
+  int64_t owners;
+  int64_t run;  // How many adjacent ones a thread takes at a time: a side of the micro-kernel.
+};
 
-void FindVectors(Operand& operand, const Axes& depth) {
+void FindVectors(Operand& operand, const AxisGroup& depth) {
   const Exprs& indices = operand.load->operands;
   const auto terms = loop::LinearForm::Of(indices.back()).terms;
-  const auto is_dense = [&](const Axes& axes) {
+  const auto is_dense = [&](const AxisGroup& axes) {
     return !axes.variables.empty() && std::ranges::any_of(terms, [&](const auto& term) {
       return term.factor == 1 && term.expr.Is(axes.variables.back());
     });
   };
   operand.runs_along_depth = is_dense(depth);
-  const Axes& axes = operand.runs_along_depth ? depth : operand.own;
+  const AxisGroup& axes = operand.runs_along_depth ? depth : operand.own;
   if (!is_dense(axes) || Uses(operand.inside, axes.variables.back())) return;
   operand.lanes = std::gcd(loop::kVectorBytes / operand.load->dtype.bytes(),
                            loop::AsInt(axes.extents.back()).value_or(1));
@@ -100,28 +83,29 @@ Stmt Vectorized(int64_t lanes, absl::FunctionRef<Stmt(const Expr&)> body) {
 
 class ProductBuilder {
  public:
-  ProductBuilder(const te::Tensor& product, const te::Tensor& output, Operand left, Operand right,
-                 Axes depth, const loop::GpuModel& gpu, Knobs& knobs)
-      : product_(product),
-        epilogue_(product, output),
-        left_(std::move(left)),
-        right_(std::move(right)),
-        depth_(std::move(depth)) {
-    for (int64_t i = 0; i < product.rank(); ++i) {
-      const bool is_left = Uses(left_.load, product.axes()[i]);
-      const bool is_right = Uses(right_.load, product.axes()[i]);
-      Axes& axes = is_left == is_right ? batches_ : (is_left ? left_.own : right_.own);
-      axes.variables.push_back(product.axes()[i]);
-      axes.extents.push_back(product->shape[i]);
-    }
+  ProductBuilder(const Contraction& contraction, const te::Tensor& output, const GpuModel& gpu,
+                 Knobs& knobs)
+      : product_(contraction.result),
+        epilogue_(product_, output),
+        left_{contraction.left},
+        right_{contraction.right},
+        depth_(contraction.depth) {
+    using Axis = Contraction::Axis;
+    const Exprs& shape = product_->shape;
+    left_.own =
+        contraction.Group(shape, [](const Axis& axis) { return axis.in_left && !axis.in_right; });
+    right_.own =
+        contraction.Group(shape, [](const Axis& axis) { return axis.in_right && !axis.in_left; });
+    batches_ =
+        contraction.Group(shape, [](const Axis& axis) { return axis.in_left == axis.in_right; });
     FindVectors(left_, depth_);
     FindVectors(right_, depth_);
     tile_ = ChooseTiling(
-        {left_.load->dtype, Estimate(batches_.count()), Estimate(rows()), Estimate(columns()),
-         Estimate(depth_.count()), !IsStatic(product->shape) || !IsStatic(depth_.extents)},
+        {contraction.types, Estimate(batches_.count()), Estimate(rows()), Estimate(columns()),
+         Estimate(depth_.count()), !IsStatic(shape) || !IsStatic(depth_.extents)},
         gpu, knobs);
-    sums_ = loop::MakeBuffer("sums", product->dtype, {tile_.rows, tile_.columns}, "local");
-    partials_ = loop::MakeBuffer("partials", product->dtype,
+    sums_ = loop::MakeBuffer("sums", product_->dtype, {tile_.rows, tile_.columns}, "local");
+    partials_ = loop::MakeBuffer("partials", product_->dtype,
                                  {tile_.splits, batches_.count(), rows(), columns()});
   }
 
@@ -152,6 +136,10 @@ class ProductBuilder {
 
   Expr rows() const { return left_.own.count(); }
   Expr columns() const { return right_.own.count(); }
+  Dealing dealt_rows() const { return {tile_.rows, tile_.owner_rows, tile_.kernel.tile.rows}; }
+  Dealing dealt_columns() const {
+    return {tile_.columns, tile_.owner_columns, tile_.kernel.tile.columns};
+  }
 
   Stmt Finish(const Expr& batch, const Expr& row, const Expr& column, const Expr& sum) const {
     Exprs index = product_.axes();
@@ -170,8 +158,8 @@ class ProductBuilder {
       const Stmt body =
           loop::Seq({Copy(left, left_, tile_.rows, place.batch, place.row, start),
                      Copy(right, right_, tile_.columns, place.batch, place.column, start),
-                     tile_.uses_tensor_cores ? MultiplyByWarps(left, right)
-                                             : MultiplyByThreads(left, right)});
+                     tile_.uses_tensor_cores() ? MultiplyByWarps(left, right)
+                                               : MultiplyByThreads(left, right)});
       return Allocate(left, Allocate(right, body, loop::Bool(true), ahead), loop::Bool(true),
                       ahead);
     });
@@ -182,13 +170,13 @@ class ProductBuilder {
       const Expr row = place.row + own_row;
       const Expr column = place.column + own_column;
       const Expr sum = Load(sums_, {own_row, own_column});
-      return If(And(Lt(row, rows()), IsWithin(column, columns(), kQuad)),
+      return If(And(Lt(row, rows()), IsWithin(column, columns(), kStoredLanes)),
                 tile_.splits == 1 ? Finish(place.batch, row, column, sum)
                                   : Store(partials_, {place.split, place.batch, row, column}, sum));
     });
     loop::Annotations marks;
-    if (tile_.uses_tensor_cores)
-      marks[loop::kTensorCores] = loop::String(left->dtype == kFloat32 ? "mma_tf32" : "mma");
+    if (tile_.uses_tensor_cores())
+      marks[loop::kTensorCores] = loop::String(tile_.kernel.rounds_operands ? "mma_tf32" : "mma");
     return Allocate(sums_, loop::Seq({clear, accumulate, store}), loop::Bool(true), marks);
   }
 
@@ -198,7 +186,7 @@ class ProductBuilder {
     const DType dtype = operand.load->dtype;
     const int64_t padding = operand.runs_along_depth ? loop::kVectorBytes / dtype.bytes() : 8;
     Exprs shape = InTile(operand, size, tile_.depth);
-    if (tile_.uses_tensor_cores) shape[1] = shape[1] + padding;
+    if (tile_.uses_tensor_cores()) shape[1] = shape[1] + padding;
     return loop::MakeBuffer(name, dtype, shape, "shared");
   }
 
@@ -234,7 +222,7 @@ class ProductBuilder {
     };
     return ForEachOwner([&](const Expr& row, const Expr& column) {
       const Expr owner = row * tile_.owner_columns + column;
-      if (!tile_.uses_tensor_cores) return own_share(owner);
+      if (!tile_.uses_tensor_cores()) return own_share(owner);
       return loop::ForAxis(kThreadX, loop::kWarpLanes, [&](const Expr& lane) {
         return own_share(owner * loop::kWarpLanes + lane);
       });
@@ -242,7 +230,7 @@ class ProductBuilder {
   }
 
   Stmt ForEachOwner(Body body) const {
-    const int inner = tile_.uses_tensor_cores ? kThreadY : kThreadX;
+    const int inner = tile_.uses_tensor_cores() ? kThreadY : kThreadX;
     return loop::ForAxis(inner + 1, tile_.owner_rows, [&](const Expr& row) {
       return loop::ForAxis(inner, tile_.owner_columns,
                            [&](const Expr& column) { return body(row, column); });
@@ -255,27 +243,25 @@ class ProductBuilder {
     return ForEachOwner([&](const Expr& y, const Expr& x) {
       const int64_t height = tile_.rows / tile_.owner_rows;
       const int64_t width = tile_.columns / tile_.owner_columns;
-      if (tile_.uses_tensor_cores) {
+      if (tile_.uses_tensor_cores()) {
         return loop::For("row", height, LoopKind::kSerial, [&](const Expr& row) {
           return loop::For("column", width, LoopKind::kSerial, [&](const Expr& column) {
             return body(y * height + row, x * width + column);
           });
         });
       }
-      return ForEachOwn(
-          tile_.rows, tile_.owner_rows, y, LoopKind::kUnrolled, [&](const Expr& row, const Expr&) {
-            return ForEachOwn(tile_.columns, tile_.owner_columns, x, LoopKind::kVectorized,
-                              [&](const Expr& column, const Expr&) { return body(row, column); });
-          });
+      return ForEachOwn(dealt_rows(), y, LoopKind::kUnrolled, [&](const Expr& row, const Expr&) {
+        return ForEachOwn(dealt_columns(), x, LoopKind::kVectorized,
+                          [&](const Expr& column, const Expr&) { return body(row, column); });
+      });
     });
   }
 
   // `body` for a thread's positions along one side of the tile, and their numbers among its own.
-  static Stmt ForEachOwn(int64_t size, int64_t owners, const Expr& owner, LoopKind kind,
-                         Body body) {
-    return Unrolled("quad", size / owners / kQuad, [&](const Expr& quad) {
-      return loop::For("part", kQuad, kind, [&](const Expr& part) {
-        return body((quad * owners + owner) * kQuad + part, quad * kQuad + part);
+  static Stmt ForEachOwn(const Dealing& side, const Expr& owner, LoopKind kind, Body body) {
+    return Unrolled("quad", side.size / side.owners / side.run, [&](const Expr& quad) {
+      return loop::For("part", side.run, kind, [&](const Expr& part) {
+        return body((quad * side.owners + owner) * side.run + part, quad * side.run + part);
       });
     });
   }
@@ -295,50 +281,50 @@ class ProductBuilder {
   }
 
   // Fills `registers` with a thread's part of a tile, in vectors along the tile's rows.
-  Stmt Fetch(const Buffer& registers, const Buffer& tile, const Operand& operand, int64_t size,
-             int64_t owners, const Expr& owner, const Expr& start) const {
+  Stmt Fetch(const Buffer& registers, const Buffer& tile, const Operand& operand,
+             const Dealing& side, const Expr& owner, const Expr& start) const {
     const auto fetch = [&](const Expr& own, const Expr& number, const Expr& k) {
       return Store(registers, InTile(operand, number, k),
                    Cast(sums_->dtype, Load(tile, InTile(operand, own, start + k))));
     };
     if (operand.runs_along_depth) {
-      return ForEachOwn(
-          size, owners, owner, LoopKind::kUnrolled, [&](const Expr& own, const Expr& number) {
-            return Vectorized(kQuad, [&](const Expr& k) { return fetch(own, number, k); });
-          });
+      return ForEachOwn(side, owner, LoopKind::kUnrolled, [&](const Expr& own, const Expr& number) {
+        return Vectorized(tile_.kernel.depth, [&](const Expr& k) { return fetch(own, number, k); });
+      });
     }
-    return Unrolled("k", kQuad, [&](const Expr& k) {
-      return ForEachOwn(size, owners, owner, LoopKind::kVectorized,
+    return Unrolled("k", tile_.kernel.depth, [&](const Expr& k) {
+      return ForEachOwn(side, owner, LoopKind::kVectorized,
                         [&](const Expr& own, const Expr& number) { return fetch(own, number, k); });
     });
   }
 
   Stmt MultiplyByThreads(const Buffer& left, const Buffer& right) const {
-    const Buffer a = loop::MakeBuffer("a", sums_->dtype,
-                                      InTile(left_, tile_.rows / tile_.owner_rows, kQuad), "local");
+    const Buffer a =
+        loop::MakeBuffer("a", sums_->dtype,
+                         InTile(left_, tile_.rows / tile_.owner_rows, tile_.kernel.depth), "local");
     const Buffer b = loop::MakeBuffer(
-        "b", sums_->dtype, InTile(right_, tile_.columns / tile_.owner_columns, kQuad), "local");
+        "b", sums_->dtype, InTile(right_, tile_.columns / tile_.owner_columns, tile_.kernel.depth),
+        "local");
     return ForEachOwner([&](const Expr& y, const Expr& x) {
-      const Stmt products = Unrolled("k", kQuad, [&](const Expr& k) {
-        return ForEachOwn(tile_.rows, tile_.owner_rows, y, LoopKind::kUnrolled,
-                          [&](const Expr& row, const Expr& i) {
-                            return ForEachOwn(
-                                tile_.columns, tile_.owner_columns, x, LoopKind::kUnrolled,
+      const Stmt products = Unrolled("k", tile_.kernel.depth, [&](const Expr& k) {
+        return ForEachOwn(
+            dealt_rows(), y, LoopKind::kUnrolled, [&](const Expr& row, const Expr& i) {
+              return ForEachOwn(dealt_columns(), x, LoopKind::kUnrolled,
                                 [&](const Expr& column, const Expr& j) {
                                   return Accumulate(row, column, Load(a, InTile(left_, i, k)),
                                                     Load(b, InTile(right_, j, k)));
                                 });
-                          });
+            });
       });
       // With many sums, ptxas spends a sixth of a short loop on moving them.
       const bool has_many_sums = tile_.rows * tile_.columns / tile_.threads() >= kManySums;
       return loop::For(
-          "chunk", tile_.depth / kQuad, has_many_sums ? LoopKind::kUnrolled : LoopKind::kSerial,
-          [&](const Expr& chunk) {
-            return Allocate(a, Allocate(b, loop::Seq({Fetch(a, left, left_, tile_.rows,
-                                                            tile_.owner_rows, y, chunk * kQuad),
-                                                      Fetch(b, right, right_, tile_.columns,
-                                                            tile_.owner_columns, x, chunk * kQuad),
+          "chunk", tile_.depth / tile_.kernel.depth,
+          has_many_sums ? LoopKind::kUnrolled : LoopKind::kSerial, [&](const Expr& chunk) {
+            return Allocate(a, Allocate(b, loop::Seq({Fetch(a, left, left_, dealt_rows(), y,
+                                                            chunk * tile_.kernel.depth),
+                                                      Fetch(b, right, right_, dealt_columns(), x,
+                                                            chunk * tile_.kernel.depth),
                                                       products})));
           });
     });
@@ -363,8 +349,8 @@ class ProductBuilder {
   Epilogue epilogue_;
   Operand left_;
   Operand right_;
-  Axes depth_;
-  Axes batches_;
+  AxisGroup depth_;
+  AxisGroup batches_;
   GpuTiling tile_{};
   Buffer sums_;
   Buffer partials_;
@@ -372,19 +358,9 @@ class ProductBuilder {
 
 }  // namespace
 
-Stmt BuildGpuProduct(const te::Tensor& product, const te::Tensor& output, const loop::GpuModel& gpu,
-                     Knobs& knobs) {
-  const auto& reduction = product.reduction();
-  if (!reduction || !IsBinary(product.body(), loop::BinaryOp::kMul) ||
-      loop::AsInt(Product(reduction->extents)) == 0)
-    return nullptr;
-  const Expr term = OverPlaceholders(product);
-  const std::optional<Operand> left = OperandOf(term->operands[0]);
-  const std::optional<Operand> right = OperandOf(term->operands[1]);
-  if (!left || !right || Uses(left->load, product.axes().back())) return nullptr;
-  return ProductBuilder(product, output, *left, *right, {reduction->axes, reduction->extents}, gpu,
-                        knobs)
-      .Build();
+Stmt BuildGpuContraction(const Contraction& contraction, const te::Tensor& output,
+                         const GpuModel& gpu, Knobs& knobs) {
+  return ProductBuilder(contraction, output, gpu, knobs).Build();
 }
 
-}  // namespace tenon::strategies
+}  // namespace tenon::backends

@@ -1,0 +1,44 @@
+cc_library(
+    name = "backend",
+    srcs = [
+        "backend.cc",
+        "contraction.cc",
+        "kernel.cc",
+    ],
+    hdrs = [
+        "backend.h",
+        "contraction.h",
+        "epilogue.h",
+        "kernel.h",
+        "knobs.h",
+        "micro_kernel.h",
+        "tensor_facts.h",
+    ],
+    visibility = [":__subpackages__"],
+    deps = [
+        ":code",
+        "//compiler/ops",
+    ],
+)
+
+cc_library(
+    name = "code",
+    hdrs = ["code.h"],
+    visibility = [":__subpackages__"],
+)
+
+# Each kind's back end is visible to this package alone, so none can depend on another.
+cc_library(
+    name = "table",
+    srcs = ["table.cc"],
+    hdrs = ["table.h"],
+    visibility = ["//compiler:__subpackages__"],
+    deps = [
+        ":backend",
+        "//base/devices:kinds",
+        "//compiler/backends/cpu",
+        "//compiler/backends/cuda",
+        "//compiler/backends/opencl",
+        "//compiler/target",
+    ],
+)

@@ -1,0 +1,169 @@
+#include "compiler/backends/cpu/backend.h"
+
+#include <llvm/IR/Module.h>
+#include <llvm/MC/MCSubtargetInfo.h>
+#include <llvm/MC/TargetRegistry.h>
+#include <llvm/Support/TargetSelect.h>
+#include <llvm/Target/TargetMachine.h>
+
+#include <memory>
+#include <mutex>
+#include <utility>
+
+#include "absl/strings/str_split.h"
+#include "base/devices/cpu_features.h"
+#include "base/devices/kinds.h"
+#include "base/status.h"
+#include "compiler/backends/cpu/emit.h"
+#include "compiler/backends/cpu/link.h"
+#include "compiler/backends/cpu/passes/passes.h"
+#include "compiler/backends/cpu/strategies/kernel.h"
+#include "compiler/backends/llvm/passes.h"
+#include "compiler/loop/passes.h"
+#include "compiler/loop/text.h"
+
+namespace tenon::backends {
+namespace {
+
+const llvm::Target& FindLlvmTarget(const llvm::Triple& triple) {
+  static std::once_flag initialized;
+  std::call_once(initialized, [] {
+    LLVMInitializeX86TargetInfo();
+    LLVMInitializeX86Target();
+    LLVMInitializeX86TargetMC();
+    LLVMInitializeX86AsmPrinter();
+    LLVMInitializeAArch64TargetInfo();
+    LLVMInitializeAArch64Target();
+    LLVMInitializeAArch64TargetMC();
+    LLVMInitializeAArch64AsmPrinter();
+  });
+  std::string error;
+  return *llvm::TargetRegistry::lookupTarget(triple, error);
+}
+
+llvm::Triple TripleOf(const Target& target) {
+  return llvm::Triple(ArchitectureOf(target) + "-unknown-linux-gnu");
+}
+
+bool IsFeatureOf(std::string_view architecture, std::string_view name) {
+  return std::ranges::any_of(kCpuFeatures, [&](const CpuFeature& feature) {
+    return feature.architecture == architecture && feature.name == name;
+  });
+}
+
+// The entries of kCpuFeatures that code for `target` may use.
+absl::StatusOr<std::vector<std::string>> FeaturesOf(const Target& target) {
+  const llvm::Triple triple = TripleOf(target);
+  const std::string architecture = ArchitectureOf(target);
+  const std::string cpu = target.Option("mcpu");
+  const std::string attributes = target.Option("mattr");
+  const auto subtarget = [&](std::string_view name, std::string_view extensions) {
+    return std::unique_ptr<llvm::MCSubtargetInfo>(
+        FindLlvmTarget(triple).createMCSubtargetInfo(triple.str(), name, extensions));
+  };
+
+  if (cpu == "native")
+    return InputError(
+        "-mcpu=native cannot go with -mattr or -mtriple; name a processor, or drop them");
+  // LLVM only warns of what it does not know, and aborts on what it cannot do.
+  if (!subtarget("", "")->isCPUStringValid(cpu)) {
+    return InputError("-mcpu=", cpu, " names no ", architecture, " processor that LLVM knows");
+  }
+  for (const std::string_view attribute : absl::StrSplit(attributes, ',', absl::SkipEmpty())) {
+    if (!IsFeatureOf(architecture, attribute.substr(1))) {
+      return InputError("-mattr: ", architecture, " has no extension ", attribute.substr(1));
+    }
+  }
+  const auto info = subtarget(cpu, attributes);
+  if (!info->checkFeatures(triple.isX86() ? "+64bit" : "+neon")) {
+    return InputError("\"", target.ToString(), "\" is not a 64-bit processor with vectors");
+  }
+
+  std::vector<std::string> features;
+  for (const CpuFeature& feature : kCpuFeatures) {
+    if (feature.architecture == architecture &&
+        info->checkFeatures(absl::StrCat("+", feature.name))) {
+      features.emplace_back(feature.name);
+    }
+  }
+  return features;
+}
+
+absl::StatusOr<KernelCode> GenerateCode(const loop::Function& function, const Target& target,
+                                        CodeForm form) {
+  const llvm::Triple triple = TripleOf(target);
+  const std::unique_ptr<llvm::TargetMachine> machine(FindLlvmTarget(triple).createTargetMachine(
+      triple, target.Option("mcpu"), target.Option("mattr"), llvm::TargetOptions(),
+      llvm::Reloc::PIC_, std::nullopt, llvm::CodeGenOptLevel::Default));
+
+  llvm::LLVMContext context;
+  context.setDiscardValueNames(form != CodeForm::kLlvmText);
+  llvm::Module module(function.name, context);
+  module.setTargetTriple(triple);
+  module.setDataLayout(machine->createDataLayout());
+  TENON_ASSIGN_OR_RETURN(KernelCode kernel, EmitCpuKernel(function, module));
+
+  TENON_ASSIGN_OR_RETURN(kernel.code, FinishModule(module, *machine, form));
+  return kernel;
+}
+
+class CpuBackend : public Backend {
+ public:
+  CpuBackend(Capabilities capabilities, Target target, CpuModel model, bool is_reference)
+      : Backend(std::move(capabilities)),
+        target_(std::move(target)),
+        model_(std::move(model)),
+        is_reference_(is_reference) {}
+
+  absl::StatusOr<graph::Expr> Pack(const graph::Expr& function, OwnsDevice owns) const override {
+    return PackContractions(function, model_, owns);
+  }
+
+  absl::StatusOr<graph::Expr> Chain(const graph::Expr& function, OwnsDevice owns) const override {
+    return ChainKernels(function, model_, owns);
+  }
+
+  loop::Work WorkOf(const graph::Primitive& primitive) const override {
+    return WorkOnCpu(primitive);
+  }
+
+  absl::StatusOr<loop::Function> Schedule(const graph::Primitive& primitive, std::string name,
+                                          Knobs& knobs) const override {
+    return is_reference_ ? LowerPlainly(primitive, std::move(name))
+                         : LowerForCpu(primitive, std::move(name), model_, knobs);
+  }
+
+  absl::StatusOr<KernelCode> Emit(const loop::Function& function, CodeForm form) const override {
+    TENON_ASSIGN_OR_RETURN(const loop::Function lowered, loop::Optimize(function));
+    if (form == CodeForm::kLoopText) return KernelCode{ToText(lowered)};
+    return GenerateCode(lowered, target_, form);
+  }
+
+  absl::StatusOr<std::string> Link(std::span<const std::string_view> objects) const override {
+    return LinkSharedLibrary(objects);
+  }
+
+ private:
+  const Target target_;
+  const CpuModel model_;
+  const bool is_reference_;
+};
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Backend>> CreateCpuBackend(const Target& target,
+                                                          const BackendOptions& options) {
+  TENON_ASSIGN_OR_RETURN(std::vector<std::string> features, FeaturesOf(target));
+  CpuModel model = CpuModel::For(target, features);
+  Capabilities capabilities{
+      .kind = std::string(kCpuKind),
+      .architecture = ArchitectureOf(target),
+      .features = std::move(features),
+      .micro_kernels = model.micro_kernels,
+      .tuning_key = target.ToString(),
+      .cache_key = absl::StrCat(target, options.is_reference ? " reference" : "")};
+  return std::make_unique<CpuBackend>(std::move(capabilities), target, std::move(model),
+                                      options.is_reference);
+}
+
+}  // namespace tenon::backends

@@ -1,0 +1,25 @@
+// The processor's own passes over the graph: Backend::Pack and Backend::Chain.
+
+#ifndef TENON_COMPILER_BACKENDS_CPU_PASSES_PASSES_H_
+#define TENON_COMPILER_BACKENDS_CPU_PASSES_PASSES_H_
+
+#include "absl/status/statusor.h"
+#include "compiler/backends/backend.h"
+#include "compiler/backends/cpu/model.h"
+#include "compiler/graph/expr.h"
+
+namespace tenon::backends {
+
+// Gives each contraction that has a micro-kernel its right operand in panels, and a convolution
+// Winograd's method where that pays. Work on weights ends up in `prepare`.
+absl::StatusOr<graph::Expr> PackContractions(const graph::Expr& function, const CpuModel& cpu,
+                                             OwnsDevice owns);
+
+// Joins kernels into chains (see ops/chain.h), where that keeps a large tensor between them in the
+// cache.
+absl::StatusOr<graph::Expr> ChainKernels(const graph::Expr& function, const CpuModel& cpu,
+                                         OwnsDevice owns);
+
+}  // namespace tenon::backends
+
+#endif  // TENON_COMPILER_BACKENDS_CPU_PASSES_PASSES_H_

@@ -1,0 +1,86 @@
+#include "compiler/backends/cpu/strategies/kernel.h"
+
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "base/status.h"
+#include "compiler/backends/cpu/strategies/chain.h"
+#include "compiler/backends/cpu/strategies/contraction.h"
+#include "compiler/backends/cpu/strategies/schedules.h"
+#include "compiler/backends/cpu/strategies/window.h"
+#include "compiler/backends/cpu/strategies/winograd.h"
+#include "compiler/backends/kernel.h"
+#include "compiler/backends/tensor_facts.h"
+#include "compiler/loop/passes.h"
+
+namespace tenon::backends {
+namespace {
+
+using graph::Fusion;
+using graph::Role;
+
+// The loops of a strategy that builds its own. Null if the kernel takes a schedule.
+absl::StatusOr<loop::Stmt> BuildLoops(const Kernel& kernel, const CpuModel& cpu, Knobs& knobs) {
+  const te::Tensor& output = kernel.output();
+  std::vector<LinkedLayer> earlier;
+  std::optional<Contraction> contraction;  // These two describe the layer after the last link.
+  bool is_window = false;
+  for (const auto& [call, arguments, result] : kernel.steps()) {
+    if (call->Calls(Role::kWinograd))
+      return BuildWinograd({arguments, call->attributes()}, result, output, cpu, knobs);
+    if (call->op().fusion == Fusion::kPacked) contraction = Contraction::Recognize(result);
+    if (call->op().fusion == Fusion::kWindow) is_window = true;
+    if (call->Calls(Role::kLink)) {
+      earlier.push_back(
+          {{arguments[0], std::exchange(contraction, {}), std::exchange(is_window, false)},
+           result,
+           ops::Link::Of(call->attributes())});
+    }
+  }
+  if (!earlier.empty()) return BuildChain(earlier, {output, contraction, is_window}, cpu, knobs);
+  if (contraction)
+    return BuildContraction(*contraction, output, te::Region::Whole(output), cpu, knobs);
+  return is_window ? BuildChannelWindow(output, te::Region::Whole(output), cpu, knobs) : nullptr;
+}
+
+absl::StatusOr<loop::Function> LowerSchedule(const Kernel& kernel, const te::Schedule& schedule) {
+  TENON_ASSIGN_OR_RETURN(loop::Function function, kernel.Lower(schedule));
+  if (kernel.has_open_extents()) function.body = SpecializeVectors(function.body);
+  return function;
+}
+
+}  // namespace
+
+absl::StatusOr<loop::Function> LowerForCpu(const graph::Primitive& primitive, std::string name,
+                                           const CpuModel& cpu, Knobs& knobs) {
+  const Kernel kernel(primitive, std::move(name), /*cuts_links=*/true);
+  if (kernel.is_empty()) return kernel.With(loop::Seq({}));
+  TENON_ASSIGN_OR_RETURN(const loop::Stmt body, BuildLoops(kernel, cpu, knobs));
+  if (body != nullptr) return kernel.With(body);
+  return LowerSchedule(kernel, ScheduleForCpu(kernel.output(), cpu, knobs));
+}
+
+absl::StatusOr<loop::Function> LowerPlainly(const graph::Primitive& primitive, std::string name) {
+  const Kernel kernel(primitive, std::move(name));
+  if (kernel.is_empty()) return kernel.With(loop::Seq({}));
+  return LowerSchedule(kernel, SchedulePlainly(kernel.output()));
+}
+
+loop::Work WorkOnCpu(const graph::Primitive& primitive) {
+  const Kernel kernel(primitive, "");
+  loop::Work work = kernel.CountWork();
+  for (const auto& [call, arguments, result] : kernel.steps()) {
+    if (!call->Calls(Role::kWinograd)) continue;
+    // The formula is the direct sum, which the kernel does only for rare tiles.
+    const ops::WinogradOperands winograd(arguments, call->attributes());
+    work.flops =
+        2 * CountForWork(winograd.tiles) *
+        CountForWork({winograd.transforms.points(), winograd.data->shape[3], result->shape[3]});
+    work.bytes += (CountForWork(winograd.panels->shape) - CountForWork(winograd.taps->shape)) *
+                  static_cast<double>(winograd.panels->dtype.bytes());
+  }
+  return work;
+}
+
+}  // namespace tenon::backends

@@ -1,0 +1,15 @@
+cc_library(
+    name = "cuda",
+    srcs = glob(["**/*.cc"]),
+    hdrs = glob(["**/*.h"]),
+    visibility = ["//compiler/backends:__pkg__"],
+    deps = [
+        "//base/formats:gpu_library",
+        "//base/process",
+        "//base/system:file",
+        "//compiler/backends/gpu",
+        "//compiler/backends/llvm",
+        "//compiler/target",
+        "@toolchain//:llvm",
+    ],
+)

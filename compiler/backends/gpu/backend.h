@@ -1,0 +1,44 @@
+// What the back ends of all GPUs share: every step but the writing of source code.
+
+#ifndef TENON_COMPILER_BACKENDS_GPU_BACKEND_H_
+#define TENON_COMPILER_BACKENDS_GPU_BACKEND_H_
+
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "absl/status/statusor.h"
+#include "compiler/backends/backend.h"
+#include "compiler/backends/gpu/loops/launches.h"
+#include "compiler/backends/gpu/model.h"
+
+namespace tenon::backends {
+
+// An object is a v1::GpuKernel, whose source is its assembly text. A library is a v1::GpuLibrary.
+class GpuBackend : public Backend {
+ public:
+  absl::StatusOr<loop::Function> Schedule(const graph::Primitive& primitive, std::string name,
+                                          Knobs& knobs) const final;
+  absl::StatusOr<KernelCode> Emit(const loop::Function& function, CodeForm form) const final;
+  absl::StatusOr<std::string> Link(std::span<const std::string_view> objects) const final;
+  std::string SourceOf(std::span<const std::string_view> objects) const final;
+
+ protected:
+  // The micro-kernels of `capabilities` are taken from `model`.
+  GpuBackend(Capabilities capabilities, GpuModel model);
+
+ private:
+  // A module with an entry for each launch, as signature.h lays them out. `form` is kAssemblyText
+  // or kLlvmText.
+  virtual absl::StatusOr<std::string> EmitSource(const loop::GpuFunction& function,
+                                                 CodeForm form) const = 0;
+
+  // The binary of such a module, which spares the runner's driver the work. By default it is empty.
+  virtual absl::StatusOr<std::string> Assemble(std::string_view source) const;
+
+  const GpuModel model_;
+};
+
+}  // namespace tenon::backends
+
+#endif  // TENON_COMPILER_BACKENDS_GPU_BACKEND_H_
