@@ -7,6 +7,7 @@ are relative, so all checkouts share the results. A header is checked with the u
 Units start with the build's precompiled headers, and tidy_scope.cc keeps the checks to our code.
 """
 
+import fcntl
 import functools
 import hashlib
 import json
@@ -62,11 +63,11 @@ def command() -> list[str]:
     """Returns clang-tidy with our configuration and the plugin, which is built on first use."""
     tidy = environment("tidy")
     plugin = tidy / f"lib/tidy_scope-{_read(_PLUGIN).digest[:12]}.so"
-    if not plugin.exists():
-        staged = plugin.with_suffix(f".{os.getpid()}")
-        link = ["-shared", "-fPIC", "-fuse-ld=lld", "-o", str(staged)]
-        subprocess.check_call([TOOLCHAIN / "bin/clang", *_plugin_flags(), *link, ROOT / _PLUGIN])
-        staged.replace(plugin)
+    with plugin.with_suffix(".lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not plugin.exists():
+            flags = [*_plugin_flags(), "-shared", "-fPIC", "-fuse-ld=lld"]
+            subprocess.check_call([TOOLCHAIN / "bin/clang", *flags, ROOT / _PLUGIN, "-o", plugin])
     options = ["--quiet", f"--load={plugin}", f"--config-file={ROOT / '.clang-tidy'}"]
     return [str(tidy / "bin/clang-tidy"), *options]
 
