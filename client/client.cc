@@ -2,25 +2,23 @@
 
 #include <algorithm>
 #include <atomic>
-#include <cstdlib>
-#include <filesystem>
 #include <map>
 #include <mutex>
 #include <utility>
 
-#include "absl/cleanup/cleanup.h"
 #include "absl/random/random.h"
 #include "absl/strings/match.h"
-#include "absl/strings/numbers.h"
 #include "absl/time/clock.h"
 #include "base/formats/artifact_file.h"
 #include "base/formats/manifest.h"
 #include "base/formats/tensor_proto.h"
 #include "base/formats/user_file.h"
+#include "base/rpc/address.h"
 #include "base/rpc/blob_client.h"
 #include "base/rpc/channel.h"
 #include "base/rpc/error_proto.h"
 #include "base/status.h"
+#include "base/system/temporary_folder.h"
 #include "grpcpp/channel.h"
 #include "tenon/v1/artifact.pb.h"
 #include "tenon/v1/job_service.grpc.pb.h"
@@ -54,12 +52,8 @@ bool IsUnanswered(const absl::Status& status) {
 }
 
 absl::Status CheckAddress(const std::string& address) {
-  const size_t colon = address.rfind(':');
-  int port = 0;
-  if (colon != 0 && colon != std::string::npos && !absl::StrContains(address, '/') &&
-      absl::SimpleAtoi(address.substr(colon + 1), &port) && port > 0 && port <= UINT16_MAX) {
-    return absl::OkStatus();
-  }
+  const std::optional<Address> parsed = ParseAddress(address);
+  if (parsed && parsed->port > 0 && !absl::StrContains(address, '/')) return absl::OkStatus();
   return InputError("the server's address \"", address, "\" is not of the form HOST:PORT");
 }
 
@@ -202,7 +196,7 @@ absl::Status Client::AwaitPrivateRunner() const {
 }
 
 absl::StatusOr<v1::JobResult> Client::Do(const Model& model, const JobRequest& request) const {
-  const Client bounded = Within(request.timeout);
+  const Client bounded = Within(TimeoutOf(request));
   TENON_ASSIGN_OR_RETURN(const std::string job, bounded.Start(model, request));
   return bounded.Wait(job);
 }
@@ -214,7 +208,7 @@ absl::StatusOr<std::string> Client::Start(const Model& model, const JobRequest& 
 
 absl::StatusOr<std::string> Client::Start(const Model& model, const JobRequest& request,
                                           Submitter submit) const {
-  const Client bounded = Within(request.timeout);
+  const Client bounded = Within(TimeoutOf(request));
   for (int tries = 1;; ++tries) {
     TENON_ASSIGN_OR_RETURN(const v1::JobSpec spec, bounded.Upload(model, request));
     absl::StatusOr<std::string> job = submit(bounded, spec);
@@ -386,13 +380,9 @@ absl::Status Client::SaveArtifact(const BlobId& artifact, const std::string& pat
   TENON_ASSIGN_OR_RETURN(const v1::Manifest manifest, ParseManifest(manifest_bytes));
 
   // Weights may not fit in memory, nor in the system's temporary folder, which often is memory.
-  std::string staging = path + ".part-XXXXXX";
-  if (mkdtemp(staging.data()) == nullptr) return InputError("cannot make a folder beside ", path);
-  const absl::Cleanup remover = [&staging] {
-    std::error_code ignored;
-    std::filesystem::remove_all(staging, ignored);
-  };
-  TENON_ASSIGN_OR_RETURN(const BlobFolder folder, BlobFolder::Open(staging));
+  const absl::StatusOr<TemporaryFolder> staging = TemporaryFolder::Create(path + ".part-");
+  if (!staging.ok()) return InputError("cannot make a folder beside ", path);
+  TENON_ASSIGN_OR_RETURN(const BlobFolder folder, BlobFolder::Open(staging->path()));
   TENON_RETURN_IF_ERROR(folder.Write(manifest_bytes).status());
   const std::vector<BlobId> ids = BlobsOf(manifest);
   for (size_t i = 0; i < ids.size(); ++i) {

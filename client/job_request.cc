@@ -30,6 +30,8 @@ v1::JobKind ToProto(JobKind kind) {
       return v1::JOB_KIND_PLAN;
     case JobKind::kDiff:
       return v1::JOB_KIND_DIFF;
+    case JobKind::kTune:
+      return v1::JOB_KIND_TUNE;
   }
 }
 
@@ -118,7 +120,22 @@ absl::Status NoGraph() {
   return InputError("a compiled model has no graph; give the model that it was compiled from");
 }
 
+int64_t MsOf(absl::Duration duration) {
+  return absl::ToInt64Milliseconds(absl::Ceil(duration, absl::Milliseconds(1)));
+}
+
+absl::Duration BudgetOf(const JobRequest& request) {
+  return request.budget == absl::ZeroDuration() ? absl::Minutes(2) : request.budget;
+}
+
 }  // namespace
+
+absl::Duration TimeoutOf(const JobRequest& request) {
+  if (request.kind != JobKind::kTune || request.timeout == absl::ZeroDuration())
+    return request.timeout;
+  // The last trial may start as the budget ends, and the final comparison follows it.
+  return BudgetOf(request) + 2 * request.timeout;
+}
 
 absl::StatusOr<v1::JobSpec> MakeJobSpec(const Model& model, const JobRequest& request,
                                         std::vector<LocalBlob>& blobs) {
@@ -140,19 +157,20 @@ absl::StatusOr<v1::JobSpec> MakeJobSpec(const Model& model, const JobRequest& re
   AddTensors(request.inputs, *spec.mutable_inputs(), blobs);
   spec.set_seed(request.seed);
   spec.set_threads(request.threads);
-  if (request.kind == JobKind::kCheck || request.kind == JobKind::kBench) {
+  const bool is_timed = request.kind == JobKind::kBench || request.kind == JobKind::kTune;
+  if (request.kind == JobKind::kCheck || is_timed) {
     AddTensors(request.expected, *spec.mutable_check()->mutable_expected(), blobs);
     if (request.records) spec.mutable_check()->set_records(true);
+    if (request.skips_divergence) spec.mutable_check()->set_skips_divergence(true);
+    if (request.shrinks) spec.mutable_check()->set_shrinks(true);
     if (request.rtol) spec.mutable_check()->set_rtol(*request.rtol);
     if (request.atol) spec.mutable_check()->set_atol(*request.atol);
   }
-  if (request.kind == JobKind::kBench || request.profile) {
+  if (is_timed || request.profile) {
     spec.mutable_bench()->set_profile(request.profile);
     spec.mutable_bench()->set_cold_caches(request.cold_caches);
     spec.mutable_bench()->set_skips_check(request.skips_check);
-    spec.mutable_bench()->set_min_time_ms(std::min<int64_t>(
-        absl::ToInt64Milliseconds(absl::Ceil(request.min_time, absl::Milliseconds(1))),
-        UINT32_MAX));
+    spec.mutable_bench()->set_min_time_ms(std::min<int64_t>(MsOf(request.min_time), UINT32_MAX));
   }
   if (request.kind == JobKind::kPlan) {
     spec.mutable_plan()->set_form(ToProto(request.plan.form));
@@ -178,8 +196,11 @@ absl::StatusOr<v1::JobSpec> MakeJobSpec(const Model& model, const JobRequest& re
   spec.mutable_runner()->set_name(request.runner);
   spec.mutable_runner()->mutable_labels()->insert(request.labels.begin(), request.labels.end());
   spec.mutable_tags()->insert(request.tags.begin(), request.tags.end());
-  spec.set_timeout_ms(
-      absl::ToInt64Milliseconds(absl::Ceil(request.timeout, absl::Milliseconds(1))));
+  spec.set_timeout_ms(MsOf(TimeoutOf(request)));
+  if (request.kind == JobKind::kTune) {
+    spec.mutable_tune()->set_budget_ms(MsOf(BudgetOf(request)));
+    spec.mutable_tune()->set_trial_timeout_ms(MsOf(request.timeout));
+  }
   spec.set_name(request.name.empty() ? model.name : request.name);
   spec.set_detached(request.detached);
   spec.set_emulate(request.emulate);

@@ -21,7 +21,7 @@ namespace v1 {
 class JobSpec;
 }  // namespace v1
 
-enum class JobKind : uint8_t { kCompile, kRun, kCheck, kBench, kPlan, kDiff };
+enum class JobKind : uint8_t { kCompile, kRun, kCheck, kBench, kPlan, kDiff, kTune };
 
 // Puts the nodes whose names match `pattern` on `device`.
 struct Pin {
@@ -96,7 +96,17 @@ struct JobRequest {
   absl::Duration min_time;  // Zero to go on until the result is precise.
 
   std::string name;  // Empty for the model's.
+
+  // For a check that finds a difference.
+  bool skips_divergence = false;
+  bool shrinks = false;
+
+  // For a tuning, whose `timeout` is that of each trial. Zero for two minutes.
+  absl::Duration budget;
 };
+
+// That of the whole job. Zero for none.
+absl::Duration TimeoutOf(const JobRequest& request);
 
 // The request as the server takes it, with small tensors in place. Adds the blobs that it names to
 // `blobs`; they borrow from `request`.

@@ -16,9 +16,9 @@ cc_library(
         "housekeeping.h",
         "job_trimmer.cc",
         "job_trimmer.h",
+        "peering.cc",
+        "peering.h",
         "server.cc",
-        "upkeep.cc",
-        "upkeep.h",
     ],
     hdrs = ["server.h"],
     deps = [
@@ -30,6 +30,7 @@ cc_library(
         "//server/services",
         "//server/store:postgres",
         "//server/store:sqlite",
+        "//server/workflows:driver",
         "@toolchain//:grpc_reflection",
     ],
 )

@@ -2,11 +2,10 @@
 
 #include <algorithm>
 #include <chrono>
-#include <map>
 
 #include "absl/log/log.h"
 #include "base/system/pause.h"
-#include "compiler/tuning_records.h"
+#include "server/compile/tuned_schedules.h"
 #include "server/scheduler/scheduler.h"
 
 namespace tenon {
@@ -29,11 +28,12 @@ StoreLimit TensorLimit(const Housekeeping::Options& options) {
 }  // namespace
 
 Housekeeping::Housekeeping(const Options& options, Scheduler& scheduler, JobStore& store,
-                           BlobStore& blobs)
+                           BlobStore& blobs, TunedSchedules& schedules)
     : options_(options),
       scheduler_(scheduler),
       store_(store),
       blobs_(blobs),
+      schedules_(schedules),
       trimmer_(store, blobs, TensorLimit(options)) {
   threads_.push_back(Repeat(kTickInterval, [this] { scheduler_.Tick(); }));
   threads_.push_back(
@@ -55,7 +55,7 @@ void Housekeeping::Sweep() {
 void Housekeeping::KeepDatabase() {
   absl::Status status = store_.is_shared() ? absl::OkStatus() : store_.Check();
   status.Update(trimmer_.Trim());
-  // Upkeep reports a database that is away.
+  // Peering reports a database that is away.
   LOG_IF_EVERY_N_SEC(ERROR, !status.ok() && !absl::IsUnavailable(status), 60) << status.message();
   if (!options_.keeps_jobs_in_memory) return;
   while (store_.ExpireDelivered(kJobsInMemory, kExpiredAtOnce).value_or(0) == kExpiredAtOnce)
@@ -63,19 +63,8 @@ void Housekeeping::KeepDatabase() {
 }
 
 void Housekeeping::FetchSchedules() {
-  const auto shared = store_.SharedSchedules(known_schedules_);
-  if (!shared.ok() || shared->empty()) return;  // Upkeep reports a database that is away.
-  // The empty name comes first, and its schedules are what each group starts with.
-  std::map<std::string, v1::TuningRecords> by_group;
-  for (const auto& [group, records] : *shared) by_group[group].MergeFrom(records);
-  absl::Status status;
-  for (const auto& [group, records] : by_group) {
-    const std::string folder = options_.data.PathOf(group);
-    status.Update(MakePrivateFolder(folder));
-    status.Update(TuningFile::In(folder, options_.data.path()).Keep(records));
-  }
-  if (status.ok()) known_schedules_ = std::ssize(*shared);
-  LOG_IF_EVERY_N_SEC(WARNING, !status.ok(), 60)
+  const absl::Status status = schedules_.Fetch();
+  LOG_IF_EVERY_N_SEC(WARNING, !status.ok() && !absl::IsUnavailable(status), 60)
       << "cannot keep tuned schedules: " << status.message();
 }
 

@@ -1,7 +1,6 @@
 #ifndef TENON_SERVER_HOUSEKEEPING_H_
 #define TENON_SERVER_HOUSEKEEPING_H_
 
-#include <cstdint>
 #include <thread>
 #include <vector>
 
@@ -12,6 +11,7 @@
 namespace tenon {
 
 class Scheduler;
+class TunedSchedules;
 
 // What a server does of its own accord, until this is destroyed: it enforces timeouts, and keeps
 // its stores within their limits. Each task has a thread, so that a slow one holds up no other.
@@ -21,10 +21,10 @@ class Housekeeping {
     StoreLimit store_limit;
     absl::Duration keep_jobs;
     bool keeps_jobs_in_memory;
-    DataFolder data;
   };
 
-  Housekeeping(const Options& options, Scheduler& scheduler, JobStore& store, BlobStore& blobs);
+  Housekeeping(const Options& options, Scheduler& scheduler, JobStore& store, BlobStore& blobs,
+               TunedSchedules& schedules);
 
  private:
   void Sweep();
@@ -35,8 +35,8 @@ class Housekeeping {
   Scheduler& scheduler_;
   JobStore& store_;
   BlobStore& blobs_;
+  TunedSchedules& schedules_;
   JobTrimmer trimmer_;
-  int64_t known_schedules_ = 0;
   std::vector<std::jthread> threads_;  // Last, so that they end first.
 };
 

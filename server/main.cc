@@ -13,7 +13,7 @@
 #include "base/home/home.h"
 #include "base/process/stop_signals.h"
 #include "base/status.h"
-#include "compiler/compile.h"
+#include "compiler/driver/compile.h"
 #include "server/compile/worker.h"
 #include "server/server.h"
 
@@ -126,7 +126,7 @@ int Main(int argc, char** argv) {
   absl::InitializeLog();
   absl::SetStderrThreshold(options.temporary_queue ? absl::LogSeverityAtLeast::kWarning
                                                    : absl::LogSeverityAtLeast::kInfo);
-  return Conclude(worker->parsed() ? ServeCompiles(settings) : BeDaemon(options));
+  return ReportExitStatus(worker->parsed() ? ServeCompiles(settings) : BeDaemon(options));
 }
 
 }  // namespace

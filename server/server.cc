@@ -10,14 +10,13 @@
 #include <utility>
 
 #include "absl/log/log.h"
-#include "absl/strings/numbers.h"
 #include "absl/strings/strip.h"
 #include "base/confinement/confinement.h"
 #include "base/home/data_folder.h"
+#include "base/rpc/address.h"
 #include "base/rpc/channel.h"
 #include "base/status.h"
 #include "base/version.h"
-#include "compiler/tuning_records.h"
 #include "grpcpp/ext/proto_server_reflection_plugin.h"
 #include "grpcpp/health_check_service_interface.h"
 #include "grpcpp/impl/service_type.h"
@@ -25,15 +24,17 @@
 #include "grpcpp/server.h"
 #include "grpcpp/server_builder.h"
 #include "server/compile/shared_compiles.h"
+#include "server/compile/tuned_schedules.h"
 #include "server/compile/worker_pool.h"
 #include "server/group_migration.h"
 #include "server/housekeeping.h"
 #include "server/http/http_server.h"
+#include "server/peering.h"
 #include "server/services/gate.h"
 #include "server/services/services.h"
 #include "server/store/postgres.h"
 #include "server/store/sqlite.h"
-#include "server/upkeep.h"
+#include "server/workflows/driver.h"
 
 namespace tenon {
 namespace {
@@ -41,20 +42,9 @@ namespace {
 // How long calls in flight, such as uploads, get to end when the server stops.
 constexpr std::chrono::milliseconds kShutdownGrace(500);
 
-struct Address {
-  std::string host;
-  int port = 0;
-};
-
-absl::StatusOr<Address> ParseAddress(std::string_view flag, const std::string& text) {
-  const size_t colon = text.rfind(':');
-  Address address{text.substr(0, colon)};
-  if (colon == 0 || colon == std::string::npos ||
-      !absl::SimpleAtoi(text.substr(colon + 1), &address.port) || address.port < 0 ||
-      address.port > UINT16_MAX) {
-    return InputError(flag, " takes HOST:PORT, not \"", text, "\"");
-  }
-  return address;
+absl::StatusOr<Address> AddressOfFlag(std::string_view flag, const std::string& text) {
+  if (std::optional<Address> address = ParseAddress(text)) return *std::move(address);
+  return InputError(flag, " takes HOST:PORT, not \"", text, "\"");
 }
 
 absl::StatusOr<std::optional<TlsIdentity>> IdentityOf(const ServerOptions& options) {
@@ -137,12 +127,12 @@ absl::StatusOr<std::unique_ptr<grpc::Server>> Listen(
 
 absl::Status Serve(const ServerOptions& options,
                    absl::FunctionRef<bool(const std::string& address)> while_serving) {
-  TENON_ASSIGN_OR_RETURN(Address address, ParseAddress("--listen", options.listen));
+  TENON_ASSIGN_OR_RETURN(Address address, AddressOfFlag("--listen", options.listen));
   TENON_ASSIGN_OR_RETURN(const Address http,
-                         options.http.empty() ? Address() : ParseAddress("--http", options.http));
+                         options.http.empty() ? Address() : AddressOfFlag("--http", options.http));
   TENON_ASSIGN_OR_RETURN(const Address https, options.https.empty()
                                                   ? Address()
-                                                  : ParseAddress("--https", options.https));
+                                                  : AddressOfFlag("--https", options.https));
   TENON_ASSIGN_OR_RETURN(const std::optional<TlsIdentity> identity, IdentityOf(options));
   const std::string host(absl::StripSuffix(absl::StripPrefix(address.host, "["), "]"));
   TENON_ASSIGN_OR_RETURN(const std::unique_ptr<Gate> gate,
@@ -159,27 +149,26 @@ absl::Status Serve(const ServerOptions& options,
   Journal journal(store);
   Scheduler::Options scheduling = options.scheduler;
   scheduling.readiness = [&] { return CheckIsolation(options, *gate); };
-  scheduling.tuning_revision = [&data](const std::string& group) {
-    return TuningFile::In(data.PathOf(group), data.path()).Revision();
-  };
-  Scheduler scheduler(
-      scheduling, journal, *blobs, ArtifactCache(data.path() + kArtifactsFolder),
-      ShareCompiles(StartWorkerPool(options.workers, options.worker, data), *blobs));
+  TunedSchedules schedules(data, store);
+  scheduling.tuning_revision = [&](const std::string& group) { return schedules.Revision(group); };
+  Scheduler scheduler(scheduling, journal, *blobs, ArtifactCache(data.path() + kArtifactsFolder),
+                      ShareCompiles(StartWorkerPool(options.workers, options.worker, data), *blobs),
+                      StartWorkflowDriver(journal, *blobs, schedules));
   if (!store.is_shared()) TENON_RETURN_IF_ERROR(scheduler.Recover());
-  const Housekeeping housekeeping(
-      {options.blobs.limit, options.keep_jobs, options.temporary_queue, data}, scheduler, store,
-      *blobs);
-  Upkeep upkeep({options.scheduler.lease}, scheduler, journal);
+  const Housekeeping housekeeping({options.blobs.limit, options.keep_jobs, options.temporary_queue},
+                                  scheduler, store, *blobs, schedules);
+  Peering peering({options.scheduler.lease}, scheduler, journal);
 
   v1::ServerDescription description;
   description.set_version(kVersion);
   description.set_ptxas(options.ptxas);
   const std::unique_ptr<grpc::Service> services[] = {
-      MakeBlobService(*gate, *blobs), MakeJobService(*gate, scheduler, journal, data, description),
+      MakeBlobService(*gate, *blobs),
+      MakeJobService(*gate, scheduler, journal, schedules, description),
       MakeRunnerService(*gate, scheduler)};
   std::atomic<bool> is_stopping = false;
   const auto health = [&] {
-    return is_stopping ? absl::UnavailableError("the server is stopping") : upkeep.health();
+    return is_stopping ? absl::UnavailableError("the server is stopping") : peering.health();
   };
   const HttpSources sources{*gate, scheduler, store, *blobs, health};
   TENON_ASSIGN_OR_RETURN(const auto plain, StartHttp(http, nullptr, sources));

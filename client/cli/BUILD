@@ -80,16 +80,6 @@ cc_library(
     ],
 )
 
-cc_library(
-    name = "search",
-    srcs = ["bench/search.cc"],
-    hdrs = ["bench/search.h"],
-    deps = [
-        "//base:status",
-        "//proto:compile",
-    ],
-)
-
 cc_binary(
     name = "tenon",
     srcs = [
@@ -97,12 +87,8 @@ cc_binary(
         "admin/commands.h",
         "admin/doctor.cc",
         "admin/doctor.h",
-        "bench/tune.cc",
-        "bench/tune.h",
         "check/command.cc",
         "check/command.h",
-        "check/divergence.cc",
-        "check/divergence.h",
         "check/settings.cc",
         "check/settings.h",
         "commands.cc",
@@ -117,7 +103,6 @@ cc_binary(
     deps = [
         ":arguments",
         ":reports",
-        ":search",
         "//base/devices:kinds",
         "//base/formats:gpu_library",
         "//base/process",
@@ -130,13 +115,11 @@ cc_test(
     name = "cli_test",
     size = "small",
     srcs = [
-        "bench/search_test.cc",
         "cli_test.cc",
     ],
     deps = [
         ":arguments",
         ":reports",
-        ":search",
         "//base/testing",
         "@toolchain//:gtest_main",
     ],

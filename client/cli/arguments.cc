@@ -259,11 +259,11 @@ void AddTimingCommands(CLI::App& app, Arguments& arguments) {
   AddModel(tune, arguments);
   tune.get_option("MODEL")->description("An .onnx file, or a module as .rly, .pb or .txtpb");
   AddCompileFlags(tune, arguments);
-  for (const char* flag : {"--detach", "--emulate", "--no-cache", "--no-tuning"})
+  for (const char* flag : {"--emulate", "--no-cache", "--no-tuning"})
     tune.remove_option(tune.get_option(flag));
   AddThreads(tune, request);
   AddSeed(tune, request);
-  AddParsed(tune, "--budget", arguments.budget, ParseDuration, "How long to search; by default, 2m")
+  AddParsed(tune, "--budget", request.budget, ParseDuration, "How long to search; by default, 2m")
       ->type_name("DURATION");
 }
 
@@ -306,6 +306,9 @@ void AddFarmCommands(CLI::App& app, Arguments& arguments) {
       ->excludes("ID");
   AddParsed(jobs, "--name", arguments.request.name, ParseText, "Only jobs with this name")
       ->type_name("NAME")
+      ->excludes("ID");
+  AddParsed(jobs, "--parent", arguments.parent, ParseText, "The children of this job")
+      ->type_name("ID")
       ->excludes("ID");
   AddParsed(jobs, "--since", arguments.since, ParseDuration, "Only jobs this recent, such as 2h")
       ->type_name("DURATION")

@@ -59,10 +59,9 @@ struct Arguments {
   std::string against;
   std::string trace;
 
-  absl::Duration budget = absl::Minutes(2);  // For tuning.
-
   // For the commands that find jobs. `jobs` also selects by request.name and request.tags.
   std::string job;
+  std::string parent;
   absl::Duration since;  // Zero for any time.
   uint32_t limit = 100;
 

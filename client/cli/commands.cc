@@ -18,7 +18,6 @@
 #include "client/cli/admin/commands.h"
 #include "client/cli/admin/doctor.h"
 #include "client/cli/bench/report.h"
-#include "client/cli/bench/tune.h"
 #include "client/cli/check/command.h"
 #include "client/cli/graph_commands.h"
 #include "client/cli/reports.h"
@@ -69,13 +68,15 @@ absl::StatusOr<Report> FinishBench(const std::string& job, v1::Execution executi
   return BenchReport(job, execution);
 }
 
-// Waits for a compile, a run or a benchmark, saves what it gave through `client`, and reports it.
+// Waits for a compile, a run, a benchmark or a tuning, saves what it gave through `client`, and
+// reports it.
 absl::StatusOr<Report> Finish(Farm& farm, const Client& client, JobKind kind,
                               const std::string& job, const Arguments& arguments) {
   const std::string& output = arguments.output;
   TENON_ASSIGN_OR_RETURN(const v1::JobResult result, farm.Wait(job));
   if (kind == JobKind::kCompile) return FinishCompile(client, job, result.compile(), output);
   if (kind == JobKind::kRun) return FinishRun(client, job, result.execution(), output);
+  if (result.has_tune()) return TuneReport(job, result);
   return FinishBench(job, result.execution(), arguments);
 }
 
@@ -121,6 +122,8 @@ absl::StatusOr<Report> DoJob(JobKind kind, const Arguments& arguments, Farm& far
   TENON_ASSIGN_OR_RETURN(const MetaTable meta, ReadMeta(arguments.meta, {path, arguments.against}));
   TENON_ASSIGN_OR_RETURN(const Model model, LoadModel(path, meta));
   if (kind == JobKind::kCompile && model.manifest) return DescribeArtifact(model, arguments);
+  if (kind == JobKind::kTune && model.manifest)
+    return InputError(path, " is already compiled; tune the model that it was compiled from");
   TENON_RETURN_IF_ERROR(CheckOutputPath(kind, arguments.output));
 
   JobRequest request = arguments.request;
@@ -136,7 +139,7 @@ absl::StatusOr<Report> DoJob(JobKind kind, const Arguments& arguments, Farm& far
     request.profile = true;
   }
   TENON_ASSIGN_OR_RETURN(const Client* client, farm.client());
-  const Client bounded = client->Within(request.timeout);  // The job and its downloads together.
+  const Client bounded = client->Within(TimeoutOf(request));  // The job and its downloads together.
   TENON_ASSIGN_OR_RETURN(const std::string job, farm.Submit(model, request));
   if (request.detached) return DetachedReport(job);
   return Finish(farm, bounded, kind, job, arguments);
@@ -149,6 +152,7 @@ absl::StatusOr<JobKind> KindOf(const v1::Job& job) {
   if (job.kind() == v1::JOB_KIND_BENCH) return JobKind::kBench;
   if (job.kind() == v1::JOB_KIND_PLAN) return JobKind::kPlan;
   if (job.kind() == v1::JOB_KIND_DIFF) return JobKind::kDiff;
+  if (job.kind() == v1::JOB_KIND_TUNE) return JobKind::kTune;
   return Unsupported("job ", job.id(), " is of a kind that this Tenon does not know; upgrade it");
 }
 
@@ -179,7 +183,7 @@ absl::StatusOr<Report> Dispatch(const Arguments& arguments, Farm& farm) {
     case Command::kBench:
       return DoJob(JobKind::kBench, arguments, farm);
     case Command::kTune:
-      return Tune(arguments, farm);
+      return DoJob(JobKind::kTune, arguments, farm);
     case Command::kPlan:
       return Plan(arguments, farm);
     case Command::kDiff:

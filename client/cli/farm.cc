@@ -42,11 +42,6 @@ absl::StatusOr<std::string> Farm::Submit(const Model& model, const JobRequest& r
   });
 }
 
-absl::StatusOr<std::string> Farm::Submit(const v1::JobSpec& spec) {
-  TENON_ASSIGN_OR_RETURN(const Client* connected, client());
-  return SubmitBy(*connected, spec);
-}
-
 absl::StatusOr<std::string> Farm::SubmitBy(const Client& client, const v1::JobSpec& spec) {
   const std::lock_guard lock(mutex_);
   TENON_ASSIGN_OR_RETURN(std::string job, client.Submit(spec));

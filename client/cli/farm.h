@@ -30,7 +30,6 @@ class Farm {
   // Makes a job and returns its id. Interrupt cancels it, unless it is detached, until Wait
   // returns.
   absl::StatusOr<std::string> Submit(const Model& model, const JobRequest& request);
-  absl::StatusOr<std::string> Submit(const v1::JobSpec& spec);
   absl::StatusOr<v1::JobResult> Wait(const std::string& job);
 
   // A check by a job that only plans the model. This and the model must outlast it.

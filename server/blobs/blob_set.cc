@@ -1,5 +1,6 @@
 #include "server/blobs/blob_set.h"
 
+#include <memory>
 #include <string>
 
 #include "base/blobs/fingerprint.h"
@@ -64,6 +65,13 @@ void MoveOutBulk(google::protobuf::Message& message,
                   take);
     }
   }
+}
+
+std::string FingerprintOfContent(const google::protobuf::Message& message) {
+  const std::unique_ptr<google::protobuf::Message> copy(message.New());
+  copy->CopyFrom(message);
+  MoveOutBulk(*copy, [](const BlobId&, std::string_view) {});
+  return Fingerprint(*copy);
 }
 
 }  // namespace tenon

@@ -4,6 +4,7 @@
 #define TENON_SERVER_BLOBS_BLOB_SET_H_
 
 #include <cstddef>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -29,6 +30,9 @@ struct BlobSet {
 // BlobRef of its bytes, which it gives to `take`.
 void MoveOutBulk(google::protobuf::Message& message,
                  absl::FunctionRef<void(const BlobId&, std::string_view bytes)> take);
+
+// A fingerprint that MoveOutBulk does not change.
+std::string FingerprintOfContent(const google::protobuf::Message& message);
 
 }  // namespace tenon
 

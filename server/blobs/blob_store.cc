@@ -55,7 +55,7 @@ absl::StatusOr<std::unique_ptr<BlobStore>> BlobStore::Open(DataFolder data,
                                                            std::unique_ptr<Bucket> bucket,
                                                            Options options) {
   TENON_ASSIGN_OR_RETURN(BlobFolder folder, data.BlobsOf(kAllBlobs));
-  if (options.is_durable) TENON_RETURN_IF_ERROR(data.Claim(options.limit));
+  if (options.is_durable) TENON_RETURN_IF_ERROR(data.PublishLimit(options.limit));
   return std::unique_ptr<BlobStore>(
       new BlobStore(std::move(data), std::move(folder), std::move(bucket), options));
 }
@@ -161,7 +161,7 @@ absl::StatusOr<bool> BlobStore::Owns(const BlobId& id, const std::string& group,
     if (IsLinked(pool(), own, id)) return true;
     // The group's worker wrote it, under any name that it liked. Only the bytes prove anything.
     const std::string path = own.PathOf(id.digest);
-    const absl::Status stored = Store(id, [&](ByteSink sink) { return ReadInPieces(path, sink); });
+    absl::Status stored = Store(id, [&](ByteSink sink) { return ReadInPieces(path, sink); });
     if (stored.ok()) {
       TENON_RETURN_IF_ERROR(Give(id, group, own));
       return true;
@@ -235,7 +235,7 @@ absl::Status BlobStore::Store(const BlobId& id, Source source) {
 // The limit.
 
 StoreLimit BlobStore::Limit() const {
-  return options_.is_durable ? options_.limit : data_.Yield(options_.limit);
+  return options_.is_durable ? options_.limit : data_.EffectiveLimit(options_.limit);
 }
 
 absl::Status BlobStore::MakeRoom(int64_t bytes) {

@@ -31,6 +31,7 @@ cc_library(
     deps = [
         ":compile_queue",
         "//base/confinement",
+        "//base/devices:kinds",
         "//base/home:data_folder",
         "//base/process:device_lock",
         "//base/rpc:error_proto",
@@ -60,5 +61,16 @@ cc_library(
         ":compile_queue",
         "//base/blobs:fingerprint",
         "//server/blobs",
+    ],
+)
+
+cc_library(
+    name = "tuned_schedules",
+    srcs = ["tuned_schedules.cc"],
+    hdrs = ["tuned_schedules.h"],
+    deps = [
+        "//base/home:data_folder",
+        "//compiler/driver:tuning_records",
+        "//server/store",
     ],
 )

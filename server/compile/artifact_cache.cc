@@ -24,12 +24,15 @@ bool Parse(std::string_view entry, v1::CompileResult& result) {
 
 }  // namespace
 
-std::optional<v1::CompileResult> ArtifactCache::Find(const v1::CompileSpec& spec,
-                                                     const std::string& group,
+std::string ArtifactCache::KeyOf(const v1::CompileSpec& spec, const std::string& group) {
+  return spec.no_cache() ? "" : Digest(BuildId() + Fingerprint(spec) + group);
+}
+
+std::optional<v1::CompileResult> ArtifactCache::Find(const std::string& key,
                                                      const BlobFolder& blobs) const {
-  if (spec.no_cache()) return std::nullopt;
+  if (key.empty()) return std::nullopt;
   const absl::Time start = absl::Now();
-  const absl::StatusOr<MappedFile> entry = MappedFile::Open(PathOf(spec, group));
+  const absl::StatusOr<MappedFile> entry = MappedFile::Open(absl::StrCat(folder_, "/", key));
   v1::CompileResult result;
   const bool usable = entry.ok() && Parse(entry->bytes(), result) &&
                       ReadArtifact(result.artifact(), blobs).ok() &&
@@ -40,17 +43,12 @@ std::optional<v1::CompileResult> ArtifactCache::Find(const v1::CompileSpec& spec
   return result;
 }
 
-void ArtifactCache::Keep(const v1::CompileSpec& spec, const std::string& group,
-                         const v1::CompileResult& result) const {
-  if (spec.no_cache()) return;
+void ArtifactCache::Keep(const std::string& key, const v1::CompileResult& result) const {
+  if (key.empty()) return;
   const std::string bytes = result.SerializeAsString();
   absl::Status status = MakePrivateFolder(folder_);
-  if (status.ok()) status = WriteFile(PathOf(spec, group), Digest(bytes) + bytes);
+  if (status.ok()) status = WriteFile(absl::StrCat(folder_, "/", key), Digest(bytes) + bytes);
   LOG_IF(WARNING, !status.ok()) << "cannot cache an artifact: " << status.message();
-}
-
-std::string ArtifactCache::PathOf(const v1::CompileSpec& spec, const std::string& group) const {
-  return absl::StrCat(folder_, "/", Digest(BuildId() + Fingerprint(spec) + group));
 }
 
 }  // namespace tenon

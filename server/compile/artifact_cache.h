@@ -21,17 +21,16 @@ class ArtifactCache {
  public:
   explicit ArtifactCache(std::string folder) : folder_(std::move(folder)) {}
 
+  // Empty for a spec with no_cache.
+  static std::string KeyOf(const v1::CompileSpec& spec, const std::string& group);
+
   // The earlier result, with no kernel counted as compiled, if the group's `blobs` still has it.
-  std::optional<v1::CompileResult> Find(const v1::CompileSpec& spec, const std::string& group,
-                                        const BlobFolder& blobs) const;
+  std::optional<v1::CompileResult> Find(const std::string& key, const BlobFolder& blobs) const;
 
   // A failure is only logged: the compile has its result either way.
-  void Keep(const v1::CompileSpec& spec, const std::string& group,
-            const v1::CompileResult& result) const;
+  void Keep(const std::string& key, const v1::CompileResult& result) const;
 
  private:
-  std::string PathOf(const v1::CompileSpec& spec, const std::string& group) const;
-
   std::string folder_;
 };
 

@@ -12,7 +12,7 @@ namespace tenon {
 
 // One piece of work for the compiler, and whom to tell about it.
 struct CompileOrder {
-  // The id of the job, which has at most one order at a time.
+  // Names the job, which has at most one order at a time.
   std::string job;
   // A compile, a plan or a diff. Only the fields that the compiler reads are set.
   v1::JobSpec work;

@@ -4,6 +4,7 @@ cc_library(
     name = "scheduler",
     srcs = [
         "admission.cc",
+        "children.cc",
         "compiling.cc",
         "fleet.cc",
         "running.cc",
@@ -23,6 +24,7 @@ cc_library(
         "//base/devices:kinds",
         "//base/rpc:error_proto",
         "//base/rpc:protocol",
+        "//base/system:rounding",
         "//compiler/target",
         "//proto:runner_service",
         "//server:held_blobs",
@@ -30,6 +32,7 @@ cc_library(
         "//server/compile:artifact_cache",
         "//server/compile:compile_queue",
         "//server/store",
+        "//server/workflows",
     ],
 )
 

@@ -8,7 +8,6 @@
 #include <utility>
 
 #include "absl/container/flat_hash_set.h"
-#include "absl/strings/str_join.h"
 #include "base/blobs/fingerprint.h"
 #include "base/devices/gpu_features.h"
 #include "base/devices/kinds.h"
@@ -16,6 +15,8 @@
 #include "base/status.h"
 #include "compiler/target/target_map.h"
 #include "server/held_blobs.h"
+#include "server/workflows/bindings.h"
+#include "server/workflows/stages.h"
 #include "tenon/v1/artifact.pb.h"
 
 namespace tenon {
@@ -27,11 +28,6 @@ using NamedTensors = google::protobuf::RepeatedPtrField<v1::NamedTensor>;
 constexpr size_t kMaxTags = 32;
 constexpr size_t kMaxTagBytes = 2048;
 constexpr size_t kMaxNameBytes = 512;
-
-// Enough for two numbers for each axis of any tensor. The values of a bound input enter the
-// artifact cache's key, so a larger one, such as a sentence of tokens, would miss it every time.
-constexpr int64_t kMaxBoundElements = 64;
-constexpr int64_t kMaxBoundReals = 10;
 
 absl::Status CheckTensor(const v1::Tensor& tensor, std::string_view label,
                          const BlobFolder& blobs) {
@@ -98,47 +94,6 @@ absl::Status CheckComparison(const v1::JobSpec& spec, const BlobFolder& blobs) {
   return CheckTensors(spec.check().expected(), "expected output", blobs);
 }
 
-absl::StatusOr<v1::InputBinding> BindingOf(const v1::NamedTensor& input, const v1::Source& source) {
-  TENON_ASSIGN_OR_RETURN(const TensorType type, CheckedType(input.tensor()));
-  v1::InputBinding binding;
-  binding.set_name(input.name());
-  *binding.mutable_type() = input.tensor().type();
-  // ONNX has floats that decide a shape, such as the scales of Resize, and bools that choose a
-  // branch.
-  const bool may_decide = type.dtype.is_integer() ? type.element_count() <= kMaxBoundElements
-                                                  : source.has_onnx() && type.rank() <= 1 &&
-                                                        type.element_count() <= kMaxBoundReals;
-  if (may_decide && !input.tensor().has_blob()) {
-    binding.set_data(input.tensor().data());
-  }
-  return binding;
-}
-
-// The inputs' bindings come first, so that those with no name bind as the runner will bind them.
-absl::StatusOr<v1::CompileSpec> BindInputs(const v1::CompileSpec& stated,
-                                           const NamedTensors& inputs) {
-  if (stated.has_dissection() && !stated.dissection().gives_inputs()) return stated;
-  v1::CompileSpec spec = stated;
-  spec.clear_inputs();
-  for (const v1::NamedTensor& input : inputs) {
-    TENON_ASSIGN_OR_RETURN(*spec.add_inputs(), BindingOf(input, stated.source()));
-  }
-  for (const v1::InputBinding& binding : stated.inputs()) {
-    const auto given = std::ranges::find(inputs, binding.name(), &v1::NamedTensor::name);
-    if (binding.name().empty() || given == inputs.end()) {
-      *spec.add_inputs() = binding;
-      continue;
-    }
-    const auto& shape = given->tensor().type().shape();
-    if (!std::ranges::equal(shape, binding.type().shape())) {
-      return InputError("input \"", binding.name(), "\" has the shape [",
-                        absl::StrJoin(shape, ", "), "], but its shape is also stated as [",
-                        absl::StrJoin(binding.type().shape(), ", "), "]");
-    }
-  }
-  return spec;
-}
-
 bool CountsTraffic(const v1::JobSpec& spec) {
   return spec.kind() == v1::JOB_KIND_RUN && spec.bench().profile();
 }
@@ -156,10 +111,6 @@ uint64_t KnownBytes(const v1::Manifest& manifest) {
 }
 
 }  // namespace
-
-bool NeedsRunner(v1::JobKind kind) {
-  return kind == v1::JOB_KIND_RUN || kind == v1::JOB_KIND_CHECK || kind == v1::JOB_KIND_BENCH;
-}
 
 int64_t ModuleBytes(const v1::Source& source) {
   const uint64_t in_blobs =
@@ -189,10 +140,11 @@ absl::Status CheckTags(const google::protobuf::Map<std::string, std::string>& ta
 
 absl::StatusOr<JobPlan> Admit(const v1::JobSpec& spec, const BlobFolder& blobs) {
   if (spec.kind() == v1::JOB_KIND_UNSPECIFIED || !v1::JobKind_IsValid(spec.kind())) {
-    return InputError("the job's kind must be compile, run, check, bench, plan or diff");
+    return InputError("the job's kind must be compile, run, check, bench, plan, diff or tune");
   }
-  if (spec.kind() == v1::JOB_KIND_BENCH && spec.emulate())
-    return InputError("a benchmark cannot be emulated");
+  const bool is_bench = spec.kind() == v1::JOB_KIND_BENCH;
+  const bool is_timed = is_bench || spec.kind() == v1::JOB_KIND_TUNE;
+  if (is_timed && spec.emulate()) return InputError("a benchmark cannot be emulated");
   if (CountsTraffic(spec) && !spec.emulate())
     return InputError("only an emulated GPU can profile a run; give --emulate, or use a benchmark");
   TENON_RETURN_IF_ERROR(CheckTags(spec.tags()));
@@ -201,8 +153,7 @@ absl::StatusOr<JobPlan> Admit(const v1::JobSpec& spec, const BlobFolder& blobs) 
                       kMaxNameBytes);
   }
   TENON_RETURN_IF_ERROR(CheckTensors(spec.inputs(), "input", blobs));
-  const bool is_bench = spec.kind() == v1::JOB_KIND_BENCH;
-  if (spec.kind() == v1::JOB_KIND_CHECK || is_bench)
+  if (spec.kind() == v1::JOB_KIND_CHECK || is_timed)
     TENON_RETURN_IF_ERROR(CheckComparison(spec, blobs));
   if (spec.kind() == v1::JOB_KIND_DIFF || (is_bench && spec.has_against())) {
     TENON_RETURN_IF_ERROR(
@@ -214,26 +165,36 @@ absl::StatusOr<JobPlan> Admit(const v1::JobSpec& spec, const BlobFolder& blobs) 
     if (spec.has_against_artifact())
       return InputError("a benchmark takes one second model, and has two");
     TENON_ASSIGN_OR_RETURN(plan.against, BindInputs(spec.against(), spec.inputs()));
+    const v1::TargetMap& own = spec.against().targets();
+    plan.shares_targets =
+        own.targets().empty() || StableBytes(own) == StableBytes(spec.compile().targets());
   }
   if (spec.has_artifact()) {
     if (!NeedsRunner(spec.kind())) return InputError("the model is already compiled");
-    TENON_ASSIGN_OR_RETURN(plan.requirement, RequirementOfArtifact(spec.artifact(), spec, blobs));
+    TENON_ASSIGN_OR_RETURN(const v1::Manifest manifest, ReadArtifact(spec.artifact(), blobs));
+    TENON_RETURN_IF_ERROR(AdoptArtifact(manifest, spec, plan));
     return plan;
   }
   if (!spec.has_compile()) return InputError("the job has no model to compile, and no artifact");
   TENON_RETURN_IF_ERROR(CheckSource(spec.compile().source(), blobs));
   TENON_ASSIGN_OR_RETURN(plan.compile, BindInputs(spec.compile(), spec.inputs()));
-  TENON_ASSIGN_OR_RETURN(const CompilationConfig config, ConfigOf(spec.compile().targets()));
+  TENON_RETURN_IF_ERROR(SetTargets(spec.compile().targets(), plan));
+  return plan;
+}
+
+absl::Status SetTargets(const v1::TargetMap& targets, JobPlan& plan) {
+  if (plan.compile) *plan.compile->mutable_targets() = targets;
+  TENON_ASSIGN_OR_RETURN(const CompilationConfig config, ConfigOf(targets));
   plan.has_accelerator = std::ranges::any_of(
-      config.targets(), [](const Target& target) { return target.device_kind() != "cpu"; });
+      config.targets(), [](const Target& target) { return target.device_kind() != kCpuKind; });
   if (const auto gpu = std::ranges::find_if(config.targets(), IsGpu, &Target::kind);
       gpu != config.targets().end()) {
     plan.gpu_kind = gpu->kind;
     plan.bare_gpu = !DefaultArchitecture(gpu->kind).empty() && gpu->Option("arch").empty();
   }
-  TENON_ASSIGN_OR_RETURN(plan.bare_target, NeedsResolving(spec.compile().targets()));
-  TENON_ASSIGN_OR_RETURN(plan.requirement, RequirementOf(spec.compile().targets()));
-  return plan;
+  TENON_ASSIGN_OR_RETURN(plan.bare_target, NeedsResolving(targets));
+  TENON_ASSIGN_OR_RETURN(plan.requirement, RequirementOf(targets));
+  return absl::OkStatus();
 }
 
 v1::DeviceRequirement GpuFor(const v1::JobSpec& spec, std::string_view kind) {
@@ -244,10 +205,8 @@ v1::DeviceRequirement GpuFor(const v1::JobSpec& spec, std::string_view kind) {
   return requirement;
 }
 
-absl::StatusOr<v1::DeviceRequirement> RequirementOfArtifact(const v1::BlobRef& artifact,
-                                                            const v1::JobSpec& spec,
-                                                            const BlobFolder& blobs) {
-  TENON_ASSIGN_OR_RETURN(const v1::Manifest manifest, ReadArtifact(artifact, blobs));
+absl::StatusOr<v1::DeviceRequirement> RequirementOfArtifact(const v1::Manifest& manifest,
+                                                            const v1::JobSpec& spec) {
   if (manifest.devices().empty() || manifest.devices(0).requirement().kind().empty()) {
     return InputError("the artifact's manifest names no device to run on");
   }
@@ -257,7 +216,7 @@ absl::StatusOr<v1::DeviceRequirement> RequirementOfArtifact(const v1::BlobRef& a
     const v1::DeviceRequirement& one = device.requirement();
     if (gpu_kind.empty() && IsGpu(one.kind())) gpu_kind = one.kind();
     if (all.architecture().empty()) all.set_architecture(one.architecture());
-    if (all.kind() != "cpu" || (one.kind() != "cpu" && one.kind() != gpu_kind) ||
+    if (all.kind() != kCpuKind || (one.kind() != kCpuKind && one.kind() != gpu_kind) ||
         (!one.architecture().empty() && one.architecture() != all.architecture())) {
       return Unsupported(
           "the artifact needs ", manifest.devices_size(),
@@ -280,9 +239,15 @@ absl::StatusOr<v1::DeviceRequirement> RequirementOfArtifact(const v1::BlobRef& a
   return gpu;
 }
 
+absl::Status AdoptArtifact(const v1::Manifest& manifest, const v1::JobSpec& spec, JobPlan& plan) {
+  TENON_ASSIGN_OR_RETURN(plan.requirement, RequirementOfArtifact(manifest, spec));
+  if (plan.against && plan.shares_targets) *plan.against->mutable_targets() = manifest.targets();
+  return absl::OkStatus();
+}
+
 absl::StatusOr<v1::DeviceRequirement> BothOf(v1::DeviceRequirement a, v1::DeviceRequirement b) {
-  if (a.kind() == "cpu") a.Swap(&b);
-  if (b.kind() == "cpu" && a.kind() != "cpu") {
+  if (a.kind() == kCpuKind) a.Swap(&b);
+  if (b.kind() == kCpuKind && a.kind() != kCpuKind) {
     b.add_features(b.architecture());  // A GPU has its host's as a feature.
   } else if (a.kind() != b.kind() || a.architecture() != b.architecture()) {
     return InputError(

@@ -13,6 +13,10 @@
 
 namespace tenon {
 
+namespace v1 {
+class Manifest;
+}  // namespace v1
+
 // What a spec asks of the compiler and of a runner.
 struct JobPlan {
   // The folder of the job's group.
@@ -21,6 +25,7 @@ struct JobPlan {
   std::optional<v1::CompileSpec> compile;
   // Likewise, of a benchmark's second model.
   std::optional<v1::CompileSpec> against;
+  bool shares_targets = false;  // Whether that gets the first's, once they are resolved.
   // Whether the first waits for a runner's device to say what its target means.
   bool bare_target = false;
   // Whether it has a target for something other than a CPU.
@@ -37,8 +42,8 @@ struct JobPlan {
 // that names a blob which `blobs` lacks is kFailedPrecondition.
 absl::StatusOr<JobPlan> Admit(const v1::JobSpec& spec, const BlobFolder& blobs);
 
-// Whether a job of this kind calls its model.
-bool NeedsRunner(v1::JobKind kind);
+// Gives the plan's compile these targets, and works out what follows from them.
+absl::Status SetTargets(const v1::TargetMap& targets, JobPlan& plan);
 
 // The size of a model's own file, which a compile worker must parse.
 int64_t ModuleBytes(const v1::Source& source);
@@ -52,11 +57,13 @@ absl::Status CheckTags(const google::protobuf::Map<std::string, std::string>& ta
 // A GPU of this kind that may take the job.
 v1::DeviceRequirement GpuFor(const v1::JobSpec& spec, std::string_view kind);
 
-// What a device must be to run an artifact, all of which `blobs` must hold. One processor serves
-// all of its CPU devices, and one GPU of that host all the others.
-absl::StatusOr<v1::DeviceRequirement> RequirementOfArtifact(const v1::BlobRef& artifact,
-                                                            const v1::JobSpec& spec,
-                                                            const BlobFolder& blobs);
+// What a device must be to run an artifact. One processor serves all of its CPU devices, and one
+// GPU of that host all the others.
+absl::StatusOr<v1::DeviceRequirement> RequirementOfArtifact(const v1::Manifest& manifest,
+                                                            const v1::JobSpec& spec);
+
+// Brings a plan into step with the artifact of the job's own model.
+absl::Status AdoptArtifact(const v1::Manifest& manifest, const v1::JobSpec& spec, JobPlan& plan);
 
 // What one device must be to meet two such requirements at once.
 absl::StatusOr<v1::DeviceRequirement> BothOf(v1::DeviceRequirement a, v1::DeviceRequirement b);

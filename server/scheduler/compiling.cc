@@ -2,7 +2,6 @@
 
 #include <optional>
 
-#include "base/blobs/fingerprint.h"
 #include "base/devices/kinds.h"
 #include "base/status.h"
 #include "compiler/target/target_map.h"
@@ -26,16 +25,33 @@ v1::CompileResult ResultOf(const v1::BlobRef& artifact) {
   return result;
 }
 
+// Otherwise it is a variant for checking, which has no schedules and runs wherever the model does.
+bool IsUsersModel(Stage stage) {
+  return stage == Stage::kCompile || stage == Stage::kCompileSecond;
+}
+
 }  // namespace
 
+// With the lock.
+
+void Scheduler::DeferOrder(LiveJob& job, std::function<void(const Ticket&)> order) {
+  if (!job.record.waiting().empty()) Record(job, EventIn(v1::JOB_STATE_QUEUED));
+  job.has_order = true;
+  deferred_.emplace_back([order = std::move(order), ticket = Ticket(job)] { order(ticket); });
+}
+
 void Scheduler::Analyze(LiveJob& job) {
-  v1::JobSpec work = WorkOf(job.spec.kind(), job.NextCompile());
+  v1::JobSpec work = WorkOf(job.spec.kind(), job.model());
   *work.mutable_plan() = job.spec.plan();
   *work.mutable_against() = job.spec.against();
-  Order(job, std::move(work), [this](LiveJob& live, const v1::JobResult& result) {
-    v1::JobEvent event = EventIn(v1::JOB_STATE_DONE);
-    *event.mutable_result() = result;
-    End(live, std::move(event));
+  DeferOrder(job, [this, work = std::move(work)](const Ticket& ticket) mutable {
+    Order(ticket, std::move(work), [this, ticket](const v1::JobResult& result) {
+      WithJob(ticket, [&](LiveJob& live) {
+        live.has_order = false;
+        live.products.result = result;
+        FinishStage(live);
+      });
+    });
   });
 }
 
@@ -58,14 +74,13 @@ void Scheduler::ResolveTarget(LiveJob& job) {
   }
   SetUnmatchedSince(job, absl::InfiniteFuture());
 
-  v1::CompileSpec spec = job.NextCompile();
+  v1::CompileSpec spec = job.model();
   const v1::Device host = slot == nullptr ? v1::Device() : slot->Host();
   absl::StatusOr<v1::TargetMap> targets =
       ResolveTargetMap(spec.targets(), slot == nullptr ? nullptr : &host,
                        gpu != nullptr && !default_architecture.empty() ? gpu->device : nullptr);
   if (!targets.ok()) return Fail(job, targets.status());
   *spec.mutable_targets() = *std::move(targets);
-  Stamp(job, spec);
   job.plan.compile = spec;
   job.plan.bare_target = false;
   Compile(job, std::move(spec));
@@ -74,111 +89,115 @@ void Scheduler::ResolveTarget(LiveJob& job) {
 // Only the compiler knows whether the plan uses a device that it has no code generator for. No
 // runner could help with that, so the job should not wait for one to find out.
 void Scheduler::CompileOnTrial(LiveJob& job) {
-  Order(job, WorkOf(v1::JOB_KIND_COMPILE, job.NextCompile()),
-        [this](LiveJob& live, const v1::JobResult& /*result*/) {
-          live.passed_trial = true;
-          Advance(live);
-        });
+  DeferOrder(job, [this, spec = job.model()](const Ticket& ticket) {
+    Order(ticket, WorkOf(v1::JOB_KIND_COMPILE, spec), [this, ticket](const v1::JobResult&) {
+      WithJob(ticket, [this](LiveJob& live) {
+        live.has_order = false;
+        live.passed_trial = true;
+        Advance(live);
+      });
+    });
+  });
 }
 
-void Scheduler::CompileAgainst(LiveJob& job) {
-  if (!job.plan.against) return OnCompiled(job, ResultOf(job.spec.against_artifact()));
-  v1::CompileSpec& spec = *job.plan.against;
-  if (spec.targets().targets().empty() ||
-      Fingerprint(spec.targets()) == Fingerprint(job.spec.compile().targets())) {
-    const absl::StatusOr<v1::Manifest> first = ReadArtifact(job.artifact(), *job.plan.blobs);
-    if (!first.ok()) return Fail(job, first.status());
-    *spec.mutable_targets() = first->targets();
-  }
-  Stamp(job, spec);
-  Compile(job, spec);
-}
-
-// So that the artifact cache gives nothing from before the last tuning.
-void Scheduler::Stamp(const LiveJob& job, v1::CompileSpec& spec) const {
-  if (spec.tuning().ignores_records()) return;
-  if (const std::string revision = options_.tuning_revision(job.record.group()); !revision.empty())
-    spec.mutable_tuning()->set_revision(revision);
+void Scheduler::CompileSecond(LiveJob& job) {
+  if (job.plan.against) return Compile(job, *job.plan.against);
+  DeferOrder(job, [this, artifact = job.spec.against_artifact()](const Ticket& ticket) {
+    Deliver(ticket, ResultOf(artifact));
+  });
 }
 
 void Scheduler::Compile(LiveJob& job, v1::CompileSpec spec) {
-  if (const std::optional<v1::CompileResult> cached =
-          cache_.Find(spec, job.record.group(), *job.plan.blobs)) {
-    return OnCompiled(job, *cached);
+  DeferOrder(job, [this, spec = std::move(spec)](const Ticket& ticket) mutable {
+    FindOrCompile(ticket, std::move(spec));
+  });
+}
+
+absl::Status Scheduler::OnCompiled(LiveJob& job, const v1::CompileResult& result,
+                                   const v1::Manifest& manifest) {
+  Products& products = job.products;
+  if (job.stage == Stage::kCompile) {
+    TENON_RETURN_IF_ERROR(AdoptArtifact(manifest, job.spec, job.plan));
+    *products.result.mutable_compile() = result;
+    v1::JobEvent event;
+    *event.mutable_compiled() = result;
+    Record(job, std::move(event));
+  } else if (job.stage == Stage::kCompileSecond) {
+    TENON_ASSIGN_OR_RETURN(const auto second, RequirementOfArtifact(manifest, job.spec));
+    TENON_ASSIGN_OR_RETURN(job.plan.requirement, BothOf(job.plan.requirement, second));
+    products.second = result.artifact();
+  } else {
+    (job.stage == Stage::kCompileReference ? products.reference : products.plain) =
+        result.artifact();
   }
-  Order(job, WorkOf(v1::JOB_KIND_COMPILE, std::move(spec)),
-        [this](LiveJob& live, const v1::JobResult& result) {
-          cache_.Keep(live.NextCompile(), live.record.group(), result.compile());
-          OnCompiled(live, result.compile());
+  return absl::OkStatus();
+}
+
+// Without the lock.
+
+void Scheduler::FindOrCompile(const Ticket& ticket, v1::CompileSpec spec) {
+  if (IsUsersModel(ticket.stage) && !spec.tuning().ignores_records()) {
+    // So that the cache gives nothing from before the last tuning.
+    if (const std::string revision = options_.tuning_revision(ticket.group); !revision.empty())
+      spec.mutable_tuning()->set_revision(revision);
+  }
+  const std::string key = ArtifactCache::KeyOf(spec, ticket.group);
+  if (const std::optional<v1::CompileResult> cached = cache_.Find(key, *ticket.blobs))
+    return Deliver(ticket, *cached);
+  Order(ticket, WorkOf(v1::JOB_KIND_COMPILE, std::move(spec)),
+        [this, ticket, key](const v1::JobResult& result) {
+          cache_.Keep(key, result.compile());
+          Deliver(ticket, result.compile());
         });
 }
 
-void Scheduler::OnCompiled(LiveJob& job, const v1::CompileResult& result) {
-  if (!job.needs_compile() && !job.needs_against()) {
-    (job.needs_reference() ? job.reference : job.plain) = result.artifact();
-    return Advance(job);
-  }
-
-  absl::StatusOr<v1::DeviceRequirement> requirement =
-      RequirementOfArtifact(result.artifact(), job.spec, *job.plan.blobs);
-  if (requirement.ok() && !job.needs_compile())
-    requirement = BothOf(job.plan.requirement, *requirement);
-  if (!requirement.ok()) return Fail(job, Annotate(requirement.status(), job.Subject()));
-  job.plan.requirement = *std::move(requirement);
-  if (!job.needs_compile()) {
-    job.against = result.artifact();
-    return Advance(job);
-  }
-  job.compiled = result;
-  v1::JobEvent event;
-  *event.mutable_compiled() = result;
-  Record(job, std::move(event));
-  Advance(job);
+void Scheduler::Deliver(const Ticket& ticket, const v1::CompileResult& result) {
+  const absl::StatusOr<v1::Manifest> manifest =
+      IsUsersModel(ticket.stage) ? ReadArtifact(result.artifact(), *ticket.blobs) : v1::Manifest();
+  WithJob(ticket, [&](LiveJob& job) {
+    job.has_order = false;
+    const absl::Status status =
+        manifest.ok() ? OnCompiled(job, result, *manifest) : manifest.status();
+    status.ok() ? FinishStage(job) : Fail(job, Annotate(status, SubjectOf(job.stage)));
+  });
 }
 
-void Scheduler::Order(LiveJob& job, v1::JobSpec work,
-                      std::function<void(LiveJob&, const v1::JobResult&)> done) {
-  if (!job.record.waiting().empty()) Record(job, EventIn(v1::JOB_STATE_QUEUED));
-
-  // The job may have ended by the time the queue calls back.
-  const auto with_job = [this, id = job.record.id(),
-                         position = job.position](absl::FunctionRef<void(LiveJob&)> action) {
-    const std::lock_guard lock(mutex_);
-    if (LiveJob* live = FindJob(id); live != nullptr && live->position == position) action(*live);
-  };
-  job.has_order = true;
+void Scheduler::Order(const Ticket& ticket, v1::JobSpec work,
+                      std::function<void(const v1::JobResult&)> done) {
+  const std::string name = absl::StrCat(ticket.position);
+  const std::string_view subject = SubjectOf(ticket.stage);
   compiles_->Add({
-      .job = job.record.id(),
+      .job = name,
       .work = std::move(work),
-      .priority = job.spec.priority(),
-      .submitter = job.record.submitter(),
-      .group = job.record.group(),
+      .priority = ticket.priority,
+      .submitter = ticket.submitter,
+      .group = ticket.group,
       .started =
-          [this, with_job] {
-            with_job([&](LiveJob& live) { Record(live, EventIn(v1::JOB_STATE_COMPILING)); });
+          [this, ticket] {
+            WithJob(ticket, [&](LiveJob& job) { Record(job, EventIn(v1::JOB_STATE_COMPILING)); });
           },
       .progressed =
-          [this, with_job](v1::Progress progress) {
-            with_job([&](LiveJob& live) {
-              if (!live.Subject().empty())
-                progress.set_stage(absl::StrCat(live.Subject(), ": ", progress.stage()));
-              Report(live, progress);
-            });
+          [this, ticket, subject](v1::Progress progress) {
+            if (!subject.empty()) progress.set_stage(absl::StrCat(subject, ": ", progress.stage()));
+            WithJob(ticket, [&](LiveJob& job) { Report(job, progress); });
           },
       .paused =
-          [this, with_job](const std::string& reason) {
-            with_job([&](LiveJob& live) { ReportPause(live, reason); });
+          [this, ticket](const std::string& reason) {
+            WithJob(ticket, [&](LiveJob& job) { ReportPause(job, reason); });
           },
       .finished =
-          [this, with_job, done = std::move(done)](const absl::StatusOr<v1::JobResult>& result) {
-            with_job([&](LiveJob& live) {
-              live.has_order = false;
-              if (result.ok()) return done(live, *result);
-              if (absl::IsAborted(result.status())) return Retry(live, result.status());
-              Fail(live, Annotate(result.status(), live.Subject()));
+          [this, ticket, subject,
+           done = std::move(done)](const absl::StatusOr<v1::JobResult>& result) {
+            if (result.ok()) return done(*result);
+            WithJob(ticket, [&](LiveJob& job) {
+              job.has_order = false;
+              if (absl::IsAborted(result.status())) return Retry(job, result.status());
+              Fail(job, Annotate(result.status(), subject));
             });
           },
   });
+  // A job that ended just now found no order to cancel.
+  if (!WithJob(ticket, [](LiveJob&) {})) compiles_->Cancel(name);
 }
 
 }  // namespace tenon

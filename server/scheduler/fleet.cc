@@ -8,6 +8,7 @@
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/str_join.h"
 #include "base/devices/gpu_features.h"
+#include "base/devices/kinds.h"
 #include "base/rpc/protocol.h"
 #include "base/status.h"
 
@@ -101,9 +102,10 @@ bool Slot::Suits(const v1::RunnerSelector& selector,
 }
 
 v1::Device Slot::Host() const {
-  if (device->kind() == "cpu") return *device;
+  if (device->kind() == kCpuKind) return *device;
   const auto& offered = runner->hello.devices();
-  if (const auto cpu = std::ranges::find(offered, "cpu", &v1::Device::kind); cpu != offered.end())
+  if (const auto cpu = std::ranges::find(offered, kCpuKind, &v1::Device::kind);
+      cpu != offered.end())
     return *cpu;
   v1::Device host = *device;
   host.set_architecture(std::ranges::count(device->features(), "aarch64") > 0 ? "aarch64"

@@ -10,6 +10,7 @@
 #include "base/rpc/error_proto.h"
 #include "base/rpc/protocol.h"
 #include "base/status.h"
+#include "base/system/rounding.h"
 #include "server/scheduler/scheduler.h"
 
 namespace tenon {
@@ -56,7 +57,7 @@ bool EndIfDue(Trouble& trouble, absl::Time now) {
 }  // namespace
 
 v1::ListRunnersResponse Scheduler::ListRunners(bool with_peers) {
-  const std::lock_guard lock(mutex_);
+  const Lock lock(*this);
   v1::ListRunnersResponse response;
   for (const Runner& runner : fleet_.runners()) {
     v1::RunnerStatus& status = *response.add_runners() = runner.Status();
@@ -69,7 +70,7 @@ v1::ListRunnersResponse Scheduler::ListRunners(bool with_peers) {
 }
 
 absl::Status Scheduler::Attach(const v1::Hello& hello, RunnerLink& link) {
-  const std::lock_guard lock(mutex_);
+  const Lock lock(*this);
   if (is_stopping_) return absl::UnavailableError("the server is stopping");
   TENON_RETURN_IF_ERROR(fleet_.Add(hello, link));
   if (auto trouble = troubles_.extract(hello.name()))
@@ -86,28 +87,37 @@ absl::Status Scheduler::Attach(const v1::Hello& hello, RunnerLink& link) {
   return absl::OkStatus();
 }
 
-// It may wait for the bucket, and so takes the lock only before and after.
-absl::Status Scheduler::GiveOutputs(const RunnerLink& link, const v1::TaskOutcome& outcome) {
-  BlobSet made;
-  made.Add(outcome.execution());
-  if (made.blobs.empty()) return absl::OkStatus();
+// Gives the job's group the outputs, or looks again for a blob that the runner could not get. It
+// may wait for the bucket, and so takes the lock only before and after.
+absl::Status Scheduler::SettleBlobs(const RunnerLink& link, const v1::TaskOutcome& outcome) {
+  const bool lacks_blob = outcome.has_error() && LacksBlob(FromProto(outcome.error()));
+  BlobSet blobs;
+  blobs.Add(outcome.execution());
+  if (blobs.blobs.empty() && !lacks_blob) return absl::OkStatus();
   std::unique_lock lock(mutex_);
   Runner* runner = fleet_.Find(link);
   const Slot* slot = runner == nullptr ? nullptr : runner->SlotOf(outcome.lease());
   const LiveJob* job = slot == nullptr ? nullptr : JobOn(*slot);
   if (job == nullptr) return absl::OkStatus();
   const std::string group = job->record.group();
+  if (lacks_blob) job->AddBlobsTo(blobs);
   SetExpiries(*runner, absl::InfiniteFuture());  // Its heartbeats wait behind this message.
   lock.unlock();
-  absl::Status status = Give(made, group, blobs_);
+  absl::Status status;
+  if (!lacks_blob) {
+    status = Give(blobs, group, blobs_);
+  } else if (group != kAllBlobs) {
+    // The group's link to it either brings it back, or is as bad and must not satisfy the cache.
+    blobs_.Gather(blobs, group).IgnoreError();
+  }
   lock.lock();
   if (Runner* still = fleet_.Find(link)) SetExpiries(*still, options_.now() + options_.lease);
   return status;
 }
 
 void Scheduler::Receive(const RunnerLink& link, const v1::RunnerMessage& message) {
-  const absl::Status given = GiveOutputs(link, message.outcome());
-  const std::lock_guard lock(mutex_);
+  const absl::Status given = SettleBlobs(link, message.outcome());
+  const Lock lock(*this);
   Runner* runner = fleet_.Find(link);
   if (runner == nullptr) return;
 
@@ -136,7 +146,7 @@ void Scheduler::Receive(const RunnerLink& link, const v1::RunnerMessage& message
 }
 
 void Scheduler::Detach(const RunnerLink& link) {
-  const std::lock_guard lock(mutex_);
+  const Lock lock(*this);
   ExcuseStall();
   if (Runner* runner = fleet_.Find(link)) {
     Drop(*runner, absl::Now() < excused_until_ ? "disconnected while the server was stopped"
@@ -159,7 +169,7 @@ void Scheduler::Assign(LiveJob& job, Slot& slot) {
   waiting_.CountDevice(job.record.submitter(), 1);
   SetUnmatchedSince(job, absl::InfiniteFuture());
   job.slot = &slot;
-  job.stage.clear();
+  job.progress.clear();
   const absl::Time now = options_.now();
   slot.lease = {++last_lease_, job.record.id(), now, now + options_.lease};
 
@@ -168,7 +178,8 @@ void Scheduler::Assign(LiveJob& job, Slot& slot) {
   assignment.set_lease(last_lease_);
   assignment.set_job(job.record.id());
   assignment.set_device(slot.device->name());
-  *assignment.mutable_task() = job.ToTask();
+  *assignment.mutable_task() = TaskOf(job.spec, job.products);
+  assignment.mutable_task()->set_group(job.record.group());
   slot.runner->link->Send(std::move(message));
 
   v1::JobEvent event = EventIn(v1::JOB_STATE_RUNNING);
@@ -208,11 +219,9 @@ void Scheduler::OnOutcome(Runner& runner, Slot& slot, const v1::TaskOutcome& out
   v1::Execution execution = outcome.execution();
   execution.set_runner(runner.hello.name());
   execution.set_device(slot.device->name());
-  if (!execution.has_check() || execution.check().passed() || !job->compiled || job->doubted)
-    return End(*job, job->Done(std::move(execution)));
-  job->doubted = std::move(execution);
-  Record(*job, EventIn(v1::JOB_STATE_QUEUED));
-  Advance(*job);
+  AddExecution(std::move(execution), job->products);
+  if (job->products.mismatch) Record(*job, EventIn(v1::JOB_STATE_QUEUED));
+  FinishStage(*job);
 }
 
 void Scheduler::OnFault(Runner& runner, LiveJob& job, const absl::Status& error,
@@ -248,14 +257,8 @@ bool Scheduler::PeersCanRun(const LiveJob& job) const {
 // A blob that was lost or corrupt is built again, if it was built here.
 void Scheduler::RetryRun(LiveJob& job, const absl::Status& cause) {
   if (LacksBlob(cause)) {
-    // The group's link to it either brings it back, or is as bad and must not satisfy the cache.
-    BlobSet needed;
-    job.AddBlobsTo(needed);
-    if (job.record.group() != kAllBlobs) blobs_.Gather(needed, job.record.group()).IgnoreError();
-    job.compiled.reset();
-    job.against.reset();
-    job.reference.reset();
-    job.plain.reset();
+    job.products = {.mismatch = std::move(job.products.mismatch)};
+    job.stage = Stage::kAccepted;
   }
   Retry(job, cause);
 }
@@ -363,7 +366,7 @@ void Scheduler::OnFleetChanged() {
   std::vector<LiveJob*> uncompiled;
   for (const LiveJob* any : waiting_.Samples()) {
     WaitingRoom::Queue& queue = *waiting_.QueueOf(*any);
-    if (any->needs_compile()) {
+    if (any->stage == Stage::kCompile) {
       std::ranges::copy(queue.jobs(), std::back_inserter(uncompiled));
     } else {
       Explain(queue);
@@ -377,7 +380,7 @@ void Scheduler::OnFleetChanged() {
 // busy gives each peer a part, in proportion to the devices that are free there.
 void Scheduler::ShareWith(std::vector<Peer> peers) {
   const v1::ListRunnersResponse own = ListRunners(/*with_peers=*/false);
-  const std::lock_guard lock(mutex_);
+  const Lock lock(*this);
   peers_ = std::move(peers);
   for (const LiveJob* any : waiting_.Samples()) {
     const v1::RunnerSelector selector = any->spec.runner();
@@ -393,7 +396,7 @@ void Scheduler::ShareWith(std::vector<Peer> peers) {
     std::vector<LiveJob*> jobs = waiting_.QueueOf(*any)->jobs();
     const int64_t count = std::ssize(jobs);
     for (size_t i = 0; i < peers_.size(); ++i) {
-      for (int64_t part = (count * takes[i] + devices - 1) / devices; part > 0 && !jobs.empty();
+      for (int64_t part = DivideRoundingUp(count * takes[i], devices); part > 0 && !jobs.empty();
            --part, jobs.pop_back()) {
         journal_.Offer(jobs.back()->record, peers_[i].id);
         Release(*jobs.back());

@@ -4,9 +4,10 @@
 #include <limits>
 #include <optional>
 
-#include "base/blobs/fingerprint.h"
 #include "base/rpc/error_proto.h"
 #include "base/status.h"
+#include "server/held_blobs.h"
+#include "tenon/v1/artifact.pb.h"
 
 namespace tenon {
 namespace {
@@ -27,12 +28,6 @@ std::string KeyOf(const v1::SubmitRequest& request, const std::string& submitter
   return key.size() > kMaxKeyBytes ? Digest(key) : key;
 }
 
-// The same for a spec that is stored whole, and for one that has been shortened since.
-std::string FingerprintOf(v1::JobSpec spec) {
-  MoveOutBulk(spec, [](const BlobId&, std::string_view) {});
-  return Fingerprint(spec);
-}
-
 v1::JobEvent Cancellation() {
   v1::JobEvent event = EventIn(v1::JOB_STATE_CANCELLED);
   *event.mutable_error() = ToProto(absl::CancelledError("the job was cancelled"));
@@ -42,15 +37,23 @@ v1::JobEvent Cancellation() {
 }  // namespace
 
 Scheduler::Scheduler(Options options, Journal& journal, BlobStore& blobs, ArtifactCache cache,
-                     std::unique_ptr<CompileQueue> compiles)
+                     std::unique_ptr<CompileQueue> compiles,
+                     std::unique_ptr<WorkflowQueue> workflows)
     : options_(std::move(options)),
       journal_(journal),
       blobs_(blobs),
       cache_(std::move(cache)),
-      compiles_(std::move(compiles)) {}
+      compiles_(std::move(compiles)),
+      workflows_(std::move(workflows)) {}
 
 // Otherwise the compiles that the queue kills on its way out would count against their jobs.
 Scheduler::~Scheduler() { Stop(); }
+
+Scheduler::Lock::~Lock() {
+  const std::vector<std::function<void()>> deferred = std::exchange(scheduler_.deferred_, {});
+  scheduler_.mutex_.unlock();
+  for (const std::function<void()>& work : deferred) work();
+}
 
 // Starting and stopping.
 
@@ -61,7 +64,7 @@ absl::Status Scheduler::Recover() {
     for (auto& [record, was_offered] : claimed) {
       LiveJob found{.record = std::move(record)};
       const absl::Status status = Resume(found);
-      const std::lock_guard lock(mutex_);
+      const Lock lock(*this);
       if (is_stopping_) return absl::OkStatus();
       if (LiveJob* stale = FindJob(found.record.id())) Release(*stale);
       if (absl::IsUnavailable(status)) {
@@ -70,35 +73,48 @@ absl::Status Scheduler::Recover() {
       }
       LiveJob& job = Activate(std::move(found));
       if (!was_offered) Note(job, "the server restarted or is gone, and the job is taken up again");
-      status.ok() ? Advance(job) : Fail(job, status);
+      if (absl::IsCancelled(status)) {
+        End(job, Cancellation());
+      } else {
+        status.ok() ? FinishStage(job) : Fail(job, status);
+      }
     }
     if (claimed.size() < kClaimsAtOnce) return absl::OkStatus();
   }
 }
 
+// Sets the job's stage to the last that its stored events show it to have finished.
 absl::Status Scheduler::Resume(LiveJob& job) {
   JobStore& store = journal_.store();
+  if (!job.record.parent().empty()) {
+    TENON_ASSIGN_OR_RETURN(const v1::Job parent, store.Get(job.record.parent()));
+    if (parent.finish_time_ms() != 0) return absl::CancelledError();
+  }
   TENON_ASSIGN_OR_RETURN(job.spec, store.SpecOf(job.record.id()));
   TENON_ASSIGN_OR_RETURN(const EventPage past,
                          store.Events(job.record.id(), 0, std::numeric_limits<int>::max()));
-  const auto compiled =
-      std::ranges::find_if(past.events.rbegin(), past.events.rend(), &v1::JobEvent::has_compiled);
-  // A bare target keeps the meaning that the job's watchers were told.
-  if (compiled != past.events.rend())
-    *job.spec.mutable_compile()->mutable_targets() = compiled->compiled().targets();
+  v1::JobResult& result = job.products.result;
+  for (const v1::JobEvent& event : past.events) {
+    if (event.has_compiled()) *result.mutable_compile() = event.compiled();
+    if (!event.has_interim()) continue;
+    result = event.interim();
+    job.stage = Stage::kJudge;
+  }
   TENON_ASSIGN_OR_RETURN(job.plan, Check(job.spec, job.record.group()));
-  if (compiled == past.events.rend()) return absl::OkStatus();
+  if (!result.has_compile() || !job.plan.compile) return absl::OkStatus();
 
+  // A bare target keeps the meaning that the job's watchers were told.
+  TENON_RETURN_IF_ERROR(SetTargets(result.compile().targets(), job.plan));
   BlobSet made;
-  made.Add(*compiled);
+  made.Add(result);
   const absl::Status gathered = blobs_.Gather(made, job.record.group());
-  if (absl::IsFailedPrecondition(gathered)) return absl::OkStatus();  // It is compiled again.
-  TENON_RETURN_IF_ERROR(gathered);
-  if (auto needs =
-          RequirementOfArtifact(compiled->compiled().artifact(), job.spec, *job.plan.blobs);
-      needs.ok()) {
-    job.plan.requirement = *std::move(needs);
-    job.compiled = compiled->compiled();
+  if (!absl::IsFailedPrecondition(gathered)) TENON_RETURN_IF_ERROR(gathered);
+  if (job.stage == Stage::kJudge) return absl::OkStatus();
+  const auto manifest = ReadArtifact(result.compile().artifact(), *job.plan.blobs);
+  if (gathered.ok() && manifest.ok() && AdoptArtifact(*manifest, job.spec, job.plan).ok()) {
+    job.stage = Stage::kCompile;
+  } else {
+    result.clear_compile();
   }
   return absl::OkStatus();
 }
@@ -123,7 +139,7 @@ void Scheduler::Stop(absl::Time deadline) {
 }
 
 void Scheduler::Tick() {
-  const std::lock_guard lock(mutex_);
+  const Lock lock(*this);
   ExcuseStall();
   const absl::Time now = options_.now();
   while (!due_.empty() && due_.begin()->first <= now) {
@@ -166,8 +182,9 @@ absl::StatusOr<JobPlan> Scheduler::Check(const v1::JobSpec& spec, const std::str
   return admit();
 }
 
-absl::Status Scheduler::CheckRoom(int64_t spec_bytes) const {
+absl::Status Scheduler::CheckRoom(int64_t spec_bytes, bool is_child) const {
   if (is_stopping_) return Stopping();
+  if (is_child) return absl::OkStatus();  // Its parent has a place, and one child at a time.
   if (std::ssize(jobs_) + arriving_ >= options_.max_jobs) {
     return absl::ResourceExhaustedError(absl::StrCat("the server's queue is full, with ",
                                                      options_.max_jobs, " jobs (--max-queue)"));
@@ -182,7 +199,7 @@ absl::StatusOr<std::string> Scheduler::FindRepeated(const std::string& key,
   TENON_ASSIGN_OR_RETURN(const std::optional<std::string> id, journal_.store().FindByKey(key));
   if (!id) return absl::UnavailableError("the job with that idempotency key has just expired");
   TENON_ASSIGN_OR_RETURN(const v1::JobSpec earlier, journal_.store().SpecOf(*id));
-  if (FingerprintOf(earlier) == FingerprintOf(spec)) return *id;
+  if (FingerprintOfContent(earlier) == FingerprintOfContent(spec)) return *id;
   return InputError("the idempotency key belongs to job ", *id, ", whose spec is different");
 }
 
@@ -194,7 +211,9 @@ void Scheduler::Submit(const v1::SubmitRequest& request, const Submitter& submit
 
   if (plan.ok()) job->record.set_name(NameOf(job->spec));
   std::unique_lock lock(mutex_);
-  if (const absl::Status refusal = plan.ok() ? CheckRoom(bytes) : plan.status(); !refusal.ok()) {
+  if (const absl::Status refusal =
+          plan.ok() ? CheckRoom(bytes, !submitter.parent.empty()) : plan.status();
+      !refusal.ok()) {
     lock.unlock();
     // What was accepted once is not refused when it is repeated.
     absl::StatusOr<std::string> earlier = key.empty() ? refusal : FindRepeated(key, job->spec);
@@ -209,17 +228,18 @@ void Scheduler::Submit(const v1::SubmitRequest& request, const Submitter& submit
   record.set_submit_time_ms(absl::ToUnixMillis(absl::Now()));
   record.set_submitter(submitter.name);
   record.set_group(submitter.group);
+  record.set_parent(submitter.parent);
   ++arriving_;
   spec_bytes_ += bytes;
   journal_.Accept(record, job->spec, key,
                   [this, job, key, bytes, done = std::move(done)](const absl::Status& stored) {
                     const std::string id = job->record.id();
                     {
-                      const std::lock_guard relock(mutex_);
+                      const Lock relock(*this);
                       --arriving_;
                       spec_bytes_ -= bytes;
                       counts_.accepted += stored.ok() ? 1 : 0;
-                      if (stored.ok() && !is_stopping_) Advance(Activate(std::move(*job)));
+                      if (stored.ok() && !is_stopping_) FinishStage(Activate(std::move(*job)));
                     }
                     if (stored.ok()) return done(id);
                     done(absl::IsAlreadyExists(stored) ? FindRepeated(key, job->spec)
@@ -228,9 +248,10 @@ void Scheduler::Submit(const v1::SubmitRequest& request, const Submitter& submit
 }
 
 absl::Status Scheduler::Cancel(const std::string& id) {
-  std::unique_lock lock(mutex_);
-  if (LiveJob* job = FindJob(id)) End(*job, Cancellation());
-  lock.unlock();
+  {
+    const Lock lock(*this);
+    if (LiveJob* job = FindJob(id)) End(*job, Cancellation());
+  }
   const auto flush = [this] {
     return journal_.Flush(absl::Now() + kStorePatience)
                ? absl::OkStatus()
@@ -245,13 +266,13 @@ absl::Status Scheduler::Cancel(const std::string& id) {
 
 BlobSet Scheduler::NeededBlobs() {
   BlobSet needed;
-  const std::lock_guard lock(mutex_);
+  const Lock lock(*this);
   for (const auto& [id, job] : jobs_) job->AddBlobsTo(needed);
   return needed;
 }
 
 Scheduler::Counts Scheduler::Count() {
-  const std::lock_guard lock(mutex_);
+  const Lock lock(*this);
   Counts counts = counts_;
   for (const auto& [id, job] : jobs_) ++counts.jobs[job->record.state()];
   return counts;
@@ -275,22 +296,42 @@ LiveJob& Scheduler::Activate(LiveJob job) {
   return *live;
 }
 
+bool Scheduler::WithJob(const Ticket& ticket, absl::FunctionRef<void(LiveJob&)> action) {
+  const Lock lock(*this);
+  LiveJob* job = FindJob(ticket.id);
+  if (job == nullptr || job->position != ticket.position) return false;
+  action(*job);
+  return true;
+}
+
 void Scheduler::Advance(LiveJob& job) {
   waiting_.Remove(job);
-  if (is_stopping_) return;
-  if (job.spec.kind() == v1::JOB_KIND_PLAN || job.spec.kind() == v1::JOB_KIND_DIFF) {
-    Analyze(job);
-  } else if (job.needs_compile()) {
-    ResolveTarget(job);
-  } else if (job.spec.kind() == v1::JOB_KIND_COMPILE) {
-    End(job, job.Done());
-  } else if (job.needs_against()) {
-    CompileAgainst(job);
-  } else if (job.needs_reference() || job.needs_plain()) {
-    Compile(job, job.NextCompile());
-  } else {
-    Place(job);
+  if (is_stopping_ && job.stage != Stage::kDone) return;
+  switch (job.stage) {
+    case Stage::kAccepted:
+      return FinishStage(job);
+    case Stage::kAnalyze:
+      return Analyze(job);
+    case Stage::kCompile:
+      return ResolveTarget(job);
+    case Stage::kCompileSecond:
+      return CompileSecond(job);
+    case Stage::kCompileReference:
+    case Stage::kCompilePlain:
+      return Compile(job, VariantFor(job.stage, job.model()));
+    case Stage::kRun:
+    case Stage::kJudge:
+      return Place(job);
+    case Stage::kChildren:
+      return StartWorkflow(job);
+    case Stage::kDone:
+      return Succeed(job, std::move(job.products.result));
   }
+}
+
+void Scheduler::FinishStage(LiveJob& job) {
+  job.stage = StageAfter(job.stage, job.spec, job.products);
+  Advance(job);
 }
 
 void Scheduler::SetUnmatchedSince(LiveJob& job, absl::Time time) {
@@ -309,7 +350,7 @@ void Scheduler::Record(LiveJob& job, v1::JobEvent event) {
       job.record, std::move(event),
       [this, id = job.record.id(), position = job.position](const absl::Status& stored) {
         if (!absl::IsFailedPrecondition(stored)) return;
-        const std::lock_guard lock(mutex_);
+        const Lock lock(*this);
         if (LiveJob* lost = FindJob(id); lost != nullptr && lost->position == position)
           Release(*lost);
       });
@@ -322,7 +363,7 @@ void Scheduler::Note(LiveJob& job, std::string_view text) {
 }
 
 void Scheduler::Report(LiveJob& job, const v1::Progress& progress) {
-  job.stage = progress.stage();
+  job.progress = progress.stage();
   v1::JobEvent event;
   *event.mutable_progress() = progress;
   Record(job, std::move(event));
@@ -340,20 +381,26 @@ void Scheduler::Retry(LiveJob& job, const absl::Status& cause, bool counts) {
                 Annotate(cause, absl::StrCat("gave up after ", job.failed_attempts, " attempts")));
   }
   ++counts_.retried;
-  job.stage.clear();
+  job.progress.clear();
   Note(job, absl::StrCat("trying again: ", cause.message()));
   Advance(job);
 }
 
 void Scheduler::Fail(LiveJob& job, const absl::Status& error) {
-  // A model that has no reference, or one that is too large, still has its mismatch.
-  if (job.doubted && (IsInputFault(error) || absl::IsResourceExhausted(error))) {
-    Note(job, absl::StrCat("the mismatch has no verdict: ", error.message()));
-    return End(job, job.Done(*job.doubted));
+  absl::StatusOr<v1::JobResult> result = Salvage(error, job.products);
+  if (result.ok()) {
+    if (job.products.mismatch)
+      Note(job, absl::StrCat("the mismatch has no verdict: ", error.message()));
+    return Succeed(job, *std::move(result));
   }
   v1::JobEvent event = EventIn(v1::JOB_STATE_FAILED);
-  *event.mutable_error() =
-      ToProto(Annotate(error, job.doubted ? "cannot judge the check's mismatch" : ""));
+  *event.mutable_error() = ToProto(result.status());
+  End(job, std::move(event));
+}
+
+void Scheduler::Succeed(LiveJob& job, v1::JobResult result) {
+  v1::JobEvent event = EventIn(v1::JOB_STATE_DONE);
+  *event.mutable_result() = std::move(result);
   End(job, std::move(event));
 }
 
@@ -364,7 +411,7 @@ void Scheduler::End(LiveJob& job, v1::JobEvent last) {
 }
 
 void Scheduler::Forget(const std::string& id) {
-  const std::lock_guard lock(mutex_);
+  const Lock lock(*this);
   if (LiveJob* job = FindJob(id)) Release(*job);
 }
 
@@ -375,7 +422,8 @@ void Scheduler::Release(LiveJob& job) {
     job.slot->runner->link->Send(std::move(message));
     LeaveDevice(job);
   }
-  if (job.has_order) compiles_->Cancel(job.record.id());
+  if (job.has_order) compiles_->Cancel(absl::StrCat(job.position));
+  if (job.has_workflow) workflows_->Drop(job.record.id());
   waiting_.Remove(job);
   waiting_.CountJob(job.record.submitter(), -1);
   due_.erase({job.due, &job});

@@ -1,20 +1,20 @@
-// The scheduler takes each job from its acceptance to its end.
+// The scheduler takes each job through its stages, which server/workflows/stages.h lists.
 //
-//   accepted ─▶ bare target? ─▶ compile ─▶ (check: reference) ─▶ free device? ─▶ run ─▶ done
-//                  │  ▲            │  ▲                             │  ▲          │
-//                  wait for a      retry if the                     wait          retry if the
-//                  runner          worker dies                                    runner is lost
+//   accepted ─▶ bare target? ─▶ compile ─▶ free device? ─▶ run ─▶ children ─▶ done
+//                  │  ▲           │  ▲         │  ▲         │
+//                  wait for a     retry if the wait         retry if the
+//                  runner         worker dies               runner is lost
 //
-// A benchmark has a reference too, and may have a second model. A job that finds a mismatch goes
-// round once more, with what it takes to judge that.
-// A plan or a diff is one order for the compile queue, and ends with its answer.
+// At any time a job is with the compile queue or the workflow queue, or holds a lease, or is in the
+// waiting room. Advance starts the work of the job's stage, so every arrow above is a call to it.
+// Only the journal is durable: whichever server takes a job up goes on from its last compile, or
+// from its children.
 //
-// At any time a job is with the compile queue, or holds a lease, or is in the waiting room. Advance
-// looks at what a job has so far and takes the next step, so every arrow above is a call to it.
-// Only the journal is durable: whichever server takes a job up goes on from its last compile.
+// Nothing under the scheduler's lock reads a file, hashes or waits for a bucket. Such work is
+// deferred, and the thread that holds the lock does it as soon as it lets go.
 //
-// scheduler.cc has a job's coming and going, compiling.cc the left of the picture, and running.cc
-// the right.
+// scheduler.cc has a job's coming and going, compiling.cc the left of the picture, running.cc the
+// middle, and children.cc the right.
 
 #ifndef TENON_SERVER_SCHEDULER_SCHEDULER_H_
 #define TENON_SERVER_SCHEDULER_SCHEDULER_H_
@@ -39,6 +39,7 @@
 #include "server/compile/compile_queue.h"
 #include "server/scheduler/waiting_room.h"
 #include "server/store/journal.h"
+#include "server/workflows/workflow_queue.h"
 
 namespace tenon {
 
@@ -70,17 +71,18 @@ class Scheduler {
     std::map<v1::JobState, int64_t> jobs;  // For a final state, since the start.
   };
 
-  // A token. Both are empty on a server that has none.
   struct Submitter {
+    // Of a token. Both are empty on a server that has none.
     std::string name;
     std::string group;
+    std::string parent;  // See Job.parent.
   };
 
   // Gets the job's id.
   using Receipt = std::function<void(absl::StatusOr<std::string>)>;
 
   Scheduler(Options options, Journal& journal, BlobStore& blobs, ArtifactCache cache,
-            std::unique_ptr<CompileQueue> compiles);
+            std::unique_ptr<CompileQueue> compiles, std::unique_ptr<WorkflowQueue> workflows);
   ~Scheduler();
 
   // Takes up the jobs that were offered to this server, or that no live one holds. Call it first,
@@ -119,27 +121,48 @@ class Scheduler {
   Counts Count();
 
  private:
+  // Holds the lock. When it ends, it lets go and then does what was deferred meanwhile.
+  class Lock {
+   public:
+    explicit Lock(Scheduler& scheduler) : scheduler_(scheduler) { scheduler_.mutex_.lock(); }
+    Lock(const Lock&) = delete;
+    Lock& operator=(const Lock&) = delete;
+    ~Lock();
+
+   private:
+    Scheduler& scheduler_;
+  };
+
+  // These are called without the lock.
   absl::StatusOr<JobPlan> Check(const v1::JobSpec& spec, const std::string& group);
   absl::StatusOr<std::string> FindRepeated(const std::string& key, const v1::JobSpec& spec);
   absl::Status Resume(LiveJob& job);
-  absl::Status GiveOutputs(const RunnerLink& link, const v1::TaskOutcome& outcome);
+  absl::Status SettleBlobs(const RunnerLink& link, const v1::TaskOutcome& outcome);
+  // Calls `action` with the lock, unless the job has gone. Returns whether it did.
+  bool WithJob(const Ticket& ticket, absl::FunctionRef<void(LiveJob&)> action);
+  void FindOrCompile(const Ticket& ticket, v1::CompileSpec spec);
+  void Deliver(const Ticket& ticket, const v1::CompileResult& result);
+  // Calls `done`, without the lock, if the work succeeds. Otherwise it retries or fails the job.
+  void Order(const Ticket& ticket, v1::JobSpec work,
+             std::function<void(const v1::JobResult&)> done);
 
   // Those below need the lock. Any that takes a job may end it, and so destroy it.
-  absl::Status CheckRoom(int64_t spec_bytes) const;
+  absl::Status CheckRoom(int64_t spec_bytes, bool is_child) const;
   LiveJob* FindJob(const std::string& id);
   LiveJob& Activate(LiveJob job);
   void Advance(LiveJob& job);
+  void FinishStage(LiveJob& job);
 
+  void DeferOrder(LiveJob& job, std::function<void(const Ticket&)> order);
   void Analyze(LiveJob& job);
   void ResolveTarget(LiveJob& job);
   void CompileOnTrial(LiveJob& job);
-  void CompileAgainst(LiveJob& job);
+  void CompileSecond(LiveJob& job);
   void Compile(LiveJob& job, v1::CompileSpec spec);
-  void Stamp(const LiveJob& job, v1::CompileSpec& spec) const;
-  void OnCompiled(LiveJob& job, const v1::CompileResult& result);
-  // Calls `done` if the work succeeds and the job has not ended; otherwise retries or fails it.
-  void Order(LiveJob& job, v1::JobSpec work,
-             std::function<void(LiveJob&, const v1::JobResult&)> done);
+  absl::Status OnCompiled(LiveJob& job, const v1::CompileResult& result,
+                          const v1::Manifest& manifest);
+
+  void StartWorkflow(LiveJob& job);
 
   void Place(LiveJob& job);
   void Assign(LiveJob& job, Slot& slot);
@@ -169,6 +192,7 @@ class Scheduler {
   // An attempt that `counts` brings the job nearer to max_attempts.
   void Retry(LiveJob& job, const absl::Status& cause, bool counts = true);
   void Fail(LiveJob& job, const absl::Status& error);
+  void Succeed(LiveJob& job, v1::JobResult result);
   void End(LiveJob& job, v1::JobEvent last);
   void Release(LiveJob& job);
 
@@ -178,6 +202,7 @@ class Scheduler {
   const ArtifactCache cache_;
 
   std::mutex mutex_;
+  std::vector<std::function<void()>> deferred_;  // Until the Lock ends.
   std::condition_variable device_freed_;
   bool is_stopping_ = false;
   absl::Time last_tick_ = absl::Now();
@@ -195,8 +220,9 @@ class Scheduler {
   uint64_t last_lease_ = 0;
   Counts counts_;
 
-  // Last, so that its threads end before what their callbacks use.
+  // Last, so that their threads end before what their callbacks use.
   const std::unique_ptr<CompileQueue> compiles_;
+  const std::unique_ptr<WorkflowQueue> workflows_;
 };
 
 }  // namespace tenon

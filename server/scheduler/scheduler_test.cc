@@ -49,6 +49,16 @@ struct FakeCompileQueue : CompileQueue {
   std::deque<CompileOrder>& orders;
 };
 
+struct FakeWorkflowQueue : WorkflowQueue {
+  explicit FakeWorkflowQueue(std::deque<WorkflowOrder>& orders) : orders(orders) {}
+  void Add(WorkflowOrder order) override { orders.push_back(std::move(order)); }
+  void Drop(const std::string& job) override {
+    EXPECT_EQ(std::erase_if(orders, [&](const auto& order) { return order.job.id() == job; }), 1);
+  }
+
+  std::deque<WorkflowOrder>& orders;
+};
+
 struct FakeRunner : RunnerLink {
   void Send(v1::ServerMessage message) override {
     if (message.has_assignment()) assignments.push_back(message.assignment());
@@ -70,6 +80,7 @@ class SchedulerTest : public testing::Test {
   void Restart(bool shares_compiles = false) {
     scheduler_.reset();
     orders_.clear();
+    workflows_.clear();
     journal_.reset();
     store_.reset();
     store_ = std::make_unique<JobStore>(OpenSqlite(folder_.PathOf("jobs.db")).value());
@@ -77,11 +88,14 @@ class SchedulerTest : public testing::Test {
     std::unique_ptr<CompileQueue> compiles = std::make_unique<FakeCompileQueue>(orders_);
     if (shares_compiles) compiles = ShareCompiles(std::move(compiles), *blob_store_);
     scheduler_ = std::make_unique<Scheduler>(
-        Scheduler::Options{.lease = kLease,
-                           .no_runner_timeout = kNoRunnerTimeout,
-                           .max_jobs = kMaxJobs,
-                           .now = [this] { return absl::Now() + skipped_; }},
-        *journal_, *blob_store_, ArtifactCache(folder_.PathOf("artifacts")), std::move(compiles));
+        Scheduler::Options{
+            .lease = kLease,
+            .no_runner_timeout = kNoRunnerTimeout,
+            .max_jobs = kMaxJobs,
+            .now = [this] { return absl::Now() + skipped_; },
+            .tuning_revision = [this](const std::string&) { return read_revision_(); }},
+        *journal_, *blob_store_, ArtifactCache(folder_.PathOf("artifacts")), std::move(compiles),
+        std::make_unique<FakeWorkflowQueue>(workflows_));
     CHECK_OK(scheduler_->Recover());
   }
 
@@ -166,6 +180,19 @@ class SchedulerTest : public testing::Test {
     scheduler_->Receive(runner, message);
   }
 
+  // A check that has found a difference, and judged it.
+  std::string FailedCheck(const std::string& rest = "") {
+    const FakeRunner& runner = Attach();
+    const std::string difference =
+        "execution { check { outputs { verdict: VERDICT_DIFFERENCE } } }";
+    std::string job = Submit(SourceSpec("CHECK") + rest).value();
+    for (int i = 0; i < 2; ++i) FinishCompile(Artifact());
+    Answer(runner, difference);
+    FinishCompile(Artifact());
+    Answer(runner, difference);
+    return job;
+  }
+
   v1::Job Get(const std::string& id) {
     journal_->Flush();
     return store_->Get(id).value();
@@ -185,6 +212,8 @@ class SchedulerTest : public testing::Test {
       BlobStore::Open(DataFolder::Open(folder_.path()).value(), nullptr, {}).value();
   absl::Duration skipped_;
   std::deque<CompileOrder> orders_;
+  std::deque<WorkflowOrder> workflows_;
+  std::function<std::string()> read_revision_ = [] { return ""; };
   std::deque<FakeRunner> runners_;
   std::unique_ptr<JobStore> store_;
   std::unique_ptr<Journal> journal_;
@@ -366,6 +395,59 @@ TEST_F(SchedulerTest, ReportsAFaultOfTheFarmWhileItJudgesAMismatch) {
   EXPECT_TRUE(end_after(Unsupported("no such operator")).differs());
   EXPECT_THAT(end_after(absl::DeadlineExceededError("too slow")).error().message(),
               HasSubstr("cannot judge the check's mismatch"));
+}
+
+TEST_F(SchedulerTest, GoesOnFromAFailedCheckToItsWorkflowAndDoesSoAgainAfterARestart) {
+  const std::string job = FailedCheck();
+  ASSERT_THAT(workflows_, SizeIs(1));
+  Restart();
+  EXPECT_THAT(orders_, IsEmpty());
+  ASSERT_THAT(workflows_, SizeIs(1));
+  const WorkflowOrder order = workflows_[0];
+  EXPECT_EQ(order.result.execution().check().outputs_size(), 1);
+  EXPECT_EQ(Get(job).state(), v1::JOB_STATE_RUNNING);
+  order.finished(Parse<v1::JobResult>("first_divergence { kernel: 'k' }"));
+  EXPECT_EQ(Get(job).result().first_divergence().kernel(), "k");
+  EXPECT_THAT(workflows_, IsEmpty());
+}
+
+TEST_F(SchedulerTest, KeepsAComparisonWhoseSearchPassesTheTimeout) {
+  const std::string job = FailedCheck("timeout_ms: 3600000");
+  workflows_.at(0).progressed(Parse<v1::Progress>("stage: 'shrinking'"));
+  Skip(absl::Hours(2));
+  EXPECT_TRUE(Get(job).differs());
+  EXPECT_EQ(Get(job).result().no_divergence(),
+            "the job passed its timeout of 1h while searching (shrinking)");
+  EXPECT_THAT(workflows_, IsEmpty());
+}
+
+TEST_F(SchedulerTest, TakesAChildIntoAFullQueueAndListsItOnlyUnderItsParent) {
+  const std::string parent = Submit(SourceSpec("TUNE")).value();
+  for (int i = 1; i < kMaxJobs; ++i) Run();
+  const std::string child =
+      workflows_.at(0)
+          .submit_child(Parse<v1::SubmitRequest>("spec {" + SourceSpec("PLAN") + "}"))
+          .value();
+  const auto list = [&](const std::string& request) {
+    return store_->List(Parse<v1::ListRequest>("limit: 100 " + request), std::nullopt).value();
+  };
+  EXPECT_THAT(list(""), SizeIs(kMaxJobs));
+  EXPECT_EQ(list("parent: '" + parent + "'").at(0).id(), child);
+
+  // The server stops before it has cancelled the child too.
+  ASSERT_THAT(scheduler_->Cancel(parent), IsOk());
+  Restart();
+  EXPECT_EQ(Get(child).state(), v1::JOB_STATE_CANCELLED);
+}
+
+TEST_F(SchedulerTest, DoesNotHoldItsLockWhileItLooksForACompile) {
+  read_revision_ = [&] {
+    EXPECT_EQ(scheduler_->Count().accepted, 1);
+    scheduler_->Forget(store_->Unfinished(1, std::nullopt).value().oldest.at(0).id());
+    return "";
+  };
+  ASSERT_THAT(Submit(SourceSpec("COMPILE")), IsOk());
+  EXPECT_THAT(orders_, IsEmpty());  // That of a job which has gone meanwhile is taken back.
 }
 
 TEST_F(SchedulerTest, GivesADeviceOneJobAtATimeOldestFirst) {

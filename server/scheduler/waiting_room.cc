@@ -10,9 +10,11 @@ namespace {
 
 std::string NeedsOf(const LiveJob& job) {
   const std::string before_compiling =
-      job.needs_compile() ? absl::StrCat(job.plan.gpu_kind, job.spec.emulate() ? "?" : "!") : "";
-  return absl::StrCat(job.spec.has_runner() ? Fingerprint(job.spec.runner()) : "", "/",
-                      before_compiling, job.is_benchmark() ? "/timed/" : "/",
+      job.stage == Stage::kCompile ? absl::StrCat(job.plan.gpu_kind, job.spec.emulate() ? "?" : "!")
+                                   : "";
+  const std::string selector = StableBytes(job.spec.runner());
+  return absl::StrCat(selector.size(), "/", selector, before_compiling,
+                      job.is_benchmark() ? "/timed/" : "/",
                       job.plan.requirement.SerializeAsString());
 }
 
@@ -68,7 +70,7 @@ LiveJob* WaitingRoom::NextFor(const Slot& slot) const {
   LiveJob* next = nullptr;
   for (const auto& [needs, queue] : queues_) {
     const LiveJob& any = queue.any();
-    if (any.needs_compile() || !slot.IsFreeFor(any.is_benchmark()) ||
+    if (any.stage == Stage::kCompile || !slot.IsFreeFor(any.is_benchmark()) ||
         !slot.Suits(any.spec.runner(), any.plan.requirement))
       continue;
     for (const auto& [submitter, own] : queue.by_submitter) {

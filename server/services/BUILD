@@ -13,11 +13,11 @@ cc_library(
     deps = [
         ":gate",
         "//base/rpc:channel",
-        "//compiler:tuning_records",
         "//proto:blob_service_grpc",
         "//proto:job_service_grpc",
         "//proto:runner_service_grpc",
         "//server:held_blobs",
+        "//server/compile:tuned_schedules",
         "//server/scheduler",
     ],
 )
@@ -28,6 +28,7 @@ cc_library(
     hdrs = ["gate.h"],
     deps = [
         "//base/process:socket_owner",
+        "//base/rpc:address",
         "//base/rpc:tokens",
         "@toolchain//:grpc",
     ],

@@ -7,10 +7,9 @@
 #include <utility>
 #include <vector>
 
-#include "base/home/data_folder.h"
 #include "base/rpc/channel.h"
 #include "base/status.h"
-#include "compiler/tuning_records.h"
+#include "server/compile/tuned_schedules.h"
 #include "server/scheduler/admission.h"
 #include "server/scheduler/scheduler.h"
 #include "server/services/gate.h"
@@ -132,12 +131,12 @@ using JobServiceBase = v1::Jobs::WithCallbackMethod_SubmitAndWatch<
 
 class JobService final : public JobServiceBase {
  public:
-  JobService(Gate& gate, Scheduler& scheduler, Journal& journal, DataFolder data,
+  JobService(Gate& gate, Scheduler& scheduler, Journal& journal, const TunedSchedules& schedules,
              v1::ServerDescription description)
       : gate_(gate),
         scheduler_(scheduler),
         journal_(journal),
-        data_(std::move(data)),
+        schedules_(schedules),
         description_(std::move(description)) {}
 
   grpc::Status Submit(grpc::ServerContext* context, const v1::SubmitRequest* request,
@@ -215,17 +214,11 @@ class JobService final : public JobServiceBase {
 
   grpc::Status KeepSchedules(grpc::ServerContext* context, const v1::TuningRecords* request,
                              v1::KeepSchedulesResponse* response) override {
-    return Answer(
-        *context, *response,
-        [&](const Caller& caller) -> absl::StatusOr<v1::KeepSchedulesResponse> {
-          TENON_RETURN_IF_ERROR(TuningFile::Validate(*request));
-          const std::string folder = data_.PathOf(caller.group);
-          TENON_RETURN_IF_ERROR(MakePrivateFolder(folder));
-          TENON_RETURN_IF_ERROR(TuningFile::In(folder, data_.path()).Keep(*request));
-          if (journal_.store().is_shared())
-            TENON_RETURN_IF_ERROR(journal_.store().ShareSchedules({caller.group, *request}));
-          return v1::KeepSchedulesResponse();
-        });
+    return Answer(*context, *response,
+                  [&](const Caller& caller) -> absl::StatusOr<v1::KeepSchedulesResponse> {
+                    TENON_RETURN_IF_ERROR(schedules_.Keep(caller.group, *request));
+                    return v1::KeepSchedulesResponse();
+                  });
   }
 
   grpc::Status Describe(grpc::ServerContext* context, const v1::DescribeRequest* /*request*/,
@@ -250,16 +243,16 @@ class JobService final : public JobServiceBase {
   Gate& gate_;
   Scheduler& scheduler_;
   Journal& journal_;
-  const DataFolder data_;
+  const TunedSchedules& schedules_;
   const v1::ServerDescription description_;
 };
 
 }  // namespace
 
 std::unique_ptr<grpc::Service> MakeJobService(Gate& gate, Scheduler& scheduler, Journal& journal,
-                                              DataFolder data, v1::ServerDescription description) {
-  return std::make_unique<JobService>(gate, scheduler, journal, std::move(data),
-                                      std::move(description));
+                                              const TunedSchedules& schedules,
+                                              v1::ServerDescription description) {
+  return std::make_unique<JobService>(gate, scheduler, journal, schedules, std::move(description));
 }
 
 }  // namespace tenon

@@ -19,15 +19,16 @@ class ServerDescription;
 }  // namespace v1
 
 class BlobStore;
-class DataFolder;
 class Gate;
 class Journal;
 class Scheduler;
+class TunedSchedules;
 
 // Each call must pass the gate, and a stream must pass it again for each message.
 std::unique_ptr<grpc::Service> MakeBlobService(Gate& gate, BlobStore& blobs);
 std::unique_ptr<grpc::Service> MakeJobService(Gate& gate, Scheduler& scheduler, Journal& journal,
-                                              DataFolder data, v1::ServerDescription description);
+                                              const TunedSchedules& schedules,
+                                              v1::ServerDescription description);
 std::unique_ptr<grpc::Service> MakeRunnerService(Gate& gate, Scheduler& scheduler);
 
 }  // namespace tenon

@@ -14,6 +14,7 @@ namespace tenon::status_page {
 namespace {
 
 constexpr int kEventsShown = 2'000;
+constexpr size_t kChildrenShown = 100;
 
 struct Stage {
   std::string name;
@@ -59,6 +60,7 @@ std::string LineFor(const v1::JobEvent& event) {
   if (event.has_assigned()) return "given to " + event.assigned();
   if (event.has_error()) return event.error().message();
   if (event.has_result()) return "done";
+  if (event.has_interim()) return "the outputs differ; searching for the first wrong kernel";
   if (!event.has_compiled()) return "";
   const v1::CompileResult& compiled = event.compiled();
   return absl::StrCat("compiled ", compiled.kernels_compiled(), " of ",
@@ -89,6 +91,7 @@ Html Summary(const v1::Job& job, const v1::JobSpec& spec) {
                 execution.emulated() ? Badge("emulated") : Html()})),
       Facts({
           {"Job", Tag("code", {}, job.id())},
+          {"Part of", job.parent().empty() ? Html() : JobLink(job.parent())},
           {"Submitted", absl::StrCat(FormatTime(job.submit_time_ms()),
                                      job.submitter().empty() ? "" : ", by ", job.submitter())},
           {job.finish_time_ms() == 0 ? "Age" : "Took",
@@ -101,6 +104,16 @@ Html Summary(const v1::Job& job, const v1::JobSpec& spec) {
       }),
       job.has_error() ? Tag("pre", {{"class", "error"}}, job.error().message()) : Html(),
   });
+}
+
+absl::StatusOr<Html> Children(const JobView& store, const std::string& id) {
+  v1::ListRequest request;
+  request.set_parent(id);
+  request.set_limit(kChildrenShown);
+  TENON_ASSIGN_OR_RETURN(const std::vector<v1::Job> children, store.List(request));
+  if (children.empty()) return Html();
+  return Join({JobTable(children),
+               children.size() == kChildrenShown ? Aside("Earlier ones are left out.") : Html()});
 }
 
 Html Placement(const absl::Status& drawn, const std::string& id) {
@@ -117,6 +130,7 @@ absl::StatusOr<std::string> JobPage(const JobView& store, BlobStore& blobs, cons
   TENON_ASSIGN_OR_RETURN(const v1::Job job, store.Get(id));
   TENON_ASSIGN_OR_RETURN(const v1::JobSpec spec, store.SpecOf(id));
   TENON_ASSIGN_OR_RETURN(const EventPage events, store.Events(id, 0, kEventsShown));
+  TENON_ASSIGN_OR_RETURN(const Html children, Children(store, id));
   const Html history = Join({Section("stages", "Stages", Stages(job, events.events)),
                              Section("log", "Log", Log(events))});
   const Html placement = job.kind() == v1::JOB_KIND_DIFF
@@ -126,7 +140,8 @@ absl::StatusOr<std::string> JobPage(const JobView& store, BlobStore& blobs, cons
       absl::StrCat(NameOf(job.kind()), " ", job.name()),
       Join({Summary(job, spec), Results(job.result()),
             Tag("div", {{"class", "columns"}},
-                Join({Tag("div", {}, history), Section("placement", "Placement", placement)}))}),
+                Join({Tag("div", {}, history), Section("placement", "Placement", placement)})),
+            Section("children", "Child jobs", children)}),
       /*is_live=*/job.finish_time_ms() == 0);
 }
 

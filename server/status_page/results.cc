@@ -111,6 +111,25 @@ Html Numerics(const v1::CheckResult& check) {
   return all;
 }
 
+Html FirstDivergence(const v1::JobResult& result) {
+  if (!result.no_divergence().empty()) return Aside("None: " + result.no_divergence() + ".");
+  if (!result.has_first_divergence()) return {};
+  const v1::Divergence& found = result.first_divergence();
+  return Facts({{"Kernel", Tag("code", {}, found.kernel())},
+                {"Nodes", absl::StrJoin(found.nodes(), ", ")},
+                {"For its own inputs", DescribeMismatch(found.output())},
+                {"Comes with", found.optimization()},
+                {"Shrunk to", absl::StrJoin(found.shrunk().nodes(), ", ")}});
+}
+
+Html Tuning(const v1::JobResult& result) {
+  if (!result.has_tune()) return {};
+  const v1::TuneResult& found = result.tune();
+  return Facts({{"Time", DescribeTunedTime(result)},
+                {"Improved", DescribeImproved(found)},
+                {"Tried", DescribeTrials(found)}});
+}
+
 Html Outputs(const v1::Execution& execution) {
   std::vector<Row> rows;
   for (const v1::NamedTensor& output : execution.outputs())
@@ -136,7 +155,9 @@ Html Difference(const v1::JobResult& result) {
 Html Results(const v1::JobResult& result) {
   const v1::Execution& execution = result.execution();
   return Join({
-      Section("timing", "Timing", Timing(execution)),
+      Section("tuning", "Tuning", Tuning(result)),
+      Section("divergence", "First divergence", FirstDivergence(result)),
+      Section("timing", result.has_tune() ? "Timing before" : "Timing", Timing(execution)),
       Section("profile", "Kernel profile", Profile(execution.bench())),
       Section("numerics", "Numerics", Numerics(execution.check())),
       Section("outputs", "Outputs", Outputs(execution)),

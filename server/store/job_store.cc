@@ -78,10 +78,10 @@ absl::Status JobStore::Add(const JobChange& change, absl::Status& outcome) {
   int64_t position = -1;
   TENON_RETURN_IF_ERROR(writer().Query(
       "INSERT INTO jobs (id, idempotency_key, submit_time_ms, event_count, record, holder, name, "
-      "kind, group_name, bulk_bytes) VALUES (?, NULLIF(?, ''), ?, 1, ?, ?, ?, ?, ?, ?) "
+      "kind, group_name, parent, bulk_bytes) VALUES (?, NULLIF(?, ''), ?, 1, ?, ?, ?, ?, ?, ?, ?) "
       "ON CONFLICT DO NOTHING RETURNING position",
       {job.id(), change.key, job.submit_time_ms(), SqlBytes{job.SerializeAsString()}, id_,
-       job.name(), int64_t{job.kind()}, job.group(), BulkOf(change.spec)},
+       job.name(), int64_t{job.kind()}, job.group(), job.parent(), BulkOf(change.spec)},
       [&](const SqlRow& row) { position = row.Integer(0); }));
   if (position < 0) {
     // Unless an earlier try of this very change was committed after all.
@@ -245,6 +245,9 @@ absl::StatusOr<std::vector<v1::Job>> JobStore::List(const v1::ListRequest& reque
   std::string sql = "SELECT record FROM jobs WHERE position < ? AND submit_time_ms >= ?";
   std::vector<SqlValue> values = {end.position, request.since_ms()};
   sql += InGroup(group, values);
+  // The second condition lets the index of children serve.
+  sql += request.parent().empty() ? " AND parent = ?" : " AND parent = ? AND parent <> ''";
+  values.emplace_back(request.parent());
   if (!request.name().empty()) {
     sql += " AND name = ?";
     values.emplace_back(request.name());
@@ -270,7 +273,8 @@ absl::StatusOr<std::vector<v1::Job>> JobStore::Benchmarks(const std::string& nam
 
 absl::StatusOr<Backlog> JobStore::Unfinished(int limit, const GroupFilter& group) {
   std::vector<SqlValue> values;
-  const std::string rows = "FROM jobs WHERE finish_time_ms = 0" + InGroup(group, values);
+  const std::string rows =
+      "FROM jobs WHERE finish_time_ms = 0 AND parent = ''" + InGroup(group, values);
   const std::lock_guard lock(reading());
   Backlog backlog;
   TENON_RETURN_IF_ERROR(reader().Query("SELECT count(*) " + rows, values,

@@ -28,7 +28,7 @@ struct EventPage {
   bool last = false;
 };
 
-// The jobs that have not ended, on every server.
+// The jobs that have not ended, on every server, apart from children.
 struct Backlog {
   int64_t count = 0;
   std::vector<v1::Job> oldest;

@@ -60,6 +60,9 @@ constexpr const char* kSqlite[] = {
       ALTER TABLE jobs ADD COLUMN group_name TEXT;
       CREATE INDEX jobs_of_group ON jobs (group_name, position);
 
+      ALTER TABLE jobs ADD COLUMN parent TEXT NOT NULL DEFAULT '';
+      CREATE INDEX child_jobs ON jobs (parent, position) WHERE parent <> '';
+
       -- The size of a spec and a last event that are large, until their tensors are moved out.
       ALTER TABLE jobs ADD COLUMN bulk_bytes INTEGER NOT NULL DEFAULT 0;
       -- Whether a client has been sent the last event.
@@ -121,6 +124,9 @@ constexpr const char* kPostgres[] = {
       -- NULL until the group has been given the blobs of a job that is older than groups.
       ALTER TABLE jobs ADD COLUMN group_name BYTEA;
       CREATE INDEX jobs_of_group ON jobs (group_name, position);
+
+      ALTER TABLE jobs ADD COLUMN parent BYTEA NOT NULL DEFAULT '';
+      CREATE INDEX child_jobs ON jobs (parent, position) WHERE parent <> '';
 
       -- The size of a spec and a last event that are large, until their tensors are moved out.
       ALTER TABLE jobs ADD COLUMN bulk_bytes BIGINT NOT NULL DEFAULT 0;

@@ -278,9 +278,10 @@ def without_landlock(*command):
         (give, 0, 0, no_such_call),
         (give, 0, 0, allow),
     ]
+    code = b"".join(struct.pack("HBBI", *step) for step in program)
     script = f"""if True:
         import ctypes, os, struct, sys
-        program = ctypes.create_string_buffer({b"".join(struct.pack("HBBI", *step) for step in program)!r})
+        program = ctypes.create_string_buffer({code!r})
         prctl = ctypes.CDLL(None).prctl
         assert prctl(38, 1, 0, 0, 0) == 0
         assert prctl(22, 2, struct.pack("HP", 4, ctypes.addressof(program)), 0, 0) == 0

@@ -1,4 +1,4 @@
-"""The status page. server/http/visit_test.cc tests what other machines may see."""
+"""The status page. server/http/page_access_test.cc tests what other machines may see."""
 
 import base64
 import http.client

@@ -58,12 +58,39 @@ def test_a_search_leaves_a_right_model(farm, product, target):
 def test_an_interrupted_search_leaves_no_job(site, product):
     server, _, _ = site.farm()
     search = site.start("tune", product, "--budget=10m", TENON_SERVER=server.address)
-    eventually(lambda: len(server.tenon.json("jobs")["jobs"]) > 1)
+    [job] = eventually(lambda: server.tenon.json("jobs")["jobs"])
+
+    def children():
+        return server.tenon.json("jobs", "--parent", job["job"])["jobs"]
+
+    eventually(lambda: len(children()) > 1)
     search.process.send_signal(signal.SIGINT)
     assert search.process.wait() != 0
-    states = {"done", "cancelled"}
-    eventually(lambda: {job["state"] for job in server.tenon.json("jobs")["jobs"]} <= states)
+    server.await_state(job["job"], "cancelled")
+    eventually(lambda: {child["state"] for child in children()} <= {"done", "cancelled"})
     assert server.tenon.call("check", product).returncode == 0
+
+
+def test_a_search_from_python_is_one_job_that_outlasts_its_server(site, product):
+    server, _, client = site.farm()
+    job = client.submit("tune", product, budget=4, threads=1, tags={"night": "1"})
+    first = eventually(lambda: client.jobs(parent=job.id)[1:])[-1]
+    server.restart()
+    server.await_line(GREETING)
+    found = job.result()
+    assert (found.kernels, found.rejected, found.threads) == (1, 0, 1)
+    assert found.after_ms <= found.before_ms
+    [record] = client.jobs(tags={"night": "1"})
+    assert (record.id, record.kind, record.state) == (job.id, "tune", "done")
+    children = client.jobs(parent=job.id)
+    assert (children[-1].id, len(children)) == (first.id, found.trials + 1)
+    assert server.tenon.json("watch", job.id)["trials"] == found.trials
+
+
+def test_a_model_tunes_itself(client, product):
+    model = client.compile(product)
+    assert "schedules" in str(model.tune(budget=0.5, threads=1))
+    assert model.check()
 
 
 def test_later_compiles_use_what_is_kept(site, product):

@@ -195,3 +195,52 @@ def test_nothing_excuses_a_fault_of_the_farm(suite, tmp_path):
     (tmp_path / "last.json").write_text(json.dumps(report))
     status, report = suite.check("--runner=absent", "--baseline", tmp_path / "last.json")
     assert (status, report["unchanged"]) == (3, 0)
+
+
+def test_python_gives_a_suite_the_commands_verdicts(suite, client, tmp_path):
+    suite.add("good")
+    suite.add("deep/<wrong> & \x01", expected=X)
+    suite.add("lacking", ops=["Bernoulli"])
+    suite.add("loose", expected=-1.05 * X, rtol=0.1, targets={"cuda": {"rtol": 0.01}})
+    suite.add("known", expected=X, targets={"llvm": {"known_failure": "its file is stale"}})
+    suite.add("open", expected=None, shape=["n"], dims={"n": 5}, timeout="1h30m")
+    (suite.add("partial") / "test_data_set_0/output_0.pb").unlink()
+    (suite.add("corrupt") / "test_data_set_0/input_0.pb").write_bytes(b"\xff\xff")
+    (suite.add("misspelt") / "tenon.json").write_text('{"rtoll": 1}')
+    (suite.add("typed") / "tenon.json").write_bytes(
+        b'\xef\xbb\xbf{ // Why.\r\n\t"rtol": "1e-3", /* "x" */ "timeout": 90}'
+    )
+    targets = ["llvm", "cuda"]
+    flags = [f"--each-target={target}" for target in targets] + ["--emulate"]
+    _, command = suite.check(*flags, "--junit", tmp_path / "command.xml")
+    report = client.check(
+        suite.folder, each_target=targets, emulate=True, junit=tmp_path / "py.xml"
+    )
+    assert not report
+    assert [(c.name, c.target, c.status) for c in report.cases] == [
+        (c["name"], c["target"], c["status"]) for c in command["cases"]
+    ]
+
+    def outline(name):
+        root = ElementTree.parse(tmp_path / name).getroot()
+        cases = [(c.get("name"), [each.tag for each in c]) for c in root.iter("testcase")]
+        return [each.attrib for each in root], cases
+
+    assert outline("py.xml") == outline("command.xml")
+
+    # Each takes the other's report as its baseline.
+    report.save(tmp_path / "py.json")
+    assert suite.check(*flags, "--baseline", tmp_path / "py.json")[0] == 0
+    (tmp_path / "command.json").write_text(json.dumps(command))
+    assert client.check(suite.folder, baseline=tmp_path / "command.json")
+    suite.add("good", expected=X)
+    again = client.check(suite.folder, baseline=report)
+    assert [case.name for case in again.cases if case.change == "new"] == ["good"]
+    assert not again
+
+
+def test_nothing_excuses_a_fault_of_the_farm_in_python(suite, client):
+    suite.add("known", known_failure="it is slow")
+    first = client.check(suite.folder, runner="absent", timeout=0.2)
+    assert not first
+    assert not client.check(suite.folder, runner="absent", timeout=0.2, baseline=first)

@@ -38,6 +38,7 @@ absl::StatusOr<Report> ListJobs(const Arguments& arguments, Farm& farm) {
   TENON_ASSIGN_OR_RETURN(const Client* client, farm.client());
   v1::ListRequest request;
   request.set_name(arguments.request.name);
+  request.set_parent(arguments.parent);
   request.mutable_tags()->insert(arguments.request.tags.begin(), arguments.request.tags.end());
   if (arguments.since != absl::ZeroDuration()) {
     request.set_since_ms(absl::ToUnixMillis(absl::Now() - arguments.since));

@@ -29,6 +29,7 @@ Json JobJson(const v1::Job& job) {
   if (!job.runner().empty()) json["runner"] = job.runner();
   if (!job.submitter().empty()) json["submitter"] = job.submitter();
   if (!job.group().empty()) json["group"] = job.group();
+  if (!job.parent().empty()) json["parent"] = job.parent();
   if (!job.waiting().empty()) json["waiting"] = job.waiting();
   if (job.has_error()) json["message"] = job.error().message();
   return json;

@@ -131,6 +131,33 @@ Report BenchReport(const std::string& job, const v1::Execution& execution) {
   return {text, Dump(json), is_slower ? ExitStatus::kAnswerIsNo : ExitStatus::kDone};
 }
 
+Report TuneReport(const std::string& job, const v1::JobResult& result) {
+  const v1::Execution& first = result.execution();
+  const v1::TuneResult& found = result.tune();
+  const double before = first.bench().median_ms();
+  Json json = {{"job", job},
+               {"runner", first.runner()},
+               {"device", first.device()},
+               {"threads", first.threads()},
+               {"kernels", found.kernels()},
+               {"trials", found.trials()},
+               {"candidates", found.candidates()},
+               {"rejected", found.rejected()},
+               {"before_ms", before},
+               {"after_ms", before * found.ratio()},
+               {"ratio", found.ratio()},
+               {"improved", Json::object()}};
+  for (const v1::KernelSchedule& schedule : found.improved())
+    json["improved"][schedule.symbol()] =
+        std::map<std::string, int64_t>(schedule.settings().begin(), schedule.settings().end());
+  return {FormatTable({{"time", DescribeTunedTime(result)},
+                       {"improved", DescribeImproved(found)},
+                       {"tried", DescribeTrials(found)},
+                       {"runner", absl::StrCat(first.runner(), ", ", first.device(), ", ",
+                                               Counted(first.threads(), "thread"))}}),
+          Dump(json)};
+}
+
 std::string TraceOf(const v1::BenchResult& bench) {
   Json events = Json::array();
   const auto name = [&](const char* kind, int process, size_t thread, const std::string& text) {

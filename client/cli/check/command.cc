@@ -10,14 +10,14 @@
 #include <vector>
 
 #include "absl/strings/ascii.h"
-#include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
 #include "absl/time/clock.h"
 #include "base/formats/onnx_tensor.h"
+#include "base/formats/tensor_file.h"
+#include "base/formats/tensor_proto.h"
 #include "base/formats/user_file.h"
 #include "base/status.h"
 #include "client/cli/check/cases.h"
-#include "client/cli/check/divergence.h"
 #include "client/cli/check/report.h"
 #include "client/cli/check/settings.h"
 #include "client/cli/tensor_arguments.h"
@@ -68,10 +68,7 @@ absl::Status ExplainUnreadable(const absl::Status& unreadable, const JobRequest&
       farm.Submit(model, {.kind = JobKind::kCompile, .compile = request.compile});
   if (!job.ok()) return unreadable;
   const absl::Status compiled = farm.Wait(*job).status();
-  // That compile had no inputs, and may have failed for want of them.
-  const bool explains =
-      absl::IsUnimplemented(compiled) && !absl::StrContains(compiled.message(), "--input");
-  return explains ? compiled : unreadable;
+  return absl::IsUnimplemented(compiled) && !NeedsInputs(compiled) ? compiled : unreadable;
 }
 
 absl::StatusOr<v1::JobResult> AwaitComparison(Farm& farm, const std::string& prefix,
@@ -86,6 +83,9 @@ absl::StatusOr<v1::JobResult> AwaitComparison(Farm& farm, const std::string& pre
   result.unchecked.assign(check.unchecked().begin(), check.unchecked().end());
   for (const v1::OutputCheck& output : check.outputs())
     result.outputs.emplace_back(output).set_name(prefix + output.name());
+  if (done.has_first_divergence()) result.divergence = done.first_divergence();
+  if (done.has_first_divergence() || !done.no_divergence().empty())
+    result.no_divergence = done.no_divergence();
   return done;
 }
 
@@ -118,15 +118,19 @@ absl::Status Record(const Client& client, const v1::Execution& execution, const 
   return absl::OkStatus();
 }
 
-// The first difference of a case is looked into. If that fails, the comparison stands.
-void Investigate(Farm& farm, const v1::JobSpec& spec, const v1::JobResult& done, Trial& trial) {
-  CaseResult& result = trial.result;
-  if (result.divergence || std::ranges::none_of(done.execution().check().outputs(), MayDiverge))
-    return;
-  absl::StatusOr<Divergence> divergence =
-      FindDivergence(farm, spec, done.compile(), trial.shrink_folder);
-  result.no_divergence = divergence.status().message();
-  if (divergence.ok()) result.divergence = *std::move(divergence);
+absl::Status SaveReproducer(const Client& client, const v1::Reproducer& shrunk,
+                            const std::string& folder) {
+  TENON_ASSIGN_OR_RETURN(const std::vector<NamedTensor> inputs,
+                         client.FetchTensors(shrunk.inputs()));
+  TENON_ASSIGN_OR_RETURN(const std::string module, client.FetchBlob(FromProto(shrunk.module())));
+  TENON_RETURN_IF_ERROR(MakeFolders(folder));
+  TENON_RETURN_IF_ERROR(WriteFile(folder + "/model.rly", module));
+  TENON_RETURN_IF_ERROR(WriteTensorFile(folder + "/inputs.safetensors", inputs));
+  TENON_RETURN_IF_ERROR(WriteFile(folder + "/replay.sh", shrunk.script()));
+  std::error_code ignored;
+  std::filesystem::permissions(folder + "/replay.sh", std::filesystem::perms::owner_exec,
+                               std::filesystem::perm_options::add, ignored);
+  return absl::OkStatus();
 }
 
 absl::Status Perform(Trial& trial, const Arguments& arguments, const MetaTable& meta, Farm& farm) {
@@ -138,14 +142,17 @@ absl::Status Perform(Trial& trial, const Arguments& arguments, const MetaTable& 
   if (model.manifest) result.target = absl::StrJoin(model.manifest->targets().targets(), ", ");
   TENON_ASSIGN_OR_RETURN(const std::vector<DataSet> data_sets, DataSetsOf(found, arguments));
   for (const DataSet& data : data_sets) {
+    // Only the first difference of a case is looked into.
+    trial.request.shrinks = !trial.shrink_folder.empty();
+    trial.request.skips_divergence =
+        result.divergence || (!result.known_failure.empty() && !trial.request.shrinks);
     const absl::StatusOr<JobRequest> request = MakeRequest(trial.request, model, data, farm);
     if (!request.ok())
       return found.data_sets.empty()
                  ? request.status()
                  : ExplainUnreadable(request.status(), trial.request, model, farm);
     TENON_ASSIGN_OR_RETURN(const Client* client, farm.client());
-    TENON_ASSIGN_OR_RETURN(const v1::JobSpec spec, client->Upload(model, *request));
-    TENON_ASSIGN_OR_RETURN(result.job, farm.Submit(spec));
+    TENON_ASSIGN_OR_RETURN(result.job, farm.Submit(model, *request));
     TENON_ASSIGN_OR_RETURN(
         const v1::JobResult done,
         AwaitComparison(farm, data_sets.size() > 1 ? data.name + "/" : "", result));
@@ -153,8 +160,11 @@ absl::Status Perform(Trial& trial, const Arguments& arguments, const MetaTable& 
     if (request->records &&
         std::ranges::none_of(done.execution().check().outputs(), &v1::OutputCheck::is_vacuous))
       TENON_RETURN_IF_ERROR(Record(*client, done.execution(), model, data, found.folder));
-    if (result.known_failure.empty() || !trial.shrink_folder.empty())
-      Investigate(farm, spec, done, trial);
+    if (done.first_divergence().has_shrunk()) {
+      TENON_RETURN_IF_ERROR(
+          SaveReproducer(*client, done.first_divergence().shrunk(), trial.shrink_folder));
+      result.shrunk_folder = trial.shrink_folder;
+    }
   }
   return absl::OkStatus();
 }

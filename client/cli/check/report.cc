@@ -40,16 +40,17 @@ std::string OutputText(const v1::OutputCheck& output) {
   return text;
 }
 
-std::string DivergenceText(const Divergence& divergence) {
-  std::string text = absl::StrCat("\n  first divergence: the kernel ", divergence.kernel, ", of ",
-                                  absl::StrJoin(divergence.nodes, ", "),
-                                  "\n    for its own inputs, ", DescribeMismatch(divergence.output),
-                                  "\n    the error comes with: ", divergence.optimization);
-  if (divergence.output.verdict() == v1::OutputCheck::VERDICT_INCONCLUSIVE)
-    absl::StrAppend(&text, "\n    ", DescribeVerdict(divergence.output));
-  if (!divergence.folder.empty())
-    absl::StrAppend(&text, "\n    shrunk to ", absl::StrJoin(divergence.smallest, ", "), ": run ",
-                    divergence.folder, "/replay.sh");
+std::string DivergenceText(const v1::Divergence& divergence, const std::string& folder) {
+  std::string text =
+      absl::StrCat("\n  first divergence: the kernel ", divergence.kernel(), ", of ",
+                   absl::StrJoin(divergence.nodes(), ", "), "\n    for its own inputs, ",
+                   DescribeMismatch(divergence.output()),
+                   "\n    the error comes with: ", divergence.optimization());
+  if (divergence.output().verdict() == v1::OutputCheck::VERDICT_INCONCLUSIVE)
+    absl::StrAppend(&text, "\n    ", DescribeVerdict(divergence.output()));
+  if (!folder.empty())
+    absl::StrAppend(&text, "\n    shrunk to ", absl::StrJoin(divergence.shrunk().nodes(), ", "),
+                    ": run ", folder, "/replay.sh");
   return text;
 }
 
@@ -79,13 +80,13 @@ Json OutputJson(const v1::OutputCheck& output) {
   return json;
 }
 
-Json DivergenceJson(const Divergence& divergence) {
-  Json json = {{"kernel", divergence.kernel},
-               {"nodes", divergence.nodes},
-               {"optimization", divergence.optimization},
-               {"output", OutputJson(divergence.output)}};
-  if (!divergence.folder.empty())
-    json["shrunk"] = {{"nodes", divergence.smallest}, {"folder", divergence.folder}};
+Json DivergenceJson(const v1::Divergence& divergence, const std::string& folder) {
+  Json json = {{"kernel", divergence.kernel()},
+               {"nodes", ArrayOf(divergence.nodes())},
+               {"optimization", divergence.optimization()},
+               {"output", OutputJson(divergence.output())}};
+  if (!folder.empty())
+    json["shrunk"] = {{"nodes", ArrayOf(divergence.shrunk().nodes())}, {"folder", folder}};
   return json;
 }
 
@@ -95,7 +96,8 @@ Json CaseJson(const CaseResult& result) {
       {"target", result.target},
       {"status", result.status()},
       {"max_abs_error", result.outputs.empty() ? Json() : Json(result.max_abs_error())},
-      {"first_divergence", result.divergence ? DivergenceJson(*result.divergence) : Json()},
+      {"first_divergence",
+       result.divergence ? DivergenceJson(*result.divergence, result.shrunk_folder) : Json()},
       {"emulated", result.emulated},
       {"seconds", result.seconds},
       {"outputs", Json::array()}};
@@ -173,7 +175,7 @@ std::string CaseText(const CaseResult& result) {
   if (!result.unchecked.empty())
     absl::StrAppend(&text, "\n  not compared, since nothing is expected of them: ",
                     absl::StrJoin(result.unchecked, ", "));
-  if (result.divergence) text += DivergenceText(*result.divergence);
+  if (result.divergence) text += DivergenceText(*result.divergence, result.shrunk_folder);
   if (!result.no_divergence.empty())
     absl::StrAppend(&text, "\n  no first divergence: ", result.no_divergence);
   return text + "\n";

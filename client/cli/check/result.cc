@@ -69,9 +69,9 @@ std::string CaseResult::change() const {
 std::vector<std::string> CaseResult::causes() const {
   if (status() == "passed") return {};
   if (status() != "failed") return CausesOf(error);
-  if (divergence && divergence->output.verdict() != v1::OutputCheck::VERDICT_INCONCLUSIVE)
-    return {
-        absl::StrCat(divergence->optimization, ", in kernels of ", KernelName(divergence->kernel))};
+  if (divergence && divergence->output().verdict() != v1::OutputCheck::VERDICT_INCONCLUSIVE)
+    return {absl::StrCat(divergence->optimization(), ", in kernels of ",
+                         KernelName(divergence->kernel()))};
   return {CauseOf(*std::ranges::find(outputs, false, &v1::OutputCheck::passed))};
 }
 

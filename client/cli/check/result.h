@@ -12,17 +12,6 @@
 
 namespace tenon::cli {
 
-// The first kernel whose output is wrong for its own inputs.
-struct Divergence {
-  std::string kernel;  // Its symbol.
-  std::vector<std::string> nodes;
-  std::string optimization;  // The first with which it is wrong.
-  v1::OutputCheck output;
-  // After a shrink: the nodes that are left, and the folder that has them.
-  std::vector<std::string> smallest;
-  std::string folder;
-};
-
 struct CaseResult {
   // "passed", "failed", "unsupported" or "error".
   std::string status() const;
@@ -48,7 +37,8 @@ struct CaseResult {
   std::vector<v1::OutputCheck> outputs;   // Those of every data set that was compared.
   std::optional<bool> against_reference;  // Absent if nothing was compared.
   std::vector<std::string> unchecked;     // Outputs of which nothing was expected.
-  std::optional<Divergence> divergence;
+  std::optional<v1::Divergence> divergence;
+  std::string shrunk_folder;  // That has its reproducer, if any.
   std::string no_divergence;  // Why none was found, if one was looked for.
   bool emulated = false;
   double seconds = 0;

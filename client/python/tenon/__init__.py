@@ -16,19 +16,24 @@ from tenon import te
 from tenon._client import Client, connect
 from tenon._errors import Error, FarmError, InputError, UnsupportedError
 from tenon._job import Job, as_completed
+from tenon._job_record import JobRecord
 from tenon._model import Model
 from tenon._module import Module, lower
 from tenon._options import Options
 from tenon._results import (
     CheckReport,
     Comparison,
+    Divergence,
     KernelTime,
     KernelTraffic,
     OutputCheck,
     Outputs,
     Port,
+    Reproducer,
     Timing,
+    Tuning,
 )
+from tenon._suite.report import CaseResult, SuiteReport
 
 __version__ = "0.1.0"
 
@@ -36,13 +41,16 @@ __version__ = "0.1.0"
 __path__ = pkgutil.extend_path(__path__, __name__)
 
 __all__ = [
+    "CaseResult",
     "CheckReport",
     "Client",
     "Comparison",
+    "Divergence",
     "Error",
     "FarmError",
     "InputError",
     "Job",
+    "JobRecord",
     "KernelTime",
     "KernelTraffic",
     "Model",
@@ -51,7 +59,10 @@ __all__ = [
     "OutputCheck",
     "Outputs",
     "Port",
+    "Reproducer",
+    "SuiteReport",
     "Timing",
+    "Tuning",
     "UnsupportedError",
     "as_completed",
     "connect",

@@ -2,20 +2,27 @@
 
 import functools
 import os
+import time
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, Self, TypeAlias, Unpack, overload
 
-from tenon._api import Message
+from tenon._api import Message, v1
 from tenon._blobs import FilePath, read_file
 from tenon._connection import Connection
 from tenon._errors import InputError
 from tenon._job import Job
+from tenon._job_record import JobRecord, list_jobs
 from tenon._model import Model
 from tenon._options import COMPILE_OPTIONS, Kind, Options, check_options
 from tenon._private_farm import PrivateFarm
 from tenon._request import Request, outcome_of
-from tenon._results import CheckReport, Outputs, Timing
+from tenon._results import CheckReport, Outputs, Timing, Tuning
 from tenon._sources import Source, Uncompiled, read_source
+from tenon._suite.cases import find_cases
+from tenon._suite.check import check_suite
+from tenon._suite.junit import write_junit
+from tenon._suite.report import SuiteReport
 from tenon._tensors import Arrays
 
 AnyModel: TypeAlias = Uncompiled | Source | Model
@@ -82,18 +89,60 @@ class Client:
         inputs: Arrays = (),
         **options: Unpack[Options],
     ) -> Job[Timing]: ...
+    @overload
+    def submit(
+        self,
+        kind: Literal["tune"],
+        model: AnyModel,
+        inputs: Arrays = (),
+        **options: Unpack[Options],
+    ) -> Job[Tuning]: ...
     def submit(
         self, kind: Kind, model: AnyModel, inputs: Arrays = (), **options: Unpack[Options]
     ) -> Job[Any]:
         """Starts a job, which compiles the model first if need be, and returns at once."""
         request = self._request(kind, model, inputs, options)
         if kind != "compile":
-            return Job(request, functools.partial(outcome_of, kind))
+            return Job(request, functools.partial(outcome_of, kind, options))
 
         def model_of(last_event: Message, connection: Connection) -> Model:
-            return Model(request, outcome_of(kind, last_event, connection).artifact, connection)
+            return Model(
+                request, outcome_of(kind, options, last_event, connection).artifact, connection
+            )
 
         return Job(request, model_of)
+
+    def check(
+        self,
+        suite: FilePath | Sequence[FilePath],
+        *,
+        each_target: Sequence[str] = (),
+        baseline: FilePath | SuiteReport | None = None,
+        junit: FilePath | None = None,
+        **options: Unpack[Options],
+    ) -> SuiteReport:
+        """Checks every case in or below some folders, as `tenon check` does."""
+        check_options("check", options)
+        paths = [suite] if isinstance(suite, str | os.PathLike) else suite
+        cases = find_cases([Path(path) for path in paths])
+        report = check_suite(self._connection, cases, each_target, baseline, options)
+        if junit is not None:
+            write_junit(Path(junit), report)
+        return report
+
+    def jobs(
+        self,
+        *,
+        name: str = "",
+        tags: Mapping[str, str] | None = None,
+        since: float | None = None,
+        parent: str = "",
+        limit: int = 100,
+    ) -> list[JobRecord]:
+        """The newest first. `since` is in seconds ago; `parent` lists that job's children."""
+        since_ms = 0 if since is None else int((time.time() - since) * 1000)
+        request = v1.ListRequest(name=name, tags=tags, since_ms=since_ms, parent=parent)
+        return list_jobs(self._connection, request, limit)
 
     def _request(self, kind: Kind, model: AnyModel, inputs: Arrays, options: Options) -> Request:
         if isinstance(model, Model):

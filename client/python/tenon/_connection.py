@@ -152,6 +152,9 @@ class Connection:
     def get(self, job: str) -> Message:
         return self._ask("Get", v1.GetRequest(job=job))
 
+    def jobs(self, request: Message) -> list[Message]:
+        return list(self._ask("List", request).jobs)
+
     def runners(self) -> list[Message]:
         return list(self._ask("ListRunners", v1.ListRunnersRequest()).runners)
 

@@ -9,6 +9,7 @@ from typing import Generic, TypeVar
 from tenon._api import Message
 from tenon._connection import Connection
 from tenon._errors import Error, NoAnswerError
+from tenon._options import timeout_of
 from tenon._request import Request
 
 _T = TypeVar("_T")
@@ -24,7 +25,7 @@ class Job(Generic[_T]):
         self.id = request.submit()
         self.tags: Mapping[str, str] = dict(request.options.get("tags") or {})
         self._connection = request.connection
-        self._timeout = request.options.get("timeout")
+        self._timeout = timeout_of(request.kind, request.options)
         self._outcome = outcome
         self._last_event: Message = None
 

@@ -15,7 +15,7 @@ from tenon._connection import Connection
 from tenon._errors import InputError, MissingBlobError
 from tenon._options import COMPILE_OPTIONS, Kind, Options, check_options
 from tenon._request import Request
-from tenon._results import CheckReport, Outputs, Port, Timing
+from tenon._results import CheckReport, Outputs, Port, Timing, Tuning
 from tenon._sources import Source
 from tenon._tables import table
 from tenon._tensors import AnyArray, Arrays, as_array, in_order, numpy_dtype
@@ -82,6 +82,13 @@ class Model:
         timing: Timing = (against._as_rival_in(request) if against else request).perform()
         return timing
 
+    def tune(self, inputs: Arrays = (), **options: Unpack[Options]) -> Tuning:
+        """Searches for faster schedules, which this model and later compiles then use."""
+        tuning: Tuning = self.request("tune", inputs, options).perform()
+        if tuning.improved:
+            self._restore(self._request.bounded())
+        return tuning
+
     def emit(self, stage: str) -> str:
         """Returns a stage of the compile as text, such as "loops", "asm" or "ptx"."""
         if self._request.source.message is None:
@@ -125,7 +132,7 @@ class Model:
         arrays = {name: self._typed(name, value) for name, value in self._by_name(inputs).items()}
         is_open = any(None in port.shape for port in self.inputs)
         checks = kind == "check" or (kind == "bench" and not merged.get("no_check"))
-        needs_source = is_open or checks or kind == "compile"
+        needs_source = is_open or checks or kind in ("compile", "tune")
         if first.source.message is None or not needs_source:
             if options.keys() & {"shapes", "dims"}:
                 raise InputError("the model's shapes are already compiled in")

@@ -3,7 +3,7 @@
 import difflib
 import math
 from collections.abc import Mapping, Sequence
-from typing import Literal, TypeAlias, TypedDict
+from typing import Literal, TypeAlias, TypedDict, get_args
 
 from tenon._api import Message, v1
 from tenon._blobs import Blobs, FilePath
@@ -12,7 +12,7 @@ from tenon._module import Module
 from tenon._sources import Source
 from tenon._tensors import Arrays, encode_named
 
-Kind: TypeAlias = Literal["compile", "run", "check", "bench"]
+Kind: TypeAlias = Literal["compile", "run", "check", "bench", "tune"]
 
 
 class Options(TypedDict, total=False):
@@ -42,16 +42,21 @@ class Options(TypedDict, total=False):
     name: str
     tags: Mapping[str, str]
     seed: int
-    # For a check or a benchmark.
+    # For a check, a benchmark or a tuning.
     expected: Arrays
     rtol: float
     atol: float
+    # For a check.
+    shrink: FilePath
+    no_divergence: bool
     # For a benchmark, or for a run on an emulated GPU.
     profile: bool
     # For a benchmark.
     cold: bool
     no_check: bool
     min_time: float
+    # For a tuning.
+    budget: float
 
 
 COMPILE_OPTIONS = frozenset(
@@ -71,15 +76,18 @@ COMPILE_OPTIONS = frozenset(
     ]
 )
 _ONLY_FOR = {
-    **dict.fromkeys(["expected", "rtol", "atol"], ("check", "bench")),
+    **dict.fromkeys(["expected", "rtol", "atol"], ("check", "bench", "tune")),
+    **dict.fromkeys(["shrink", "no_divergence"], ("check",)),
     **dict.fromkeys(["cold", "no_check", "min_time"], ("bench",)),
     "profile": ("bench", "run"),
+    "budget": ("tune",),
 }
+_BUDGET_SECONDS = 120
 
 
 def check_options(kind: str, options: Options) -> None:
-    if kind not in ("compile", "run", "check", "bench"):
-        raise InputError(f'there is no job "{kind}"; there are compile, run, check and bench')
+    if kind not in get_args(Kind):
+        raise InputError(f'there is no job "{kind}"; there are compile, run, check, bench and tune')
     for name in options:
         if name not in Options.__annotations__:
             near = difflib.get_close_matches(name, Options.__annotations__, 1)
@@ -90,8 +98,22 @@ def check_options(kind: str, options: Options) -> None:
             raise InputError(f"{name} is for a {_ONLY_FOR[name][0]} job, and not for a {kind} job")
     if options.get("place") not in (None, "auto"):
         raise InputError('place can only be "auto"')
-    if options.get("timeout") is not None and not 0 < options["timeout"] < math.inf:
-        raise InputError("timeout must be a positive number of seconds")
+    for name, seconds in ("timeout", options.get("timeout")), ("budget", options.get("budget")):
+        if seconds is not None and not 0 < seconds < math.inf:
+            raise InputError(f"{name} must be a positive number of seconds")
+
+
+def timeout_of(kind: Kind, options: Options) -> float | None:
+    """That of the whole job. A tuning's option is for each trial."""
+    timeout = options.get("timeout")
+    if kind != "tune" or timeout is None:
+        return timeout
+    # The last trial may start as the budget ends, and the final comparison follows it.
+    return (options.get("budget") or _BUDGET_SECONDS) + 2 * timeout
+
+
+def _ms(seconds: float | None) -> int:
+    return math.ceil((seconds or 0) * 1000)
 
 
 def job_spec(kind: Kind, source: Source, inputs: Arrays, options: Options, blobs: Blobs) -> Message:
@@ -108,19 +130,26 @@ def job_spec(kind: Kind, source: Source, inputs: Arrays, options: Options, blobs
             name=options.get("name", source.name),
             tags=options.get("tags"),
             priority=options.get("priority"),
-            timeout_ms=math.ceil((options.get("timeout") or 0) * 1000),
+            timeout_ms=_ms(timeout_of(kind, options)),
         )
-        if kind in ("check", "bench"):
+        if kind in ("check", "bench", "tune"):
             expected = encode_named(options.get("expected", []), blobs)
             spec.check.CopyFrom(
                 v1.CheckSettings(
-                    expected=expected, rtol=options.get("rtol"), atol=options.get("atol")
+                    expected=expected,
+                    rtol=options.get("rtol"),
+                    atol=options.get("atol"),
+                    shrinks=options.get("shrink") is not None,
+                    skips_divergence=options.get("no_divergence"),
                 )
             )
+        if kind == "tune":
+            spec.tune.budget_ms = _ms(options.get("budget") or _BUDGET_SECONDS)
+            spec.tune.trial_timeout_ms = _ms(options.get("timeout"))
         spec.bench.profile = bool(options.get("profile"))
         spec.bench.cold_caches = bool(options.get("cold"))
         spec.bench.skips_check = bool(options.get("no_check"))
-        spec.bench.min_time_ms = math.ceil((options.get("min_time") or 0) * 1000)
+        spec.bench.min_time_ms = _ms(options.get("min_time"))
         if source.message is not None:
             spec.compile.CopyFrom(_compile_spec(source, spec.inputs, options))
     except (TypeError, ValueError, AttributeError, OverflowError) as error:

@@ -2,14 +2,16 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, TypeVar
 
 from tenon._api import Message
 from tenon._blobs import Blobs
 from tenon._connection import Connection
 from tenon._errors import Error, MissingBlobError, error_of
-from tenon._options import Kind, Options, job_spec
-from tenon._results import CheckReport, Outputs, Timing
+from tenon._options import Kind, Options, job_spec, timeout_of
+from tenon._reproducer import save_reproducer
+from tenon._results import CheckReport, Outputs, Timing, Tuning
 from tenon._sources import Source
 from tenon._tensors import Arrays, decode_tensor
 from tenon.te._nodes import with_excerpt
@@ -34,7 +36,7 @@ class Request:
 
     def bounded(self) -> Connection:
         """The connection for a call that starts now."""
-        return self.connection.within(self.options.get("timeout"))
+        return self.connection.within(timeout_of(self.kind, self.options))
 
     def submit(self) -> str:
         """Returns the new job's id."""
@@ -45,7 +47,8 @@ class Request:
         """Returns the job's outcome. `connection` is for a job that is part of a longer call."""
         chosen = connection or self.bounded()
         return self._send(
-            chosen, lambda spec: outcome_of(self.kind, chosen.submit_and_wait(spec), chosen)
+            chosen,
+            lambda spec: outcome_of(self.kind, self.options, chosen.submit_and_wait(spec), chosen),
         )
 
     def _send(self, connection: Connection, use: Callable[[Message], _T]) -> _T:
@@ -69,7 +72,7 @@ class Request:
         return spec
 
 
-def outcome_of(kind: Kind, last_event: Message, connection: Connection) -> Any:
+def outcome_of(kind: Kind, options: Options, last_event: Message, connection: Connection) -> Any:
     """What a job gave: for a compile, its CompileResult."""
     if last_event.HasField("error"):
         error = last_event.error
@@ -79,8 +82,12 @@ def outcome_of(kind: Kind, last_event: Message, connection: Connection) -> Any:
         case "compile":
             return last_event.result.compile
         case "check":
-            return CheckReport.of(last_event.job, execution)
-        case "bench" if not execution.HasField("bench"):
+            found = last_event.result.first_divergence
+            shrunk = None
+            if found.HasField("shrunk"):
+                shrunk = save_reproducer(found.shrunk, Path(options["shrink"]), connection)
+            return CheckReport.of(last_event.job, last_event.result, shrunk)
+        case "bench" | "tune" if not execution.HasField("bench"):
             failed = ", ".join(each.name for each in execution.check.outputs if not each.passed)
             raise Error(
                 f"the outputs are wrong or cannot be checked ({failed}), so no time counts; "
@@ -88,6 +95,8 @@ def outcome_of(kind: Kind, last_event: Message, connection: Connection) -> Any:
             )
         case "bench":
             return Timing.of(last_event.job, execution)
+        case "tune":
+            return Tuning.of(last_event.job, last_event.result)
     download = connection.download
     arrays = {each.name: decode_tensor(each.tensor, download) for each in execution.outputs}
     return Outputs.of(arrays, execution)

@@ -1,6 +1,7 @@
 """What jobs give."""
 
 from dataclasses import dataclass, fields
+from pathlib import Path
 from typing import Self
 
 from tenon._api import Message
@@ -116,6 +117,38 @@ class OutputCheck:
 
 
 @dataclass(frozen=True)
+class Reproducer:
+    """A small module that shows a difference. Its folder has a replay.sh."""
+
+    nodes: tuple[str, ...]
+    folder: Path
+
+
+@dataclass(frozen=True)
+class Divergence:
+    """The first kernel whose `output` is wrong for its own inputs."""
+
+    kernel: str
+    nodes: tuple[str, ...]
+    optimization: str  # The first with which it is wrong.
+    output: OutputCheck
+    shrunk: Reproducer | None = None
+
+    @classmethod
+    def of(cls, found: Message, shrunk: Reproducer | None) -> Self:
+        output = OutputCheck.of(found.output)
+        return cls(found.kernel, tuple(found.nodes), found.optimization, output, shrunk)
+
+    def __str__(self) -> str:
+        text = f"the kernel {self.kernel}, of {', '.join(self.nodes)}"
+        text += f"\n  the error comes with: {self.optimization}"
+        if self.shrunk is None:
+            return text
+        script = self.shrunk.folder / "replay.sh"
+        return f"{text}\n  shrunk to {', '.join(self.shrunk.nodes)}: run {script}"
+
+
+@dataclass(frozen=True)
 class CheckReport(Printable):
     """The outcome of a check. It is true if the check passed."""
 
@@ -126,9 +159,13 @@ class CheckReport(Printable):
     emulated: bool = False
     compared_with: str = "expected"  # Or "reference".
     unchecked: tuple[str, ...] = ()  # The outputs of which nothing was expected.
+    first_divergence: Divergence | None = None
+    no_divergence: str = ""  # Why there is none, if one was looked for.
 
     @classmethod
-    def of(cls, job: str, execution: Message) -> Self:
+    def of(cls, job: str, result: Message, shrunk: Reproducer | None) -> Self:
+        execution = result.execution
+        has_divergence = result.HasField("first_divergence")
         return cls(
             job,
             execution.runner,
@@ -137,6 +174,8 @@ class CheckReport(Printable):
             execution.emulated,
             _compared_with(execution),
             tuple(execution.check.unchecked),
+            Divergence.of(result.first_divergence, shrunk) if has_divergence else None,
+            result.no_divergence,
         )
 
     @property
@@ -162,7 +201,10 @@ class CheckReport(Printable):
         ]
         rows += [(name, "not compared", 0, "", "", "", "") for name in self.unchecked]
         against = f"\n(against {_EXPECTED['reference']})" * (self.compared_with == "reference")
-        return table([headings, *rows]) + against + _EMULATED * self.emulated
+        text = table([headings, *rows]) + against + _EMULATED * self.emulated
+        if self.first_divergence is not None:
+            return f"{text}\nfirst divergence: {self.first_divergence}"
+        return f"{text}\nno first divergence: {self.no_divergence}" if self.no_divergence else text
 
 
 @dataclass(frozen=True)
@@ -280,3 +322,51 @@ class Timing(Printable):
             for kernel in sorted(self.profile, key=lambda kernel: -kernel.median_ms)
         ]
         return table([("TIME", "SHARE", "KERNEL", "COMPUTES"), *rows])
+
+
+@dataclass(frozen=True)
+class Tuning(Printable):
+    """The outcome of a search for schedules. `improved` has the new settings of each kernel."""
+
+    job: str
+    runner: str
+    threads: int
+    before_ms: float
+    ratio: float
+    kernels: int
+    trials: int
+    candidates: int
+    rejected: int
+    improved: dict[str, dict[str, int]]
+
+    @classmethod
+    def of(cls, job: str, result: Message) -> Self:
+        first, found = result.execution, result.tune
+        return cls(
+            job,
+            first.runner,
+            first.threads,
+            first.bench.median_ms,
+            found.ratio,
+            found.kernels,
+            found.trials,
+            found.candidates,
+            found.rejected,
+            {each.symbol: dict(each.settings) for each in found.improved},
+        )
+
+    @property
+    def after_ms(self) -> float:
+        return self.before_ms * self.ratio
+
+    def __str__(self) -> str:
+        return table(
+            [
+                ("time", f"{duration(self.after_ms)}, from {duration(self.before_ms)}"),
+                ("improved kernels", f"{len(self.improved)} of {self.kernels}"),
+                ("schedules", f"{self.candidates} tried, {self.rejected} rejected"),
+                ("trials", self.trials),
+                ("runner", self.runner),
+                ("threads", self.threads),
+            ]
+        )

@@ -129,3 +129,5 @@ ALTER TABLE ONLY public.specs
     ADD CONSTRAINT specs_job_fkey FOREIGN KEY (job) REFERENCES public.jobs("position");
 ALTER TABLE ONLY public.tags
     ADD CONSTRAINT tags_job_fkey FOREIGN KEY (job) REFERENCES public.jobs("position");
+ALTER TABLE public.jobs ADD COLUMN parent bytea DEFAULT '\x'::bytea NOT NULL;
+CREATE INDEX child_jobs ON public.jobs USING btree (parent, "position") WHERE (parent <> '\x'::bytea);

@@ -1,5 +1,5 @@
-#ifndef TENON_SERVER_UPKEEP_H_
-#define TENON_SERVER_UPKEEP_H_
+#ifndef TENON_SERVER_PEERING_H_
+#define TENON_SERVER_PEERING_H_
 
 #include <atomic>
 #include <functional>
@@ -18,15 +18,15 @@ class Scheduler;
 
 // Keeps a server in touch with the others on its database, until this is destroyed. Each task has a
 // thread, so that a slow one holds up no other.
-class Upkeep {
+class Peering {
  public:
   struct Options {
     absl::Duration lease;
   };
 
-  Upkeep(const Options& options, Scheduler& scheduler, Journal& journal);
+  Peering(const Options& options, Scheduler& scheduler, Journal& journal);
   // Tells the other servers that they may take this one's jobs.
-  ~Upkeep();
+  ~Peering();
 
   // Of its last exchange with a shared database.
   absl::Status health();
@@ -51,4 +51,4 @@ class Upkeep {
 
 }  // namespace tenon
 
-#endif  // TENON_SERVER_UPKEEP_H_
+#endif  // TENON_SERVER_PEERING_H_

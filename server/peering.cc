@@ -1,4 +1,4 @@
-#include "server/upkeep.h"
+#include "server/peering.h"
 
 #include <algorithm>
 #include <utility>
@@ -17,7 +17,7 @@ constexpr absl::Duration kClaimInterval = absl::Seconds(1);
 
 }  // namespace
 
-Upkeep::Upkeep(const Options& options, Scheduler& scheduler, Journal& journal)
+Peering::Peering(const Options& options, Scheduler& scheduler, Journal& journal)
     : options_(options), scheduler_(scheduler), journal_(journal) {
   if (!journal.store().is_shared()) return;
   Announce();
@@ -30,23 +30,23 @@ Upkeep::Upkeep(const Options& options, Scheduler& scheduler, Journal& journal)
   threads_.emplace_back([this](const std::stop_token& stop) { Listen(stop); });
 }
 
-Upkeep::~Upkeep() {
+Peering::~Peering() {
   for (std::jthread& thread : threads_) thread.request_stop();
   threads_.clear();
   if (journal_.store().is_shared())
     journal_.store().Announce(absl::Now(), absl::UnixEpoch(), {}).IgnoreError();
 }
 
-absl::Status Upkeep::health() {
+absl::Status Peering::health() {
   const std::lock_guard lock(mutex_);
   return health_;
 }
 
-void Upkeep::Every(absl::Duration interval, std::function<void()> task) {
+void Peering::Every(absl::Duration interval, std::function<void()> task) {
   threads_.push_back(Repeat(absl::ToChronoMilliseconds(interval), std::move(task)));
 }
 
-void Upkeep::Announce() {
+void Peering::Announce() {
   const absl::Time now = absl::Now();
   absl::StatusOr<std::vector<Peer>> peers = journal_.store().Announce(
       now, now + options_.lease, scheduler_.ListRunners(/*with_peers=*/false));
@@ -57,7 +57,7 @@ void Upkeep::Announce() {
   health_ = status.ok() ? status : absl::UnavailableError("the job database does not answer");
 }
 
-void Upkeep::Listen(const std::stop_token& stop) {
+void Peering::Listen(const std::stop_token& stop) {
   while (!stop.stop_requested()) {
     const absl::StatusOr<News> news = journal_.store().AwaitNews(kTickInterval);
     if (!news.ok()) {
@@ -73,7 +73,7 @@ void Upkeep::Listen(const std::stop_token& stop) {
   }
 }
 
-void Upkeep::CatchUp() {
+void Peering::CatchUp() {
   has_offer_ = true;
   journal_.WakeAll();
   // Another server may have cancelled a job. One that holds no device finds out at its next event.

@@ -1,0 +1,111 @@
+"""Runs a suite's cases side by side."""
+
+import re
+import time
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+from tenon._blobs import FilePath
+from tenon._connection import Connection
+from tenon._errors import Error, InputError, NoAnswerError
+from tenon._options import Options
+from tenon._request import Request
+from tenon._results import CheckReport
+from tenon._sources import read_source
+from tenon._suite.cases import Case, read_data_set
+from tenon._suite.report import Baseline, CaseResult, SuiteReport, read_baseline
+from tenon._suite.settings import apply_settings
+from tenon._tensors import Arrays
+
+_MOST_AT_ONCE = 64
+_BEYOND_DEVICES = 2  # They compile while the others run.
+
+
+@dataclass(frozen=True)
+class _Trial:
+    """One case on one target."""
+
+    case: Case
+    target: str
+    options: Options
+
+
+def check_suite(
+    connection: Connection,
+    cases: Sequence[Case],
+    each_target: Sequence[str],
+    baseline: FilePath | SuiteReport | None,
+    options: Options,
+) -> SuiteReport:
+    if isinstance(each_target, str) or (each_target and "target" in options):
+        raise InputError("each_target is a list of targets, which takes the place of target")
+    before = None if baseline is None else read_baseline(baseline)
+    trials = list(_trials(cases, each_target, options))
+    runners = connection.runners()
+    devices = sum(len(runner.devices) for runner in runners)
+    # A deadline must not run out behind the suite's own cases.
+    at_once = len(runners) if "timeout" in options else devices + _BEYOND_DEVICES
+    outages: list[Error] = []
+    pool = ThreadPoolExecutor(min(max(at_once, 1), _MOST_AT_ONCE))
+    try:
+        return SuiteReport(
+            tuple(pool.map(lambda each: _run(connection, each, before, outages), trials))
+        )
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
+
+
+def _trials(
+    cases: Sequence[Case], each_target: Sequence[str], options: Options
+) -> Iterator[_Trial]:
+    variants = [options | Options(target=target) for target in each_target] or [options]
+    pairs = [(variant.copy(), case) for variant in variants for case in cases]
+    for number, (own, case) in enumerate(pairs, start=1):
+        given = own.get("target") or "llvm"
+        target = given if isinstance(given, str) else ", ".join(given)
+        if own.get("shrink") is not None and len(pairs) > 1:
+            # The number keeps apart names that differ only in what a file's name should not have.
+            name = re.sub(r"[^A-Za-z0-9-]", "_", f"{number}-{case.name}-{target}"[:100])
+            own["shrink"] = Path(own["shrink"], name)
+        yield _Trial(case, target, own)
+
+
+def _run(
+    connection: Connection, trial: _Trial, baseline: Baseline | None, outages: list[Error]
+) -> CaseResult:
+    """A server that has been given up, as `outages` records, is not waited for again."""
+    case, options, known_failure = trial.case, trial.options, ""
+    start = time.monotonic()
+    checks: list[CheckReport] = []
+    error = outages[0] if outages else None
+    try:
+        if case.folder is not None:
+            options, known_failure = apply_settings(case.folder, trial.target, options)
+        if known_failure and "shrink" not in options:
+            options = options | Options(no_divergence=True)
+        if error is None:
+            checks += _checks(connection, case, options)  # It keeps those before an error.
+    except Error as raised:
+        error = raised
+        if isinstance(raised, NoAnswerError):
+            outages.append(raised)
+    before = None if baseline is None else baseline.get((case.name, trial.target), "")
+    seconds = time.monotonic() - start
+    return CaseResult(case.name, trial.target, tuple(checks), error, seconds, known_failure, before)
+
+
+def _checks(connection: Connection, case: Case, options: Options) -> Iterator[CheckReport]:
+    source = read_source(case.model, options.get("meta"), options.get("kernels", {}))
+    if case.data_sets and "expected" in options:
+        raise InputError(f"the folder brings its own outputs; to give expected, name {case.model}")
+    options = options.copy()
+    for folder in case.data_sets or [None]:
+        inputs: Arrays = ()
+        if folder is not None:
+            inputs, options["expected"] = read_data_set(case.model, folder)
+        report = Request(connection, "check", source, inputs, options).perform()
+        yield report
+        if report.first_divergence is not None:  # Only the first of a case is looked into.
+            options["no_divergence"] = True

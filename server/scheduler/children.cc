@@ -1,0 +1,47 @@
+// The scheduler's part in a job that has children.
+
+#include <future>
+
+#include "server/scheduler/scheduler.h"
+
+namespace tenon {
+
+void Scheduler::StartWorkflow(LiveJob& job) {
+  v1::JobEvent event = EventIn(v1::JOB_STATE_RUNNING);
+  if (job.products.result.has_execution()) *event.mutable_interim() = job.products.result;
+  Record(job, std::move(event));
+  job.progress.clear();
+  job.has_workflow = true;
+
+  const Ticket ticket(job);
+  workflows_->Add({
+      .job = job.record,
+      .spec = job.spec,
+      .result = job.products.result,
+      .submit_child =
+          [this, ticket](const v1::SubmitRequest& request) {
+            const auto receipt = std::make_shared<std::promise<absl::StatusOr<std::string>>>();
+            Submit(
+                request, {ticket.submitter, ticket.group, ticket.id},
+                [receipt](absl::StatusOr<std::string> id) { receipt->set_value(std::move(id)); });
+            return receipt->get_future().get();
+          },
+      .cancel_child = [this](const std::string& child) { return Cancel(child); },
+      .progressed =
+          [this, ticket](const v1::Progress& progress) {
+            WithJob(ticket, [&](LiveJob& live) { Report(live, progress); });
+          },
+      .paused =
+          [this, ticket](const std::string& reason) {
+            WithJob(ticket, [&](LiveJob& live) { ReportPause(live, reason); });
+          },
+      .finished =
+          [this, ticket](absl::StatusOr<v1::JobResult> result) {
+            WithJob(ticket, [&](LiveJob& live) {
+              result.ok() ? Succeed(live, *std::move(result)) : Fail(live, result.status());
+            });
+          },
+  });
+}
+
+}  // namespace tenon

@@ -1,0 +1,62 @@
+package(default_visibility = ["//server:__subpackages__"])
+
+cc_library(
+    name = "workflows",
+    srcs = [
+        "bindings.cc",
+        "divergence.cc",
+        "divergence.h",
+        "parts.cc",
+        "parts.h",
+        "schedule_search.cc",
+        "shrink.cc",
+        "shrink.h",
+        "stages.cc",
+        "suspects.cc",
+        "tune.cc",
+        "tune.h",
+        "workflow.cc",
+    ],
+    hdrs = [
+        "bindings.h",
+        "schedule_search.h",
+        "stages.h",
+        "suspects.h",
+        "workflow.h",
+        "workflow_queue.h",
+    ],
+    deps = [
+        "//base/formats:tensor_proto",
+        "//base/rpc:error_proto",
+        "//compiler/driver:tuning_records",
+        "//proto:job_service",
+        "//proto:runner_service",
+    ],
+)
+
+cc_library(
+    name = "driver",
+    srcs = ["driver.cc"],
+    hdrs = ["driver.h"],
+    deps = [
+        ":workflows",
+        "//server:held_blobs",
+        "//server/blobs",
+        "//server/compile:tuned_schedules",
+        "//server/store",
+    ],
+)
+
+cc_test(
+    name = "workflows_test",
+    size = "small",
+    srcs = [
+        "schedule_search_test.cc",
+        "workflow_test.cc",
+    ],
+    deps = [
+        ":workflows",
+        "//base/testing",
+        "@toolchain//:gtest_main",
+    ],
+)

@@ -1,0 +1,53 @@
+#ifndef TENON_SERVER_WORKFLOWS_WORKFLOW_H_
+#define TENON_SERVER_WORKFLOWS_WORKFLOW_H_
+
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "tenon/v1/job.pb.h"
+
+namespace tenon {
+
+namespace v1 {
+class Manifest;
+}  // namespace v1
+
+// What a workflow asks for next.
+struct Step {
+  static Step Child(std::string label, v1::JobSpec spec) {
+    return {.child = std::move(spec), .label = std::move(label)};
+  }
+  static Step End(absl::StatusOr<v1::JobResult> outcome) { return {.outcome = std::move(outcome)}; }
+
+  v1::TuningRecords schedules;  // To keep, before the rest.
+  std::optional<v1::JobSpec> child;
+  std::string label;                      // Of the child, as a Progress.stage.
+  absl::StatusOr<v1::JobResult> outcome = v1::JobResult();  // With no child: the job's own.
+};
+
+// The part of a job that takes other jobs, its children, one after another.
+//
+// A workflow reads no clock, file or network: its steps follow from the stored job and from the
+// stored records of its children alone. A server that takes the job up therefore starts it afresh,
+// and finds that its first children have already ended.
+class Workflow {
+ public:
+  virtual ~Workflow() = default;
+
+  virtual Step Start() = 0;
+  // `child` is the record of the last step's, which has ended.
+  virtual Step Continue(const v1::Job& child) = 0;
+};
+
+// Whether a job goes on to a workflow, after its own stages have given `result`.
+bool HasWorkflow(const v1::JobSpec& spec, const v1::JobResult& result);
+
+// For a job that has one. `manifest` is that of result.compile, if there is any.
+std::unique_ptr<Workflow> MakeWorkflow(const v1::Job& job, const v1::JobSpec& spec,
+                                       const v1::JobResult& result, const v1::Manifest& manifest);
+
+}  // namespace tenon
+
+#endif  // TENON_SERVER_WORKFLOWS_WORKFLOW_H_

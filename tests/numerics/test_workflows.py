@@ -1,0 +1,137 @@
+"""The search for a divergence is one job, for any client, and outlasts its server."""
+
+import hashlib
+import re
+import subprocess
+import urllib.request
+from contextlib import closing
+
+import pytest
+
+import tenon
+from tenon._api import v1
+from tests.farm.site import call, open_channel
+from tests.support.daemon import Daemon, eventually, free_ports
+from tests.support.farm import GREETING, client_variables
+from tests.support.models.builder import GraphBuilder
+
+
+@pytest.fixture
+def network(save):
+    """Its second convolution is the kind that the planted fault spoils."""
+    graph = GraphBuilder()
+    value = graph.input("x", [1, 16, 8, 8])
+    for before, after in (16, 128), (128, 128), (128, 16):
+        weight = graph.weight(after, before, 3, 3, spread=0.05)
+        value = graph.node("Relu", graph.node("Conv", value, weight, pads=[1] * 4))
+    return save(graph.model(value))
+
+
+@pytest.fixture
+def server(programs, tmp_path):
+    """One whose compiler packs some weights wrongly, and its runner."""
+    address, pages = (f"127.0.0.1:{port}" for port in free_ports(2))
+    serve = [programs.parent / "tests/numerics/faulty-server", "--listen", address, "--http", pages]
+    variables = client_variables(TENON_PLANTED_FAULT="weights")
+    with Daemon(
+        [*serve, "--data", tmp_path / "data"], tmp_path / "server.log", variables
+    ) as daemon:
+        daemon.await_line(GREETING)
+        daemon.address, daemon.pages = address, pages
+        daemon.variables = client_variables(TENON_SERVER=address, PATH=f"{programs}:/usr/bin:/bin")
+        join = [programs / "tenon", "runner", "--device=cpu", "--data", tmp_path / "runner"]
+        with Daemon(join, tmp_path / "runner.log", daemon.variables) as daemon.runner:
+            yield daemon
+
+
+TARGET = "llvm -winograd=0"
+
+
+def page(server, path):
+    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    with closing(opener.open(f"http://{server.pages}/{path}")) as response:
+        return response.read().decode()
+
+
+def kill_halfway(server, client, job):
+    """Restarts the server once the job has two children. Returns their ids."""
+    children = eventually(lambda: (found := client.jobs(parent=job))[1:] and found)
+    server.runner.kill()  # So that the job cannot end before the server does.
+    assert client.jobs()[0].finished is None
+    server.restart()
+    server.await_line(GREETING)
+    server.runner.restart()
+    return {child.id for child in children}
+
+
+@pytest.mark.parametrize("is_killed", [False, True])
+def test_python_gets_the_kernel_and_the_module_from_one_job(server, network, tmp_path, is_killed):
+    with tenon.connect(server.address) as client:
+        job = client.submit("check", network, target=TARGET, shrink=tmp_path / "small")
+        earlier = kill_halfway(server, client, job.id) if is_killed else set()
+        report = job.result()
+        [record] = client.jobs()
+        children = client.jobs(parent=job.id)
+
+    found = report.first_divergence
+    assert (report.passed, found.optimization) == (False, "choose_layouts")
+    assert "conv2d_" in found.kernel
+    assert found.kernel in str(report)
+    assert found.shrunk.nodes == (found.nodes[0],)
+    replay = subprocess.run(
+        found.shrunk.folder / "replay.sh", env=server.variables, capture_output=True, check=False
+    )
+    assert replay.returncode == 1, replay.stderr
+
+    assert (record.id, record.kind, record.state, record.differs) == (job.id, "check", "done", True)
+    assert {(child.state, child.parent) for child in children} == {("done", job.id)}
+    assert earlier <= {child.id for child in children}
+    # Two each to locate, isolate, shrink and confirm; four optimisations; and the export.
+    assert len(children) == 13
+
+    listed = set(re.findall(r"job\?id=(\w+)", page(server, "jobs") + page(server, "")))
+    assert job.id in listed
+    assert not listed & {child.id for child in children}
+    own = page(server, f"job?id={job.id}")
+    assert all(text in own for text in [found.kernel, *(child.id for child in children)])
+
+
+@pytest.mark.parametrize("is_killed", [False, True])
+def test_plain_grpc_gets_them_too(server, network, is_killed):
+    with tenon.connect(server.address) as client, open_channel(server.address) as channel:
+        data = network.read_bytes()
+        model = v1.BlobRef(digest=hashlib.sha256(data).hexdigest(), size=len(data))
+        list(call(channel, "Blobs.Upload", v1.UploadRequest(blob=model, data=data)))
+        spec = {
+            "kind": "JOB_KIND_CHECK",
+            "compile": {"source": {"onnx": {"model": model}}, "targets": {"targets": [TARGET]}},
+            "check": {"shrinks": True},
+        }
+        [job] = call(channel, "Jobs.Submit", v1.SubmitRequest(spec=spec))
+        if is_killed:
+            kill_halfway(server, client, job.id)
+    with open_channel(server.address) as channel:
+        *_, last = call(channel, "Jobs.Watch", v1.WatchRequest(job=job.id))
+        found = last.result.first_divergence
+        chunks = call(channel, "Blobs.Download", v1.DownloadRequest(blob=found.shrunk.module))
+        text = b"".join(chunk.data for chunk in chunks).decode()
+    assert (found.optimization, len(found.shrunk.nodes)) == ("choose_layouts", 1)
+    assert text.count("nn.conv2d(") == 1
+    assert [list(each.tensor.type.shape) for each in found.shrunk.inputs] == [[1, 128, 8, 8]]
+
+
+def test_a_cancelled_search_takes_its_child_along(server, network):
+    with tenon.connect(server.address) as client:
+        job = client.submit("check", network, target=TARGET, timeout=600)
+        eventually(lambda: client.jobs(parent=job.id))
+        server.runner.kill()
+        eventually(lambda: "no runner" in client.jobs()[0].waiting)
+        job.cancel()
+        eventually(lambda: client.jobs(parent=job.id)[0].state == "cancelled")
+
+
+def test_a_check_may_skip_the_search(server, network):
+    with tenon.connect(server.address) as client:
+        report = client.submit("check", network, target=TARGET, no_divergence=True).result()
+        assert (report.passed, report.first_divergence) == (False, None)
+        assert client.jobs(parent=report.job) == []
