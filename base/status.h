@@ -28,6 +28,10 @@ absl::Status Unsupported(const Parts&... parts) {
 // for kInvalidArgument, kUnimplemented and kOutOfRange, and for no other code.
 bool IsInputFault(const absl::Status& status);
 
+// Marks an error that would not have arisen had the job given the values of its inputs.
+absl::Status ForWantOfInputs(absl::Status status);
+bool NeedsInputs(const absl::Status& status);
+
 // `status` with "context: " before its message. An OK status or an empty context changes nothing.
 absl::Status Annotate(const absl::Status& status, std::string_view context);
 

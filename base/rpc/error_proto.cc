@@ -2,6 +2,7 @@
 
 #include <string>
 
+#include "base/status.h"
 #include "tenon/v1/job.pb.h"
 #include "utf8_validity.h"
 
@@ -22,13 +23,15 @@ v1::Error ToProto(const absl::Status& status) {
   v1::Error proto;
   proto.set_code(status.raw_code());
   proto.set_message(message);
+  proto.set_needs_inputs(NeedsInputs(status));
   return proto;
 }
 
 absl::Status FromProto(const v1::Error& proto) {
   const auto code = static_cast<absl::StatusCode>(proto.code());
   const bool known = code > absl::StatusCode::kOk && code <= absl::StatusCode::kUnauthenticated;
-  return {known ? code : absl::StatusCode::kUnknown, proto.message()};
+  const absl::Status status(known ? code : absl::StatusCode::kUnknown, proto.message());
+  return proto.needs_inputs() ? ForWantOfInputs(status) : status;
 }
 
 }  // namespace tenon
