@@ -39,7 +39,7 @@ std::string NamesOf(const std::vector<DeclaredInput>& declared) {
 }
 
 // For each declared input, all that the job says about it.
-absl::StatusOr<std::vector<std::vector<const GivenInput*>>> Match(
+absl::StatusOr<std::vector<std::vector<const GivenInput*>>> MatchInputs(
     const std::vector<DeclaredInput>& declared, const std::vector<GivenInput>& given) {
   std::vector<std::vector<const GivenInput*>> matches(declared.size());
   for (const GivenInput& input : given) {
@@ -158,7 +158,7 @@ absl::Status CheckNames(const std::vector<DeclaredInput>& declared, const Dimens
 absl::StatusOr<std::vector<BoundInput>> BindInputs(const std::vector<DeclaredInput>& declared,
                                                    const GivenInputs& given) {
   TENON_RETURN_IF_ERROR(CheckNames(declared, given.dimensions));
-  TENON_ASSIGN_OR_RETURN(const auto matches, Match(declared, given.inputs));
+  TENON_ASSIGN_OR_RETURN(const auto matches, MatchInputs(declared, given.inputs));
   Sizes sizes;
   for (size_t i = 0; i < declared.size(); ++i) {
     for (const GivenInput* match : matches[i]) {
