@@ -61,7 +61,8 @@ absl::StatusOr<loop::Function> GpuBackend::Schedule(const graph::Primitive& prim
   if (kernel.is_empty()) return kernel.With(loop::Seq({}));
   for (const Kernel::Step& step : kernel.steps()) {
     if (!step.call->op().is_contraction()) continue;
-    if (const std::optional<Contraction> contraction = Contraction::Recognize(step.result))
+    const std::optional<Contraction> contraction = Contraction::Recognize(step.result);
+    if (contraction && FindMicroKernel(model_.micro_kernels, contraction->types) != nullptr)
       return kernel.With(BuildGpuContraction(*contraction, kernel.output(), model_, knobs));
   }
   TENON_ASSIGN_OR_RETURN(const te::Schedule schedule, ScheduleForGpu(kernel.output()));
