@@ -34,7 +34,7 @@ absl::StatusOr<Expr> SpoilWeights(std::string_view pass, const Expr& function) {
                              build("multiply", {operands[1], ops::Scalar(kFloat32, 1.01)}));
     }
     // The taps are packed in the wrong order.
-    if (IsPlanted("weights") && pass == "choose_layouts" && node->Calls("transpose") &&
+    if (IsPlanted("weights") && pass == "pack" && node->Calls("transpose") &&
         node->shape() == Shape{3, 3, kChannels, kChannels}) {
       return build.Transpose(WithOperands(node, std::move(operands)), {1, 0, 2, 3});
     }
