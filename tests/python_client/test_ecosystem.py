@@ -150,3 +150,16 @@ def test_the_backend_runs_a_model_or_a_node(farm, monkeypatch):
         with pytest.raises(tenon.UnsupportedError, match=op):
             tenon.backend.run_node(helper.make_node(op, ["x"], ["y"], domain=domain), [x])
     assert [tenon.backend.supports_device(each) for each in ("CPU", "TPU")] == [True, False]
+
+
+@pytest.mark.parametrize(
+    ("node", "is_compatible"),
+    [("Identity(x)", True), ("ReduceSum<keepdims=0>(x, axes)", True), ("Unheard(x)", False)],
+)
+def test_a_model_that_only_lacks_inputs_is_compatible(farm, monkeypatch, node, is_compatible):
+    monkeypatch.setenv("TENON_SERVER", farm.address)
+    model = onnx.parser.parse_model(
+        '<ir_version: 10, opset_import: ["": 18]>'
+        f"g (float[2, 3] x, int64[1] axes) => (float[] y) {{ y = {node} }}"
+    )
+    assert tenon.backend.is_compatible(model) == is_compatible
