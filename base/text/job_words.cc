@@ -147,7 +147,8 @@ std::string DescribeImproved(const v1::TuneResult& found) {
 }
 
 std::string DescribeTrials(const v1::TuneResult& found) {
-  return absl::StrCat(Counted(found.candidates(), "schedule"), " in ", Counted(found.trials(), "trial"), "; ", found.rejected(), " rejected");
+  return absl::StrCat(Counted(found.candidates(), "schedule"), " in ",
+                      Counted(found.trials(), "trial"), "; ", found.rejected(), " rejected");
 }
 
 Rates::Rates(const v1::KernelTime& launch) {

@@ -23,7 +23,7 @@ struct Step {
 
   v1::TuningRecords schedules;  // To keep, before the rest.
   std::optional<v1::JobSpec> child;
-  std::string label;                      // Of the child, as a Progress.stage.
+  std::string label;                                        // Of the child, as a Progress.stage.
   absl::StatusOr<v1::JobResult> outcome = v1::JobResult();  // With no child: the job's own.
 };
 

@@ -34,9 +34,7 @@ def _parser() -> argparse.ArgumentParser:
 
     add("demo", help="compile, check and time a bundled network through a server and a runner")
     test = add("test", help="run every test")
-    either = test.add_mutually_exclusive_group()
-    either.add_argument("--lint", action="store_true", help="also run the linters, as CI does")
-    either.add_argument(
+    test.add_argument(
         "--sanitize",
         nargs="?",
         const="all",
@@ -104,7 +102,7 @@ def _dispatch(arguments: list[str]) -> int:
         case "test" if options.sanitize:
             return run_sanitized(SANITIZERS if options.sanitize == "all" else [options.sanitize])
         case "test":
-            return run_all_tests(models=options.models, lint=options.lint)
+            return run_all_tests(models=options.models)
         case "bench":
             return _bench(options.suite)
         case "fuzz":

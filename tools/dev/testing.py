@@ -20,22 +20,9 @@ SANITIZERS = ("asan", "tsan")  # Configurations of .bazelrc.
 _HELPERS = ("//server/store:store_test", "//tests/numerics:faulty-server")
 
 
-def run_all_tests(*, models: bool, lint: bool) -> int:
-    """Runs every test, prints the totals as the last line, and returns an exit status.
-
-    With `lint`, the linters run beside the Python tests, which leave much of the processor idle.
-    """
-    tally = _bazel_tests([])
-    if not lint:
-        return _conclude(tally + _python_tests([], [], models=models))
-    with tempfile.TemporaryFile("w+") as log:
-        # At the lowest priority, so that no test runs out of time for their sake.
-        command = ["nice", "-n", "19", str(ROOT / "dev"), "lint"]
-        with subprocess.Popen(command, stdout=log, stderr=log) as linters:
-            tally += _python_tests([], [], models=models)
-        log.seek(0)
-        print(log.read(), end="")
-    return _conclude(tally) or linters.returncode
+def run_all_tests(*, models: bool) -> int:
+    """Runs every test, prints the totals as the last line, and returns an exit status."""
+    return _conclude(_run_both([], [], models=models))
 
 
 def run_sanitized(sanitizers: Sequence[str]) -> int:
@@ -45,11 +32,8 @@ def run_sanitized(sanitizers: Sequence[str]) -> int:
     os.environ["TSAN_OPTIONS"] = (
         f"{os.environ['ASAN_OPTIONS']}:halt_on_error=1:ignore_noninstrumented_modules=1"
     )
-    tally: Counter[str] = Counter()
-    for sanitizer in sanitizers:
-        flags = [f"--config={sanitizer}"]
-        tally += _bazel_tests(flags) + _python_tests(flags, ["tests/farm"], models=False)
-    return _conclude(tally)
+    runs = (_run_both([f"--config={each}"], ["tests/farm"], models=False) for each in sanitizers)
+    return _conclude(sum(runs, Counter[str]()))
 
 
 def run_pytest(arguments: Sequence[str], *, models: bool, build_flags: Sequence[str] = ()) -> int:
@@ -67,8 +51,10 @@ def _conclude(tally: Counter[str]) -> int:
     return 1 if tally["failed"] else 0
 
 
-def _python_tests(build_flags: list[str], folders: list[str], *, models: bool) -> Counter[str]:
+def _run_both(build_flags: list[str], folders: list[str], *, models: bool) -> Counter[str]:
+    environment("test")  # The AArch64 test needs its emulator.
     with tempfile.TemporaryDirectory() as scratch:
+        tally = _bazel_tests(build_flags, Path(scratch, "events.json"))
         report = Path(scratch, "pytest.xml")
         try:
             arguments = [f"--junitxml={report}", *folders]
@@ -76,16 +62,13 @@ def _python_tests(build_flags: list[str], folders: list[str], *, models: bool) -
         except (DevError, subprocess.CalledProcessError) as error:
             print(f"dev: the Python tests could not start: {error}")
             status = 1
-        return count_cases(report, succeeded=status == 0)
+        return tally + count_cases(report, succeeded=status == 0)
 
 
-def _bazel_tests(flags: list[str]) -> Counter[str]:
-    environment("test")  # The AArch64 test needs its emulator.
-    with tempfile.TemporaryDirectory() as scratch:
-        events_file = Path(scratch, "events.json")
-        events = f"--build_event_json_file={events_file}"
-        status = bazel.run("test", *flags, "--keep_going", events, "//...")
-        lines = events_file.read_text().splitlines() if events_file.exists() else []
+def _bazel_tests(flags: list[str], events_file: Path) -> Counter[str]:
+    events = f"--build_event_json_file={events_file}"
+    status = bazel.run("test", *flags, "--keep_going", events, "//...")
+    lines = events_file.read_text().splitlines() if events_file.exists() else []
     tally: Counter[str] = Counter()
     for event in map(json.loads, lines):
         if result := event.get("testResult"):

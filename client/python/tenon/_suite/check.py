@@ -101,7 +101,8 @@ def _checks(connection: Connection, case: Case, options: Options) -> Iterator[Ch
     if case.data_sets and "expected" in options:
         raise InputError(f"the folder brings its own outputs; to give expected, name {case.model}")
     options = options.copy()
-    for folder in case.data_sets or [None]:
+    folders: Sequence[Path | None] = case.data_sets or (None,)
+    for folder in folders:
         inputs: Arrays = ()
         if folder is not None:
             inputs, options["expected"] = read_data_set(case.model, folder)
