@@ -4,6 +4,7 @@
 #include <atomic>
 #include <map>
 #include <mutex>
+#include <optional>
 #include <utility>
 
 #include "absl/random/random.h"
@@ -283,12 +284,16 @@ absl::StatusOr<v1::JobResult> Client::Follow(const std::string& job) const {
   request.set_job(job);
   v1::JobEvent last;
   v1::Job record;
+  std::optional<v1::JobResult> interim;
   while (true) {
     grpc::ClientContext context;
     context.set_deadline(absl::ToChronoTime(std::min(deadline_.time, absl::Now() + kWatchTimeout)));
     request.set_after(last.number());
     const auto stream = stub.Watch(&context, request);
-    for (v1::JobEvent event; stream->Read(&event); last = std::move(event)) Tell(event);
+    for (v1::JobEvent event; stream->Read(&event); last = std::move(event)) {
+      if (event.has_interim()) interim = event.interim();
+      Tell(event);
+    }
     const absl::Status status = FromGrpc(stream->Finish());
 
     if (last.has_result()) return std::move(*last.mutable_result());
@@ -304,6 +309,10 @@ absl::StatusOr<v1::JobResult> Client::Follow(const std::string& job) const {
     v1::GetRequest question;
     question.set_job(job);
     absl::StatusOr<v1::Job> answer = Call<v1::Job>(&Stub::Get, question, lost_at);
+    if (interim && IsUnanswered(answer.status())) {
+      interim->set_no_divergence(ToProto(answer.status()).message());
+      return *std::move(interim);
+    }
     if (!answer.ok()) return BlameUnknownJob(answer.status(), job);
     record = *std::move(answer);
   }

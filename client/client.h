@@ -103,7 +103,8 @@ class Client {
   absl::StatusOr<v1::JobSpec> Upload(const Model& model, const JobRequest& request) const;
   // Returns the id of the new job. kFailedPrecondition if the server lacks a blob that it names.
   absl::StatusOr<std::string> Submit(const v1::JobSpec& spec) const;
-  // Follows the job from its first event to its result or its error. No event is told twice.
+  // Follows the job from its first event to its result or its error. No event is told twice. A
+  // check that has told of a difference gives that, even if the server is then given up.
   absl::StatusOr<v1::JobResult> Wait(const std::string& job) const;
 
   // An unknown id is an input error.

@@ -2,6 +2,7 @@
 
 #include <future>
 
+#include "base/status.h"
 #include "server/scheduler/scheduler.h"
 
 namespace tenon {
@@ -26,7 +27,7 @@ void Scheduler::StartWorkflow(LiveJob& job) {
                 [receipt](absl::StatusOr<std::string> id) { receipt->set_value(std::move(id)); });
             return receipt->get_future().get();
           },
-      .cancel_child = [this](const std::string& child) { return Cancel(child); },
+      .cancel_children = [this, id = ticket.id] { return CancelChildren(id); },
       .progressed =
           [this, ticket](const v1::Progress& progress) {
             WithJob(ticket, [&](LiveJob& live) { Report(live, progress); });
@@ -42,6 +43,14 @@ void Scheduler::StartWorkflow(LiveJob& job) {
             });
           },
   });
+}
+
+absl::Status Scheduler::CancelChildren(const std::string& parent) {
+  TENON_ASSIGN_OR_RETURN(const std::vector<v1::Job> children, journal_.store().ChildrenOf(parent));
+  for (const v1::Job& child : children) {
+    if (child.finish_time_ms() == 0) TENON_RETURN_IF_ERROR(Cancel(child.id()));
+  }
+  return absl::OkStatus();
 }
 
 }  // namespace tenon

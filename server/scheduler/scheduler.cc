@@ -64,6 +64,8 @@ absl::Status Scheduler::Recover() {
     for (auto& [record, was_offered] : claimed) {
       LiveJob found{.record = std::move(record)};
       const absl::Status status = Resume(found);
+      if (!status.ok() && !absl::IsUnavailable(status))
+        CancelChildren(found.record.id()).IgnoreError();
       const Lock lock(*this);
       if (is_stopping_) return absl::OkStatus();
       if (LiveJob* stale = FindJob(found.record.id())) Release(*stale);
@@ -259,9 +261,12 @@ absl::Status Scheduler::Cancel(const std::string& id) {
   };
   TENON_RETURN_IF_ERROR(flush());
   const absl::StatusOr<v1::Job> record = journal_.store().Get(id);
-  if (!record.ok() || record->finish_time_ms() != 0) return absl::OkStatus();
-  journal_.Seize(*record, Cancellation());
-  return flush();
+  if (!record.ok()) return absl::OkStatus();
+  if (record->finish_time_ms() == 0) {
+    journal_.Seize(*record, Cancellation());
+    TENON_RETURN_IF_ERROR(flush());
+  }
+  return CancelChildren(id);
 }
 
 BlobSet Scheduler::NeededBlobs() {

@@ -101,7 +101,7 @@ class Scheduler {
   // As in the Jobs service. `done` is called once, perhaps at once, and otherwise when the job is
   // on disk.
   void Submit(const v1::SubmitRequest& request, const Submitter& submitter, Receipt done);
-  // It ignores an unknown id, and returns once the job's end is stored.
+  // It ignores an unknown id, and returns once the ends of the job and its children are stored.
   absl::Status Cancel(const std::string& id);
   // Its own, and then those of the other servers.
   v1::ListRunnersResponse ListRunners(bool with_peers = true);
@@ -137,6 +137,7 @@ class Scheduler {
   absl::StatusOr<JobPlan> Check(const v1::JobSpec& spec, const std::string& group);
   absl::StatusOr<std::string> FindRepeated(const std::string& key, const v1::JobSpec& spec);
   absl::Status Resume(LiveJob& job);
+  absl::Status CancelChildren(const std::string& parent);
   absl::Status SettleBlobs(const RunnerLink& link, const v1::TaskOutcome& outcome);
   // Calls `action` with the lock, unless the job has gone. Returns whether it did.
   bool WithJob(const Ticket& ticket, absl::FunctionRef<void(LiveJob&)> action);

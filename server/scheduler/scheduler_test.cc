@@ -434,8 +434,15 @@ TEST_F(SchedulerTest, TakesAChildIntoAFullQueueAndListsItOnlyUnderItsParent) {
   EXPECT_THAT(list(""), SizeIs(kMaxJobs));
   EXPECT_EQ(list("parent: '" + parent + "'").at(0).id(), child);
 
-  // The server stops before it has cancelled the child too.
   ASSERT_THAT(scheduler_->Cancel(parent), IsOk());
+  EXPECT_EQ(Get(child).state(), v1::JOB_STATE_CANCELLED);
+}
+
+TEST_F(SchedulerTest, CancelsAChildWhoseParentEndedJustBeforeARestart) {
+  ASSERT_THAT(Submit(SourceSpec("TUNE") + "timeout_ms: 3600000"), IsOk());
+  const auto request = Parse<v1::SubmitRequest>("spec {" + SourceSpec("PLAN") + "}");
+  const std::string child = workflows_.at(0).submit_child(request).value();
+  Skip(absl::Hours(2));
   Restart();
   EXPECT_EQ(Get(child).state(), v1::JOB_STATE_CANCELLED);
 }

@@ -261,6 +261,13 @@ absl::StatusOr<std::vector<v1::Job>> JobStore::List(const v1::ListRequest& reque
   return Select<v1::Job>(reader(), sql, values);
 }
 
+absl::StatusOr<std::vector<v1::Job>> JobStore::ChildrenOf(const std::string& id) {
+  v1::ListRequest request;
+  request.set_parent(id);
+  request.set_limit(std::numeric_limits<int32_t>::max());
+  return List(request, std::nullopt);
+}
+
 absl::StatusOr<std::vector<v1::Job>> JobStore::Benchmarks(const std::string& name, int limit,
                                                           const GroupFilter& group) {
   std::vector<SqlValue> values = {name, int64_t{v1::JOB_KIND_BENCH}};

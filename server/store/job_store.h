@@ -154,6 +154,7 @@ class JobStore {
   // The jobs that the request selects, newest first. Its limit is taken as it is.
   absl::StatusOr<std::vector<v1::Job>> List(const v1::ListRequest& request,
                                             const GroupFilter& group);
+  absl::StatusOr<std::vector<v1::Job>> ChildrenOf(const std::string& id);
   // The newest of those with this name, newest first.
   absl::StatusOr<std::vector<v1::Job>> Benchmarks(const std::string& name, int limit,
                                                   const GroupFilter& group);

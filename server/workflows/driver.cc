@@ -79,6 +79,7 @@ class WorkflowDriver final : public WorkflowQueue {
     std::unique_ptr<Workflow> workflow;
     std::optional<Step> step;  // That is yet to be taken.
     std::vector<std::string> children;
+    size_t earlier_children = 0;  // Those that were stored before this run started.
     bool is_watching = false;
     std::string label;
     std::optional<std::string> waiting;  // What the job's watchers were last told of the child.
@@ -147,6 +148,8 @@ class WorkflowDriver final : public WorkflowQueue {
       TENON_ASSIGN_OR_RETURN(const BlobFolder folder, blobs_.FolderOf(order.job.group()));
       TENON_ASSIGN_OR_RETURN(manifest, ReadArtifact(order.result.compile().artifact(), folder));
     }
+    TENON_ASSIGN_OR_RETURN(const auto earlier, journal_.store().ChildrenOf(order.job.id()));
+    run.earlier_children = earlier.size();
     run.workflow = MakeWorkflow(order.job, order.spec, order.result, manifest);
     run.step = run.workflow->Start();
     return absl::OkStatus();
@@ -154,7 +157,8 @@ class WorkflowDriver final : public WorkflowQueue {
 
   absl::Status Take(const Step& step, Run& run) {
     const WorkflowOrder& order = run.order;
-    if (!step.schedules.schedules().empty())
+    // A step whose child is stored has kept its schedules, and newer ones may have come since.
+    if (!step.schedules.schedules().empty() && run.children.size() >= run.earlier_children)
       TENON_RETURN_IF_ERROR(schedules_.Keep(order.job.group(), step.schedules));
     if (!step.child) {
       order.finished(step.outcome);
@@ -186,13 +190,12 @@ class WorkflowDriver final : public WorkflowQueue {
 
   absl::Status Close(Run& run) {
     Unwatch(run);
-    if (run.children.empty()) return absl::OkStatus();
     if (!journal_.Flush(absl::Now() + kFlushPatience))
       return absl::UnavailableError("the job database does not answer");
     JobStore& store = journal_.store();
     TENON_ASSIGN_OR_RETURN(const v1::Job job, store.Get(run.order.job.id()));
     if (job.finish_time_ms() == 0) return absl::OkStatus();  // Another server goes on with it.
-    TENON_RETURN_IF_ERROR(run.order.cancel_child(run.children.back()));
+    TENON_RETURN_IF_ERROR(run.order.cancel_children());
     // Only now may the store drop their tensors, which a replay would read.
     for (const std::string& child : run.children) store.NoteDelivery(child);
     return absl::OkStatus();

@@ -18,7 +18,7 @@ struct WorkflowOrder {
 
   // Returns the id of a child once that is stored.
   std::function<absl::StatusOr<std::string>(const v1::SubmitRequest&)> submit_child;
-  std::function<absl::Status(const std::string& child)> cancel_child;
+  std::function<absl::Status()> cancel_children;
 
   std::function<void(const v1::Progress&)> progressed;
   // Its child waits for this reason, until the next progress.
@@ -35,7 +35,7 @@ class WorkflowQueue {
   virtual void Add(WorkflowOrder order) = 0;
 
   // Call it once for each order, when the job has ended or has passed to another server. If it has
-  // ended, its child is cancelled.
+  // ended, its children are cancelled.
   virtual void Drop(const std::string& job) = 0;
 };
 

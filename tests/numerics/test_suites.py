@@ -244,3 +244,10 @@ def test_nothing_excuses_a_fault_of_the_farm_in_python(suite, client):
     first = client.check(suite.folder, runner="absent", timeout=0.2)
     assert not first
     assert not client.check(suite.folder, runner="absent", timeout=0.2, baseline=first)
+
+
+def test_python_and_the_command_name_an_artifacts_target_alike(suite, client, tmp_path):
+    artifact = tmp_path / "model.tenon"
+    client.compile(suite.add("good") / "model.onnx").save(artifact)
+    [case] = json.loads(suite.farm.call("check", artifact, "--json").stdout)["cases"]
+    assert [each.target for each in client.check(artifact).cases] == [case["target"]]

@@ -9,10 +9,11 @@ from contextlib import closing
 import pytest
 
 import tenon
+from tenon import _connection
 from tenon._api import v1
 from tests.farm.site import call, open_channel
 from tests.support.daemon import Daemon, eventually, free_ports
-from tests.support.farm import GREETING, client_variables
+from tests.support.farm import GREETING, Client, client_variables
 from tests.support.models.builder import GraphBuilder
 
 
@@ -135,3 +136,33 @@ def test_a_check_may_skip_the_search(server, network):
         report = client.submit("check", network, target=TARGET, no_divergence=True).result()
         assert (report.passed, report.first_divergence) == (False, None)
         assert client.jobs(parent=report.job) == []
+
+
+def test_a_difference_stands_if_its_module_cannot_be_saved(server, network, programs, tmp_path):
+    folder = tmp_path / "taken"
+    folder.write_text("A file is in the folder's place.")
+    command = Client(programs / "tenon", server.variables)
+    result = command.call("check", network, "--target", TARGET, "--shrink", folder)
+    assert (result.returncode, "first divergence" in result.stdout) == (1, True)
+    assert "cannot save the shrunk module" in result.stderr
+    with tenon.connect(server.address) as client:
+        job = client.submit("check", network, target=TARGET, shrink=folder)
+        with pytest.warns(UserWarning, match="cannot save the shrunk module"):
+            assert job.result().first_divergence.shrunk is None
+
+
+def test_a_difference_stands_if_the_server_is_lost_in_the_search(server, network, monkeypatch):
+    monkeypatch.setattr(_connection, "_PATIENCE_SECONDS", 0)
+    watch = _connection.Connection._watch
+
+    def watch_until_the_search(self, job, after):
+        for event in watch(self, job, after):
+            if event.HasField("interim"):
+                server.kill()
+            yield event
+
+    monkeypatch.setattr(_connection.Connection, "_watch", watch_until_the_search)
+    with tenon.connect(server.address) as client:
+        report = client.submit("check", network, target=TARGET).result()
+    assert (report.passed, report.first_divergence) == (False, None)
+    assert "lost the server" in report.no_divergence

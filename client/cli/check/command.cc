@@ -161,9 +161,15 @@ absl::Status Perform(Trial& trial, const Arguments& arguments, const MetaTable& 
         std::ranges::none_of(done.execution().check().outputs(), &v1::OutputCheck::is_vacuous))
       TENON_RETURN_IF_ERROR(Record(*client, done.execution(), model, data, found.folder));
     if (done.first_divergence().has_shrunk()) {
-      TENON_RETURN_IF_ERROR(
-          SaveReproducer(*client, done.first_divergence().shrunk(), trial.shrink_folder));
-      result.shrunk_folder = trial.shrink_folder;
+      // The comparison stands, whatever becomes of this.
+      const absl::Status saved =
+          SaveReproducer(*client, done.first_divergence().shrunk(), trial.shrink_folder);
+      if (saved.ok()) {
+        result.shrunk_folder = trial.shrink_folder;
+      } else {
+        farm.progress().Notice(
+            ErrorText(Annotate(saved, "cannot save the shrunk module").message()));
+      }
     }
   }
   return absl::OkStatus();

@@ -250,6 +250,7 @@ class Connection:
     def _follow(self, job: str, events: Iterator[Message]) -> Message:
         """Returns the last of the job's events, with as many more streams as that takes."""
         number = 0
+        interim = None
         while True:
             lost_at = None
             try:
@@ -257,6 +258,7 @@ class Connection:
                     if event.WhichOneof("detail") in ("result", "error"):
                         return event
                     number = event.number
+                    interim = event.interim if event.HasField("interim") else interim
             except grpc.RpcError as error:
                 if error.code() not in _UNANSWERED:
                     raise _refusal(error) from None
@@ -265,7 +267,13 @@ class Connection:
             # there. That also gives an outcome whose event the stream would never bring, since a
             # database that loses some events in a crash gives their numbers to later ones.
             time.sleep(_RETRY_SECONDS)
-            record = self._ask("Get", v1.GetRequest(job=job), lost_at)
+            try:
+                record = self._ask("Get", v1.GetRequest(job=job), lost_at)
+            except NoAnswerError as error:
+                if interim is None:
+                    raise
+                interim.no_divergence = str(error)  # The check's comparison stands.
+                return v1.JobEvent(job=job, result=interim)
             if outcome := record.WhichOneof("outcome"):
                 return v1.JobEvent(job=job, **{outcome: getattr(record, outcome)})
             events = self._watch(job, after=number)

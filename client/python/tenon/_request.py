@@ -1,5 +1,6 @@
 """A job that is ready to submit."""
 
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -85,7 +86,10 @@ def outcome_of(kind: Kind, options: Options, last_event: Message, connection: Co
             found = last_event.result.first_divergence
             shrunk = None
             if found.HasField("shrunk"):
-                shrunk = save_reproducer(found.shrunk, Path(options["shrink"]), connection)
+                try:
+                    shrunk = save_reproducer(found.shrunk, Path(options["shrink"]), connection)
+                except Error as error:  # The comparison stands.
+                    warnings.warn(f"cannot save the shrunk module: {error}", stacklevel=2)
             return CheckReport.of(last_event.job, last_event.result, shrunk)
         case "bench" | "tune" if not execution.HasField("bench"):
             failed = ", ".join(each.name for each in execution.check.outputs if not each.passed)

@@ -4,16 +4,19 @@ import re
 import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+from google.protobuf.message import DecodeError
+
+from tenon._api import v1
 from tenon._blobs import FilePath
 from tenon._connection import Connection
 from tenon._errors import Error, InputError, NoAnswerError
 from tenon._options import Options
 from tenon._request import Request
 from tenon._results import CheckReport
-from tenon._sources import read_source
+from tenon._sources import Source, read_source
 from tenon._suite.cases import Case, read_data_set
 from tenon._suite.report import Baseline, CaseResult, SuiteReport, read_baseline
 from tenon._suite.settings import apply_settings
@@ -30,6 +33,8 @@ class _Trial:
     case: Case
     target: str
     options: Options
+    known_failure: str = ""
+    error: Error | None = None  # In its settings.
 
 
 def check_suite(
@@ -45,8 +50,9 @@ def check_suite(
     trials = list(_trials(cases, each_target, options))
     runners = connection.runners()
     devices = sum(len(runner.devices) for runner in runners)
+    has_timeout = any(trial.options.get("timeout") for trial in trials)
     # A deadline must not run out behind the suite's own cases.
-    at_once = len(runners) if "timeout" in options else devices + _BEYOND_DEVICES
+    at_once = len(runners) if has_timeout else devices + _BEYOND_DEVICES
     outages: list[Error] = []
     pool = ThreadPoolExecutor(min(max(at_once, 1), _MOST_AT_ONCE))
     try:
@@ -69,35 +75,56 @@ def _trials(
             # The number keeps apart names that differ only in what a file's name should not have.
             name = re.sub(r"[^A-Za-z0-9-]", "_", f"{number}-{case.name}-{target}"[:100])
             own["shrink"] = Path(own["shrink"], name)
-        yield _Trial(case, target, own)
+        yield _with_settings(_Trial(case, target, own))
+
+
+def _with_settings(trial: _Trial) -> _Trial:
+    if trial.case.folder is None:
+        return trial
+    try:
+        options, known_failure = apply_settings(trial.case.folder, trial.target, trial.options)
+    except InputError as error:
+        return replace(trial, error=error)
+    if known_failure and "shrink" not in options:
+        options = options | Options(no_divergence=True)
+    return replace(trial, options=options, known_failure=known_failure)
 
 
 def _run(
     connection: Connection, trial: _Trial, baseline: Baseline | None, outages: list[Error]
 ) -> CaseResult:
     """A server that has been given up, as `outages` records, is not waited for again."""
-    case, options, known_failure = trial.case, trial.options, ""
+    case, options, target = trial.case, trial.options, trial.target
     start = time.monotonic()
     checks: list[CheckReport] = []
-    error = outages[0] if outages else None
+    error = trial.error or next(iter(outages), None)
     try:
-        if case.folder is not None:
-            options, known_failure = apply_settings(case.folder, trial.target, options)
-        if known_failure and "shrink" not in options:
-            options = options | Options(no_divergence=True)
         if error is None:
-            checks += _checks(connection, case, options)  # It keeps those before an error.
+            source = read_source(case.model, options.get("meta"), options.get("kernels", {}))
+            target = _compiled_targets(source) or target
+            checks += _checks(connection, case, source, options)  # It keeps those before an error.
     except Error as raised:
         error = raised
         if isinstance(raised, NoAnswerError):
             outages.append(raised)
-    before = None if baseline is None else baseline.get((case.name, trial.target), "")
+    before = None if baseline is None else baseline.get((case.name, target), "")
     seconds = time.monotonic() - start
-    return CaseResult(case.name, trial.target, tuple(checks), error, seconds, known_failure, before)
+    return CaseResult(case.name, target, tuple(checks), error, seconds, trial.known_failure, before)
 
 
-def _checks(connection: Connection, case: Case, options: Options) -> Iterator[CheckReport]:
-    source = read_source(case.model, options.get("meta"), options.get("kernels", {}))
+def _compiled_targets(source: Source) -> str:
+    if source.artifact is None:
+        return ""
+    try:
+        manifest = v1.Manifest.FromString(bytes(source.blobs.get(source.artifact.digest, b"")))
+    except DecodeError:
+        return ""  # The server says what is wrong with it.
+    return ", ".join(manifest.targets.targets)
+
+
+def _checks(
+    connection: Connection, case: Case, source: Source, options: Options
+) -> Iterator[CheckReport]:
     if case.data_sets and "expected" in options:
         raise InputError(f"the folder brings its own outputs; to give expected, name {case.model}")
     options = options.copy()
