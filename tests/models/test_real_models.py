@@ -59,7 +59,7 @@ def test_a_check_passes(check, name):
         assert result.returncode == 0, result.stdout + result.stderr
 
 
-def test_int8_resnet50_passes_and_an_error_of_five_percent_does_not(check, tmp_path):
+def test_int8_resnet50_passes_and_an_error_of_five_percent_does_not(check, client, tmp_path):
     samples = [{"input": normal(1, 3, 224, 224, seed=seed)} for seed in range(1, 5)]
     model = write_quantized(path_of("resnet50-torchscript"), samples, tmp_path / "int8.onnx")
     inputs = inputs_of("resnet50-torchscript")
@@ -67,7 +67,8 @@ def test_int8_resnet50_passes_and_an_error_of_five_percent_does_not(check, tmp_p
     result = check(model, inputs, {"logits": right})
     assert result.returncode == 0, result.stdout + result.stderr
     for wrong in (1.05 * right, right + 0.05 * (right - right.mean())):
-        assert check(model, inputs, {"logits": wrong}).returncode == 1
+        options = {"expected": {"logits": wrong}, "no_divergence": True}
+        assert not client.submit("check", model, inputs, **options).result().passed
 
 
 @pytest.mark.parametrize("name", ["resnet18-torchscript", "minilm-xenova"])
