@@ -96,7 +96,7 @@ absl::Status CheckInputs(const Converter& converter, const Exprs& inputs) {
 class Importer {
  public:
   Importer(const onnx::ModelProto& model, const Files& files, const BlobFolder& blobs)
-      : model_(model), files_(files), blobs_(blobs), evaluator_(blobs) {}
+      : model_(model), files_(files, blobs), blobs_(blobs), evaluator_(blobs) {}
 
   absl::StatusOr<graph::Imported> Run(const graph::GivenInputs& given) {
     const onnx::GraphProto& graph = model_.graph();
@@ -313,9 +313,8 @@ class Importer {
   }
 
   const onnx::ModelProto& model_;
-  const Files& files_;
+  mutable ExternalFiles files_;  // It only caches.
   const BlobFolder& blobs_;
-  std::unordered_map<std::string, MappedFile> side_files_;  // Each read hashes a whole file.
   ShapeEvaluator evaluator_;
   graph::Module module_;
   int64_t node_count_ = 0;

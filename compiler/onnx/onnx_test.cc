@@ -1,12 +1,14 @@
 // The importer's structure and refusals. The end-to-end tests compare each operator's values with
 // ONNX Runtime's.
 
+#include <filesystem>
 #include <string>
 #include <string_view>
 
 #include "absl/strings/str_cat.h"
 #include "base/testing/testing.h"
 #include "compiler/onnx/import.h"
+#include "compiler/onnx/weights.h"
 #include "compiler/syntax/print.h"
 #include "gmock/gmock.h"
 #include "google/protobuf/text_format.h"
@@ -33,6 +35,21 @@ class ImportTest : public testing::Test {
   ScratchFolder folder_;
   BlobFolder blobs_ = BlobFolder::Open(folder_.path()).value();
 };
+
+TEST_F(ImportTest, ReadsAnExternalFileOnceForAllItsTensors) {
+  const Files files{.external = {{"data", blobs_.Write("abcdefgh").value()}}};
+  ExternalFiles external(files, blobs_);
+  for (const int offset : {0, 4}) {
+    onnx::TensorProto tensor;
+    CHECK(google::protobuf::TextFormat::ParseFromString(
+        absl::StrCat(
+            "data_type: 6 data_location: EXTERNAL external_data { key: 'location' value: 'data' }",
+            "external_data { key: 'offset' value: '", offset, "' }"),
+        &tensor));
+    EXPECT_THAT(ImportTensor(tensor, external, blobs_), IsOk());
+    std::filesystem::remove(blobs_.PathOf(files.external.at("data").digest));
+  }
+}
 
 TEST_F(ImportTest, FoldsArithmeticOnShapes) {
   const auto model = Imported(R"(

@@ -29,26 +29,22 @@ bool IsExternal(const onnx::TensorProto& proto) {
   return proto.data_location() == onnx::TensorProto::EXTERNAL;
 }
 
-absl::StatusOr<MappedTensor> MapExternal(const onnx::TensorProto& proto, const Files& files,
-                                         const BlobFolder& blobs) {
+absl::StatusOr<MappedTensor> MapExternal(const onnx::TensorProto& proto, ExternalFiles& files) {
   TENON_ASSIGN_OR_RETURN(const TensorType type, TypeOfOnnxTensor(proto));
   TENON_ASSIGN_OR_RETURN(const ExternalData data, ExternalDataOf(proto));
   const std::string where = absl::StrCat("tensor \"", proto.name(), "\" is in ", data.location);
-  const auto blob = files.external.find(data.location);
-  if (blob == files.external.end()) return InputError(where, ", which the job lacks");
+  TENON_ASSIGN_OR_RETURN(const MappedFile file, files.Open(data.location, where));
   if (data.length.value_or(type.bytes()) != type.bytes() ||
-      data.offset > blob->second.size - type.bytes()) {
+      data.offset > std::ssize(file.bytes()) - type.bytes()) {
     return InputError(where, ", which does not have its ", type.bytes(), " bytes at offset ",
                       data.offset);
   }
-  TENON_ASSIGN_OR_RETURN(const MappedFile file, blobs.Read(blob->second));
   return MappedTensor{type, file, data.offset};
 }
 
-absl::StatusOr<Tensor> Read(const onnx::TensorProto& proto, const Files& files,
-                            const BlobFolder& blobs) {
+absl::StatusOr<Tensor> Read(const onnx::TensorProto& proto, ExternalFiles& files) {
   if (!IsExternal(proto)) return FromOnnxTensor(proto);
-  TENON_ASSIGN_OR_RETURN(const MappedTensor mapped, MapExternal(proto, files, blobs));
+  TENON_ASSIGN_OR_RETURN(const MappedTensor mapped, MapExternal(proto, files));
   return Tensor(mapped.type, std::string(mapped.bytes()));
 }
 
@@ -83,30 +79,38 @@ absl::StatusOr<Tensor> Densify(const Tensor& values, const Tensor& indices, cons
   return dense;
 }
 
-absl::StatusOr<Tensor> Read(const onnx::SparseTensorProto& proto, const Files& files,
-                            const BlobFolder& blobs) {
-  TENON_ASSIGN_OR_RETURN(const Tensor values, Read(proto.values(), files, blobs));
-  TENON_ASSIGN_OR_RETURN(const Tensor indices, proto.has_indices()
-                                                   ? Read(proto.indices(), files, blobs)
-                                                   : Tensor({kInt64, {0}}));
+absl::StatusOr<Tensor> Read(const onnx::SparseTensorProto& proto, ExternalFiles& files) {
+  TENON_ASSIGN_OR_RETURN(const Tensor values, Read(proto.values(), files));
+  TENON_ASSIGN_OR_RETURN(const Tensor indices, proto.has_indices() ? Read(proto.indices(), files)
+                                                                   : Tensor({kInt64, {0}}));
   return Densify(values, indices, {proto.dims().begin(), proto.dims().end()});
 }
 
 }  // namespace
 
-ops::Built ImportTensor(const onnx::TensorProto& proto, const Files& files,
+absl::StatusOr<MappedFile> ExternalFiles::Open(const std::string& location,
+                                               std::string_view where) {
+  if (const auto known = opened_.find(location); known != opened_.end()) return known->second;
+  const auto blob = files_.external.find(location);
+  if (blob == files_.external.end()) return InputError(where, ", which the job lacks");
+  TENON_ASSIGN_OR_RETURN(const MappedFile file, blobs_.Read(blob->second));
+  opened_.emplace(location, file);
+  return file;
+}
+
+ops::Built ImportTensor(const onnx::TensorProto& proto, ExternalFiles& files,
                         const BlobFolder& blobs) {
   if (IsExternal(proto)) {
-    TENON_ASSIGN_OR_RETURN(const MappedTensor mapped, MapExternal(proto, files, blobs));
+    TENON_ASSIGN_OR_RETURN(const MappedTensor mapped, MapExternal(proto, files));
     return graph::ImportConstant(mapped.type, mapped.bytes(), blobs);
   }
   TENON_ASSIGN_OR_RETURN(const Tensor tensor, FromOnnxTensor(proto));
   return graph::ImportConstant(tensor.type(), tensor.bytes(), blobs);
 }
 
-ops::Built ImportTensor(const onnx::SparseTensorProto& proto, const Files& files,
+ops::Built ImportTensor(const onnx::SparseTensorProto& proto, ExternalFiles& files,
                         const BlobFolder& blobs) {
-  const absl::StatusOr<Tensor> dense = Read(proto, files, blobs);
+  const absl::StatusOr<Tensor> dense = Read(proto, files);
   if (!dense.ok())
     return Annotate(dense.status(), absl::StrCat("sparse tensor \"", proto.values().name(), "\""));
   return graph::ImportConstant(dense->type(), dense->bytes(), blobs);
