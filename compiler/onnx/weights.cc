@@ -93,7 +93,7 @@ absl::StatusOr<MappedFile> ExternalFiles::Open(const std::string& location,
   if (const auto known = opened_.find(location); known != opened_.end()) return known->second;
   const auto blob = files_.external.find(location);
   if (blob == files_.external.end()) return InputError(where, ", which the job lacks");
-  TENON_ASSIGN_OR_RETURN(const MappedFile file, blobs_.Read(blob->second));
+  TENON_ASSIGN_OR_RETURN(MappedFile file, blobs_.Read(blob->second));
   opened_.emplace(location, file);
   return file;
 }
