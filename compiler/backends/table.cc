@@ -32,6 +32,11 @@ CreateBackend FindBackend(std::string_view kind) {
   return row == std::end(kBackends) ? nullptr : row->create;
 }
 
-std::string PathOfPtxas() { return InstalledPtxas().path; }
+std::vector<std::string> ExternalPrograms() { return PtxasCandidates(); }
+
+std::string PathOfPtxas() {
+  const std::vector<std::string> paths = PtxasCandidates();
+  return paths.empty() ? "" : paths.front();
+}
 
 }  // namespace tenon::backends

@@ -6,6 +6,7 @@
 #include <memory>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "compiler/backends/backend.h"
@@ -20,8 +21,10 @@ using CreateBackend = absl::StatusOr<std::unique_ptr<Backend>> (*)(const Target&
 // For a VirtualDevice::kind. Null if the kind can only be planned.
 CreateBackend FindBackend(std::string_view kind);
 
-// The path of the CUDA assembler, which a confined compile must be allowed to run. Empty if there
-// is none.
+// The programs that a back end may start, which a confined compile must be allowed to run.
+std::vector<std::string> ExternalPrograms();
+
+// The path of the CUDA assembler. Empty if there is none.
 std::string PathOfPtxas();
 
 }  // namespace tenon::backends

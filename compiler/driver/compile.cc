@@ -175,6 +175,8 @@ absl::StatusOr<v1::CompileResult> Compile(const v1::CompileSpec& spec,
   return result;
 }
 
+std::vector<std::string> ExternalPrograms() { return backends::ExternalPrograms(); }
+
 std::string PathOfPtxas() { return backends::PathOfPtxas(); }
 
 }  // namespace tenon

@@ -42,6 +42,9 @@ struct CompileEnvironment {
 absl::StatusOr<v1::CompileResult> Compile(const v1::CompileSpec& spec,
                                           const CompileEnvironment& environment);
 
+// The programs that Compile may start.
+std::vector<std::string> ExternalPrograms();
+
 // The path of the CUDA assembler that Compile runs. Empty if there is none.
 std::string PathOfPtxas();
 

@@ -61,12 +61,14 @@ v1::JobEvent DoAndReport(const v1::JobSpec& work, CompileEnvironment environment
 
 // It parses clients' files, so a fault in it must not give them the server's rights.
 absl::Status Isolate(const WorkerSettings& settings) {
-  const std::string ptxas = PathOfPtxas();
+  std::vector<std::string> software;
+  for (const std::string& program : ExternalPrograms())
+    std::ranges::move(PackageFoldersOf(program), std::back_inserter(software));
   return Confine({.files = {{settings.folder + kBlobsFolder, FileAccess::kWrite},
                             {settings.folder + kKernelsFolder, FileAccess::kWrite}},
-                  .software = ptxas.empty() ? std::vector<std::string>() : PackageFoldersOf(ptxas),
+                  .software = software,
                   .scratch = settings.scratch,
-                  .starts_programs = !ptxas.empty(),
+                  .starts_programs = !software.empty(),
                   .overrides_permissions = !settings.shares_blobs});
 }
 

@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 
 from tests.gpu.kit.cases import CASES
+from tests.support.farm import start_farm
 from tests.support.ptxas import spilled_bytes
 
 ROOT = Path(__file__).parents[2]
@@ -74,6 +75,21 @@ def test_an_artifact_holds_its_ptx(farm, client, tmp_path, target, architecture,
         "no code for a target of the kind opencl"
         in farm.call("compile", saved, "--emit=opencl").stderr
     )
+
+
+@pytest.mark.parametrize("is_reachable", [True, False])
+def test_a_script_may_stand_for_ptxas(programs, tmp_path, monkeypatch, is_reachable):
+    real = Path(os.environ["CUDA_HOME"], "bin/ptxas")
+    script = tmp_path / "wrappers/bin/ptxas"
+    script.parent.mkdir(parents=True)
+    script.write_text(f'#!/bin/sh\nexec {real if is_reachable else "/absent"} "$@"\n')
+    script.chmod(0o755)
+    monkeypatch.setenv("PATH", str(script.parent))
+    with start_farm(programs, tmp_path / "farm") as farm:
+        farm.json("compile", NETWORK, "--target=nvidia/h100", "-o", tmp_path / "model.tenon")
+    with zipfile.ZipFile(tmp_path / "model.tenon") as archive:
+        (library,) = (data for data in map(archive.read, archive.namelist()) if b".entry" in data)
+    assert b"\x7fELF" in library
 
 
 @pytest.mark.parametrize("target", ["cuda", "opencl"])

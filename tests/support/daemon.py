@@ -1,5 +1,7 @@
 """A program that serves on loopback, for as long as a test or a benchmark needs it."""
 
+import itertools
+import random
 import re
 import socket
 import subprocess
@@ -12,6 +14,9 @@ _T = TypeVar("_T")
 
 _PATIENCE_SECONDS = 120
 
+# Below Linux's ephemeral ports. The order keeps two runs on one machine apart.
+_PORTS = itertools.cycle(random.sample(range(20_000, 32_768), 12_768))
+
 
 def eventually(probe: Callable[[], _T | None]) -> _T:
     """Returns the first true value that `probe` gives."""
@@ -23,12 +28,17 @@ def eventually(probe: Callable[[], _T | None]) -> _T:
     return value
 
 
+def _is_free(port: int) -> bool:
+    try:
+        socket.create_server(("127.0.0.1", port)).close()
+    except OSError:
+        return False
+    return True
+
+
 def free_ports(count: int) -> list[int]:
-    sockets = [socket.create_server(("127.0.0.1", 0)) for _ in range(count)]
-    ports = [each.getsockname()[1] for each in sockets]
-    for each in sockets:
-        each.close()
-    return ports
+    """Ports that nothing listens on, and that the kernel gives to no one who asks for any port."""
+    return list(itertools.islice(filter(_is_free, _PORTS), count))
 
 
 def children_of(process: int) -> list[int]:

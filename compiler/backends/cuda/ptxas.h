@@ -3,6 +3,7 @@
 
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "absl/status/statusor.h"
 
@@ -17,7 +18,10 @@ struct Ptxas {
   std::string identity;  // It changes when the program does.
 };
 
-// The first on PATH, in $CUDA_HOME/bin or in /usr/local/cuda/bin.
+// Each ptxas on PATH, in $CUDA_HOME/bin and in /usr/local/cuda/bin, in that order.
+std::vector<std::string> PtxasCandidates();
+
+// The first of those that this process can run.
 const Ptxas& InstalledPtxas();
 
 }  // namespace tenon::backends
