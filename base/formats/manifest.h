@@ -19,7 +19,7 @@ class Manifest;
 }  // namespace v1
 
 // The Manifest.format_version that this build writes. It also reads the older ones.
-inline constexpr uint32_t kManifestVersion = 2;
+inline constexpr uint32_t kManifestVersion = 3;
 
 // What the program calls one of Manifest.devices, such as "cpu:1".
 std::string DeviceName(const v1::DeviceCode& device);

@@ -26,17 +26,17 @@ std::vector<te::Definition> DefineExtents(const graph::KernelShapes& shapes,
                                           te::Tensors& parameters) {
   const auto is_open = [](const te::Expr& extent) { return !loop::AsInt(extent); };
   te::Exprs open;
-  for (const te::Tensor& input : std::span(parameters).first(parameters.size() - 1)) {
-    std::ranges::copy_if(input->shape, std::back_inserter(open), is_open);
-  }
+  for (const te::Exprs& shape : shapes.given)
+    std::ranges::copy_if(shape, std::back_inserter(open), is_open);
   if (open.empty()) return {};
   // The result's extents come last. They follow from the others, so they are never read.
   const int64_t count = std::ssize(open) + std::ranges::count_if(parameters.back()->shape, is_open);
   const te::Tensor& extents =
       parameters.emplace_back(te::Placeholder("extents", loop::kIndex, {count}));
   std::vector<te::Definition> definitions;
-  for (const te::Expr& variable : open)
-    definitions.push_back({variable, extents({definitions.size()})});
+  for (size_t i = 0; i < open.size(); ++i) {
+    if (IsExtentVariable(open[i])) definitions.push_back({open[i], extents({i})});
+  }
   definitions.insert(definitions.end(), shapes.derived.begin(), shapes.derived.end());
   return definitions;
 }

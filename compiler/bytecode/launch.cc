@@ -15,13 +15,15 @@ using graph::Expr;
 using graph::Node;
 
 Register AllocateByRule(DType dtype, v1::ShapeRule rule, const Registers& inputs,
-                        graph::DeviceIndex device, RoutineWriter& writer) {
+                        graph::DeviceIndex device, RoutineWriter& writer, bool is_view = false) {
   auto& allocate = *writer.Add().mutable_allocate_by_rule();
   allocate.set_result(writer.NewRegister());
   allocate.set_dtype(dtype.name());
   allocate.set_device(device);
   for (const Register input : inputs) allocate.add_arguments(writer.Borrow(input));
   *allocate.mutable_rule() = std::move(rule);
+  allocate.set_is_view(is_view);
+  if (is_view) writer.Share(inputs[0]);
   return allocate.result();
 }
 
@@ -64,6 +66,15 @@ void NameOrigins(const graph::Primitive& primitive, v1::Instruction::Launch& lau
 std::string LabelOf(const Node& node, std::string_view fallback) {
   const graph::Origin& origin = node.origin;
   return origin.file == nullptr && origin.name.empty() ? std::string(fallback) : origin.ToString();
+}
+
+Register MakeByRule(const Node& call, const Registers& inputs, RoutineWriter& writer) {
+  graph::Primitive alone;
+  for (const Expr& operand : call.operands)
+    alone.parameters.push_back(MakeNode(graph::Variable{"p"}, {}, operand->type));
+  alone.body = MakeNode(call.payload, alone.parameters, call.type, call.origin);
+  return AllocateByRule(call.dtype(), ShapeRuleOf(alone), inputs, call.device, writer,
+                        call.Calls(graph::Role::kView));
 }
 
 Registers Launcher::Launch(const Node& kernel, const Registers& inputs, graph::DeviceIndex device,

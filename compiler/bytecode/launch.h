@@ -18,6 +18,9 @@ using Registers = std::vector<Register>;
 // What errors and profiles call a node: its name or its place in the text, or else `fallback`.
 std::string LabelOf(const graph::Node& node, std::string_view fallback);
 
+// The result of a view or an extent, on operands that have an open extent.
+Register MakeByRule(const graph::Node& call, const Registers& inputs, RoutineWriter& writer);
+
 class Launcher {
  public:
   // All three must outlive it.

@@ -95,9 +95,8 @@ class TermWriter {
 
 Rule ShapeRuleOf(const graph::Primitive& primitive) {
   const auto kernel = graph::KernelShapes::Of(primitive);
-  user_kernel::InputShapes inputs{.sizes = kernel.derived, .requirements = kernel.requirements};
-  for (const graph::Expr& parameter : primitive.parameters)
-    inputs.extents.push_back(kernel.shapes.at(parameter.get()));
+  const user_kernel::InputShapes inputs{
+      .extents = kernel.given, .sizes = kernel.derived, .requirements = kernel.requirements};
   return ShapeRuleOf(inputs, kernel.shapes.at(primitive.body.get()), /*with_checks=*/true);
 }
 

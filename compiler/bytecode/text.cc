@@ -180,9 +180,16 @@ class ProgramPrinter {
                       TypeText(op.check_type().type()));
       case Instruction::kAllocateByRule: {
         const RulePrinter rule(op.allocate_by_rule());
+        if (op.allocate_by_rule().is_view()) {
+          return Assignment(op.allocate_by_rule(), "view ",
+                            Register(op.allocate_by_rule().arguments(0)), " as ", rule.type(),
+                            rule.steps());
+        }
         return Assignment(op.allocate_by_rule(), "allocate ", rule.type(),
                           On(op.allocate_by_rule().device()), rule.steps());
       }
+      case Instruction::kReadExtent:
+        return Assignment(op.read_extent(), "extent from ", Register(op.read_extent().source()));
       case Instruction::kShapeOf:
         return Assignment(op.shape_of(), "shape of ", Register(op.shape_of().source()), " as ",
                           op.shape_of().dtype());

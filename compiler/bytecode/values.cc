@@ -5,6 +5,7 @@
 #include "base/formats/tensor_proto.h"
 #include "compiler/bytecode/captures.h"
 #include "compiler/graph/op.h"
+#include "compiler/graph/op_call.h"
 
 namespace tenon::bytecode {
 namespace {
@@ -62,9 +63,7 @@ void ValueWriter::Check(Register tensor, const TensorType& type, const std::stri
 Register ValueWriter::Write(const Node& node) {
   if (node.Is<graph::BuiltinCall>()) return WriteBuiltin(node);
   if (IsKernelCall(node)) return Launch(node);
-  // The only operator outside a kernel is a reshape.
-  if (node.Is<graph::OpCall>())
-    return writer_.View(ReadTensor(node, 0, node.device), node.type.tensor);
+  if (node.Is<graph::OpCall>()) return WriteShapeOnly(node);
   if (const auto* projection = node.As<graph::Projection>()) {
     return Field(Read(node.operands[0], node.device), projection->field);
   }
@@ -104,6 +103,14 @@ Register ValueWriter::Closure(uint32_t routine, const Registers& captured) {
   closure.set_routine(routine);
   for (const Register value : captured) closure.add_captured(writer_.Share(value));
   return closure.result();
+}
+
+Register ValueWriter::WriteShapeOnly(const Node& call) {
+  Registers inputs;
+  for (size_t i = 0; i < call.operands.size(); ++i)
+    inputs.push_back(ReadTensor(call, i, call.device));
+  if (!TouchesOpenExtent(call)) return writer_.View(inputs[0], call.type.tensor);
+  return MakeByRule(call, inputs, writer_);
 }
 
 Register ValueWriter::Launch(const Node& call) {
@@ -240,6 +247,13 @@ Register ValueWriter::WriteBuiltin(const Node& call) {
       *view.mutable_type() = ToProto(call.type.tensor);
       view.set_origin(LabelOfBuiltin(call));
       return result_of(view);
+    }
+    case Builtin::kReadExtent: {
+      const Register value = here(0);
+      auto& read = *writer_.Add().mutable_read_extent();
+      read.set_source(writer_.Borrow(value));
+      read.set_origin(LabelOfBuiltin(call));
+      return result_of(read);
     }
     case Builtin::kKill:  // Every value is released after its last use as it is.
       return Record(0, {});

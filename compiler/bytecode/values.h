@@ -52,6 +52,8 @@ class ValueWriter {
   Register Record(int tag, const Registers& fields);
   // The operand of an operator, a kernel or a built-in.
   Register ReadTensor(const graph::Node& user, size_t position, graph::DeviceIndex device);
+  // An operator outside a kernel: a view, or an extent.
+  Register WriteShapeOnly(const graph::Node& call);
   Register Launch(const graph::Node& call);
   v1::Instruction::Call& Call(const graph::Node& call, const Registers& arguments);
   Register WriteBuiltin(const graph::Node& call);

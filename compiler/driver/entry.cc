@@ -61,13 +61,23 @@ std::unordered_map<const graph::Node*, int64_t> IndexLimits(const Expr& function
     if (limits.contains(call.get()) &&
         (op.fusion == graph::Fusion::kInjective || op.role == graph::Role::kConvert)) {
       const int64_t limit = limits.at(call.get());
-      for (const Expr& moved : call->operands) {
+      for (const Expr& moved : DataOperands(*call)) {
         restrict_to(moved, limit);
         if (op.index_limit) break;
       }
     }
   }
   return limits;
+}
+
+void Describe(const std::vector<graph::Dimension>& dimensions, v1::Port& port) {
+  for (const auto& [name, range] : dimensions) {
+    v1::Dimension& dimension = *port.add_dimensions();
+    dimension.set_name(name);
+    if (!range) continue;
+    dimension.mutable_range()->set_least(range->least);
+    dimension.mutable_range()->set_most(range->most);
+  }
 }
 
 // Each tensor of a result is an output. In a nested tuple, they are "name.0", "name.1" and so on.
@@ -124,8 +134,7 @@ absl::Status BindEntry(const graph::GivenInputs& given, graph::Module& module) {
     }
     declared.push_back({.name = parameter->As<graph::Variable>()->name,
                         .dtype = type->dtype,
-                        .shape = type->shape,
-                        .may_stay_open = true});
+                        .shape = type->shape});
   }
   TENON_ASSIGN_OR_RETURN(const std::vector<graph::BoundInput> bound, BindInputs(declared, given));
 
@@ -157,6 +166,8 @@ absl::StatusOr<v1::Signature> SignatureOf(const graph::Imported& model, const Ex
     *port.mutable_type() = ToProto(*type);
     port.set_device(parameter->device);
     port.set_index_limit(limits[original.get()]);
+    if (const auto found = model.dimensions.find(port.name()); found != model.dimensions.end())
+      Describe(found->second, port);
     if (const auto bound = model.bound_values.find(port.name());
         bound != model.bound_values.end()) {
       *port.mutable_bound_value() = ToProto(bound->second);

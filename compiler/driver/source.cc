@@ -19,6 +19,8 @@ namespace {
 
 absl::StatusOr<graph::GivenInputs> GivenInputsOf(const v1::CompileSpec& spec) {
   graph::GivenInputs given{.dimensions = {spec.dimensions().begin(), spec.dimensions().end()}};
+  for (const auto& [name, range] : spec.dimension_ranges())
+    given.ranges[name] = {range.least(), range.most()};
   for (const v1::InputBinding& binding : spec.inputs()) {
     graph::GivenInput& input = given.inputs.emplace_back();
     input.name = binding.name();

@@ -7,6 +7,9 @@ cc_library(
         "builtin.cc",
         "constants.cc",
         "expr.cc",
+        "extent.cc",
+        "extent_of_expr.cc",
+        "extent_variables.cc",
         "inputs.cc",
         "kernel_shapes.cc",
         "loop_function.cc",
@@ -22,6 +25,8 @@ cc_library(
         "builtin.h",
         "constants.h",
         "expr.h",
+        "extent.h",
+        "extent_variables.h",
         "imported.h",
         "inputs.h",
         "kernel_shapes.h",
@@ -54,7 +59,10 @@ cc_library(
 cc_test(
     name = "graph_test",
     size = "small",
-    srcs = ["graph_test.cc"],
+    srcs = [
+        "extent_test.cc",
+        "graph_test.cc",
+    ],
     deps = [
         ":graph",
         "//base/testing",

@@ -31,6 +31,7 @@ const std::vector<BuiltinSpec>& Specs() {
        3,
        {{"const_shape", Ints()}, {"assert_shape", Ints()}, {"dtype", "float32"}}},
       {"memory.kill", 1},
+      {"vm.read_extent", 1},
   });
   return *kSpecs;
 }

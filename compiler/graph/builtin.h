@@ -26,6 +26,7 @@ enum class Builtin : uint8_t {
   kAllocStorage,   // (size, alignment)
   kAllocTensor,    // (storage, offset, shape)
   kKill,           // (value)
+  kReadExtent,     // (integer scalar). See ops/extents.h.
 };
 
 struct BuiltinSpec {

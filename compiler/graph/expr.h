@@ -146,6 +146,7 @@ struct Node {
   // Of a tensor.
   DType dtype() const { return type.tensor.dtype; }
   const Shape& shape() const { return type.tensor.shape; }
+  Extents extents() const { return type.extents(); }
   int64_t rank() const { return type.tensor.rank(); }
 
   // Whether this calls an operator with that role, or that built-in. The name is for tests: a pass
@@ -175,7 +176,7 @@ Expr MakeNode(Node::Payload payload, Exprs operands, Type type = {}, Origin orig
               DeviceIndex device = kAnyDevice);
 
 // Typed nodes, from typed operands. For operator calls, see op_call.h.
-Expr MakeVariable(std::string name, TensorType type);
+Expr MakeVariable(std::string name, TensorType type);  // Its open extents are new symbols.
 Expr MakeLiteral(Tensor value);
 Expr MakeWeight(TensorType type, BlobId blob);
 Expr MakeTuple(Exprs fields, Origin origin = {});

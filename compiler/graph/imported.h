@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "compiler/graph/inputs.h"
 #include "compiler/graph/module.h"
 
 namespace tenon::graph {
@@ -14,6 +15,8 @@ struct Imported {
   Module module;
   // By name, the inputs whose values decided a shape. The module is right for these values alone.
   std::map<std::string, Tensor> bound_values;
+  // By name, the axes of the inputs that stay open, where the model describes them.
+  std::map<std::string, std::vector<Dimension>> dimensions;
   // If it is a dissection of the model: the origins in each part.
   std::vector<std::vector<std::string>> parts;
 };

@@ -88,7 +88,7 @@ absl::Status CheckFits(const DeclaredInput& declared, const GivenInput& given) {
 void AddSizes(const DeclaredInput& input, const Shape& shape, Sizes& sizes) {
   for (size_t axis = 0; axis < shape.size(); ++axis) {
     const std::string name = DimensionName(input, axis);
-    if (!name.empty()) sizes[name].insert(shape[axis]);
+    if (!name.empty() && shape[axis] != kOpenExtent) sizes[name].insert(shape[axis]);
   }
 }
 
@@ -103,24 +103,35 @@ Sizes SizesIn(const std::vector<DeclaredInput>& declared, const std::vector<Boun
 // The shape of an input that the job does not describe.
 absl::StatusOr<Shape> ShapeFromDimensions(const DeclaredInput& input,
                                           const Dimensions& dimensions) {
-  Shape shape = input.shape.value_or(Shape());
-  std::string flags;  // All at once, so that one more try is enough.
-  for (size_t axis = 0; axis < shape.size(); ++axis) {
-    if (shape[axis] != kOpenExtent) continue;
-    const std::string name = DimensionName(input, axis);
-    const std::string flag = absl::StrCat("--dim ", name, "=N");
-    if (const auto bound = dimensions.find(name); bound != dimensions.end()) {
-      shape[axis] = bound->second;
-    } else if (!name.empty() && flags.find(flag) == std::string::npos) {
-      absl::StrAppend(&flags, flags.empty() ? "" : " ", flag);
-    }
-  }
-  if (!input.shape || std::ranges::count(shape, kOpenExtent) > 0) {
+  if (!input.shape) {
     return InputError("input \"", input.name, "\" is ", DeclaredText(input),
-                      ", which leaves a dimension open; bind it with ", flags,
-                      flags.empty() ? "" : ", ", "--shape ", input.name, "=AxBx... or --input");
+                      ", which leaves its rank open; bind it with --shape ", input.name,
+                      "=AxBx... or --input");
+  }
+  Shape shape = *input.shape;
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    const auto bound = dimensions.find(DimensionName(input, axis));
+    if (shape[axis] == kOpenExtent && bound != dimensions.end()) shape[axis] = bound->second;
   }
   return shape;
+}
+
+// Describes the axes of an input that stays open, and holds the sizes of the others to their
+// ranges.
+absl::Status AddDimensions(const DeclaredInput& declared, const GivenInputs& given,
+                           BoundInput& input) {
+  for (const int64_t extent : input.type.shape) {
+    Dimension& dimension =
+        input.dimensions.emplace_back(DimensionName(declared, input.dimensions.size()));
+    const auto range = given.ranges.find(dimension.name);
+    if (range == given.ranges.end()) continue;
+    const auto [least, most] = dimension.range.emplace(range->second);
+    if (extent == kOpenExtent || (extent >= least && extent <= most)) continue;
+    return InputError("input \"", input.name, "\" has ", dimension.name, "=", extent,
+                      ", which is outside ", least, "..", most);
+  }
+  if (!IsOpen(input.type)) input.dimensions.clear();
+  return absl::OkStatus();
 }
 
 // A size that the job states, and that no input ends up with, contradicts the shapes that it gives.
@@ -133,7 +144,7 @@ absl::Status CheckAllUsed(const Dimensions& dimensions, const Sizes& sizes) {
   return absl::OkStatus();
 }
 
-absl::Status CheckNames(const std::vector<DeclaredInput>& declared, const Dimensions& dimensions) {
+absl::Status CheckNames(const std::vector<DeclaredInput>& declared, const GivenInputs& given) {
   std::set<std::string> inputs;
   std::set<std::string> open;
   for (const DeclaredInput& input : declared) {
@@ -144,7 +155,15 @@ absl::Status CheckNames(const std::vector<DeclaredInput>& declared, const Dimens
     open.insert(input.dimension_names.begin(), input.dimension_names.end());
   }
   open.erase("");
-  for (const auto& [name, extent] : dimensions) {
+  Dimensions least = given.dimensions;
+  for (const auto& [name, range] : given.ranges) {
+    if (!least.emplace(name, range.least).second)
+      return InputError("the dimension ", name, " is given both a size and a range");
+    if (range.most < range.least)
+      return InputError("the range ", range.least, "..", range.most, " of ", name, " is empty");
+  }
+  for (const auto& [name, extent] : least) {
+    if (extent < 0) return InputError("the dimension ", name, " cannot be negative");
     if (!open.contains(name)) {
       return InputError("the model has no open dimension \"", name, "\"; it has ",
                         open.empty() ? "none" : absl::StrJoin(open, ", "));
@@ -155,9 +174,21 @@ absl::Status CheckNames(const std::vector<DeclaredInput>& declared, const Dimens
 
 }  // namespace
 
+int64_t BoundInput::TypicalExtent(size_t axis) const {
+  constexpr int64_t kImageSide = 224;
+  constexpr int64_t kLength = 128;
+  const int64_t usual =
+      axis == 0 && type.rank() > 1 ? 1 : (type.rank() == 4 ? kImageSide : kLength);
+  const std::optional<SizeRange>& range = dimensions[axis].range;
+  // Loops for a long extent do little harm to a short one.
+  return range ? std::clamp(usual == 1 ? 1 : std::max(usual, range->most / 4), range->least,
+                            range->most)
+               : usual;
+}
+
 absl::StatusOr<std::vector<BoundInput>> BindInputs(const std::vector<DeclaredInput>& declared,
                                                    const GivenInputs& given) {
-  TENON_RETURN_IF_ERROR(CheckNames(declared, given.dimensions));
+  TENON_RETURN_IF_ERROR(CheckNames(declared, given));
   TENON_ASSIGN_OR_RETURN(const auto matches, MatchInputs(declared, given.inputs));
   Sizes sizes;
   for (size_t i = 0; i < declared.size(); ++i) {
@@ -180,10 +211,6 @@ absl::StatusOr<std::vector<BoundInput>> BindInputs(const std::vector<DeclaredInp
   for (size_t i = 0; i < declared.size(); ++i) {
     if (matches[i].empty() && declared[i].has_default) continue;
     BoundInput input{.name = declared[i].name, .type = {.dtype = declared[i].dtype}};
-    if (matches[i].empty() && declared[i].may_stay_open && declared[i].shape) {
-      bound.push_back({.name = input.name, .type = {input.type.dtype, *declared[i].shape}});
-      continue;
-    }
     if (matches[i].empty()) {
       TENON_ASSIGN_OR_RETURN(input.type.shape, ShapeFromDimensions(declared[i], dimensions));
     }
@@ -192,7 +219,9 @@ absl::StatusOr<std::vector<BoundInput>> BindInputs(const std::vector<DeclaredInp
       if (match->value) input.value = match->value;
     }
     TENON_RETURN_IF_ERROR(
-        Annotate(Validate(input.type), absl::StrCat("input \"", input.name, "\"")));
+        Annotate(matches[i].empty() ? ValidateOpen(input.type) : Validate(input.type),
+                 absl::StrCat("input \"", input.name, "\"")));
+    TENON_RETURN_IF_ERROR(AddDimensions(declared[i], given, input));
     bound.push_back(std::move(input));
   }
   TENON_RETURN_IF_ERROR(CheckAllUsed(given.dimensions, SizesIn(declared, bound)));

@@ -21,7 +21,6 @@ struct DeclaredInput {
   std::optional<Shape> shape;                // Absent if even the rank is open.
   std::vector<std::string> dimension_names;  // Empty, or one for each axis, which may be "".
   bool has_default = false;                  // It is an input only if the job names it.
-  bool may_stay_open = false;                // Whether its extents may wait until run time.
 };
 
 // What a job says about one input.
@@ -32,19 +31,36 @@ struct GivenInput {
   std::optional<Tensor> value;
 };
 
+// The sizes that an open dimension may have.
+struct SizeRange {
+  int64_t least;
+  int64_t most;
+};
+
 struct GivenInputs {
   std::vector<GivenInput> inputs;
   std::map<std::string, int64_t> dimensions;
+  std::map<std::string, SizeRange> ranges;
+};
+
+// One axis of an input.
+struct Dimension {
+  std::string name;  // May be "".
+  std::optional<SizeRange> range;
 };
 
 struct BoundInput {
   std::string name;
   TensorType type;
   std::optional<Tensor> value;
+  std::vector<Dimension> dimensions;  // One for each axis if any is open, and otherwise none.
+
+  // What to shape loops for, along an open axis.
+  int64_t TypicalExtent(size_t axis) const;
 };
 
 // The model's inputs in order, less those that keep their default. It is an input error if the job
-// contradicts the model or itself, or leaves a dimension open that may not be.
+// contradicts the model or itself, or leaves a rank open. A dimension that it leaves stays open.
 //
 // A dimension's name is a hint, since files use one name for unequal sizes. It gives sizes only to
 // the inputs whose shapes are not given.

@@ -14,9 +14,17 @@ namespace tenon::graph {
 struct KernelShapes {
   static KernelShapes Of(const Primitive& primitive);
 
-  // Of every parameter and call. Each extent is a constant or a variable, and the parameters'
-  // variables are distinct.
+  // The shapes in order, as "(n0, 384) (384) (n0, 384); typically n0=128", or nothing if no extent
+  // is open. With the kernel's graph text, it decides the kernel's code.
+  std::string description;
+
+  // Of every parameter and call. Each extent is a constant or a variable, and extents that are
+  // known to be equal have one variable.
   std::unordered_map<const Node*, te::Exprs> shapes;
+
+  // The parameters' shapes again, where a variable that stood earlier has a new one in its place.
+  std::vector<te::Exprs> given;
+
   // The other variables, each after those that its value uses.
   std::vector<te::Definition> derived;
   // In the order of the calls. Each message starts with its call's origin and operator.

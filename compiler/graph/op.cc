@@ -18,15 +18,6 @@ TensorType WithOpenExtentsAs(const SymbolicType& type, int64_t open) {
 
 }  // namespace
 
-SymbolicType SymbolicType::Of(const TensorType& type) {
-  SymbolicType result{type.dtype, {}};
-  result.shape.reserve(type.shape.size());
-  for (const int64_t extent : type.shape) {
-    result.shape.push_back(extent == kOpenExtent ? loop::Variable("n") : te::Expr(extent));
-  }
-  return result;
-}
-
 TensorType SymbolicType::ToTensorType() const { return WithOpenExtentsAs(*this, kOpenExtent); }
 
 absl::Status SymbolicType::Validate() const { return tenon::Validate(WithOpenExtentsAs(*this, 1)); }

@@ -13,6 +13,7 @@
 #include "absl/strings/str_cat.h"
 #include "base/tensor.h"
 #include "compiler/graph/expr.h"
+#include "compiler/loop/stmt.h"
 #include "compiler/tensor/tensor.h"
 
 namespace tenon::graph {
@@ -25,6 +26,7 @@ enum class Fusion : uint8_t {
   kRow,          // A whole row along the "axis" attribute, for a row of the result.
   kWindow,       // Overlapping parts, many times.
   kPacked,       // As kWindow, with weights that a back end has packed for its micro-kernel.
+  kOpaque,       // By loops of its own, which are a whole kernel.
 };
 
 // What a pass may assume of an operator, beyond how it reads its arguments.
@@ -33,7 +35,8 @@ enum class Role : uint8_t {
   kConvert,  // Changes only the dtype.
   kShift,    // Adds its two arguments.
   kScale,    // Multiplies them.
-  kView,     // Changes only the shape, so with static shapes it needs no kernel.
+  kView,     // Changes only the shape, so it needs no kernel.
+  kExtent,   // Computes an extent (see ops/extents.h) from shapes alone, and so needs none either.
   kPermute,  // Puts the axes in the order of its "axes" attribute.
   kRepeat,   // Broadcasts its argument.
   kJoin,     // Puts its arguments side by side. Joining them in groups first gives the same.
@@ -50,9 +53,6 @@ enum class Role : uint8_t {
 
 // A tensor type whose extents are arithmetic. Those that are not constants are open.
 struct SymbolicType {
-  // Each open extent becomes a new variable.
-  static SymbolicType Of(const TensorType& type);
-
   TensorType ToTensorType() const;
   // As for a TensorType, as far as the constant extents tell.
   absl::Status Validate() const;
@@ -119,6 +119,14 @@ struct Op {
   // The result's type. It must require whatever `compute` needs to be safe.
   std::function<absl::StatusOr<SymbolicType>(const TypeQuery&)> infer;
   std::function<te::Tensor(const ComputeQuery&)> compute;
+  // In place of `compute`, for an algorithm that no formula spells, such as a sort: the loops that
+  // fill `result`. Its parallel loops become a CPU's tasks, or a GPU's threads.
+  std::function<loop::Stmt(const ComputeQuery&, const loop::Buffer& result)> loops;
+
+  // Whether `loops` find a copy of the first argument in `result`, and read that argument nowhere
+  // else. Where nothing else needs the argument, the result then takes its memory.
+  bool updates_in_place = false;
+
   // For an operator whose second argument indexes its first: the extent that indices stay below.
   std::function<te::Expr(const TypeQuery&)> index_limit;
 
@@ -131,6 +139,10 @@ struct Op {
   // The call in terms of core operators, given tensors. Its type is the call's.
   std::function<absl::StatusOr<Expr>(const Exprs& arguments, const Attributes&, const Origin&)>
       expand;
+
+  // For an operator that takes extents (see ops/extents.h): how many arguments come before them. It
+  // reads no element of the rest.
+  size_t data_arguments = SIZE_MAX;
 
   // Made by the compiler alone. Modules may not use it, so it is free to change.
   bool internal = false;

@@ -6,6 +6,7 @@
 
 #include "absl/strings/str_join.h"
 #include "base/status.h"
+#include "compiler/graph/extent_variables.h"
 
 namespace tenon::graph {
 namespace {
@@ -25,24 +26,35 @@ absl::Status CheckCall(const Op& op, Exprs& arguments, Attributes& attributes) {
   return absl::OkStatus();
 }
 
-std::vector<SymbolicType> SymbolicTypesOf(const std::vector<Type>& tensors) {
+std::vector<SymbolicType> SymbolicTypesOf(const std::vector<Type>& tensors,
+                                          ExtentVariables& variables) {
   std::vector<SymbolicType> types;
   types.reserve(tensors.size());
-  for (const Type& type : tensors) types.push_back(SymbolicType::Of(type.tensor));
+  for (const Type& type : tensors)
+    types.push_back({type.tensor.dtype, variables.ExprsOf(type.extents())});
   return types;
 }
 
 absl::StatusOr<Type> TypeByRule(const OpCall& call, const std::vector<Type>& tensors) {
+  ExtentVariables variables;
   std::vector<Requirement> requirements;
-  TENON_ASSIGN_OR_RETURN(const SymbolicType type,
-                         call.op->infer({SymbolicTypesOf(tensors), call.attributes, requirements}));
+  TENON_ASSIGN_OR_RETURN(
+      const SymbolicType type,
+      call.op->infer({SymbolicTypesOf(tensors, variables), call.attributes, requirements}));
   TENON_RETURN_IF_ERROR(type.Validate());
-  return Type::Of(type.ToTensorType());
+  Extents extents;
+  for (const te::Expr& extent : type.shape)
+    extents.push_back(variables.ExtentOf(extent).value().AsNatural());
+  Type result = Type::Of(type.dtype, extents);
+  // Symbols may have cancelled, and left a constant that no tensor can have.
+  for (Extent& extent : extents) extent = extent.constant().value_or(1);
+  TENON_RETURN_IF_ERROR(Validate({type.dtype, ToShape(extents)}));
+  return result;
 }
 
 absl::StatusOr<Type> TypeByExpansion(const OpCall& call, const std::vector<Type>& tensors) {
   Exprs arguments;
-  for (const Type& type : tensors) arguments.push_back(MakeVariable("argument", type.tensor));
+  for (const Type& type : tensors) arguments.push_back(MakeNode(Variable{"argument"}, {}, type));
   TENON_ASSIGN_OR_RETURN(const Expr expansion, call.op->expand(arguments, call.attributes, {}));
   return expansion->type;
 }
@@ -103,14 +115,30 @@ bool TouchesOpenExtent(const Node& op_call) {
 
 bool TouchesEmptyTensor(const Node& op_call) {
   const auto is_empty = [](const Node& node) { return std::ranges::count(node.shape(), 0) > 0; };
-  return is_empty(op_call) ||
-         std::ranges::any_of(op_call.operands, [&](const Expr& each) { return is_empty(*each); });
+  return is_empty(op_call) || std::ranges::any_of(DataOperands(op_call), [&](const Expr& each) {
+           return is_empty(*each);
+         });
+}
+
+std::span<const Expr> DataOperands(const Node& op_call) {
+  return std::span(op_call.operands)
+      .first(std::min(op_call.operands.size(), op_call.op().data_arguments));
+}
+
+bool MayStretch(const Node& call, const Node& operand) {
+  if (!HasOpenExtent(operand.type)) return false;
+  const Extents own = operand.extents();
+  const Extents result = call.extents();
+  return !std::equal(own.rbegin(), own.rend(), result.rbegin(),
+                     [](const Extent& a, const Extent& b) { return !a.is_open() || a == b; });
 }
 
 int64_t IndexLimit(const Expr& op_call) {
+  ExtentVariables variables;
   std::vector<Requirement> requirements;
-  const te::Expr limit = op_call->op().index_limit(
-      {SymbolicTypesOf(TypesOf(op_call->operands)), op_call->attributes(), requirements});
+  const te::Expr limit =
+      op_call->op().index_limit({SymbolicTypesOf(TypesOf(op_call->operands), variables),
+                                 op_call->attributes(), requirements});
   return loop::AsInt(limit).value_or(1);
 }
 

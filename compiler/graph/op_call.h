@@ -32,8 +32,14 @@ Exprs ArgumentsOf(const Op& op, Exprs operands);
 // Whether the call's result or any of its operands has an open extent.
 bool TouchesOpenExtent(const Node& op_call);
 
-// Whether the call's result or any of its operands has no elements.
+// Whether the call's result or any of its data operands is known to have no elements.
 bool TouchesEmptyTensor(const Node& op_call);
+
+// The operands whose elements it may read: all but those that only give it extents.
+std::span<const Expr> DataOperands(const Node& op_call);
+
+// Whether an open extent of an operand may turn out to be 1, and be broadcast by the call.
+bool MayStretch(const Node& call, const Node& operand);
 
 // For a call whose operator has an `index_limit`: that extent. If it is open, 1.
 int64_t IndexLimit(const Expr& op_call);

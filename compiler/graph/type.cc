@@ -21,7 +21,15 @@ std::string TensorText(const TensorType& tensor) {
 
 }  // namespace
 
-Type Type::Of(TensorType tensor) { return {.kind = Kind::kTensor, .tensor = std::move(tensor)}; }
+Type Type::Of(TensorType tensor) {
+  return WithNewSymbols({.kind = Kind::kTensor, .tensor = std::move(tensor)});
+}
+
+Type Type::Of(DType dtype, Extents extents) {
+  Type type{.kind = Kind::kTensor, .tensor = {dtype, ToShape(extents)}};
+  if (IsOpen(type.tensor)) type.formulas = std::move(extents);
+  return type;
+}
 
 Type Type::TupleOf(std::vector<Type> fields) {
   return {.kind = Kind::kTuple, .parts = std::move(fields)};
@@ -48,6 +56,12 @@ std::string Type::ToString() const {
       break;
   }
   return "_";
+}
+
+Type WithNewSymbols(Type type) {
+  if (IsOpen(type.tensor)) type.formulas = ToExtents(type.tensor.shape);
+  for (Type& part : type.parts) part = WithNewSymbols(std::move(part));
+  return type;
 }
 
 bool HasOpenExtent(const Type& type) {

@@ -6,9 +6,11 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <tuple>
 #include <vector>
 
 #include "base/tensor.h"
+#include "compiler/graph/extent.h"
 
 namespace tenon::graph {
 
@@ -30,7 +32,9 @@ struct Type {
     kParameter,  // The type parameter `name` of a function or a data type.
   };
 
+  // Each open extent is a new symbol.
   static Type Of(TensorType tensor);
+  static Type Of(DType dtype, Extents extents);
   static Type TupleOf(std::vector<Type> fields);
 
   bool is_known() const { return kind != Kind::kUnknown; }
@@ -41,7 +45,14 @@ struct Type {
   // As graph text spells it. An unknown type is "_".
   std::string ToString() const;
 
-  bool operator==(const Type&) const = default;
+  // Of a tensor.
+  Extents extents() const { return formulas.empty() ? ToExtents(tensor.shape) : formulas; }
+
+  // To this, one open extent is like another.
+  bool operator==(const Type& other) const {
+    return std::tie(kind, tensor, parts, name, parameters) ==
+           std::tie(other.kind, other.tensor, other.parts, other.name, other.parameters);
+  }
 
   template <typename Sink>
   friend void AbslStringify(Sink& sink, const Type& type) {
@@ -53,7 +64,14 @@ struct Type {
   std::vector<Type> parts;
   std::string name;
   std::vector<std::string> parameters;  // The type parameters of a polymorphic function.
+  // The extents of a tensor, if any is open. Values whose types share a symbol share that extent,
+  // so a type is copied only to a value that is sure to have the same shape. No format stores them,
+  // and a module that has lost them is only slower.
+  Extents formulas;
 };
+
+// The type of another value, each of whose open extents is a new symbol.
+Type WithNewSymbols(Type type);
 
 // Whether a tensor anywhere within `type` has an open extent.
 bool HasOpenExtent(const Type& type);

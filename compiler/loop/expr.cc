@@ -8,6 +8,7 @@
 #include "absl/hash/hash.h"
 #include "absl/log/check.h"
 #include "compiler/loop/fold.h"
+#include "compiler/loop/walk.h"
 
 namespace tenon::loop {
 namespace {
@@ -136,6 +137,13 @@ Expr Variable(std::string name, PointerType type) {
                .dtype = kHandle,
                .name = std::move(name),
                .pointer = std::make_shared<PointerType>(std::move(type))});
+}
+
+Expr ExtentVariable(std::string name, int64_t typical) {
+  return Make({.kind = ExprKind::kVariable,
+               .dtype = kIndex,
+               .integer = std::clamp<int64_t>(typical, 1, kMaxExtent),
+               .name = std::move(name)});
 }
 
 Expr String(std::string text) {
@@ -304,6 +312,27 @@ Expr Product(const Exprs& factors) {
   Expr product = 1;
   for (const Expr& factor : factors) product = product * factor;
   return product;
+}
+
+int64_t TypicalValue(const Expr& index) {
+  if (const std::optional<int64_t> known = AsInt(index)) return *known;
+  const Expr value = Rewrite(index, [](const Expr& node) {
+    return IsExtentVariable(node) ? Expr(node->integer) : node;
+  });
+  return AsInt(value).value_or(kTypicalExtent);
+}
+
+Expr BroadcastExtents(const Expr& a, const Expr& b) {
+  if (AsInt(a) == 1 || (AsInt(b) && AsInt(b) != 1)) return b;
+  if (AsInt(b) || AsInt(a) || Equal(a, b)) return a;
+  // The twofold test tells it from a selection that a model's own arithmetic makes.
+  return Select(And(Eq(a, 1), Ne(b, 1)), b, a);
+}
+
+bool IsBroadcastOfExtents(const Expr& expr) {
+  if (expr->kind != ExprKind::kSelect || expr->dtype != kIndex) return false;
+  const Exprs& x = expr->operands;
+  return Equal(x[0], And(Eq(x[2], 1), Ne(x[1], 1)));
 }
 
 Expr FlatIndex(const Exprs& indices, const Exprs& shape) {

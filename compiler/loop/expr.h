@@ -26,6 +26,12 @@ using Buffer = std::shared_ptr<const BufferNode>;
 
 // Indices and extents are 64-bit, so that no tensor is too large for them.
 inline constexpr DType kIndex = kInt64;
+// No tensor that has elements can be longer, or have more of them.
+inline constexpr int64_t kMaxExtent = int64_t{1} << 40;
+
+// What loops are shaped for, where nothing tells how long an open extent will be.
+inline constexpr int64_t kTypicalExtent = 512;
+
 inline constexpr int64_t kMaxLanes = 256;  // Of a vector.
 
 // A shared reference to a node. Integers convert to index constants.
@@ -127,7 +133,7 @@ struct ExprNode {
   Exprs operands;
   BinaryOp op{};                               // For kBinary.
   Intrinsic intrinsic{};                       // For kCall.
-  int64_t integer = 0;                         // For kInt.
+  int64_t integer = 0;                         // For kInt; and see ExtentVariable.
   double real = 0;                             // For kFloat.
   std::string name;                            // For kVariable, kString and kGpu.
   std::shared_ptr<const PointerType> pointer;  // For a kVariable that is a handle, if it says.
@@ -168,6 +174,13 @@ Expr Highest(DType dtype);
 
 Expr Variable(std::string name, DType dtype = kIndex);
 Expr Variable(std::string name, PointerType type);
+// An open extent of a kernel that the compiler made. It is from 0 to kMaxExtent, and its loops are
+// shaped for the `typical` value, which is at least 1.
+Expr ExtentVariable(std::string name, int64_t typical);
+inline bool IsExtentVariable(const Expr& expr) {
+  return expr->kind == ExprKind::kVariable && expr->integer > 0;
+}
+
 Expr String(std::string text);
 Expr Cast(DType element, const Expr& value);
 Expr Binary(BinaryOp op, Expr a, Expr b);
@@ -243,6 +256,14 @@ inline bool IsBinary(const Expr& expr, BinaryOp op) {
 inline bool IsCall(const Expr& expr, Intrinsic intrinsic) {
   return expr->kind == ExprKind::kCall && expr->intrinsic == intrinsic;
 }
+
+// What two extents broadcast to, given that they do; and whether an expression is that.
+Expr BroadcastExtents(const Expr& a, const Expr& b);
+bool IsBroadcastOfExtents(const Expr& expr);
+
+// The value of index arithmetic where each extent has its typical value. kTypicalExtent stands for
+// whatever else is not constant.
+int64_t TypicalValue(const Expr& index);
 
 // Whether every extent is a constant.
 bool IsStatic(const Exprs& shape);

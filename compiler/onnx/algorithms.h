@@ -29,13 +29,13 @@ Value CountUpTo(const Value& sorted, const Value& limits);
 Value ScatterRows(const Value& data, const Value& rows, const Value& updates, std::string_view op);
 
 // An index of ONNX's as one from 0. It fails the job if it is out of range.
-Value CheckedIndex(const Value& index, int64_t extent);
+Value CheckedIndex(const Value& index, const Extent& extent);
 
 // The positions at which a vector of bools is true. The data decides how many they are.
 Value TruePositions(const Value& mask);
 
 // Rows of the coordinates of positions in a shape.
-Values Unravel(Value positions, const Shape& shape);
+Values Unravel(Value positions, const Extents& shape);
 
 }  // namespace tenon::onnx_import
 

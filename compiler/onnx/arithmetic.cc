@@ -17,7 +17,7 @@ Converter Unary(std::string_view op_type, std::function<Value(Node&, const Value
   const auto convert = [formula = std::move(formula)](Node& node) {
     return formula(node, node[0]);
   };
-  return {op_type, 1, 1, InFloat32(convert), kOpen};
+  return {op_type, 1, 1, InFloat32(convert)};
 }
 
 // Before opset 7, the second input could line up with any axis of the first.
@@ -29,11 +29,9 @@ Value SecondInput(Node& node) {
 
 // An operator that is ours under another name.
 Converter Direct(std::string_view op_type, int arity, std::string_view op) {
-  return {op_type, arity, arity,
-          [op, arity](Node& node) {
+  return {op_type, arity, arity, [op, arity](Node& node) {
             return node[0].Apply(op, arity == 2 ? Values{SecondInput(node)} : node.InputsFrom(1));
-          },
-          kOpen};
+          }};
 }
 
 Value Combine(Node& node, std::string_view op) {
@@ -43,7 +41,7 @@ Value Combine(Node& node, std::string_view op) {
 }
 
 Converter Variadic(std::string_view op_type, std::string_view op) {
-  return {op_type, 1, Converter::kAnyCount, [op](Node& node) { return Combine(node, op); }, kOpen};
+  return {op_type, 1, Converter::kAnyCount, [op](Node& node) { return Combine(node, op); }};
 }
 
 Built Sum(Node& node) { return Combine(node, "add"); }
@@ -143,7 +141,7 @@ Value Gelu(Node& node, const Value& x) {
   return x * 0.5 * (gate + 1);
 }
 
-Value Sign(Node& /*node*/, const Value& x) {
+Value SignOf(Node& /*node*/, const Value& x) {
   return Where(0 < x, 1, x.dtype().is_float() || x.dtype().is_signed() ? Where(x < 0, -1, x) : x);
 }
 
@@ -183,20 +181,20 @@ Converters ArithmeticConverters() {
       Direct("Asinh", 1, "asinh"),
       Direct("Acosh", 1, "acosh"),
       Direct("Atanh", 1, "atanh"),
-      {"Mod", 2, 2, Mod, kOpen},
-      {"Pow", 2, 2, Pow, kOpen},
+      {"Mod", 2, 2, Mod},
+      {"Pow", 2, 2, Pow},
       Unary("Reciprocal", [](Node&, const Value& x) { return 1 / x; }),
-      Unary("Sign", Sign),
+      Unary("Sign", SignOf),
       Variadic("Min", "minimum"),
       Variadic("Max", "maximum"),
-      {"Sum", 1, Converter::kAnyCount, InFloat32(Sum), kOpen},
-      {"Mean", 1, Converter::kAnyCount, InFloat32(Mean), kOpen},
+      {"Sum", 1, Converter::kAnyCount, InFloat32(Sum)},
+      {"Mean", 1, Converter::kAnyCount, InFloat32(Mean)},
 
       Direct("Relu", 1, "nn.relu"),
       Direct("Sigmoid", 1, "sigmoid"),
       Direct("Tanh", 1, "tanh"),
-      {"Clip", 1, 3, Clip, kOpen},
-      {"PRelu", 2, 2, PRelu, kOpen},
+      {"Clip", 1, 3, Clip},
+      {"PRelu", 2, 2, PRelu},
       Unary("Gelu", Gelu),
       Unary("HardSigmoid",
             [](Node& node, const Value& x) {
@@ -226,14 +224,14 @@ Converters ArithmeticConverters() {
       Direct("IsNaN", 1, "isnan"),
       Direct("Where", 3, "where"),
       Unary("IsInf", IsInf),
-      {"Cast", 1, 1, Cast, kOpen},
-      {"CastLike", 2, 2, Cast, kOpen},
+      {"Cast", 1, 1, Cast},
+      {"CastLike", 2, 2, Cast},
 
       Direct("BitwiseAnd", 2, "bitwise_and"),
       Direct("BitwiseOr", 2, "bitwise_or"),
       Direct("BitwiseXor", 2, "bitwise_xor"),
       Direct("BitwiseNot", 1, "bitwise_not"),
-      {"BitShift", 2, 2, BitShift, kOpen},
+      {"BitShift", 2, 2, BitShift},
   };
 }
 

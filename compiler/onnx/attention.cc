@@ -32,7 +32,7 @@ Value AfterPast(Node& node, Input past, const Value& now) {
 
 // Each head of `shared` serves a run of the heads of `own`.
 Value GroupedProduct(const Value& own, const Value& shared, DType result) {
-  const int64_t groups = shared.extent(1);
+  const Extent groups = shared.extent(1);
   if (groups == own.extent(1) || groups == 0) return MatMul(own, shared).Cast(result);
   return MatMul(own.Regroup(1, 1, {groups, own.extent(1) / groups}), shared.Unsqueeze(2))
       .Cast(result)
@@ -41,7 +41,7 @@ Value GroupedProduct(const Value& own, const Value& shared, DType result) {
 
 // In float32 at least.
 Value Scores(Node& node, const Value& query, const Value& key) {
-  const double scale = node.Real("scale", 1 / std::sqrt(Real(query.extent(3))));
+  const double scale = node.Real("scale", 1 / std::sqrt(Real(query.FixedExtent(3))));
   if (query.dtype().is_half()) return GroupedProduct(query, key.MoveAxis(3, 2), kFloat32) * scale;
   const double root = std::sqrt(std::abs(scale));
   return GroupedProduct(query * std::copysign(root, scale), (key * root).MoveAxis(3, 2),
@@ -49,22 +49,24 @@ Value Scores(Node& node, const Value& query, const Value& key) {
 }
 
 // The position of the first query among the keys.
-Value FirstPosition(Node& node, int64_t queries) {
-  if (node.HasInput(kPastKey)) return node.Scalar(kInt64, Real(node[kPastKey].extent(2)));
-  return node.HasInput(kLengths) ? node[kLengths].Widen(3) - Real(queries) : node.Scalar(kInt64, 0);
+Value FirstPosition(Node& node, const Extent& queries) {
+  if (node.HasInput(kPastKey)) return node.Integer(node[kPastKey].extent(2));
+  return node.HasInput(kLengths) ? node[kLengths].Widen(3) - queries : node.Scalar(kInt64, 0);
 }
 
 Value Masked(Node& node, Value scores) {
-  const int64_t keys = scores.extent(3);
+  const Extent keys = scores.extent(3);
   if (node.HasInput(kMask)) {
     const Value mask = node[kMask];
-    const int64_t missing = mask.rank() == 0 ? 0 : std::max<int64_t>(keys - mask.extent(-1), 0);
+    const Extent missing = mask.rank() == 0 || node.AssumesEqual(keys, mask.extent(-1))
+                               ? 0
+                               : Max(keys - mask.extent(-1), 0);
     const Value bias =
         mask.dtype().is_bool() ? Where(mask, scores.Like(0), kMasked) : mask.Cast(scores.dtype());
-    scores = scores + (missing > 0 ? bias.Pad(-1, 0, missing, kMasked) : bias);
+    scores = scores + (missing != 0 ? bias.Pad(-1, 0, missing, kMasked) : bias);
   }
   if (node.Flag("is_causal")) {
-    const int64_t queries = scores.extent(2);
+    const Extent queries = scores.extent(2);
     const Value last = node.Ramp(queries).Widen(1) + FirstPosition(node, queries);
     scores = Where(node.Ramp(keys) <= last, scores, kMasked);
   }

@@ -124,20 +124,19 @@ absl::StatusOr<Values> ScanOnce(Node& node, const Values& inputs) {
     rows.push_back(
         Reversed(inputs[size + i].MoveAxis(setting("scan_input_axes", i), 0),
                  setting(node.opset() < 9 ? "directions" : "scan_input_directions", i) != 0));
-    if (rows.back().extent(0) != rows[0].extent(0))
+    if (SurelyDiffer(rows.back().extent(0), rows[0].extent(0)))
       return InputError("its scanned inputs differ in length");
   }
-  const int64_t length = rows[0].extent(0);
+  const Extent length = rows[0].extent(0);
   const Value yes = node.Scalar(kBool, 1);
-  Turn last =
-      Loop(node.Scalar(kInt64, Real(length)), {yes, {inputs.begin(), inputs.begin() + size}},
-           [&](const Value& index, Values arguments) -> Turn {
-             for (const Value& each : rows) arguments.push_back(RowAt(each, index));
-             const Values results = Call(node, body, arguments);
-             return {yes,
-                     {results.begin(), results.begin() + size},
-                     {results.begin() + size, results.end()}};
-           });
+  Turn last = Loop(node.Integer(length), {yes, {inputs.begin(), inputs.begin() + size}},
+                   [&](const Value& index, Values arguments) -> Turn {
+                     for (const Value& each : rows) arguments.push_back(RowAt(each, index));
+                     const Values results = Call(node, body, arguments);
+                     return {yes,
+                             {results.begin(), results.begin() + size},
+                             {results.begin() + size, results.end()}};
+                   });
   for (size_t i = 0; i < last.outputs.size(); ++i) {
     const Value stacked = Reversed(last.outputs[i].Regroup(0, 1, {length}),
                                    setting("scan_output_directions", i) != 0);
@@ -159,7 +158,7 @@ Built Scan(Node& node) {
   if (node.HasInput(0)) return Unsupported("sequence_lens is not supported");
   const Values inputs = node.InputsFrom(1);
   const Value yes = node.Scalar(kBool, 1);
-  return Outputs(Loop(node.Scalar(kInt64, Real(inputs[0].extent(0))), {yes},
+  return Outputs(Loop(node.Integer(inputs[0].extent(0)), {yes},
                       [&](const Value& index, const Values& /*state*/) -> Turn {
                         Values own = inputs;
                         for (Value& input : own) input = RowAt(input, index);
@@ -174,7 +173,7 @@ Built Scan(Node& node) {
 
 Converters ControlConverters() {
   return {
-      {"If", 1, 1, If, kOpen},
+      {"If", 1, 1, If},
       {"Loop", 0, INT32_MAX, GeneralLoop, Converter::Takes::kAnything},
       {"Scan", 0, INT32_MAX, Scan},
   };

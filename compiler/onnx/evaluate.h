@@ -11,7 +11,8 @@
 
 namespace tenon::onnx_import {
 
-// Computes the tensors that decide a shape or a mode, from small weights and small inputs.
+// Computes the tensors that decide a shape or a setting at compile time, from small weights and
+// small inputs.
 class ShapeEvaluator {
  public:
   explicit ShapeEvaluator(const BlobFolder& blobs) : blobs_(blobs) {}
@@ -32,6 +33,7 @@ class ShapeEvaluator {
   const BlobFolder& blobs_;
   std::unordered_map<graph::Expr, std::optional<Tensor>> inputs_;
   std::map<std::string, Tensor> bound_;
+  std::map<std::string, Tensor> used_;  // By the current evaluation, which may yet fail.
 };
 
 }  // namespace tenon::onnx_import

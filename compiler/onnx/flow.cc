@@ -17,20 +17,26 @@ using graph::Type;
 // Turns that are written out share their kernels and one arena, and ask nothing of the host.
 constexpr int64_t kMaxUnrolledTurns = 2048;
 
-// The types that cover those of `types` and of `values`.
-std::vector<Type> Joined(std::vector<Type> types, const Values& values, Composer& composer) {
+// The types that cover those of `types` and of `values`. Where they differ, they have new symbols,
+// which are added to `own`.
+std::vector<Type> Joined(std::vector<Type> types, const Values& values, Extents& own,
+                         Composer& composer) {
   for (size_t i = 0; i < types.size() && composer.status().ok(); ++i) {
     const Type& other = values[i].expr()->type;
-    TensorType& tensor = types[i].tensor;
+    const TensorType& tensor = types[i].tensor;
     if (!types[i].is_tensor() || !other.is_tensor() || tensor.dtype != other.tensor.dtype ||
         tensor.rank() != other.tensor.rank()) {
       composer.Fail(Unsupported("the data decides between ", types[i], " and ", other,
                                 ", which must be tensors of one dtype and rank"));
       break;
     }
+    Extents shape = types[i].extents();
     for (int64_t axis = 0; axis < tensor.rank(); ++axis) {
-      if (tensor.shape[axis] != other.tensor.shape[axis]) tensor.shape[axis] = kOpenExtent;
+      const bool is_own = std::ranges::count(own, shape[axis]) > 0;
+      if (!is_own && shape[axis] != values[i].extent(axis))
+        shape[axis] = own.emplace_back(Extent::Symbol());
     }
+    types[i] = Type::Of(tensor.dtype, shape);
   }
   return types;
 }
@@ -74,8 +80,8 @@ Built Close(const Expr& body, Exprs& parameters, Exprs& arguments) {
 Values NoOutputs(const Values& sample) {
   Values none;
   for (const Value& output : sample) {
-    Shape shape = output.shape();
-    std::ranges::replace(shape, kOpenExtent, 0);
+    Extents shape = output.shape();
+    std::ranges::replace_if(shape, &Extent::is_open, 0);
     shape.insert(shape.begin(), 0);
     none.push_back(output.Like(0).Broadcast(shape));
   }
@@ -121,7 +127,8 @@ Values Choose(const Value& condition, const Values& if_true, const Values& if_fa
     return *known != 0 ? if_true : if_false;
   Composer& composer = condition.composer();
   const graph::Origin& origin = composer.build().origin();
-  const Type type = Type::TupleOf(Joined(TypesOf(ExprsOf(if_true)), if_false, composer));
+  Extents own;
+  const Type type = Type::TupleOf(Joined(TypesOf(ExprsOf(if_true)), if_false, own, composer));
   return Fields(MakeNode(graph::If{},
                          {condition.expr(), MakeTuple(ExprsOf(if_true), origin),
                           MakeTuple(ExprsOf(if_false), origin)},
@@ -133,12 +140,12 @@ Values Choose(const Value& condition, const Values& if_true, const Values& if_fa
 Values While(const Values& state, absl::FunctionRef<Values(const Values&)> step) {
   Composer& composer = state[0].composer();
   const graph::Origin& origin = composer.build().origin();
-  std::vector<Type> types;
+  std::vector<Type> types = TypesOf(ExprsOf(state));
   Values now;
   Values next;
-  for (auto wider = TypesOf(ExprsOf(state)); wider != types;
-       wider = Joined(types, next, composer)) {
-    types = wider;
+  Extents own;
+  for (size_t known = SIZE_MAX; known != own.size(); types = Joined(types, next, own, composer)) {
+    known = own.size();
     now.clear();
     for (const Type& type : types)
       now.push_back(
@@ -150,7 +157,7 @@ Values While(const Values& state, absl::FunctionRef<Values(const Values&)> step)
   const Value closed = composer.Keep(Close(MakeTuple(ExprsOf(next)), parameters, arguments));
   if (!composer.status().ok()) return state;
 
-  const Type result = Type::TupleOf(types);
+  const Type result = WithNewSymbols(Type::TupleOf(types));
   Type type{.kind = Type::Kind::kFunction, .parts = TypesOf(parameters)};
   type.parts.push_back(result);
   const std::string name = absl::StrCat("loop", composer.module().functions.size());
@@ -188,22 +195,6 @@ Turn Loop(const Value& count, Turn first,
 // The index is a vector, and so is no part of the kernel.
 Value RowAt(const Value& rows, const Value& index) {
   return rows.Take(0, index.Reshape({1})).Squeeze(0);
-}
-
-// From the highest bit of the count: each turn doubles the ramp, and may add one more.
-Value RampTo(const Value& count) {
-  Composer& composer = count.composer();
-  if (const std::optional<int64_t> known = KnownInt(count))
-    return composer.Ramp(std::max<int64_t>(*known, 0));
-  const Value top = While({1 < count, count.Like(1)}, [&](const Values& now) -> Values {
-    return {now[1] * 2 <= count / 2, now[1] * 2};
-  })[1];
-  return While({0 < count, top, composer.Ramp(0)}, [&](const Values& now) -> Values {
-    const Value wanted = count / now[1];
-    const Value doubled = Concatenate({now[2], now[2] + wanted / 2}, 0);
-    const Value longer = Concatenate({doubled, (wanted - 1).Reshape({1})}, 0);
-    return {1 < now[1], now[1] / 2, Choose(Equal(wanted % 2, 1), {longer}, {doubled})[0]};
-  })[2];
 }
 
 }  // namespace tenon::onnx_import

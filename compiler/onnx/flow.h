@@ -35,9 +35,6 @@ Turn Loop(const Value& count, Turn first,
 // The slice of a loop's input for one turn.
 Value RowAt(const Value& rows, const Value& index);
 
-// 0, 1, ... below a scalar.
-Value RampTo(const Value& count);
-
 }  // namespace tenon::onnx_import
 
 #endif  // TENON_COMPILER_ONNX_FLOW_H_

@@ -9,7 +9,7 @@
 #include "absl/strings/strip.h"
 #include "base/formats/onnx_tensor.h"
 #include "base/status.h"
-#include "compiler/onnx/evaluate.h"
+#include "compiler/onnx/flow.h"
 #include "compiler/onnx/functions.h"
 #include "compiler/onnx/node.h"
 #include "compiler/onnx/sort_nodes.h"
@@ -36,6 +36,7 @@ struct Scope {
   // A node's origin is this and its name; or, within a standard function, this alone.
   std::string prefix;
   bool is_standard_function = false;
+  bool is_in_function = false;
   std::unordered_map<std::string,
                      std::variant<const onnx::TensorProto*, const onnx::SparseTensorProto*>>
       initializers;
@@ -86,9 +87,6 @@ absl::Status CheckInputs(const Converter& converter, const Exprs& inputs) {
   for (const Expr& input : inputs) {
     if (input == nullptr || converter.takes == Converter::Takes::kAnything) continue;
     if (!input->type.is_tensor()) return InputError("it takes tensors, and is given a sequence");
-    if (converter.takes != kOpen && HasOpenExtent(input->type))
-      return Unsupported("it needs static shapes, and the data decides that of its input ",
-                         input->type);
   }
   return absl::OkStatus();
 }
@@ -96,21 +94,20 @@ absl::Status CheckInputs(const Converter& converter, const Exprs& inputs) {
 class Importer {
  public:
   Importer(const onnx::ModelProto& model, const Files& files, const BlobFolder& blobs)
-      : model_(model), files_(files, blobs), blobs_(blobs), evaluator_(blobs) {}
+      : model_(model), files_(files, blobs), blobs_(blobs), extents_(blobs) {}
 
   absl::StatusOr<graph::Imported> Run(const graph::GivenInputs& given) {
     const onnx::GraphProto& graph = model_.graph();
-    Scope scope;
-    TENON_ASSIGN_OR_RETURN(scope.opset, Survey(model_));
+    TENON_ASSIGN_OR_RETURN(opset_, Survey(model_));
     TENON_ASSIGN_OR_RETURN(const auto declared, DeclareInputs(graph));
     TENON_ASSIGN_OR_RETURN(const auto bound, BindInputs(declared, given));
-    Exprs parameters = DefineInputs(bound, scope);
+    Exprs parameters = DefineInputs(bound);
     for (const onnx::ValueInfoProto& output : graph.output()) {
       if (output.type().value_case() != onnx::TypeProto::VALUE_NOT_SET &&
           !output.type().has_tensor_type())
         return Unsupported("output \"", output.name(), "\": only tensors are supported");
     }
-    const absl::StatusOr<Exprs> converted = ConvertGraph(graph, scope);
+    const absl::StatusOr<Exprs> converted = ConvertVariants(bound, parameters);
     if (!converted.ok()) return NoteUnequalDimensions(converted.status(), declared, bound);
     const Exprs& results = *converted;
 
@@ -128,18 +125,78 @@ class Importer {
     module_.functions["main"] = graph::MakeFunction(
         std::move(parameters), outputs.size() == 1 ? outputs[0] : graph::MakeTuple(outputs),
         std::move(main));
-    return graph::Imported{std::move(module_), evaluator_.bound_values()};
+    graph::Imported imported{std::move(module_), extents_.constants().bound_values()};
+    for (const graph::BoundInput& input : bound) imported.dimensions[input.name] = input.dimensions;
+    return imported;
   }
 
  private:
-  Exprs DefineInputs(const std::vector<graph::BoundInput>& bound, Scope& scope) {
+  // Each open axis has a symbol of its own, since a dimension's name is only a hint.
+  Exprs DefineInputs(const std::vector<graph::BoundInput>& bound) {
     Exprs parameters;
     for (const graph::BoundInput& input : bound) {
-      scope.values[input.name] =
-          parameters.emplace_back(graph::MakeVariable(input.name, input.type));
-      evaluator_.AddInput(parameters.back(), input.value);
+      Extents shape;
+      for (const int64_t extent : input.type.shape) {
+        shape.push_back(extent == kOpenExtent ? Extent::Symbol(input.TypicalExtent(shape.size()))
+                                              : extent);
+      }
+      const Expr& parameter = parameters.emplace_back(
+          MakeNode(graph::Variable{input.name}, {}, graph::Type::Of(input.type.dtype, shape)));
+      extents_.Define(parameter, /*is_input=*/true);
+      extents_.constants().AddInput(parameter, input.value);
     }
     return parameters;
+  }
+
+  // The model is first converted on the assumption that axes of one name are equal, and that open
+  // extents which meet do not broadcast. Where that fails at a call, a general variant runs.
+  absl::StatusOr<Exprs> ConvertVariants(const std::vector<graph::BoundInput>& bound,
+                                        const Exprs& parameters) {
+    TENON_ASSIGN_OR_RETURN(const Exprs fast, ConvertMain(bound, parameters));
+    const Extent holds = extents_.StopAssuming();
+    if (holds == 1) return fast;
+    const absl::StatusOr<Exprs> general = ConvertMain(bound, parameters);
+    Composer composer({}, module_, extents_);
+    const auto values = [&](const Exprs& exprs) {
+      Values kept;
+      for (const Expr& expr : exprs) kept.push_back(composer.Keep(expr));
+      return kept;
+    };
+    Values outputs = values(fast);
+    if (general.ok())
+      outputs = Choose(composer.Integer(holds).Cast(kBool), outputs, values(*general));
+    if (!general.ok() || !composer.status().ok()) return Restricted(fast, holds);
+    return ExprsOf(outputs);
+  }
+
+  // For a model that has no general variant.
+  absl::StatusOr<Exprs> Restricted(Exprs outputs, const Extent& holds) {
+    Composer composer({}, module_, extents_);
+    for (Expr& output : outputs) {
+      TENON_ASSIGN_OR_RETURN(
+          output, Built(composer.Keep(output).Require(
+                      holds, "the model must be compiled for these sizes, as with --shape")));
+    }
+    return outputs;
+  }
+
+  absl::StatusOr<Exprs> ConvertMain(const std::vector<graph::BoundInput>& bound,
+                                    const Exprs& parameters) {
+    const OpenExtents::Scope variant(extents_);
+    Scope scope{.opset = opset_};
+    std::map<std::string, Extent> named;
+    for (size_t i = 0; i < bound.size(); ++i) {
+      Composer composer({.name = bound[i].name}, module_, extents_);
+      Value input = composer.Keep(parameters[i]);
+      for (int64_t axis = 0; axis < std::ssize(bound[i].dimensions); ++axis) {
+        const std::string& name = bound[i].dimensions[axis].name;
+        if (name.empty() || name == "?" || !input.extent(axis).is_open()) continue;
+        const Extent& first = named.try_emplace(name, input.extent(axis)).first->second;
+        if (composer.AssumesEqual(first, input.extent(axis))) input = input.WithExtent(axis, first);
+      }
+      TENON_ASSIGN_OR_RETURN(scope.values[bound[i].name], Built(input));
+    }
+    return ConvertGraph(model_.graph(), scope);
   }
 
   absl::StatusOr<Exprs> ConvertGraph(const onnx::GraphProto& graph, Scope& scope) {
@@ -195,9 +252,19 @@ class Importer {
       if (proto.output(i).empty()) continue;
       if (i >= std::ssize(outputs) || outputs[i] == nullptr)
         return Unsupported("its output ", i, " is not supported");
-      scope.values[proto.output(i)] = outputs[i];
+      scope.values[proto.output(i)] = Settled(outputs[i]);
     }
     return absl::OkStatus();
+  }
+
+  // A part of an open shape may be a constant, and converters look for those as literals.
+  Expr Settled(const Expr& output) {
+    extents_.Define(output);
+    if (!extents_.has_symbols() || !output->Is<graph::OpCall>() ||
+        !SmallTensors::IsSmall(*output) || (output->dtype().is_float() && output->rank() > 0))
+      return output;
+    const std::optional<Tensor> constant = extents_.ConstantOf(output);
+    return constant ? graph::MakeLiteral(*constant) : output;
   }
 
   absl::StatusOr<Exprs> Apply(const Converter& converter, const onnx::NodeProto& proto,
@@ -207,9 +274,8 @@ class Importer {
     for (const onnx::AttributeProto& attribute : proto.attribute()) {
       TENON_ASSIGN_OR_RETURN(attributes[attribute.name()], ImportAttribute(attribute, scope));
     }
-    Node node(origin, module_, scope.opset, std::move(inputs), proto.output_size(),
-              std::move(attributes),
-              [this](const Expr& expr) { return evaluator_.Evaluate(expr); });
+    Node node(origin, module_, extents_, scope.opset, std::move(inputs), proto.output_size(),
+              std::move(attributes));
     const Built result = converter.convert(node);
     TENON_RETURN_IF_ERROR(node.status());
     TENON_RETURN_IF_ERROR(result.status());
@@ -253,6 +319,7 @@ class Importer {
 
   absl::StatusOr<Exprs> Inline(onnx::FunctionProto function, const onnx::NodeProto& call,
                                const Exprs& inputs, Scope scope) {
+    scope.is_in_function = true;
     TENON_RETURN_IF_ERROR(BindAttributes(call, function));
     if (std::ssize(inputs) > function.input_size()) return InputError("it has too many inputs");
     for (int i = 0; i < function.input_size(); ++i)
@@ -265,23 +332,39 @@ class Importer {
 
   Subgraph ImportSubgraph(const onnx::GraphProto& graph, Scope& parent) {
     return {graph.input_size(), graph.output_size(), [this, &graph, &parent](const Exprs& inputs) {
-              Scope scope{&parent, parent.opset, parent.depth + 1, parent.prefix,
-                          parent.is_standard_function};
+              Scope scope{&parent,
+                          parent.opset,
+                          parent.depth + 1,
+                          parent.prefix,
+                          parent.is_standard_function,
+                          parent.is_in_function};
+              const OpenExtents::Scope inside(extents_);
               for (int i = 0; i < graph.input_size(); ++i)
-                scope.values[graph.input(i).name()] = inputs.at(i);
+                extents_.Define(scope.values[graph.input(i).name()] = inputs.at(i));
               return ConvertGraph(graph, scope);
             }};
   }
 
+  // A graph may be converted many times, and all its copies share their weights. The body of a
+  // function is itself a copy, whose addresses do not last.
+  template <typename Proto>
+  Built Constant(const Proto& proto, const Scope& scope) {
+    if (scope.is_in_function) return ImportTensor(proto, files_, blobs_);
+    Expr& known = constants_[&proto];
+    if (known == nullptr) {
+      TENON_ASSIGN_OR_RETURN(known, ImportTensor(proto, files_, blobs_));
+    }
+    return known;
+  }
+
   // Initializers are read when first used, so one that is unused costs nothing.
-  Built Lookup(const std::string& name, Scope& scope) const {
+  Built Lookup(const std::string& name, Scope& scope) {
     if (const auto known = scope.values.find(name); known != scope.values.end())
       return known->second;
     if (const auto initializer = scope.initializers.find(name);
         initializer != scope.initializers.end()) {
-      const auto read = [&](const auto* proto) { return ImportTensor(*proto, files_, blobs_); };
-      TENON_ASSIGN_OR_RETURN(const Expr constant, std::visit(read, initializer->second));
-      return scope.values[name] = constant;
+      const auto read = [&](const auto* proto) { return Constant(*proto, scope); };
+      return std::visit(read, initializer->second);
     }
     if (scope.parent != nullptr) return Lookup(name, *scope.parent);
     return InputError("\"", name, "\" is used, and no input, weight or node gives it");
@@ -304,18 +387,20 @@ class Importer {
       case onnx::AttributeProto::GRAPH:
         return ImportSubgraph(proto.g(), scope);
       case onnx::AttributeProto::TENSOR:
-        return ImportTensor(proto.t(), files_, blobs_);
+        return Constant(proto.t(), scope);
       case onnx::AttributeProto::SPARSE_TENSOR:
-        return ImportTensor(proto.sparse_tensor(), files_, blobs_);
+        return Constant(proto.sparse_tensor(), scope);
       default:
         return std::monostate();
     }
   }
 
   const onnx::ModelProto& model_;
-  mutable ExternalFiles files_;  // It only caches.
+  ExternalFiles files_;
   const BlobFolder& blobs_;
-  ShapeEvaluator evaluator_;
+  OpenExtents extents_;
+  int64_t opset_ = 0;
+  std::unordered_map<const void*, Expr> constants_;  // By their place in the model.
   graph::Module module_;
   int64_t node_count_ = 0;
 };

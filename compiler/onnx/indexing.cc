@@ -10,10 +10,9 @@ namespace tenon::onnx_import {
 namespace {
 
 Converter Indexing(std::string_view op_type, std::string_view op) {
-  return {
-      op_type, 2, 2,
-      [op](Node& node) { return node[0].Apply(op, {node[1]}, {{"axis", node.Int("axis", 0)}}); },
-      kOpen};
+  return {op_type, 2, 2, [op](Node& node) {
+            return node[0].Apply(op, {node[1]}, {{"axis", node.Int("axis", 0)}});
+          }};
 }
 
 // ONNX has each tuple of indices on the last axis, and gather_nd on the first.
@@ -31,13 +30,12 @@ std::string_view Combination(Node& node) {
 
 // `rows` count through the first `depth` axes of the data.
 Built ScatterAt(Node& node, const Value& rows, int64_t depth) {
-  const Shape shape = node[0].shape();
-  const int64_t length = ElementCount({shape.begin() + depth, shape.end()});
+  const Extents shape = node[0].shape();
+  const Extent length = Product(std::span(shape).subspan(depth));
   const DType dtype = node[0].dtype();
   const std::string_view op = Combination(node);
   if (op == "add" || op == "multiply") node.PromoteInputs();
-  const Value data =
-      node[0].Reshape({ElementCount({shape.begin(), shape.begin() + depth}), length});
+  const Value data = node[0].Reshape({Product(std::span(shape).first(depth)), length});
   return ScatterRows(data, rows.Reshape({rows.count()}), node[2].Reshape({rows.count(), length}),
                      op)
       .Cast(dtype)
@@ -47,12 +45,12 @@ Built ScatterAt(Node& node, const Value& rows, int64_t depth) {
 Built ScatterElements(Node& node) {
   const Value data = node[0];
   const int64_t axis = data.Axis(node.Int("axis", 0));
-  if (node[1].rank() != data.rank() || node[2].shape() != node[1].shape())
+  if (node[1].rank() != data.rank() || SurelyDiffer(node[2].shape(), node[1].shape()))
     return InputError("its indices and updates must have one shape, of its data's rank");
   Value rows = node.Scalar(kInt64, 0);
   for (int64_t i = 0; i < data.rank(); ++i) {
     rows =
-        rows * Real(data.extent(i)) +
+        rows * data.extent(i) +
         CheckedIndex(i == axis ? node[1] : node.Ramp(node[1].extent(i)).Widen(data.rank() - 1 - i),
                      data.extent(i));
   }
@@ -60,17 +58,17 @@ Built ScatterElements(Node& node) {
 }
 
 Built ScatterNd(Node& node) {
-  const int64_t depth = node[1].extent(-1);
+  const int64_t depth = node[1].FixedExtent(-1);
   if (depth < 1 || depth > node[0].rank()) return InputError("its indices do not fit its data");
   Value rows = node.Scalar(kInt64, 0);
   for (int64_t i = 0; i < depth; ++i)
-    rows = rows * Real(node[0].extent(i)) + CheckedIndex(node[1].At(-1, i), node[0].extent(i));
+    rows = rows * node[0].extent(i) + CheckedIndex(node[1].At(-1, i), node[0].extent(i));
   return ScatterAt(node, rows, depth);
 }
 
 // Reads, for each position along an axis, from another that depends on the batch.
-Value Rearrange(const Value& x, int64_t axis, const Value& sources, const Shape& shape) {
-  return x.Gather(axis, Min(Max(sources, 0), Real(x.extent(axis) - 1)).Broadcast(shape));
+Value Rearrange(const Value& x, int64_t axis, const Value& sources, const Extents& shape) {
+  return x.Gather(axis, Min(Max(sources, 0), x.extent(axis) - 1).Broadcast(shape));
 }
 
 Built TensorScatter(Node& node) {
@@ -79,8 +77,8 @@ Built TensorScatter(Node& node) {
   const Value start = node.HasInput(2) ? node[2].Widen(cache.rank() - 1) : node.Scalar(kInt64, 0);
   Value source = node.Ramp(cache.extent(axis)).Widen(cache.rank() - 1 - axis) - start;
   if (node.Choice("mode", {"linear", "circular"}) == "circular")
-    source = source % Real(cache.extent(axis));
-  return Where((0 <= source) & (source < Real(node[1].extent(axis))),
+    source = source % cache.extent(axis);
+  return Where((0 <= source) & (source < node[1].extent(axis)),
                Rearrange(node[1], axis, source, cache.shape()), cache);
 }
 
@@ -93,15 +91,13 @@ Built ReverseSequence(Node& node) {
 }
 
 Built OneHot(Node& node) {
-  TENON_ASSIGN_OR_RETURN(const std::vector<double> depth, node.RealsInput(1));
-  if (depth.size() != 1 || !(depth[0] >= 0 && depth[0] < 0x1p48))
-    return InputError("its depth must be one number from 0");
+  const Extent depth = node[1].Cast(kInt64).AsExtent();
+  if (depth.most() < 0) return InputError("its depth must be one number from 0");
   const int64_t axis = node.Int("axis", -1);
   const Value index = node[0].Cast(kInt64).Unsqueeze(axis);
-  const Value classes =
-      node.Ramp(static_cast<int64_t>(depth[0])).Widen(index.rank() - 1 - index.Axis(axis));
-  return Where(Equal(classes, Where(index < 0, index + Real(classes.extent(0)), index)),
-               node[2].At(0, 1), node[2].At(0, 0));
+  const Value classes = node.Ramp(depth).Widen(index.rank() - 1 - index.Axis(axis));
+  return Where(Equal(classes, Where(index < 0, index + depth, index)), node[2].At(0, 1),
+               node[2].At(0, 0));
 }
 
 Built NonZero(Node& node) {
@@ -122,7 +118,7 @@ Converters IndexingConverters() {
   return {
       Indexing("Gather", "take"),
       Indexing("GatherElements", "gather"),
-      {"GatherND", 2, 2, GatherNd, kOpen},
+      {"GatherND", 2, 2, GatherNd},
       {"Scatter", 3, 3, ScatterElements},
       {"ScatterElements", 3, 3, ScatterElements},
       {"ScatterND", 3, 3, ScatterNd},

@@ -15,11 +15,11 @@ namespace {
 
 // How many terms one float32 accumulator adds up, roughly. A sum along the last axis is spread over
 // the lanes of several vectors.
-int64_t RunLength(const Value& x, const Ints& axes) {
+double RunLength(const Value& x, const Ints& axes) {
   constexpr int64_t kLanes = 32;
-  int64_t terms = 1;
-  for (const int64_t axis : axes) terms *= std::max<int64_t>(x.extent(axis), 0);
-  return axes == Ints{x.rank() - 1} ? terms / kLanes : terms;
+  Extent terms = 1;
+  for (const int64_t axis : axes) terms = terms * x.extent(axis);
+  return (axes == Ints{x.rank() - 1} ? terms / kLanes : terms).most();
 }
 
 // A longer run loses the spread of terms that lie far from zero.
@@ -34,11 +34,14 @@ Value MeanOf(Value x, const Ints& axes) {
   return x;
 }
 
-// The mean of a few elements, spread over the axes.
+// The mean of a few elements, which are spread over each axis that is not open.
 Value RoughMeanOf(Value x, const Ints& axes) {
   constexpr int64_t kSamples = 4;
-  for (const int64_t axis : axes)
-    x = x.Slice(axis, 0, x.extent(axis), loop::CeilDivide(x.extent(axis), kSamples));
+  for (const int64_t axis : axes) {
+    const std::optional<int64_t> extent = x.extent(axis).constant();
+    x = extent ? x.Slice(axis, 0, *extent, loop::CeilDivide(*extent, kSamples))
+               : x.Slice(axis, 0, kSamples);
+  }
   return x.Reduce("mean", axes, true);
 }
 
@@ -115,10 +118,10 @@ Built GroupNormalization(Node& node) {
   const Value x = node[0];
   const int64_t groups = node.Int("num_groups", 0);
   if (x.rank() < 2) return InputError("its input has no channel axis");
-  if (groups < 1 || x.extent(1) % groups != 0)
+  if (groups < 1 || SurelyDiffer(x.extent(1) % groups, 0))
     return InputError("its num_groups must divide its ", x.extent(1), " channels");
-  const int64_t size = x.extent(1) / groups;
-  const int64_t places = ElementCount({x.shape().begin() + 2, x.shape().end()});
+  const Extent size = x.extent(1) / groups;
+  const Extent places = Product(std::span(x.shape()).subspan(2));
   const Moments moments = MomentsOf(x.Reshape({x.extent(0), groups, size * places}), {2});
   const Value centred = x.Reshape({x.extent(0), groups, size, places}) - moments.mean.Widen(1);
   // Before opset 21, a parameter was for a whole group.
@@ -181,12 +184,12 @@ Built Dropout(Node& node) {
 
 Converters LayerConverters() {
   return {
-      {"BatchNormalization", 5, 5, BatchNormalization, kOpen},
-      {"LayerNormalization", 2, 3, LayerNormalization, kOpen},
+      {"BatchNormalization", 5, 5, BatchNormalization},
+      {"LayerNormalization", 2, 3, LayerNormalization},
       {"GroupNormalization", 3, 3, InFloat32(GroupNormalization)},
       {"InstanceNormalization", 3, 3, InFloat32(InstanceNormalization)},
-      {"MeanVarianceNormalization", 1, 1, InFloat32(MeanVarianceNormalization), kOpen},
-      {"LpNormalization", 1, 1, InFloat32(LpNormalization), kOpen},
+      {"MeanVarianceNormalization", 1, 1, InFloat32(MeanVarianceNormalization)},
+      {"LpNormalization", 1, 1, InFloat32(LpNormalization)},
       {"LRN", 1, 1, InFloat32(Lrn)},
       {"Dropout", 1, 3, Dropout},
   };

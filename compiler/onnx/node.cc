@@ -10,15 +10,14 @@
 
 namespace tenon::onnx_import {
 
-Node::Node(std::string origin, graph::Module& module, int64_t opset, graph::Exprs inputs,
-           int64_t output_count, std::map<std::string, Attribute, std::less<>> attributes,
-           Evaluator evaluate)
-    : Composer({.name = std::move(origin)}, module),
+Node::Node(std::string origin, graph::Module& module, OpenExtents& extents, int64_t opset,
+           graph::Exprs inputs, int64_t output_count,
+           std::map<std::string, Attribute, std::less<>> attributes)
+    : Composer({.name = std::move(origin)}, module, extents),
       opset_(opset),
       inputs_(std::move(inputs)),
       output_count_(output_count),
-      attributes_(std::move(attributes)),
-      evaluate_(std::move(evaluate)) {}
+      attributes_(std::move(attributes)) {}
 
 Values Node::InputsFrom(size_t first) {
   Values values;
@@ -66,6 +65,12 @@ absl::StatusOr<Ints> Node::IntsInput(size_t index) const {
 absl::StatusOr<Ints> Node::IntsFromEither(std::string_view attribute, size_t index) {
   if (HasInput(index)) return IntsInput(index);
   return List(attribute);
+}
+
+Extents Node::ExtentsFromEither(std::string_view attribute, size_t index, Sign sign) {
+  if (HasInput(index)) return (*this)[index].AsExtents(sign);
+  const Ints list = List(attribute);
+  return {list.begin(), list.end()};
 }
 
 absl::Status Node::CheckAllRead() const {

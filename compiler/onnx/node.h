@@ -29,13 +29,10 @@ class Node : public Composer {
   // A tensor attribute is a constant of the graph. Kinds that nothing reads yet are monostate.
   using Attribute = std::variant<std::monostate, int64_t, double, std::string, Ints,
                                  std::vector<double>, std::vector<std::string>, Expr, Subgraph>;
-  // Computes a tensor at compile time.
-  using Evaluator = std::function<absl::StatusOr<Tensor>(const Expr&)>;
-
   // An input that the node leaves out is null. One that is a sequence is a tuple.
-  Node(std::string origin, graph::Module& module, int64_t opset, graph::Exprs inputs,
-       int64_t output_count, std::map<std::string, Attribute, std::less<>> attributes,
-       Evaluator evaluate);
+  Node(std::string origin, graph::Module& module, OpenExtents& extents, int64_t opset,
+       graph::Exprs inputs, int64_t output_count,
+       std::map<std::string, Attribute, std::less<>> attributes);
 
   int64_t opset() const { return opset_; }
   int64_t output_count() const { return output_count_; }
@@ -52,8 +49,14 @@ class Node : public Composer {
   // From here on, its float16 and bfloat16 inputs are float32.
   void PromoteInputs();
 
-  // The value of an input that decides a shape or a mode.
-  absl::StatusOr<Tensor> Evaluate(size_t index) const { return evaluate_(inputs_[index]); }
+  // The value of an input that decides a shape, which may be known only at run time. Empty if the
+  // node has neither the input nor the attribute that older opsets have in its place.
+  Extents ExtentsFromEither(std::string_view attribute, size_t index, Sign sign);
+
+  // The value of an input that must be known at compile time, such as an axis.
+  absl::StatusOr<Tensor> Evaluate(size_t index) const {
+    return extents().constants().Evaluate(inputs_[index]);
+  }
   absl::StatusOr<int64_t> IntInput(size_t index, int64_t fallback) const;
   absl::StatusOr<std::vector<double>> RealsInput(size_t index) const;
   absl::StatusOr<Ints> IntsInput(size_t index) const;
@@ -97,26 +100,23 @@ class Node : public Composer {
   int64_t output_count_;
   std::map<std::string, Attribute, std::less<>> attributes_;
   std::set<std::string, std::less<>> read_;
-  Evaluator evaluate_;
 };
 
 // How one ONNX operator becomes calls of ours. Several outputs are returned as a tuple.
 struct Converter {
   static constexpr int kAnyCount = -1;
 
-  // What its inputs may be, besides tensors of static shape.
-  enum class Takes : uint8_t { kStatic, kOpenExtents, kAnything };
+  // What its inputs may be.
+  enum class Takes : uint8_t { kTensors, kAnything };
 
   std::string_view op_type;
   int required_inputs;  // The importer checks that these are present.
   int max_inputs;       // With kAnyCount, none may be left out.
   std::function<Built(Node&)> convert;
-  Takes takes = Takes::kStatic;
+  Takes takes = Takes::kTensors;
 };
 
 using Converters = std::vector<Converter>;
-
-inline constexpr Converter::Takes kOpen = Converter::Takes::kOpenExtents;
 
 // Whether an input or an output, which may be null, is of float16 or bfloat16.
 bool IsHalfTensor(const Expr& expr);
@@ -125,8 +125,8 @@ bool IsHalfTensor(const Expr& expr);
 // sees halves as float32, and its float32 outputs get the dtype of a first input that is a half.
 std::function<Built(Node&)> InFloat32(std::function<Built(Node&)> convert);
 
-// The first input as a matrix, whose rows are its axes before `axis`.
-Built AsMatrix(const Node& node, int64_t axis);
+// As a matrix, whose rows are its axes before `axis`.
+Value AsMatrix(const Value& x, int64_t axis);
 
 // Null if there is none.
 const Converter* FindConverter(std::string_view op_type);

@@ -17,7 +17,7 @@ Built TopK(Node& node) {
   node.Ignore("sorted");  // It always is.
   const int64_t axis = node.Int("axis", -1);
   TENON_ASSIGN_OR_RETURN(const int64_t k, node.IntInput(1, node.Int("k", -1)));
-  if (k < 0 || k > node[0].extent(axis))
+  if (k < 0 || k > node[0].FixedExtent(axis))
     return InputError("its k must be from 0 to ", node[0].extent(axis));
   const Value indices = Argsort(node[0], axis, !node.Flag("largest", true)).Slice(axis, 0, k);
   return Outputs({node[0].Gather(axis, indices), indices});
@@ -27,8 +27,8 @@ Built Unique(Node& node) {
   const std::optional<int64_t> given_axis = node.Find<int64_t>("axis");
   const int64_t axis = given_axis.value_or(0);
   const Value x = given_axis ? node[0] : node[0].Reshape({node[0].count()});
-  const int64_t count = x.extent(axis);
-  const int64_t columns = count == 0 ? 0 : x.count() / count;
+  const int64_t count = x.FixedExtent(axis);
+  const int64_t columns = count == 0 ? 0 : node.Fixed(x.count(), "its size") / count;
   if (columns > kMaxUniqueColumns)
     return Unsupported("its slices may have up to ", kMaxUniqueColumns, " elements");
   const Value rows = x.MoveAxis(axis, 0).Reshape({count, columns});
@@ -72,8 +72,8 @@ Value Overlap(const Value& low, const Value& high, const Value& is_chosen) {
 // Every batch and class takes its best box that is left, all at once, until none has any.
 Built NonMaxSuppression(Node& node) {
   const Value scores = node[1];
-  const int64_t count = scores.extent(2);
-  if (scores.rank() != 3 || node[0].shape() != Shape{scores.extent(0), count, 4})
+  const int64_t count = scores.FixedExtent(2);
+  if (scores.rank() != 3 || node[0].shape() != Extents{scores.extent(0), count, 4})
     return InputError("its boxes do not fit its scores");
   const Value a = node[0].Unsqueeze(1).Slice(3, 0, 2);
   const Value b = node[0].Unsqueeze(1).Slice(3, 2, 4);

@@ -43,7 +43,7 @@ struct Term {
   // With its axes in this order. Those that it lacks have extent 1.
   Value As(const std::string& order) const {
     Ints axes;
-    Shape shape;
+    Extents shape;
     for (const char label : order) {
       if (Has(label)) axes.push_back(AxisOf(label));
       shape.push_back(Has(label) ? value.extent(AxisOf(label)) : 1);
@@ -55,11 +55,11 @@ struct Term {
   void Keep(const std::string& wanted) {
     for (int64_t axis = std::ssize(labels) - 1; axis >= 0; --axis) {
       const int64_t first = AxisOf(labels[axis]);
-      const int64_t extent = value.extent(axis);
+      const Extent extent = value.extent(axis);
       if (first != axis) {
         value = value.MoveAxis(axis, first + 1)
                     .Regroup(first, 2, {extent * extent})
-                    .Slice(first, 0, INT64_MAX, extent + 1);
+                    .Take(first, value.composer().Ramp(extent) * (extent + 1));
       } else if (wanted.find(labels[axis]) == std::string::npos) {
         value = value.Reduce("sum", {axis});
       } else {
@@ -91,15 +91,15 @@ Term Contract(Term a, Term b, const std::string& wanted) {
   if (depth.empty()) return {a.As(all) * b.As(all), all};
 
   const auto matrices = [&](const Term& term, const std::string& down, const std::string& across) {
-    Shape shape = term.As(batch + down + across).shape();
+    Extents shape = term.As(batch + down + across).shape();
     shape.resize(batch.size() + down.size() + across.size(), 1);
     const auto middle = shape.end() - std::ssize(across);
-    const Shape matrix = {ElementCount({middle - std::ssize(down), middle}),
-                          ElementCount({middle, shape.end()})};
+    const Extents matrix = {graph::Product({middle - std::ssize(down), middle}),
+                            graph::Product({middle, shape.end()})};
     return term.As(batch + down + across)
         .Regroup(std::ssize(batch), std::ssize(down + across), matrix);
   };
-  Shape extents;
+  Extents extents;
   for (const char label : rows + columns)
     extents.push_back(a.Has(label) ? a.value.extent(a.AxisOf(label))
                                    : b.value.extent(b.AxisOf(label)));
@@ -159,8 +159,8 @@ Built Einsum(Node& node) {
 // Gaussian elimination, with the largest pivot of each column.
 Built Det(Node& node) {
   Value matrix = node[0];
-  const int64_t size = matrix.extent(-1);
-  if (matrix.extent(-2) != size) return InputError("its matrices must be square");
+  const int64_t size = matrix.FixedExtent(-1);
+  if (matrix.FixedExtent(-2) != size) return InputError("its matrices must be square");
   if (size > kMaxDeterminant)
     return Unsupported("its matrices may have up to ", kMaxDeterminant, " rows");
   Value product = matrix.Slice(-1, 0, 0).Reduce("prod", {-2, -1}, /*keeps_axes=*/true);
@@ -189,8 +189,8 @@ Value MatMul(const Value& a, const Value& b) {
 
 Converters ProductConverters() {
   return {
-      {"MatMul", 2, 2, [](Node& node) { return MatMul(node[0], node[1]); }, kOpen},
-      {"Gemm", 2, 3, Gemm, kOpen},
+      {"MatMul", 2, 2, [](Node& node) { return MatMul(node[0], node[1]); }},
+      {"Gemm", 2, 3, Gemm},
       {"Einsum", 1, Converter::kAnyCount, Einsum},
       {"Det", 1, 1, InFloat32(Det)},
   };

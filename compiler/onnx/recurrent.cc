@@ -117,7 +117,7 @@ struct Layer {
 Values RunDirection(const Layer& layer, const Cell& cell, const Value& inputs, bool goes_back,
                     const Values& first) {
   Node& node = cell.node;
-  const int64_t steps = inputs.extent(0);
+  const int64_t steps = inputs.FixedExtent(0);
   const Value yes = node.Scalar(kBool, 1);
   Turn last = Loop(node.Scalar(kInt64, Real(steps)), {yes, first},
                    [&](const Value& turn, const Values& state) -> Turn {
@@ -139,10 +139,10 @@ Values RunDirection(const Layer& layer, const Cell& cell, const Value& inputs, b
 Built Recurrent(Node& node, const Layer& layer) {
   const std::string way = node.Choice("direction", {"forward", "reverse", "bidirectional"});
   const int64_t directions = way == "bidirectional" ? 2 : 1;
-  const int64_t size = node[kR].extent(2);
+  const int64_t size = node[kR].FixedExtent(2);
   const int64_t width = layer.gates * size;
-  if (node.Int("hidden_size", size) != size || node[kR].shape() != Shape{directions, width, size} ||
-      node[kX].rank() != 3)
+  if (node.Int("hidden_size", size) != size ||
+      node[kR].shape() != Extents{directions, width, size} || node[kX].rank() != 3)
     return InputError("its inputs do not fit its hidden_size and direction");
   std::vector<std::string> names = layer.activations;
   if (directions == 2)
@@ -158,7 +158,7 @@ Built Recurrent(Node& node, const Layer& layer) {
     return batch_first ? value.MoveAxis(0, 1) : value;
   };
   const Value x = in_order(node[kX]);
-  const auto given = [&](size_t input, const Shape& shape) {
+  const auto given = [&](size_t input, const Extents& shape) {
     return node.InputOr(input, x.dtype(), 0).Broadcast(shape);
   };
   std::vector<Values> outputs(1 + layer.states);

@@ -27,7 +27,7 @@ Converter Reduction(std::string_view op_type, Formula formula) {
     if (!node.Flag("noop_with_empty_axes") && axes.empty()) axes = AxesFrom(0, node[0].rank());
     return formula(node[0], {axes, node.Flag("keepdims", true)});
   };
-  return {op_type, 1, 2, convert, kOpen};
+  return {op_type, 1, 2, convert};
 }
 
 Converter Reduction(std::string_view op_type, std::string_view op) {
@@ -76,16 +76,15 @@ Converter Cumulative(std::string_view op_type, std::string_view op, double ident
 }
 
 // An operator on each row along an axis. Before opset 13, a row was all the axes from that one on.
-Converter OnRows(std::string_view op_type, Value (*formula)(const Value&, int64_t axis),
-                 Converter::Takes takes = kOpen) {
+Converter OnRows(std::string_view op_type, Value (*formula)(const Value&, int64_t axis)) {
   const auto convert = [formula](Node& node) {
     const Value x = node[0];
     const int64_t axis = x.Axis(node.Int("axis", node.opset() >= 13 ? -1 : 1));
     if (axis == x.rank() - 1) return formula(x, -1);
     if (node.opset() >= 13) return formula(x, axis);
-    return formula(node.Keep(AsMatrix(node, axis)), -1).Reshape(x.shape());
+    return formula(AsMatrix(x, axis), -1).Reshape(x.shape());
   };
-  return {op_type, 1, 1, convert, takes};
+  return {op_type, 1, 1, convert};
 }
 
 Value Softmax(const Value& x, int64_t axis) { return x.Apply("nn.softmax", {}, {{"axis", axis}}); }
@@ -125,7 +124,7 @@ Converters ReductionConverters() {
       Cumulative("CumProd", "multiply", 1),
       OnRows("Softmax", Softmax),
       OnRows("LogSoftmax", LogSoftmax),
-      OnRows("Hardmax", Hardmax, Converter::Takes::kStatic),
+      OnRows("Hardmax", Hardmax),
   };
 }
 

@@ -27,7 +27,7 @@ Value CubicWeight(const Value& d) {
   return Where(d <= 1, (d * (kA + 2) - (kA + 3)) * d * d + 1, (((d - 5) * d + 8) * d - 4) * kA);
 }
 
-Taps TapsAt(const Value& coordinate, int64_t extent, const Sampling& sampling) {
+Taps TapsAt(const Value& coordinate, const Extent& extent, const Sampling& sampling) {
   const int64_t count =
       sampling.mode == "nearest" ? 1 : (sampling.mode.ends_with("linear") ? 2 : 4);
   const Value offsets =
@@ -37,13 +37,12 @@ Taps TapsAt(const Value& coordinate, int64_t extent, const Sampling& sampling) {
   const Value distance = (places - coordinate).Apply("abs");
   Value weights = count == 4 ? CubicWeight(distance) : 1 - distance * Real(count - 1);
   Value indices = places.Cast(kInt64);
-  if (sampling.padding == "zeros")
-    weights = Where((0 <= indices) & (indices < Real(extent)), weights, 0);
+  if (sampling.padding == "zeros") weights = Where((0 <= indices) & (indices < extent), weights, 0);
   if (sampling.padding == "reflection") {
-    const double period = Real(sampling.aligns_corners ? 2 * extent - 2 : 2 * extent);
+    const Extent period = sampling.aligns_corners ? extent * 2 - 2 : extent * 2;
     indices = Min(indices % period, period - (sampling.aligns_corners ? 0 : 1) - indices % period);
   }
-  return {Min(Max(indices, 0), Real(extent - 1)), weights};
+  return {Min(Max(indices, 0), extent - 1), weights};
 }
 
 // x is [image, channel, axes...]. `image` and the coordinates, one for each axis, broadcast to a
@@ -57,11 +56,11 @@ Value Sample(const Value& x, const Value& image, const Values& coordinates,
     Taps taps = TapsAt(coordinates[i], x.extent(2 + i), sampling);
     for (int64_t later = i + 1; later < rank; ++later)
       taps = {taps.indices.Unsqueeze(1), taps.weights.Unsqueeze(1)};
-    index = index * Real(x.extent(2 + i)) + taps.indices;
+    index = index * x.extent(2 + i) + taps.indices;
     weight = weight * taps.weights.Cast(x.dtype());
   }
   const Value pixels =
-      x.MoveAxis(1, 0).Reshape({x.extent(1), x.extent(0) * ElementCount(SpatialShape(x))});
+      x.MoveAxis(1, 0).Reshape({x.extent(1), x.extent(0) * Product(SpatialShape(x))});
   return (pixels.Take(1, index) * weight).Reduce("sum", AxesFrom(1, 1 + rank));
 }
 
@@ -72,13 +71,13 @@ Built GridSample(Node& node) {
   const Value x = node[0];
   const int64_t rank = x.rank() - 2;
   if (rank < 1 || node[1].rank() != x.rank() || node[1].extent(-1) != rank ||
-      node[1].extent(0) != x.extent(0))
+      SurelyDiffer(node[1].extent(0), x.extent(0)))
     return InputError("its grid does not fit its input");
   if (!x.dtype().is_float()) return Unsupported("only floating-point images are supported");
   Values coordinates;
   for (int64_t i = 0; i < rank; ++i) {
-    const Value share = node[1].At(-1, rank - 1 - i) + 1;
-    const double extent = Real(x.extent(2 + i));
+    const Value share = node[1].WithExtent(0, x.extent(0)).At(-1, rank - 1 - i) + 1;
+    const Extent extent = x.extent(2 + i);
     coordinates.push_back(sampling.aligns_corners ? share / 2 * (extent - 1)
                                                   : (share * extent - 1) / 2);
   }
@@ -107,7 +106,7 @@ Built RoiAlign(Node& node) {
                         (node.Ramp(ratio).Cast(x.dtype()) + 0.5) / Real(ratio);
     coordinates.push_back(start + steps.Widen(2 - 2 * i) *
                                       ((is_centred ? size : Max(size, 1)) / Real(bins)));
-    is_inside = is_inside & (-1 <= coordinates[i]) & (coordinates[i] <= Real(x.extent(2 + i)));
+    is_inside = is_inside & (-1 <= coordinates[i]) & (coordinates[i] <= x.extent(2 + i));
   }
   const Value samples =
       Sample(x, CheckedIndex(node[2], x.extent(0)).Widen(4), coordinates, {.padding = "border"});
@@ -119,31 +118,31 @@ Built DeformConv(Node& node) {
   const Value weight = node[1];
   node.Ignore("kernel_shape");  // The weight has it.
   TENON_ASSIGN_OR_RETURN(const Sweeps sweeps,
-                         StatedSweeps(node, SpatialShape(x), SpatialShape(weight)));
+                         StatedSweeps(node, SpatialShape(x), WindowOf(weight)));
   const int64_t groups = node.Int("group", 1);
   const int64_t fields = node.Int("offset_group", 1);
-  if (groups < 1 || fields < 1 || x.extent(1) % fields != 0)
+  if (groups < 1 || fields < 1 || SurelyDiffer(x.extent(1) % fields, 0))
     return InputError("its groups do not divide its channels");
-  const Shape places = SpatialShape(node[2]);
+  const Extents places = SpatialShape(node[2]);
   const int64_t rank = std::ssize(sweeps);
   if (std::ssize(places) != rank) return InputError("its offsets do not fit its input");
-  const int64_t taps = ElementCount(SpatialShape(weight));
-  const int64_t count = ElementCount(places);
-  const int64_t images = x.extent(0) * fields;
+  const Extent taps = Product(SpatialShape(weight));
+  const Extent count = Product(places);
+  const Extent images = x.extent(0) * fields;
 
   const Value offsets = node[2].Reshape({images, taps, rank, count});
   const Values tap = Unravel(node.Ramp(taps).Widen(1), SpatialShape(weight));
   const Values place = Unravel(node.Ramp(count), places);
   Values coordinates;
   for (int64_t i = 0; i < rank; ++i) {
-    const Value plain = tap[i] * Real(sweeps[i].dilation) + place[i] * Real(sweeps[i].stride) -
-                        Real(sweeps[i].before);
+    const Value plain =
+        tap[i] * Real(sweeps[i].dilation) + place[i] * Real(sweeps[i].stride) - sweeps[i].before;
     coordinates.push_back(plain.Cast(x.dtype()) + offsets.At(2, i));
   }
   Value samples = Sample(x.Regroup(0, 2, {images, x.extent(1) / fields}),
                          node.Ramp(images).Widen(2), coordinates, {});
   if (node.HasInput(4)) samples = samples * node[4].Reshape({images, taps, count});
-  const int64_t depth = weight.extent(1) * taps;
+  const Extent depth = weight.extent(1) * taps;
   const Value product = MatMul(weight.Reshape({groups, weight.extent(0) / groups, depth}),
                                samples.MoveAxis(0, 1).Reshape({x.extent(0), groups, depth, count}));
   const Value y = product.Regroup(1, 2, {weight.extent(0)}).Regroup(2, 1, places);

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "base/status.h"
+#include "compiler/graph/constants.h"
 #include "compiler/ops/shapes.h"
 
 namespace tenon::onnx_import {
@@ -40,134 +41,157 @@ struct Settings {
   bool antialiases;
 };
 
+// Its numbers are float64 scalars, which fold to constants where the shapes are static.
 struct Stretch {
   int64_t axis;
-  int64_t from;
-  int64_t to;
-  double length;     // `to`, before it was rounded.
-  double begin = 0;  // Of a crop, as shares.
-  double end = 1;
+  Extent from;
+  Extent to;
+  Value length;  // `to`, before it was rounded.
+  Value begin;   // Of a crop, as shares.
+  Value end;
 };
 
-// Where in the input a place of the output is.
-double SourceOf(int64_t place, const Stretch& stretch, const Settings& settings) {
+// Where in the input each place of the output is.
+Value SourcesOf(const Stretch& stretch, const Settings& settings) {
   const std::string& mode = settings.coordinates;
-  const double x = Real(place);
-  const double from = Real(stretch.from);
-  const double length = stretch.length;
+  const Value& length = stretch.length;
+  const Value x = length.composer().Ramp(stretch.to).Cast(kFloat64);
+  const Value from = length.Like(stretch.from);
   // Which place is nearest may hang on the last bit. A scale is a float32, and exporters count on a
   // quotient in that: 7 / 0.7 is 10.
-  const auto unscaled = [&](double position) {
-    const double quotient = position * from / length;
-    return settings.mode == "nearest" ? static_cast<float>(quotient) : quotient;
+  const auto unscaled = [&](const Value& position) {
+    const Value quotient = position * from / length;
+    return settings.mode == "nearest" ? quotient.Cast(kFloat32).Cast(kFloat64) : quotient;
   };
   if (mode == "asymmetric") return unscaled(x);
   if (mode == "tf_half_pixel_for_nn") return unscaled(x + 0.5);
   // These two put the output's last place, which is a whole number, on the input's or the crop's.
-  const double last = Real(stretch.to - 1);
-  if (mode == "align_corners") return last == 0 ? 0 : x * (from - 1) / last;
+  const Value last = length.Like(stretch.to - 1);
+  if (mode == "align_corners") return Where(Equal(last, 0), 0, x * (from - 1) / last);
   if (mode == "tf_crop_and_resize") {
-    const double span = (stretch.end - stretch.begin) * (from - 1);
-    return (from - 1) * stretch.begin + (last == 0 ? span / 2 : span * x / last);
+    const Value span = (stretch.end - stretch.begin) * (from - 1);
+    return (from - 1) * stretch.begin + Where(Equal(last, 0), span / 2, span * x / last);
   }
-  if (mode == "pytorch_half_pixel" && stretch.to == 1) return 0;
-  return unscaled(x + 0.5) - 0.5 +
-         (mode == "half_pixel_symmetric" ? from / 2 * (1 - Real(stretch.to) / length) : 0);
+  const Value centred = unscaled(x + 0.5) - 0.5;
+  if (mode == "pytorch_half_pixel") return Where(Equal(last, 0), 0, centred);
+  return mode == "half_pixel" ? centred : centred + from / 2 * (1 - stretch.to / length);
 }
 
-double Nearest(double x, const Stretch& stretch, const std::string& rounding) {
+Value Nearest(const Value& x, const Stretch& stretch, const std::string& rounding) {
   if (rounding == "by_scale")
-    return stretch.length < Real(stretch.from) ? std::ceil(x) : std::floor(x);
-  if (rounding == "floor") return std::floor(x);
-  if (rounding == "ceil") return std::ceil(x);
-  return rounding == "round_prefer_floor" ? std::ceil(x - 0.5) : std::floor(x + 0.5);
+    return Where(stretch.length < stretch.from, x.Apply("ceil"), x.Apply("floor"));
+  if (rounding == "floor" || rounding == "ceil") return x.Apply(rounding);
+  return rounding == "round_prefer_floor" ? (x - 0.5).Apply("ceil") : (x + 0.5).Apply("floor");
 }
 
-double WeightAt(double distance, const Settings& settings) {
-  const double d = std::abs(distance);
+Value WeightAt(const Value& distance, const Settings& settings) {
+  const Value d = distance.Apply("abs");
   const double a = settings.cubic;
-  if (settings.mode == "linear") return std::max(1 - d, 0.0);
-  return d <= 1 ? ((a + 2) * d - (a + 3)) * d * d + 1
-                : (d < 2 ? a * (((d - 5) * d + 8) * d - 4) : 0);
+  if (settings.mode == "linear") return Max(1 - d, 0);
+  return Where(d <= 1, (d * (a + 2) - (a + 3)) * d * d + 1,
+               Where(d < 2, (((d - 5) * d + 8) * d - 4) * a, 0));
 }
 
-Value Interpolate(const Value& x, const Stretch& stretch, const Reals& sources,
+Value Interpolate(const Value& x, const Stretch& stretch, const Value& sources,
                   const Settings& settings) {
   Composer& composer = x.composer();
-  const double last = Real(stretch.from - 1);
-  const auto index = [&](double place) {
-    return static_cast<int64_t>(std::fmin(std::fmax(place, 0), last));  // Even for a NaN.
-  };
-  if (settings.mode == "nearest" || stretch.to == 0) {
-    Ints indices(stretch.to);
-    std::ranges::transform(sources, indices.begin(), [&](double source) {
-      return index(Nearest(source, stretch, settings.rounding));
-    });
-    return x.Take(stretch.axis, composer.Table({stretch.to}, indices));
-  }
-  const double squeeze =
-      settings.antialiases ? std::min(stretch.length / Real(stretch.from), 1.0) : 1;
-  const double radius = std::ceil((settings.mode == "linear" ? 1 : 2) / squeeze);
-  if (2 * radius * Real(stretch.to) > Composer::kMaxTable)
+  if (settings.mode == "nearest" || stretch.to == 0)
+    return x.Take(stretch.axis, Nearest(sources, stretch, settings.rounding).Cast(kInt64));
+  const Value squeeze =
+      settings.antialiases ? Min(stretch.length / stretch.from, 1) : sources.Like(1);
+  const Value radius = ((settings.mode == "linear" ? 1 : 2) / squeeze).Apply("ceil");
+  const Extent taps = (radius * 2).Cast(kInt64).AsExtent();
+  if (taps.least() * stretch.to.least() > Composer::kMaxTable)
     return composer.Keep(Unsupported("its filter is too large"));
-  const auto taps = static_cast<int64_t>(2 * radius);
-  Ints indices(taps * stretch.to);
-  Reals weights(indices.size());
-  for (int64_t place = 0; place < stretch.to; ++place) {
-    double total = 0;
-    for (int64_t tap = 0; tap < taps; ++tap) {
-      const double position = std::floor(sources[place]) + 1 - radius + Real(tap);
-      const bool counts = !settings.excludes_outside || (position >= 0 && position <= last);
-      indices[tap * stretch.to + place] = index(position);
-      total += weights[tap * stretch.to + place] =
-          counts ? WeightAt((position - sources[place]) * squeeze, settings) : 0;
-    }
-    for (int64_t tap = 0; tap < taps && total != 0; ++tap)
-      weights[tap * stretch.to + place] /= total;
-  }
-  const Value factors =
-      composer.Table(x.dtype(), {taps, stretch.to}, weights).Widen(x.rank() - 1 - stretch.axis);
-  return (x.Take(stretch.axis, composer.Table({taps, stretch.to}, indices)) * factors)
+  const Value positions =
+      sources.Apply("floor") + 1 - radius + composer.Ramp(taps).Widen(1).Cast(kFloat64);
+  Value weights = WeightAt((positions - sources) * squeeze, settings);
+  if (settings.excludes_outside)
+    weights = Where((0 <= positions) & (positions < stretch.from), weights, 0);
+  const Value total = weights.Reduce("sum", {0});
+  const Value factors = Where(Equal(total, 0), weights, weights / total).Cast(x.dtype());
+  return (x.Take(stretch.axis, positions.Cast(kInt64)) * factors.Widen(x.rank() - 1 - stretch.axis))
       .Reduce("sum", {stretch.axis});
 }
 
+// An input's elements as float64 scalars, which are constants where they can be.
+Values ScalarsOf(Node& node, size_t index) {
+  if (!node.HasInput(index)) return {};
+  Values scalars;
+  if (const absl::StatusOr<std::vector<double>> known = node.RealsInput(index); known.ok()) {
+    for (const double number : *known) scalars.push_back(node.Scalar(kFloat64, number));
+    return scalars;
+  }
+  for (int64_t i = 0; i < std::min(node[index].FixedExtent(0), 2 * kMaxRank); ++i) {
+    const Value scalar = node[index].At(0, i).Cast(kFloat64);
+    const std::optional<Tensor> constant = node.extents().ConstantOf(scalar.expr());
+    scalars.push_back(constant ? node.Keep(graph::MakeLiteral(*constant)) : scalar);
+  }
+  return scalars;
+}
+
+// The scale that keeps the aspect ratio, and puts the result within the sizes or around them.
+Value CommonScale(const Value& x, const Ints& axes, const Extents& sizes, bool is_within) {
+  Values ratios;
+  for (size_t i = 0; i < sizes.size(); ++i)
+    ratios.push_back(x.composer().Integer(sizes[i]).Cast(kFloat64) / x.extent(axes[i]));
+  return Stack(ratios, 0).Reduce(is_within ? "min" : "max", {0});
+}
+
+// Of the axes that change.
 absl::StatusOr<std::vector<Stretch>> ReadStretches(Node& node, const Settings& settings) {
   const Value x = node[0];
   TENON_ASSIGN_OR_RETURN(const Ints axes,
                          ops::NormalAxes(node.List("axes", AxesFrom(0, x.rank())), x.rank()));
-  TENON_ASSIGN_OR_RETURN(Reals scales, node.RealsInput(node.opset() < 11 ? 1 : 2));
-  if (node.opset() < 9) scales = node.Find<Reals>("scales").value_or(scales);
-  TENON_ASSIGN_OR_RETURN(const Ints sizes, node.IntsInput(3));
-  TENON_ASSIGN_OR_RETURN(const Reals crop, settings.crops() ? node.RealsInput(1) : Reals());
+  Values scales = ScalarsOf(node, node.opset() < 11 ? 1 : 2);
+  if (node.opset() < 9) {
+    for (const double scale : node.Find<Reals>("scales").value_or(Reals()))
+      scales.push_back(node.Scalar(kFloat64, scale));
+  }
+  const Extents sizes = node.HasInput(3) ? node[3].AsExtents() : Extents();
+  const Values crop = settings.crops() ? ScalarsOf(node, 1) : Values();
   const size_t count = axes.size();
+  TENON_RETURN_IF_ERROR(node.status());
   if (scales.size() + sizes.size() != count || (!scales.empty() && !sizes.empty()) ||
       (settings.crops() && crop.size() != 2 * count) ||
-      !std::ranges::all_of(crop, [](double share) { return std::isfinite(share); })) {
+      !std::ranges::all_of(crop, [](const Value& share) {
+        return std::isfinite(graph::ScalarOf(share.expr()).value_or(0));
+      })) {
     return InputError("it needs either a scale or a size for each of ", count,
                       " axes, and two ends of a crop");
   }
   const std::string policy =
       node.Choice("keep_aspect_ratio_policy", {"stretch", "not_larger", "not_smaller"});
-  Reals ratios;
-  for (size_t i = 0; i < sizes.size(); ++i)
-    ratios.push_back(Real(sizes[i]) / Real(x.extent(axes[i])));
-
+  const Value one = node.Scalar(kFloat64, 1);
   std::vector<Stretch> stretches;
   for (size_t i = 0; i < count; ++i) {
-    const int64_t from = x.extent(axes[i]);
-    double length = sizes.empty() ? Real(from) * scales[i] : Real(sizes[i]);
-    if (!sizes.empty() && policy != "stretch")
-      length = Real(from) *
-               (policy == "not_larger" ? std::ranges::min(ratios) : std::ranges::max(ratios));
-    if (!(length >= 0 && length <= Composer::kMaxTable))
-      return Unsupported("axis ", axes[i], " cannot get an extent of ", length);
-    // Exporters count on a product in float32: 10 * 0.7 is 7.
-    const double to =
-        sizes.empty() ? std::floor(static_cast<float>(length)) : std::floor(length + 0.5);
-    Stretch& stretch = stretches.emplace_back(axes[i], from, static_cast<int64_t>(to), length);
+    Stretch stretch{axes[i], x.extent(axes[i]), 0, one, one.Like(0), one};
     if (settings.crops())
       std::tie(stretch.begin, stretch.end) = std::pair(crop[i], crop[count + i]);
-    if (from == 0 && stretch.to > 0) return InputError("axis ", axes[i], " is empty");
+    bool keeps_length = false;
+    if (sizes.empty()) {
+      stretch.length = scales[i] * stretch.from;
+      keeps_length = graph::ScalarOf(scales[i].expr()) == 1;
+    } else if (policy == "stretch") {
+      stretch.length = one.Like(sizes[i]);
+      keeps_length = sizes[i] == stretch.from;
+    } else {
+      stretch.length = CommonScale(x, axes, sizes, policy == "not_larger") * stretch.from;
+    }
+    const std::optional<double> length = graph::ScalarOf(stretch.length.expr());
+    if (length && !(*length >= 0 && *length <= Composer::kMaxTable))
+      return Unsupported("axis ", axes[i], " cannot get an extent of ", *length);
+    if (keeps_length && graph::ScalarOf(stretch.begin.expr()) == 0 &&
+        graph::ScalarOf(stretch.end.expr()) == 1)
+      continue;
+    // Exporters count on a product in float32: 10 * 0.7 is 7.
+    const Value rounded = sizes.empty() ? stretch.length.Cast(kFloat32) : stretch.length + 0.5;
+    stretch.to = !sizes.empty() && policy == "stretch"
+                     ? sizes[i]
+                     : rounded.Apply("floor").Cast(kInt64).AsExtent();
+    if (stretch.from == 0 && stretch.to.least() > 0)
+      return InputError("axis ", axes[i], " is empty");
+    stretches.push_back(stretch);
   }
   return stretches;
 }
@@ -184,15 +208,11 @@ Built Resize(Node& node) {
       blends ? node[0].Cast(dtype == kFloat32 || dtype.bytes() < 4 ? kFloat32 : kFloat64) : node[0];
   Value is_outside = node.Scalar(kBool, 0);
   for (const Stretch& stretch : stretches) {
-    if (stretch.length == Real(stretch.from) && stretch.begin == 0 && stretch.end == 1) continue;
-    Reals sources(stretch.to);
-    for (int64_t place = 0; place < stretch.to; ++place)
-      sources[place] = SourceOf(place, stretch, settings);
+    const Value sources = SourcesOf(stretch, settings);
     y = Interpolate(y, stretch, sources, settings);
     if (!settings.crops()) continue;
-    for (double& source : sources) source = source < 0 || source > Real(stretch.from - 1) ? 1 : 0;
-    is_outside =
-        is_outside | node.Table(kBool, {stretch.to}, sources).Widen(y.rank() - 1 - stretch.axis);
+    is_outside = is_outside |
+                 ((sources < 0) | (stretch.from - 1 < sources)).Widen(y.rank() - 1 - stretch.axis);
   }
   if (settings.crops()) y = Where(is_outside, settings.beyond, y);
   return (rounds ? y.Apply("round") : y).Cast(dtype);

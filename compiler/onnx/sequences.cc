@@ -67,7 +67,7 @@ Built Join(Node& node, graph::Exprs& elements) {
 
 Built SplitToSequence(Node& node) {
   const int64_t axis = node.Int("axis", 0);
-  const int64_t extent = node[0].extent(axis);
+  const int64_t extent = node[0].FixedExtent(axis);
   const bool squeezes = !node.Flag("keepdims", true) && !node.HasInput(1);
   TENON_ASSIGN_OR_RETURN(const Ints sizes, node.HasInput(1) ? node.IntsInput(1) : Ints{1});
   const bool repeats = !node.HasInput(1) || node[1].rank() == 0;
@@ -102,7 +102,7 @@ Converters SequenceConverters() {
        [](Node& node) { return ops::Scalar(kBool, node.HasInput(0) ? 1 : 0); },
        Converter::Takes::kAnything},
       {"SequenceConstruct", 1, Converter::kAnyCount,
-       [](Node& node) { return Sequence(node.inputs()); }, kOpen},
+       [](Node& node) { return Sequence(node.inputs()); }},
       {"SequenceEmpty", 0, 0, Empty},
       {"SplitToSequence", 1, 2, SplitToSequence},
       OnSequence("ConcatFromSequence", 1, 1, Join),

@@ -10,7 +10,6 @@
 #include "base/status.h"
 #include "compiler/graph/constants.h"
 #include "compiler/loop/fold.h"
-#include "compiler/onnx/flow.h"
 #include "compiler/onnx/node.h"
 
 namespace tenon::onnx_import {
@@ -38,76 +37,81 @@ Built Constant(Node& node) {
 }
 
 Built ConstantOfShape(Node& node) {
-  TENON_ASSIGN_OR_RETURN(const Ints shape, node.IntsInput(0));
-  const Expr value = node.Find<Expr>("value").value_or(ops::Scalar(kFloat32, 0));
-  return node.build()("broadcast_to", {node.build().Reshape(value, {})}, {{"shape", shape}});
+  const Value value = node.Keep(node.Find<Expr>("value").value_or(ops::Scalar(kFloat32, 0)));
+  return value.Reshape({}).Broadcast(node[0].AsExtents());
 }
 
 Built Range(Node& node) {
   node.Ignore("stash_type");  // Halves are always counted in float32.
   const DType dtype = node[0].dtype();
-  // Where the bounds can be known, the extent is static.
-  const auto bound = [&](size_t index) {
-    const absl::StatusOr<Tensor> known = node.Evaluate(index);
-    return (known.ok() ? node.Keep(graph::MakeLiteral(*known)) : node[index])
-        .Reshape({})
-        .Cast(dtype)
-        .Promote();
-  };
+  const auto bound = [&](size_t index) { return node[index].Reshape({}).Cast(dtype).Promote(); };
   const Value step = bound(2);
   const Value span = bound(1) - bound(0);
   if (graph::ScalarOf(step.expr()) == 0) return InputError("its delta is 0");
   const Value count =
       dtype.is_float() ? (span / step).Apply("ceil") : 0 - Apply("floor_divide", 0 - span, step);
-  return (bound(0) + RampTo(count.Cast(kInt64)).Cast(step.dtype()) * step).Cast(dtype);
-}
-
-// The data decides one extent, which is then found by counting.
-Value OpenExtentOf(const Value& x, int64_t axis) {
-  Value line = x.Apply("ones_like").Cast(kInt64);
-  for (int64_t other = 0; other < x.rank(); ++other) {
-    if (other == axis) continue;
-    if (x.extent(other) <= 0)
-      return x.composer().Keep(
-          Unsupported("the data decides too much of its input ", x.expr()->type));
-    line = line.Slice(other, 0, 1);
-  }
-  return line.Reduce("sum", AxesFrom(0, x.rank())).Reshape({1});
+  const Value ramp = node.Ramp(Max(count.Cast(kInt64), 0).AsExtent());
+  return (bound(0) + ramp.Cast(step.dtype()) * step).Cast(dtype);
 }
 
 Built ShapeOf(Node& node) {
-  const Shape& shape = node.input(0)->shape();
+  const Extents shape = node[0].shape();
   const int64_t rank = std::ssize(shape);
   const auto place = [&](int64_t axis) {
     return std::clamp<int64_t>(axis < 0 ? axis + rank : axis, 0, rank);
   };
   const int64_t start = place(node.Int("start", 0));
   const int64_t end = std::max(place(node.Int("end", rank)), start);
-  const Ints extents(shape.begin() + start, shape.begin() + end);
-  const int64_t open = std::ranges::find(extents, kOpenExtent) - extents.begin();
-  if (open == std::ssize(extents)) return IntList(extents);
-  return Where(Equal(node.Ramp(end - start), Real(open)), OpenExtentOf(node[0], start + open),
-               node.Keep(IntList(extents)));
+  return node.Vector({shape.begin() + start, shape.begin() + end});
+}
+
+// An entry that is an extent of some tensor means itself even where it is 0. One that the data
+// gives may turn out to be 0 or -1, with their special meanings.
+Value ReshapeOpen(const Value& x, Extents shape, bool allows_zero) {
+  const Extents given = shape;
+  Extents own = x.shape();
+  Extents others;
+  for (int64_t axis = 0; axis < std::ssize(shape); ++axis) {
+    Extent& extent = shape[axis];
+    if (!allows_zero && axis < x.rank() && (extent == 0 || extent.least() < 0))
+      extent = Select(IsEqual(extent, 0), x.extent(axis), extent);
+    extent = Select(IsEqual(given[axis], -1), 1, extent);
+    // What both sides have does not decide the inferred extent, which is so known if that is 0.
+    if (const auto shared = std::ranges::find(own, extent); shared != own.end()) {
+      own.erase(shared);
+    } else {
+      others.push_back(extent);
+    }
+  }
+  const Extent inferred = Product(own) / Product(others);
+  for (size_t axis = 0; axis < shape.size(); ++axis)
+    shape[axis] = Select(IsEqual(given[axis], -1), inferred, shape[axis]);
+  return x.Reshape(shape);
 }
 
 Built Reshape(Node& node) {
-  TENON_ASSIGN_OR_RETURN(const Ints shape, node.IntsInput(1));
+  const Extents shape = node[1].AsExtents(Sign::kAny);
+  const bool allows_zero = node.Flag("allowzero");
   // Our operator gives those a meaning, and ONNX's does not.
-  if (std::ranges::any_of(shape, [](int64_t extent) { return extent < -1; })) {
-    return InputError("it cannot become ", TensorType{node.input(0)->dtype(), shape});
+  if (std::ranges::any_of(shape, [](const Extent& extent) { return extent.most() < -1; }) ||
+      std::ranges::count(shape, Extent(-1)) > 1) {
+    return InputError("it cannot become ", TensorType{node[0].dtype(), ToShape(shape)});
   }
-  return node.build()("reshape", {node.input(0)},
-                      {{"newshape", shape}, {"allowzero", node.Int("allowzero", 0) != 0}});
+  if (node[0].is_open() || std::ranges::any_of(shape, &Extent::is_open))
+    return ReshapeOpen(node[0], shape, allows_zero);
+  return node[0].Apply("reshape", {}, {{"newshape", ToShape(shape)}, {"allowzero", allows_zero}});
 }
 
-Built Flatten(Node& node) { return AsMatrix(node, node.Int("axis", 1)); }
+Built Flatten(Node& node) { return AsMatrix(node[0], node.Int("axis", 1)); }
 
 Built Squeeze(Node& node) {
   Value x = node[0];
   TENON_ASSIGN_OR_RETURN(Ints axes, node.IntsFromEither("axes", 1));
   if (axes.empty() && !node.HasInput(1)) {
-    if (HasOpenExtent(x.expr()->type))
-      return Unsupported("it must name its axes, since the data decides its input's shape");
+    Extent stay = 1;
+    for (const Extent& extent : x.shape())
+      stay = stay * (extent.is_open() ? 1 - IsEqual(extent, 1) : 1);
+    x = x.Require(stay, "it names no axes, so an open extent of 1 would change its rank");
     std::ranges::copy_if(AxesFrom(0, x.rank()), std::back_inserter(axes),
                          [&](int64_t axis) { return x.extent(axis) == 1; });
   }
@@ -127,9 +131,18 @@ Built Unsqueeze(Node& node) {
 }
 
 Built Expand(Node& node) {
-  TENON_ASSIGN_OR_RETURN(Ints shape, node.IntsInput(1));
-  TENON_ASSIGN_OR_RETURN(shape, ops::BroadcastShapes(node.input(0)->shape(), shape));
-  return node.build()("broadcast_to", {node.input(0)}, {{"shape", shape}});
+  Value x = node[0];
+  Extents shape = node[1].AsExtents();
+  shape.insert(shape.begin(), std::max<int64_t>(x.rank() - std::ssize(shape), 0), 1);
+  for (int64_t axis = -x.rank(); axis < 0; ++axis) {
+    Extent& extent = shape.end()[axis];
+    const Extent own = x.extent(axis);
+    if (SurelyDiffer(own, extent) && SurelyDiffer(own, 1) && SurelyDiffer(extent, 1))
+      return InputError("the extents ", own, " and ", extent, " do not broadcast");
+    extent = node.Meet(own, extent);
+    if (node.AssumesEqual(own, extent)) x = x.WithExtent(axis, extent);
+  }
+  return x.Broadcast(shape);
 }
 
 Built Concat(Node& node) {
@@ -140,99 +153,111 @@ Built Concat(Node& node) {
 }
 
 Built Slice(Node& node) {
-  TENON_ASSIGN_OR_RETURN(const Ints starts, node.IntsFromEither("starts", 1));
-  TENON_ASSIGN_OR_RETURN(const Ints ends, node.IntsFromEither("ends", 2));
-  TENON_ASSIGN_OR_RETURN(const Ints axes, node.IntsFromEither("axes", 3));
-  TENON_ASSIGN_OR_RETURN(const Ints steps, node.IntsInput(4));
-  return node.build()("strided_slice", {node.input(0)},
-                      {{"begin", starts}, {"end", ends}, {"strides", steps}, {"axes", axes}});
+  const Extents starts = node.ExtentsFromEither("starts", 1, Sign::kAny);
+  Extents ends = node.ExtentsFromEither("ends", 2, Sign::kAny);
+  TENON_ASSIGN_OR_RETURN(Ints axes, node.IntsFromEither("axes", 3));
+  TENON_ASSIGN_OR_RETURN(Ints steps, node.IntsInput(4));
+  Value x = node[0];
+  if (!x.is_open() && std::ranges::none_of(starts, &Extent::is_open) &&
+      std::ranges::none_of(ends, &Extent::is_open)) {
+    return x.Apply(
+        "strided_slice", {},
+        {{"begin", ToShape(starts)}, {"end", ToShape(ends)}, {"strides", steps}, {"axes", axes}});
+  }
+  if (axes.empty()) axes = ops::AllAxes(std::ssize(starts));
+  if (steps.empty()) steps.assign(starts.size(), 1);
+  if (ends.size() != starts.size() || axes.size() != starts.size() || steps.size() != starts.size())
+    return InputError("its starts, ends, axes and steps must be equally many");
+  TENON_ASSIGN_OR_RETURN(axes, ops::NormalAxes(axes, x.rank()));
+  for (size_t i = 0; i < axes.size(); ++i) {
+    // Exporters write this for "to the end".
+    if (ends[i] == INT32_MAX) ends[i] = INT64_MAX;
+    x = x.Slice(axes[i], starts[i], ends[i], steps[i]);
+  }
+  return x;
 }
 
 Built Split(Node& node) {
-  const Expr& data = node.input(0);
-  TENON_ASSIGN_OR_RETURN(const int64_t axis, ops::NormalAxis(node.Int("axis", 0), data->rank()));
-  TENON_ASSIGN_OR_RETURN(Ints sizes, node.IntsFromEither("split", 1));
-  const int64_t extent = data->shape()[axis];
+  Value x = node[0];
+  const int64_t axis = x.Axis(node.Int("axis", 0));
+  Extents sizes = node.ExtentsFromEither("split", 1, Sign::kNatural);
+  const Extent extent = x.extent(axis);
   const int64_t count = node.output_count();
   if (count < 1 || node.Int("num_outputs", count) != count) {
     return InputError("num_outputs differs from the number of its outputs");
   }
   if (sizes.empty()) {
-    const int64_t size = loop::CeilDivide(extent, count);
-    for (int64_t i = 0; i < count; ++i)
-      sizes.push_back(std::clamp<int64_t>(extent - i * size, 0, size));
+    const Extent size = CeilDivide(extent, count);
+    for (int64_t i = 0; i < count; ++i) sizes.push_back(Min(Max(extent - size * i, 0), size));
+  } else {
+    Extent total = 0;
+    for (const Extent& size : sizes)
+      total = size.most() < 0 || size.least() > extent.most() ? -1 : total + size;
+    x = x.Require(std::ssize(sizes) == count ? IsEqual(total, extent) : 0,
+                  absl::StrCat("its sizes must be one for each output, and add up to ", extent));
   }
-  graph::Exprs parts;
-  int64_t start = 0;
-  for (const int64_t size : sizes) {
-    if (size < 0 || size > extent - start) break;
-    TENON_ASSIGN_OR_RETURN(
-        parts.emplace_back(),
-        node.build()("strided_slice", {data},
-                     {{"begin", Ints{start}}, {"end", Ints{start + size}}, {"axes", Ints{axis}}}));
-    start += size;
+  Values parts;
+  Extent start = 0;
+  for (const Extent& size : sizes) {
+    parts.push_back(x.Part(axis, start, size));
+    start = start + size;
   }
-  if (start != extent || std::ssize(parts) != count || parts.size() != sizes.size()) {
-    return InputError("its sizes must be one for each output, and add up to ", extent);
-  }
-  return graph::MakeTuple(parts);
+  return Outputs(parts);
 }
 
 // Pads with the data itself, by any width.
-Built Extend(Value x, const Ints& axes, const Ints& pads, const std::string& mode) {
+Value Extend(Value x, int64_t axis, const Extent& before, const Extent& after,
+             const std::string& mode) {
+  x = x.Pad(axis, Min(before, 0), Min(after, 0));
+  if (before.most() <= 0 && after.most() <= 0) return x;
+  const Extent extent = x.extent(axis);
+  const Extent first = Max(before, 0);
+  Value source = x.composer().Ramp(first + extent + Max(after, 0)) - first;
+  const Extent period = mode == "wrap" ? extent : extent * 2 - 2;
+  if (mode != "edge") source = source % period;
+  return x.Take(axis, mode == "reflect" ? Min(source, period - source) : source);
+}
+
+Built Pad(Node& node) {
+  Value x = node[0];
+  const std::string mode = node.Choice("mode", {"constant", "edge", "reflect", "wrap"});
+  const Extents pads = node.ExtentsFromEither("pads", 1, Sign::kAny);
+  TENON_ASSIGN_OR_RETURN(Ints axes, node.HasInput(3) ? node.IntsInput(3) : ops::AllAxes(x.rank()));
+  TENON_ASSIGN_OR_RETURN(axes, ops::NormalAxes(axes, x.rank()));
+  TENON_RETURN_IF_ERROR(node.status());
+  if (pads.size() != 2 * axes.size()) return InputError("it needs two pads for each axis");
+  if (std::ranges::any_of(pads, [](const Extent& pad) {
+        return pad.most() < -loop::kMaxExtent || pad.least() > loop::kMaxExtent;
+      }))
+    return InputError("its pads are too wide");
+  const Value fill = node.InputOr(2, x.dtype(), node.Real("value", 0)).Reshape({});
+  // The widths that are constant go in one call. A negative one cuts.
+  Ints widths(2 * x.rank());
+  const auto goes_first = [&](const Extent& pad) {
+    return mode == "constant" && !pad.is_open() && pad.least() > 0;
+  };
+  for (size_t i = 0; i < pads.size(); ++i) {
+    if (goes_first(pads[i]))
+      widths[2 * axes[i % axes.size()] + i / axes.size()] = pads[i].typical();
+  }
+  if (mode == "constant") x = x.Apply("nn.pad", {fill}, {{"pad_width", widths}});
   for (size_t i = 0; i < axes.size(); ++i) {
-    const int64_t before = pads[i];
-    const int64_t after = pads[axes.size() + i];
-    if (std::min(before, after) < INT32_MIN || std::max(before, after) > INT32_MAX)
-      return InputError("its pads are too wide");
-    x = x.Pad(axes[i], std::min<int64_t>(before, 0), std::min<int64_t>(after, 0));
-    if (before <= 0 && after <= 0) continue;
-    const int64_t extent = x.extent(axes[i]);
-    const int64_t first = std::max<int64_t>(before, 0);
-    Value source = x.composer().Ramp(first + extent + std::max<int64_t>(after, 0)) - Real(first);
-    const double period = Real(mode == "wrap" ? extent : 2 * extent - 2);
-    if (mode != "edge") source = source % period;
-    x = x.Take(axes[i], mode == "reflect" ? Min(source, period - source) : source);
+    const Extent before = goes_first(pads[i]) ? 0 : pads[i];
+    const Extent after = goes_first(pads[axes.size() + i]) ? 0 : pads[axes.size() + i];
+    x = mode == "constant" ? x.Pad(axes[i], before, after, fill)
+                           : Extend(x, axes[i], before, after, mode);
   }
   return x;
 }
 
-Built Pad(Node& node) {
-  const Expr& data = node.input(0);
-  const std::string mode = node.Choice("mode", {"constant", "edge", "reflect", "wrap"});
-  TENON_ASSIGN_OR_RETURN(const Ints pads, node.IntsFromEither("pads", 1));
-  TENON_ASSIGN_OR_RETURN(Ints axes,
-                         node.HasInput(3) ? node.IntsInput(3) : ops::AllAxes(data->rank()));
-  TENON_ASSIGN_OR_RETURN(axes, ops::NormalAxes(axes, data->rank()));
-  if (pads.size() != 2 * axes.size()) return InputError("it needs two pads for each axis");
-  const double fill = node.Real("value", 0);
-  if (mode != "constant") return Extend(node[0], axes, pads, mode);
-
-  // A negative pad cuts.
-  Ints widths(2 * data->rank());
-  Ints begin;
-  Ints end;
-  for (size_t i = 0; i < axes.size(); ++i) {
-    const int64_t before = std::max(pads[i], -std::numeric_limits<int64_t>::max());
-    const int64_t after = pads[axes.size() + i];
-    widths[2 * axes[i]] = std::max<int64_t>(before, 0);
-    widths[2 * axes[i] + 1] = std::max<int64_t>(after, 0);
-    begin.push_back(std::max<int64_t>(-before, 0));
-    end.push_back(after < 0 ? after : std::numeric_limits<int64_t>::max());
-  }
-  const Built value =
-      node.HasInput(2) ? node.build().Reshape(node.input(2), {}) : ops::Scalar(data->dtype(), fill);
-  Built padded = node.build()("nn.pad", {data, value}, {{"pad_width", widths}});
-  if (std::ranges::all_of(pads, [](int64_t pad) { return pad >= 0; })) return padded;
-  return node.build()("strided_slice", {padded}, {{"begin", begin}, {"end", end}, {"axes", axes}});
-}
-
 Built Tile(Node& node) {
-  TENON_ASSIGN_OR_RETURN(const Ints repeats, node.IntsInput(1));
+  const Extents repeats = node[1].AsExtents();
   Value x = node[0];
+  TENON_RETURN_IF_ERROR(node.status());
   if (std::ssize(repeats) != x.rank()) return InputError("it needs a count for each axis");
   for (int64_t axis = 0; axis < std::ssize(repeats) && node.status().ok(); ++axis) {
-    Shape shape = x.shape();
+    if (repeats[axis] == 1) continue;
+    Extents shape = x.shape();
     shape.insert(shape.begin() + axis, repeats[axis]);
     const Value copies = x.Unsqueeze(axis).Broadcast(shape);
     x = copies.Regroup(axis, 2, {copies.extent(axis) * copies.extent(axis + 1)});
@@ -267,7 +292,7 @@ absl::StatusOr<int64_t> BlockSize(Node& node) {
 Built DepthToSpace(Node& node) {
   TENON_ASSIGN_OR_RETURN(const int64_t block, BlockSize(node));
   const Value x = node[0];
-  const int64_t depth = x.extent(1) / (block * block);
+  const Extent depth = x.extent(1) / (block * block);
   const Value blocks = node.Choice("mode", {"DCR", "CRD"}) == "DCR"
                            ? x.Regroup(1, 1, {block, block, depth}).MoveAxis(3, 1)
                            : x.Regroup(1, 1, {depth, block, block});
@@ -285,14 +310,10 @@ Built SpaceToDepth(Node& node) {
 
 }  // namespace
 
-Built AsMatrix(const Node& node, int64_t axis) {
-  if (HasOpenExtent(node.input(0)->type)) return Unsupported("it needs a static shape");
-  const Shape& shape = node.input(0)->shape();
-  if (axis != std::ssize(shape)) {
-    TENON_ASSIGN_OR_RETURN(axis, ops::NormalAxis(axis, std::ssize(shape)));
-  }
-  return node.build().Reshape(node.input(0), {ElementCount({shape.begin(), shape.begin() + axis}),
-                                              ElementCount({shape.begin() + axis, shape.end()})});
+Value AsMatrix(const Value& x, int64_t axis) {
+  if (axis != x.rank()) axis = x.Axis(axis);
+  const std::span<const Extent> shape = x.shape();
+  return x.Reshape({Product(shape.first(axis)), Product(shape.subspan(axis))});
 }
 
 Converters ShapeConverters() {
@@ -301,19 +322,19 @@ Converters ShapeConverters() {
       {"ConstantOfShape", 1, 1, ConstantOfShape},
       {"EyeLike", 1, 1, EyeLike},
       {"Range", 3, 3, Range},
-      {"Shape", 1, 1, ShapeOf, kOpen},
-      {"Size", 1, 1, [](Node& node) { return IntScalar(ElementCount(node.input(0)->shape())); }},
-      {"Reshape", 2, 2, Reshape, kOpen},
+      {"Shape", 1, 1, ShapeOf},
+      {"Size", 1, 1, [](Node& node) { return node.Integer(node[0].count()); }},
+      {"Reshape", 2, 2, Reshape},
       {"Flatten", 1, 1, Flatten},
-      {"Squeeze", 1, 2, Squeeze, kOpen},
-      {"Unsqueeze", 1, 2, Unsqueeze, kOpen},
-      {"Transpose", 1, 1, [](Node& node) { return node[0].Transpose(node.List("perm")); }, kOpen},
+      {"Squeeze", 1, 2, Squeeze},
+      {"Unsqueeze", 1, 2, Unsqueeze},
+      {"Transpose", 1, 1, [](Node& node) { return node[0].Transpose(node.List("perm")); }},
       {"DepthToSpace", 1, 1, DepthToSpace},
       {"SpaceToDepth", 1, 1, SpaceToDepth},
       {"Expand", 2, 2, Expand},
       {"Tile", 2, 2, Tile},
-      {"Concat", 1, Converter::kAnyCount, Concat, kOpen},
-      {"Slice", 1, 5, Slice, kOpen},
+      {"Concat", 1, Converter::kAnyCount, Concat},
+      {"Slice", 1, 5, Slice},
       {"Split", 1, 2, Split},
       {"Pad", 1, 4, Pad},
       {"Trilu", 1, 2, Trilu},

@@ -3,22 +3,27 @@
 #include <algorithm>
 
 #include "base/status.h"
-#include "compiler/loop/fold.h"
 #include "compiler/ops/window.h"
 
 namespace tenon::onnx_import {
 
-int64_t Sweep::Count(bool rounds_up) const {
-  const int64_t count =
+Extent Sweep::Count(bool rounds_up) const {
+  const Extent count =
       (extent + before + after - reach() + (rounds_up ? stride - 1 : 0)) / stride + 1;
-  return rounds_up && (count - 1) * stride >= extent + before ? count - 1 : count;
+  return rounds_up ? count - 1 + IsLess((count - 1) * stride, extent + before) : count;
+}
+
+Ints WindowOf(const Value& weight) {
+  Ints sizes;
+  for (int64_t axis = 2; axis < weight.rank(); ++axis) sizes.push_back(weight.FixedExtent(axis));
+  return sizes;
 }
 
 std::string AutoPad(Node& node) {
   return node.Choice("auto_pad", {"NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER", ""});
 }
 
-absl::StatusOr<Sweeps> StatedSweeps(Node& node, const Shape& extents, const Ints& sizes) {
+absl::StatusOr<Sweeps> StatedSweeps(Node& node, const Extents& extents, const Ints& sizes) {
   const size_t count = sizes.size();
   if (count == 0 || extents.size() != count)
     return InputError("its window does not fit an input of type ", node.input(0)->type.tensor);
@@ -46,12 +51,12 @@ absl::StatusOr<Sweeps> SweepsOver(Node& node, const Value& x, const Ints& sizes)
   for (Sweep& sweep : sweeps) {
     if (mode == "VALID") sweep.before = sweep.after = 0;
     if (mode.starts_with("SAME")) {
-      const int64_t last_start = (loop::CeilDivide(sweep.extent, sweep.stride) - 1) * sweep.stride;
-      const int64_t total = std::max<int64_t>(last_start + sweep.reach() - sweep.extent, 0);
+      const Extent last_start = (CeilDivide(sweep.extent, sweep.stride) - 1) * sweep.stride;
+      const Extent total = Max(last_start + sweep.reach() - sweep.extent, 0);
       sweep.before = mode == "SAME_UPPER" ? total / 2 : total - total / 2;
       sweep.after = total - sweep.before;
     }
-    if (sweep.reach() > sweep.extent + sweep.before + sweep.after)
+    if (IsLess(sweep.extent + sweep.before + sweep.after, sweep.reach()) == 1)
       return InputError("its window is larger than its padded input");
   }
   return sweeps;

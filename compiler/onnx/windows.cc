@@ -16,9 +16,14 @@ namespace tenon::onnx_import {
 namespace {
 
 // Calls a two-dimensional operator, treating a sequence as an image of one row. Any cast of the
-// result to `dtype` directly follows the call.
+// result to `dtype` directly follows the call. Open padding is done beforehand, with zeros.
 Value OverImages(std::string_view op, Values arguments, Sweeps sweeps, Attributes attributes,
                  std::optional<DType> dtype = std::nullopt) {
+  for (int64_t i = 0; i < std::ssize(sweeps); ++i) {
+    if (!sweeps[i].has_open_padding()) continue;
+    arguments[0] = arguments[0].Pad(2 + i, std::exchange(sweeps[i].before, 0),
+                                    std::exchange(sweeps[i].after, 0));
+  }
   const bool is_row = sweeps.size() == 1;
   if (is_row) {
     sweeps.insert(sweeps.begin(), {1, 1, 1, 1, 0, 0});
@@ -28,7 +33,7 @@ Value OverImages(std::string_view op, Values arguments, Sweeps sweeps, Attribute
   const Sweep& x = sweeps[1];
   attributes.insert({{"strides", Ints{y.stride, x.stride}},
                      {"dilation", Ints{y.dilation, x.dilation}},
-                     {"padding", Ints{y.before, x.before, y.after, x.after}}});
+                     {"padding", graph::ToShape({y.before, x.before, y.after, x.after})}});
   if (arguments.size() == 1) attributes["pool_size"] = Ints{y.size, x.size};
   const Value result = arguments[0]
                            .Apply(op, {arguments.begin() + 1, arguments.end()}, attributes)
@@ -42,9 +47,9 @@ Value ConvolveBy(const Sweeps& sweeps, const Value& x, const Value& weight, int6
   if (sweeps.size() <= 2)
     return OverImages("nn.conv2d", {x, weight}, sweeps, {{"groups", groups}}, dtype);
   const Sweep& first = sweeps[0];
-  const int64_t count = first.Count();
+  const Extent count = first.Count();
   const Value taps = x.Pad(2, first.before, first.after)
-                         .Take(2, first.Positions(x.composer(), count) + Real(first.before));
+                         .Take(2, first.Positions(x.composer(), count) + first.before);
   const Value slices =
       taps.MoveAxis(3, 1).Regroup(0, 4, {x.extent(0) * count, x.extent(1) * first.size});
   const Value result =
@@ -54,7 +59,7 @@ Value ConvolveBy(const Sweeps& sweeps, const Value& x, const Value& weight, int6
 }
 
 Ints KernelShape(Node& node, const Value& weight) {
-  Ints sizes = SpatialShape(weight);
+  Ints sizes = WindowOf(weight);
   if (node.List("kernel_shape", sizes) != sizes)
     node.Fail(InputError("its kernel_shape differs from its weight, ", weight.expr()->type));
   return sizes;
@@ -82,15 +87,17 @@ Value CropTransposed(Node& node, Value y, const Sweeps& sweeps) {
   const std::string mode = AutoPad(node);
   for (int64_t i = 0; i < std::ssize(sweeps); ++i) {
     const Sweep& sweep = sweeps[i];
-    const int64_t whole = (sweep.extent - 1) * sweep.stride + sweep.reach() + extra[i];
-    int64_t before = sweep.before;
-    int64_t extent = whole - before - sweep.after;
+    const Extent whole = (sweep.extent - 1) * sweep.stride + sweep.reach() + extra[i];
+    Extent before = sweep.before;
+    Extent extent = whole - before - sweep.after;
     if (!wanted.empty() || mode.starts_with("SAME")) {
       extent = wanted.empty() ? sweep.extent * sweep.stride : wanted[i];
-      const int64_t total = std::max<int64_t>(whole - extent, 0);
+      const Extent total = Max(whole - extent, 0);
       before = mode == "SAME_UPPER" ? total / 2 : total - total / 2;
     }
-    y = y.Pad(2 + i, -before, before + extent - y.extent(2 + i));
+    const Extent missing = before + extent - y.extent(2 + i);
+    y = y.is_open() ? y.Pad(2 + i, 0, Max(missing, 0)).Part(2 + i, before, extent)
+                    : y.Pad(2 + i, 0 - before, missing);
   }
   return y;
 }
@@ -103,13 +110,13 @@ Built ConvTranspose(Node& node) {
   const int64_t groups = node.Int("group", 1);
   TENON_ASSIGN_OR_RETURN(const Sweeps sweeps,
                          StatedSweeps(node, SpatialShape(x), KernelShape(node, weight)));
-  if (groups < 1 || weight.extent(0) % groups != 0)
+  if (groups < 1 || weight.FixedExtent(0) % groups != 0)
     return InputError("its group does not divide its channels");
-  const int64_t inputs = weight.extent(0);
-  const int64_t outputs = weight.extent(1) * groups;
+  const int64_t inputs = weight.FixedExtent(0);
+  const int64_t outputs = weight.FixedExtent(1) * groups;
   const int64_t rank = std::ssize(sweeps);
   Sweeps plain;
-  Shape phases = {outputs};
+  Extents phases = {outputs};
   // [group, output, phases..., input, taps...]
   weight = weight.Regroup(0, 1, {groups, inputs / groups}).MoveAxis(1, 2);
   for (int64_t i = 0; i < rank; ++i) {
@@ -127,7 +134,7 @@ Built ConvTranspose(Node& node) {
     phases.push_back(sweep.stride);
   }
   TENON_RETURN_IF_ERROR(node.status());
-  Value y = ConvolveBy(plain, x, weight.Regroup(0, 2 + rank, {ElementCount(phases)}), groups,
+  Value y = ConvolveBy(plain, x, weight.Regroup(0, 2 + rank, {Product(phases)}), groups,
                        DTypeOfSums(node, x))
                 .Regroup(1, 1, phases);
   for (int64_t i = 0; i < rank; ++i)
@@ -144,8 +151,8 @@ struct Taps {
         after(std::ssize(sweeps) - 1 - index),
         positions(sweep.Positions(node, sweep.Count(node.Flag("ceil_mode")))) {}
 
-  Value Within(int64_t begin, int64_t end) const {
-    return ((Real(begin) <= positions) & (positions < Real(end))).Widen(after);
+  Value Within(const Extent& begin, const Extent& end) const {
+    return ((begin <= positions) & (positions < end)).Widen(after);
   }
   Value Of(const Value& x, double padding) const {
     return Where(Within(0, sweep.extent), x.Take(axis, positions), padding);
@@ -157,6 +164,11 @@ struct Taps {
   Value positions;
 };
 
+// Whether the operators on images can pool by these.
+bool SuitsImages(const Sweeps& sweeps) {
+  return sweeps.size() <= 2 && std::ranges::none_of(sweeps, &Sweep::has_open_padding);
+}
+
 double LowestOf(DType dtype) {
   if (dtype.is_float()) return -std::numeric_limits<double>::infinity();
   return dtype.is_signed() ? -std::ldexp(1, static_cast<int>(8 * dtype.bytes() - 1)) : 0;
@@ -166,7 +178,7 @@ Built MaxPool(Node& node) {
   Value y = node[0];
   TENON_ASSIGN_OR_RETURN(const Sweeps sweeps, SweepsOver(node, y, node.List("kernel_shape")));
   const bool by_columns = node.Flag("storage_order");
-  if (sweeps.size() <= 2 && node.output_count() < 2)
+  if (SuitsImages(sweeps) && node.output_count() < 2)
     return OverImages("nn.max_pool2d", {y}, sweeps, {{"ceil_mode", node.Flag("ceil_mode")}});
 
   Ints order = AxesFrom(0, y.rank());
@@ -187,17 +199,18 @@ Built AveragePool(Node& node) {
   Value y = node[0];
   TENON_ASSIGN_OR_RETURN(const Sweeps sweeps, SweepsOver(node, y, node.List("kernel_shape")));
   const bool counts_padding = node.Flag("count_include_pad");
-  if (sweeps.size() <= 2)
+  if (SuitsImages(sweeps))
     return OverImages(
         "nn.avg_pool2d", {y}, sweeps,
         {{"ceil_mode", node.Flag("ceil_mode")}, {"count_include_pad", counts_padding}});
-  if (!y.dtype().is_float()) return InputError("over three axes or more, it takes only floats");
+  if (!y.dtype().is_float())
+    return InputError("over three axes or more, or with open padding, it takes only floats");
   y = y.Promote();
   for (int64_t i = 0; i < std::ssize(sweeps); ++i) {
     const Taps taps(node, sweeps, i);
-    const Value counted = counts_padding
-                              ? taps.Within(-sweeps[i].before, sweeps[i].extent + sweeps[i].after)
-                              : taps.Within(0, sweeps[i].extent);
+    const Value counted =
+        counts_padding ? taps.Within(0 - sweeps[i].before, sweeps[i].extent + sweeps[i].after)
+                       : taps.Within(0, sweeps[i].extent);
     y = taps.Of(y, 0).Reduce("sum", {taps.axis}) / counted.Cast(y.dtype()).Reduce("sum", {0});
   }
   return y.Cast(node[0].dtype());
@@ -227,15 +240,13 @@ Built MaxUnpool(Node& node) {
   const Value x = node[0];
   TENON_ASSIGN_OR_RETURN(const Sweeps sweeps,
                          StatedSweeps(node, SpatialShape(x), node.List("kernel_shape")));
-  Shape shape = {x.extent(0), x.extent(1)};
+  Extents shape = {x.extent(0), x.extent(1)};
   for (const Sweep& sweep : sweeps)
     shape.push_back((sweep.extent - 1) * sweep.stride + sweep.size - sweep.before - sweep.after);
-  if (node.HasInput(2)) {
-    TENON_ASSIGN_OR_RETURN(shape, node.IntsInput(2));
-  }
-  TENON_RETURN_IF_ERROR(Validate({x.dtype(), shape}));
+  if (node.HasInput(2)) shape = node[2].AsExtents();
+  TENON_RETURN_IF_ERROR(ValidateOpen({x.dtype(), ToShape(shape)}));
   if (std::ssize(shape) != x.rank()) return InputError("its output_shape has the wrong rank");
-  const int64_t count = ElementCount(shape);
+  const Extent count = Product(shape);
   return ScatterRows(x.Like(0).Broadcast({count}),
                      CheckedIndex(node[1].Reshape({x.count()}), count), x.Reshape({x.count()}), "")
       .Reshape(shape);
@@ -243,11 +254,11 @@ Built MaxUnpool(Node& node) {
 
 // Along each axis, a pixel sums over the taps whichever place of the window put that tap on it.
 Built Col2Im(Node& node) {
-  TENON_ASSIGN_OR_RETURN(const Ints extents, node.IntsInput(1));
+  const Extents extents = node[1].AsExtents();
   TENON_ASSIGN_OR_RETURN(const Ints sizes, node.IntsInput(2));
-  TENON_RETURN_IF_ERROR(Validate({kInt64, extents}));
+  TENON_RETURN_IF_ERROR(ValidateOpen({kInt64, ToShape(extents)}));
   TENON_ASSIGN_OR_RETURN(const Sweeps sweeps, StatedSweeps(node, extents, sizes));
-  Shape shape = sizes;
+  Extents shape(sizes.begin(), sizes.end());
   for (const Sweep& sweep : sweeps) shape.push_back(sweep.Count());
   TENON_RETURN_IF_ERROR(Validate({kInt64, sizes}));
   shape.insert(shape.begin(), node[0].extent(1) / ElementCount(sizes));
@@ -255,12 +266,12 @@ Built Col2Im(Node& node) {
   for (int64_t i = 0, axis = -std::ssize(sweeps); axis < 0; ++i, ++axis) {
     const Sweep& sweep = sweeps[i];
     const Value tap = node.Ramp(sweep.size).Widen(1);
-    const Value start = node.Ramp(sweep.extent) + Real(sweep.before) - tap * Real(sweep.dilation);
+    const Value start = node.Ramp(sweep.extent) + sweep.before - tap * Real(sweep.dilation);
     const Value place = start / Real(sweep.stride);
     const Value is_hit =
-        (0 <= start) & Equal(start % Real(sweep.stride), 0) & (place < Real(sweep.Count()));
+        (0 <= start) & Equal(start % Real(sweep.stride), 0) & (place < sweep.Count());
     const Value pairs = y.MoveAxis(2, axis - 1).Regroup(axis - 1, 2, {sweep.size * sweep.Count()});
-    y = Where(is_hit.Widen(-axis - 1), pairs.Take(axis, tap * Real(sweep.Count()) + place), 0)
+    y = Where(is_hit.Widen(-axis - 1), pairs.Take(axis, tap * sweep.Count() + place), 0)
             .Reduce("sum", {axis - 1});
   }
   return y;
@@ -281,9 +292,9 @@ Converters WindowConverters() {
       {"MaxPool", 1, 1, MaxPool},
       {"AveragePool", 1, 1, AveragePool},
       {"LpPool", 1, 1, InFloat32(LpPool)},
-      {"GlobalMaxPool", 1, 1, [](Node& node) { return GlobalPool(node[0], "max"); }, kOpen},
-      {"GlobalAveragePool", 1, 1, [](Node& node) { return GlobalPool(node[0], "mean"); }, kOpen},
-      {"GlobalLpPool", 1, 1, InFloat32(GlobalLpPool), kOpen},
+      {"GlobalMaxPool", 1, 1, [](Node& node) { return GlobalPool(node[0], "max"); }},
+      {"GlobalAveragePool", 1, 1, [](Node& node) { return GlobalPool(node[0], "mean"); }},
+      {"GlobalLpPool", 1, 1, InFloat32(GlobalLpPool)},
       {"MaxUnpool", 2, 3, MaxUnpool},
       {"Col2Im", 3, 3, InFloat32(Col2Im)},
   };

@@ -53,8 +53,21 @@ Built Builder::Transpose(const Built& data, const Ints& axes) const {
     shape.push_back(source->shape()[axis]);
     if (shape.back() != 1) moved.push_back(axis);
   }
-  if (std::ranges::is_sorted(moved) && !HasOpenExtent(source->type)) return Reshape(source, shape);
-  return (*this)("transpose", {source}, {{"axes", *order}});
+  if (!std::ranges::is_sorted(moved)) return (*this)("transpose", {source}, {{"axes", *order}});
+  return HasOpenExtent(source->type) ? WithUnitAxesOf(source, shape) : Reshape(source, shape);
+}
+
+Built Builder::WithUnitAxesOf(const Built& data, const Shape& shape) const {
+  TENON_ASSIGN_OR_RETURN(const Expr source, data);
+  if (!HasOpenExtent(source->type)) return Reshape(source, shape);
+  if (source->shape() == shape) return source;
+  Ints units = AllAxes(source->rank());
+  std::erase_if(units, [&](int64_t axis) { return source->shape()[axis] != 1; });
+  Built result = units.empty() ? source : (*this)("squeeze", {source}, {{"axis", units}});
+  for (int64_t axis = 0; axis < std::ssize(shape); ++axis) {
+    if (shape[axis] == 1) result = (*this)("expand_dims", {result}, {{"axis", axis}});
+  }
+  return result;
 }
 
 Built Builder::Cast(const Built& data, DType dtype) const {

@@ -28,6 +28,8 @@ class Builder {
   // Every extent of `shape` is meant as it stands, and none is open.
   Built Reshape(const Built& data, const Shape& shape) const;
   Built Transpose(const Built& data, const graph::Ints& axes) const;
+  // The same for a shape that differs from the data's only in axes of extent 1, and may be open.
+  Built WithUnitAxesOf(const Built& data, const Shape& shape) const;
   Built Cast(const Built& data, DType dtype) const;
 
  private:

@@ -57,13 +57,6 @@ absl::StatusOr<SymbolicType> InferBroadcast(const TypeQuery& query) {
   return result;
 }
 
-te::Tensor ComputeBroadcast(const ComputeQuery& query) {
-  const te::Tensor& data = query.arguments[0];
-  return te::Compute(query.name, query.shape, [&](const Exprs& index) {
-    return data(BroadcastIndex(data->shape, query.shape, index));
-  });
-}
-
 // Sums by halving, so that the expression stays shallow however many they are.
 absl::StatusOr<Expr> CheckedSum(const TypeQuery& query, std::span<const Expr> extents) {
   if (extents.size() == 1) return extents[0];
@@ -260,12 +253,6 @@ Built SimplifyPad(const graph::Expr& call) {
   return pads ? call : DropIfSameType(call);
 }
 
-Attributes ReorderConcatenate(Attributes attributes, const Ints& order) {
-  const int64_t axis = *NormalAxis(attributes.Int("axis"), std::ssize(order));
-  attributes["axis"] = int64_t{std::ranges::find(order, axis) - order.begin()};
-  return attributes;
-}
-
 Attributes ReorderPad(Attributes attributes, const Ints& order) {
   const Ints& widths = attributes.List("pad_width");
   Ints reordered;
@@ -308,7 +295,7 @@ std::vector<Op> MovementOps() {
           .infer = InferConcatenate,
           .compute = ComputeConcatenate,
           .simplify = SimplifyConcatenate,
-          .reorder = ReorderConcatenate,
+          .reorder = ReorderAxis,
       },
       {
           .name = "strided_slice",

@@ -17,6 +17,7 @@ const graph::Op* Find(std::string_view name);
 
 std::vector<graph::Op> ElementwiseOps();
 std::vector<graph::Op> ReshapingOps();
+std::vector<graph::Op> ExtentOps();
 std::vector<graph::Op> MovementOps();
 std::vector<graph::Op> IndexingOps();
 std::vector<graph::Op> OrderingOps();

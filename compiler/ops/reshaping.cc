@@ -1,5 +1,7 @@
 // Operators that give the same elements, in the same order, another shape.
 
+#include "compiler/ops/reshaping.h"
+
 #include <algorithm>
 #include <optional>
 
@@ -96,14 +98,62 @@ absl::StatusOr<SymbolicType> InferReshape(const TypeQuery& query) {
   return result;
 }
 
-te::Tensor ComputeReshape(const ComputeQuery& query) {
-  const te::Tensor& data = query.arguments[0];
-  return te::Compute(query.name, query.shape, [&](const Exprs& index) {
-    const Expr flat = FlatIndex(index, query.shape);
-    // Divisions by open extents would not cancel when the load is flattened again.
-    if (data.is_placeholder() && !IsStatic(data->shape)) return data({flat});
-    return data(Unflatten(flat, data->shape));
-  });
+// Axes of two shapes that hold the same elements: the last `own` of one, and `other` of the other.
+struct Run {
+  int64_t own = 0;
+  int64_t other = 0;
+};
+
+// The shortest at the end of both shapes whose sizes are sure to be equal.
+std::optional<Run> LastRun(const Exprs& own, const Exprs& other) {
+  if (!own.empty() && loop::AsInt(own.back()) == 1) return Run{1, 0};
+  if (!other.empty() && loop::AsInt(other.back()) == 1) return Run{0, 1};
+  if (own.empty() || other.empty()) return std::nullopt;
+  if (loop::Equal(own.back(), other.back())) return Run{1, 1};
+  Run run;
+  int64_t own_size = 1;
+  int64_t other_size = 1;
+  do {
+    const bool takes_own = own_size <= other_size;
+    const Exprs& shape = takes_own ? own : other;
+    const int64_t taken = ++(takes_own ? run.own : run.other);
+    if (taken > std::ssize(shape) || loop::AsInt(shape.end()[-taken]) < 1) return std::nullopt;
+    (takes_own ? own_size : other_size) *= shape.end()[-taken]->integer;
+  } while (own_size != other_size);
+  return run;
+}
+
+// Where `index` of the shape `from` is in the shape `to`. The simplifier cannot split a division by
+// an open extent, so each run of axes is flattened alone.
+Exprs IndexInOpenShape(Exprs index, Exprs from, Exprs to) {
+  const auto reverse_all = [&] {
+    for (Exprs* list : {&index, &from, &to}) std::ranges::reverse(*list);
+  };
+  const auto take_last = [](Exprs& list, int64_t count) {
+    Exprs last(list.end() - count, list.end());
+    list.resize(list.size() - count);
+    return last;
+  };
+  Exprs back;
+  while (const std::optional<Run> run = LastRun(from, to)) {
+    const Exprs own = take_last(index, run->own);
+    const Exprs part =
+        Unflatten(FlatIndex(own, take_last(from, run->own)), take_last(to, run->other));
+    back.insert(back.begin(), part.begin(), part.end());
+  }
+  Exprs front;
+  reverse_all();
+  while (const std::optional<Run> run = LastRun(from, to)) {
+    Exprs parts[] = {take_last(index, run->own), take_last(from, run->own),
+                     take_last(to, run->other)};
+    for (Exprs& part : parts) std::ranges::reverse(part);
+    std::ranges::copy(Unflatten(FlatIndex(parts[0], parts[1]), parts[2]),
+                      std::back_inserter(front));
+  }
+  reverse_all();
+  std::ranges::copy(Unflatten(FlatIndex(index, from), to), std::back_inserter(front));
+  front.insert(front.end(), back.begin(), back.end());
+  return front;
 }
 
 // With no axis named, those of extent 1.
@@ -174,6 +224,15 @@ Built SimplifyUnitAxes(const graph::Expr& call) {
 
 }  // namespace
 
+te::Tensor ComputeReshape(const ComputeQuery& query) {
+  const te::Tensor& data = query.arguments[0];
+  return te::Compute(query.name, query.shape, [&](const Exprs& index) {
+    if (IsStatic(data->shape) && IsStatic(query.shape))
+      return data(Unflatten(FlatIndex(index, query.shape), data->shape));
+    return data(IndexInOpenShape(index, query.shape, data->shape));
+  });
+}
+
 std::vector<Op> ReshapingOps() {
   return {
       {
@@ -190,6 +249,7 @@ std::vector<Op> ReshapingOps() {
           .name = "squeeze",
           .arity = 1,
           .fusion = Fusion::kInjective,
+          .role = graph::Role::kView,
           .attributes = {{"axis", Ints()}},
           .infer = InferSqueeze,
           .compute = ComputeSqueeze,
@@ -199,6 +259,7 @@ std::vector<Op> ReshapingOps() {
           .name = "expand_dims",
           .arity = 1,
           .fusion = Fusion::kInjective,
+          .role = graph::Role::kView,
           .attributes = {{"axis", 0, true}, {"num_newaxis", 1}},
           .infer = InferExpandDims,
           .compute = ComputeExpandDims,

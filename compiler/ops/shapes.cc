@@ -67,16 +67,9 @@ absl::StatusOr<te::Exprs> BroadcastShapes(const graph::TypeQuery& query, const t
     TENON_RETURN_IF_ERROR(query.Require(Or(Eq(extent, other), Or(Eq(extent, 1), Eq(other, 1))),
                                         "the extents ", extent, " and ", other,
                                         " do not broadcast"));
-    extent = loop::AsInt(other) ? other : Select(Eq(extent, 1), other, extent);
+    extent = BroadcastExtents(extent, other);
   }
   return result;
-}
-
-absl::StatusOr<Shape> BroadcastShapes(const Shape& a, const Shape& b) {
-  std::vector<graph::Requirement> none;
-  TENON_ASSIGN_OR_RETURN(te::Exprs shape,
-                         BroadcastShapes({{}, {}, none}, te::ToExprs(a), te::ToExprs(b)));
-  return graph::SymbolicType{.shape = std::move(shape)}.ToTensorType().shape;
 }
 
 te::Exprs BroadcastIndex(const te::Exprs& shape, const te::Exprs& result, const te::Exprs& index) {
@@ -89,6 +82,19 @@ te::Exprs BroadcastIndex(const te::Exprs& shape, const te::Exprs& result, const 
     position[axis] = position[axis] * Cast(loop::kIndex, is_whole);
   }
   return position;
+}
+
+te::Tensor ComputeBroadcast(const graph::ComputeQuery& query) {
+  const te::Tensor& data = query.arguments[0];
+  return te::Compute(query.name, query.shape, [&](const te::Exprs& index) {
+    return data(BroadcastIndex(data->shape, query.shape, index));
+  });
+}
+
+graph::Attributes ReorderAxis(graph::Attributes attributes, const Ints& order) {
+  const int64_t axis = *NormalAxis(attributes.Int("axis"), std::ssize(order));
+  attributes["axis"] = int64_t{std::ranges::find(order, axis) - order.begin()};
+  return attributes;
 }
 
 absl::Status RequireOneDType(const std::vector<graph::SymbolicType>& types) {

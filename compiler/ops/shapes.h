@@ -38,11 +38,14 @@ te::Expr Common(const te::Expr& a, const te::Expr& b);
 // NumPy's rule. An open extent may turn out to be 1.
 absl::StatusOr<te::Exprs> BroadcastShapes(const graph::TypeQuery& query, const te::Exprs& a,
                                           const te::Exprs& b);
-// The same, for static shapes.
-absl::StatusOr<Shape> BroadcastShapes(const Shape& a, const Shape& b);
-
 // Where an operand of this shape is read for `index` of the broadcast `result`.
 te::Exprs BroadcastIndex(const te::Exprs& shape, const te::Exprs& result, const te::Exprs& index);
+
+// The first argument, broadcast to the result's shape.
+te::Tensor ComputeBroadcast(const graph::ComputeQuery& query);
+
+// The `reorder` of an operator whose only setting that depends on the layout is its "axis".
+graph::Attributes ReorderAxis(graph::Attributes attributes, const Ints& order);
 
 absl::Status RequireOneDType(const std::vector<graph::SymbolicType>& types);
 

@@ -65,8 +65,6 @@ Built FollowOperands(const Builder& build, const Expr& call) {
   if (std::ranges::none_of(call->operands, IsChannelsLastInside) || call->rank() > 4 ||
       !WorksInEitherOrder(*call))
     return call;
-  const bool is_open = HasOpenExtent(call->type);
-  if (is_open && call->rank() < 4) return call;
   Attributes attributes = call->attributes();
   if (call->op().reorder != nullptr) {
     attributes = call->op().reorder(std::move(attributes), ToNhwcOrder());
@@ -76,10 +74,11 @@ Built FollowOperands(const Builder& build, const Expr& call) {
     for (int64_t& axis : axes) axis = ToNchwOrder()[axis];
     attributes = {{"axis", axes}, {"keepdims", true}};
   }
-  std::vector<Built> operands;
-  for (const Expr& operand : call->operands) operands.push_back(ToNhwc(build, operand));
-  const Built image = ToNchw(build, build(call->op().name, operands, attributes));
-  return is_open ? image : build.Reshape(image, call->shape());
+  std::vector<Built> operands(call->operands.begin(), call->operands.end());
+  std::ranges::transform(DataOperands(*call), operands.begin(),
+                         [&](const Expr& operand) { return ToNhwc(build, operand); });
+  return build.WithUnitAxesOf(ToNchw(build, build(call->op().name, operands, attributes)),
+                              call->shape());
 }
 
 Built LayOut(const Expr& call) {

@@ -13,7 +13,7 @@
 //
 // The third finds a layer norm or a softmax by what it computes, however an exporter spells it.
 //
-// Two open extents are never known to be equal. Where they meet, either may be broadcast, so the
+// Where two open extents meet that are not known to be equal, either may be broadcast, so the
 // operands count as scattered.
 
 #include <algorithm>
@@ -74,33 +74,22 @@ bool TakesUnroundedSums(const Node& call) {
 // Whether it may read one tensor at several places, each of which gets a copy of its expression.
 bool Forks(const Node& call) { return call.Calls(Role::kJoin) || call.op().index_limit; }
 
-bool HasSameRows(const Shape& a, const Shape& b) {
-  return !a.empty() && a.size() == b.size() && std::equal(a.begin(), a.end() - 1, b.begin());
+bool HasSameRows(const Node& a, const Node& b) {
+  const graph::Extents x = a.extents();
+  const graph::Extents y = b.extents();
+  return !x.empty() && x.size() == y.size() && std::equal(x.begin(), x.end() - 1, y.begin());
 }
 
-// Whether an open extent of `operand` may turn out to be 1, and be broadcast by `call`.
-bool MayStretch(const Node& call, const Node& operand) {
-  for (int64_t back = 1; back <= operand.rank(); ++back) {
-    if (operand.shape().end()[-back] != kOpenExtent) continue;
-    for (const Expr& other : call.operands) {
-      if (other.get() != &operand && other->rank() >= back && other->shape().end()[-back] != 1)
-        return true;
-    }
-  }
-  return false;
-}
-
-// Its number of elements, if each open extent is long.
+// Its number of elements, if no open extent is short.
 double LikelySize(const Node& node) {
-  constexpr double kLong = 1024;
   double size = 1;
-  for (const int64_t extent : node.shape())
-    size *= extent == kOpenExtent ? kLong : static_cast<double>(extent);
+  for (const graph::Extent& extent : node.extents())
+    size *= static_cast<double>(std::max<int64_t>(extent.typical(), extent.is_open() ? 2 : 0));
   return size;
 }
 
-// Whether it needs no kernel: its result is its operand's memory.
-bool IsView(const Node& call) { return call.Calls(Role::kView) && !TouchesOpenExtent(call); }
+// Whether it needs no kernel: its result is its operand's memory, or has no elements.
+bool IsShapeOnly(const Node& call) { return call.Calls(Role::kView) || call.Calls(Role::kExtent); }
 
 class Grouper {
  public:
@@ -148,7 +137,7 @@ class Grouper {
   bool ExtendsEpilogue(const Node& call) const {
     return call.op().fusion == Fusion::kElementwise &&
            std::ranges::any_of(call.operands, [&](const Expr& operand) {
-             return epilogues_.contains(operand.get()) && operand->shape() == call.shape() &&
+             return epilogues_.contains(operand.get()) && operand->extents() == call.extents() &&
                     !EndsEpilogue(*operand);
            });
   }
@@ -180,19 +169,16 @@ class Grouper {
   std::optional<Placement> PlaceUnder(const Node& user, const Node& node) const {
     const auto found = places_.find(&user);
     if (found == places_.end() || user.op().fusion >= Fusion::kWindow) return std::nullopt;
-    // A reshape that is stored costs nothing as it is. One of an open shape is cheap only if it
-    // reads memory, since it must otherwise divide to find each element.
-    if (user.Calls(Role::kView) && (found->second.root == &user || !IsView(user)))
-      return std::nullopt;
-
+    // A reshape that is stored costs nothing as it is.
+    if (IsShapeOnly(user) && found->second.root == &user) return std::nullopt;
     Placement place = found->second;
     Alignment step = Alignment::kScattered;
     if ((user.op().fusion == Fusion::kElementwise && !MayStretch(user, node)) ||
         IsRowReduction(user)) {
-      if (HasSameRows(node.shape(), user.shape()) && place.alignment <= Alignment::kSameRow) {
+      if (HasSameRows(node, user) && place.alignment <= Alignment::kSameRow) {
         step = Alignment::kSameRow;
       }
-      if (node.shape() == user.shape() && !IsRowReduction(user)) step = Alignment::kSameElement;
+      if (node.extents() == user.extents() && !IsRowReduction(user)) step = Alignment::kSameElement;
     } else {
       place.indexer = &user;
       place.forked |= Forks(user);
@@ -208,6 +194,7 @@ class Grouper {
 
   bool MayJoin(const Node& call, const Placement& place) {
     const Group& group = groups_[place.root];
+    if (call.Calls(Role::kExtent)) return false;
     // Work on constants stays apart, to be done once.
     if (group.size == kMaxGroupSize || varying_.contains(&call) != varying_.contains(place.root)) {
       return false;
@@ -241,7 +228,7 @@ class Outliner {
   absl::StatusOr<Expr> operator()(const Expr& original, Exprs operands) {
     const auto found = roots_.find(original.get());
     const bool is_root = found != roots_.end() && found->second == original.get();
-    if (found == roots_.end() || (is_root && IsView(*original))) {
+    if (found == roots_.end() || (is_root && IsShapeOnly(*original))) {
       return WithOperands(original, std::move(operands));
     }
     operands_[original.get()] = std::move(operands);
@@ -284,7 +271,7 @@ class Outliner {
     }
     kernel.arguments.push_back(argument);
     return kernel.parameters.emplace_back(
-        graph::MakeVariable(absl::StrCat("p", kernel.parameters.size()), argument->type.tensor));
+        MakeNode(graph::Variable{absl::StrCat("p", kernel.parameters.size())}, {}, argument->type));
   }
 
   Roots roots_;

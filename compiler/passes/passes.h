@@ -45,8 +45,12 @@ absl::StatusOr<graph::Expr> ChooseLayouts(const graph::Expr& function);
 // Whether ChooseLayouts leaves the result of an operator call in channels-last order.
 bool BecomesChannelsLast(const graph::Node& call, bool has_channels_last_operand);
 
-// Groups operators into primitive functions, one for each kernel. Only reshapes from one static
-// shape to another stay outside, since they need no kernel.
+// Merges equal calls on the same constants, so that a weight which is used many times is packed and
+// kept once.
+absl::StatusOr<graph::Expr> ShareConstants(const graph::Expr& function);
+
+// Groups operators into primitive functions, one for each kernel. Only views and extents stay
+// outside, since they need no kernel.
 absl::StatusOr<graph::Expr> Fuse(const graph::Expr& function);
 
 // Like Fuse, but every operator is alone in its function.

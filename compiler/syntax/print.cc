@@ -11,6 +11,7 @@
 #include "absl/strings/str_join.h"
 #include "base/status.h"
 #include "base/text/quoted.h"
+#include "compiler/graph/kernel_shapes.h"
 #include "compiler/graph/op.h"
 #include "compiler/graph/scopes.h"
 #include "compiler/graph/walk.h"
@@ -462,6 +463,9 @@ std::string ToText(const Primitive& primitive) {
   ConstantTable constants;
   Page page{.constants = constants, .has_comments = false};
   CHECK_OK(FunctionPrinter::Print(primitive, page));
+  const auto is_open = [](const Expr& parameter) { return HasOpenExtent(parameter->type); };
+  if (std::ranges::any_of(primitive.parameters, is_open))
+    absl::StrAppend(&page.text, "\n// ", KernelShapes::Of(primitive).description, "\n");
   return std::move(page.text);
 }
 

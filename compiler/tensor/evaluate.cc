@@ -18,28 +18,47 @@ using loop::Intrinsic;
 // Substitutes constants, and lets the loop IR's own folding do the arithmetic.
 class Evaluator {
  public:
-  void Provide(const Tensor& tensor, tenon::Tensor value) {
-    tensors_.emplace(tensor.buffer().get(), std::move(value));
+  using Elements = std::function<Expr(int64_t position)>;
+
+  void Provide(const Tensor& tensor, Elements elements) {
+    tensors_.emplace(tensor.buffer().get(), std::move(elements));
   }
 
-  absl::StatusOr<tenon::Tensor> ValueOf(const Tensor& tensor) {
-    if (tensor.is_placeholder()) return tensors_.at(tensor.buffer().get());
-    const Expr body = loop::Rewrite(tensor.body(), loop::ExpandMath);
-    tenon::Tensor result({tensor->dtype, StaticShape(tensor)});
-    for (int64_t i = 0; i < result.element_count() && status_.ok(); ++i) {
-      Bind(tensor.axes(), loop::Unflatten(i, tensor->shape));
-      const Expr element = tensor.reduction() ? Reduce(*tensor.reduction(), body) : Run(body);
-      if (tensor->dtype.is_float()) {
-        result.SetDouble(i, element->real);
-      } else {
-        result.SetInt(i, element->integer);
-      }
+  void Provide(const Tensor& tensor, Exprs elements) {
+    Provide(tensor, [all = std::move(elements)](int64_t position) { return all.at(position); });
+  }
+
+  absl::StatusOr<Exprs> Run(const Tensor& output) {
+    for (const Tensor& tensor : PostOrder({output})) {
+      if (tensor != output && !tensor.is_placeholder()) Provide(tensor, ElementsOf(tensor));
+      TENON_RETURN_IF_ERROR(status_);
     }
+    Exprs elements = ElementsOf(output);
     TENON_RETURN_IF_ERROR(status_);
-    return result;
+    return elements;
   }
 
  private:
+  Exprs ElementsOf(const Tensor& tensor) {
+    Exprs elements(ElementCount(StaticShape(tensor)));
+    const Expr body = tensor.is_placeholder() ? Expr() : Rewrite(tensor.body(), loop::ExpandMath);
+    for (int64_t i = 0; i < std::ssize(elements) && status_.ok(); ++i) {
+      if (!body) {
+        elements[i] = tensors_.at(tensor.buffer().get())(i);
+        continue;
+      }
+      Bind(tensor.axes(), loop::Unflatten(i, tensor->shape));
+      elements[i] = tensor.reduction() ? Reduce(*tensor.reduction(), body) : Run(body);
+    }
+    return elements;
+  }
+
+  // The value of what decides which element is read.
+  int64_t Decided(const Expr& expr) {
+    if (!loop::AsInt(expr)) status_.Update(Unsupported("an index is not known"));
+    return expr->integer;
+  }
+
   void Bind(const Exprs& variables, const Exprs& values) {
     for (size_t i = 0; i < variables.size(); ++i) variables_[variables[i].get()] = values[i];
     computed_.clear();
@@ -65,25 +84,26 @@ class Evaluator {
 
   Expr RunNode(const Expr& expr) {
     if (expr->kind == ExprKind::kCall && expr->intrinsic == Intrinsic::kIfThenElse) {
-      return Run(expr->operands[Run(expr->operands[0])->integer != 0 ? 1 : 2]);
+      const bool holds = Decided(Run(expr->operands[0])) != 0;
+      return status_.ok() ? Run(expr->operands[holds ? 1 : 2]) : loop::Constant(expr->dtype, 0);
     }
     Exprs operands;
     operands.reserve(expr->operands.size());
     for (const Expr& operand : expr->operands) operands.push_back(Run(operand));
     if (expr->kind == ExprKind::kLoad) {
-      return ElementOf(tensors_.at(expr->buffer.get()),
-                       loop::IntValue(loop::FlatIndex(operands, expr->buffer->shape)));
+      const int64_t position = Decided(loop::FlatIndex(operands, expr->buffer->shape));
+      return status_.ok() ? tensors_.at(expr->buffer.get())(position)
+                          : loop::Constant(expr->dtype, 0);
     }
     Expr result = loop::WithOperands(expr, operands);
-    if (result->operands.empty()) return result;
-
-    CHECK(result->intrinsic == Intrinsic::kCheckedIndex);
+    if (!IsCall(result, Intrinsic::kCheckedIndex)) return result;
+    Decided(operands[0]);
     status_.Update(absl::OutOfRangeError(absl::StrCat(
         "index ", operands[0]->integer, " is out of range for an axis of ", operands[1]->integer)));
     return 0;
   }
 
-  std::map<const loop::BufferNode*, tenon::Tensor> tensors_;
+  std::map<const loop::BufferNode*, Elements> tensors_;
   std::map<const loop::ExprNode*, Expr> variables_;
   std::map<const loop::ExprNode*, Expr> computed_;  // At the current values of the variables.
   absl::Status status_;
@@ -96,16 +116,32 @@ Expr ElementOf(const tenon::Tensor& value, int64_t index) {
                                   : loop::IntConstant(value.dtype(), value.GetInt(index));
 }
 
+void SetElement(tenon::Tensor& value, int64_t index, const Expr& constant) {
+  CHECK(constant->kind == ExprKind::kInt || constant->kind == ExprKind::kFloat);
+  if (value.dtype().is_float()) {
+    value.SetDouble(index, constant->real);
+  } else {
+    value.SetInt(index, constant->integer);
+  }
+}
+
 absl::StatusOr<tenon::Tensor> Evaluate(const Tensor& output, const Tensors& placeholders,
                                        const std::vector<const tenon::Tensor*>& values) {
   Evaluator evaluator;
-  for (size_t i = 0; i < placeholders.size(); ++i) evaluator.Provide(placeholders[i], *values[i]);
-  for (const Tensor& tensor : PostOrder({output})) {
-    if (tensor == output || tensor.is_placeholder()) continue;
-    TENON_ASSIGN_OR_RETURN(tenon::Tensor value, evaluator.ValueOf(tensor));
-    evaluator.Provide(tensor, std::move(value));
-  }
-  return evaluator.ValueOf(output);
+  for (size_t i = 0; i < placeholders.size(); ++i)
+    evaluator.Provide(placeholders[i],
+                      [&values, i](int64_t at) { return ElementOf(*values[i], at); });
+  TENON_ASSIGN_OR_RETURN(const Exprs elements, evaluator.Run(output));
+  tenon::Tensor result({output->dtype, StaticShape(output)});
+  for (int64_t i = 0; i < std::ssize(elements); ++i) SetElement(result, i, elements[i]);
+  return result;
+}
+
+absl::StatusOr<Exprs> EvaluateSymbolically(const Tensor& output, const Tensors& placeholders,
+                                           const std::vector<Exprs>& elements) {
+  Evaluator evaluator;
+  for (size_t i = 0; i < placeholders.size(); ++i) evaluator.Provide(placeholders[i], elements[i]);
+  return evaluator.Run(output);
 }
 
 }  // namespace tenon::te

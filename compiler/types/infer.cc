@@ -415,7 +415,8 @@ class Inference {
       return InputError(unifier_.Resolve(arguments[0]), " has no field ", projection->field);
     }
     std::vector<Type> types;
-    for (const Term argument : arguments) types.push_back(unifier_.Resolve(argument));
+    for (const Term argument : arguments)
+      types.push_back(WithNewSymbols(unifier_.Resolve(argument)));
     if (unifier_.overflowed()) return InputError();  // Blame has the words.
     const auto* call = node.As<OpCall>();
     TENON_ASSIGN_OR_RETURN(const Type type, call != nullptr
@@ -446,7 +447,7 @@ class Inference {
       return MakeOpCall(*call->op, std::move(operands), call->attributes, node.origin);
     }
     // Nothing looks at a value whose type is still open, as the elements of an empty list are.
-    Type type = unifier_.Resolve(terms_[current_].at(&node), Type::TupleOf({}));
+    Type type = WithNewSymbols(unifier_.Resolve(terms_[current_].at(&node), Type::TupleOf({})));
     TENON_RETURN_IF_ERROR(Blame(node, absl::OkStatus()));
     allowance_ += kTypeAllowancePerNode - PartCount(type);
     if (allowance_ < 0) return Blame(node, InputError("the module's types are too large"));

@@ -70,6 +70,9 @@ absl::StatusOr<Type> ApplyRule(const BuiltinCall& call, const std::vector<Type>&
       return ShapeOfType(call.attributes, arguments[0]);
     case Builtin::kReshapeTensor:
       return ReshapedType(call.attributes, arguments[0], arguments[1]);
+    case Builtin::kReadExtent:
+      TENON_RETURN_IF_ERROR(RequireScalar(arguments[0], "argument"));
+      return Type::Of({kUInt8, {0, kOpenExtent}});
     case Builtin::kAllocTensor:
       return AllocatedType(call.attributes, arguments);
     default:

@@ -92,8 +92,7 @@ absl::StatusOr<Sizes> BindSizes(const loop::Function& signature, const graph::Gi
   for (const loop::Buffer& input : signature.parameters) {
     declared.push_back({.name = names[declared.size()],
                         .dtype = input->dtype,
-                        .shape = graph::TypeOf(input).shape,
-                        .may_stay_open = true});
+                        .shape = graph::TypeOf(input).shape});
   }
   TENON_ASSIGN_OR_RETURN(const auto bound, BindInputs(declared, {.inputs = given.inputs}));
 

@@ -28,6 +28,14 @@ absl::Status CheckVersion(std::string_view what, uint32_t found, uint32_t newest
 absl::StatusOr<Port> DecodePort(const v1::Port& proto, const BlobSource& blobs) {
   Port port{.name = proto.name(), .index_limit = proto.index_limit(), .device = proto.device()};
   TENON_ASSIGN_OR_RETURN(port.type, DecodeOpenType(proto.type()));
+  for (const v1::Dimension& dimension : proto.dimensions()) {
+    Dimension& own = port.dimensions.emplace_back(dimension.name());
+    if (dimension.has_range())
+      std::tie(own.least, own.most) =
+          std::pair(dimension.range().least(), dimension.range().most());
+  }
+  if (!port.dimensions.empty() && std::ssize(port.dimensions) != port.type.rank())
+    return InputError("\"", port.name, "\" must describe each of its axes, or none");
   if (proto.has_bound_value()) {
     TENON_ASSIGN_OR_RETURN(port.bound_value, FromProto(proto.bound_value(), blobs));
   }
@@ -147,8 +155,13 @@ absl::StatusOr<Instruction> DecodeInstruction(const v1::Instruction& proto,
       const v1::Instruction::AllocateByRule& allocate = proto.allocate_by_rule();
       TENON_ASSIGN_OR_RETURN(const DType dtype, ParseDType(allocate.dtype()));
       TENON_ASSIGN_OR_RETURN(ShapeRule rule, DecodeRule(allocate.rule()));
-      return AllocateByRule{allocate.result(), dtype, allocate.device(),
-                            ToVector(allocate.arguments()), std::move(rule)};
+      return AllocateByRule{allocate.result(), dtype,
+                            allocate.device(), ToVector(allocate.arguments()),
+                            std::move(rule),   allocate.is_view()};
+    }
+    case v1::Instruction::kReadExtent: {
+      const v1::Instruction::ReadExtent& read = proto.read_extent();
+      return ReadExtent{read.result(), read.source(), read.origin()};
     }
     case v1::Instruction::kShapeOf: {
       TENON_ASSIGN_OR_RETURN(const DType dtype, ParseDType(proto.shape_of().dtype()));

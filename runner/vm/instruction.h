@@ -148,6 +148,13 @@ struct AllocateByRule {
   uint32_t device;
   std::vector<Register> arguments;
   ShapeRule rule;
+  bool is_view = false;
+};
+
+struct ReadExtent {
+  Register result;
+  Register source;
+  std::string origin;
 };
 
 struct ShapeOf {
@@ -191,7 +198,7 @@ using Instruction =
     std::variant<LoadConstant, Allocate, View, Launch, StoreSlot, LoadSlot, Release, Return, Move,
                  MakeRecord, GetField, MakeClosure, Call, Jump, JumpUnless, JumpUnlessTag, Fail,
                  MakeReference, ReadReference, WriteReference, Copy, CheckType, AllocateByRule,
-                 ShapeOf, Reshape, AllocateStorage, ViewStorage, Overwrite>;
+                 ShapeOf, Reshape, AllocateStorage, ViewStorage, Overwrite, ReadExtent>;
 
 }  // namespace tenon::runner
 

@@ -99,7 +99,17 @@ absl::Status Interpreter::CallMain() {
   if (std::ranges::any_of(inputs_, &Value::empty)) {
     return absl::FailedPreconditionError("the model's inputs are not bound");
   }
-  return Run(executable_.main, inputs_);
+  const absl::Status status = Run(executable_.main, inputs_);
+  if (!absl::IsInvalidArgument(status)) return status;
+  // Sizes that cannot agree are found by the operator at which they meet.
+  std::vector<std::string> open;
+  for (size_t i = 0; i < inputs_.size(); ++i) {
+    const Port& port = signature().inputs[i];
+    if (!port.dimensions.empty())
+      open.push_back(DescribeInput(port, inputs_[i].tensor().type->shape));
+  }
+  if (open.empty()) return status;
+  return InputError(status.message(), "\n  note: ", absl::StrJoin(open, "\n  note: "));
 }
 
 absl::StatusOr<std::vector<LaunchTime>> Interpreter::ProfileMain() {
@@ -399,8 +409,33 @@ absl::Status Interpreter::Execute(const AllocateByRule& allocate) {
   TENON_ASSIGN_OR_RETURN(Shape shape, Evaluate(allocate.rule, rule_arguments_));
   SharedType type = SharedType::Computed({allocate.dtype, std::move(shape)});
   TENON_RETURN_IF_ERROR(Validate(*type));
-  TENON_ASSIGN_OR_RETURN(stack_[allocate.result],
-                         spaces_.Allocate(std::move(type), allocate.device));
+  if (!allocate.is_view) {
+    TENON_ASSIGN_OR_RETURN(stack_[allocate.result],
+                           spaces_.Allocate(std::move(type), allocate.device));
+  } else if (type->dtype == rule_arguments_[0]->dtype &&
+             type->bytes() == rule_arguments_[0]->bytes()) {
+    stack_[allocate.result] =
+        spaces_.heap().MakeView(stack_[allocate.arguments[0]], /*offset=*/0, std::move(type));
+  } else {
+    return Malformed(*rule_arguments_[0], " cannot be viewed as ", *type);
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Interpreter::Execute(const ReadExtent& read) {
+  constexpr int64_t kMaxExtent = int64_t{1} << 40;
+  TENON_ASSIGN_OR_RETURN(const DeviceTensor* source, TensorIn(read.source));
+  if (!source->type->dtype.is_integer() || source->type->element_count() != 1)
+    return Malformed("an extent must be one integer, and is ", *source->type);
+  // What follows a bad index is meaningless, and may be a huge size.
+  TENON_RETURN_IF_ERROR(launcher_.Synchronize());
+  TENON_ASSIGN_OR_RETURN(const Tensor value, spaces_.Read(*source, *source->type));
+  const int64_t extent = value.GetInt(0);
+  if (extent < 0 || extent > kMaxExtent)
+    return ErrorAt(read.origin, "the data gives it an extent of ", extent);
+  TENON_ASSIGN_OR_RETURN(
+      stack_[read.result],
+      spaces_.Allocate(SharedType::Computed({kUInt8, {0, extent}}), source->device));
   return absl::OkStatus();
 }
 

@@ -77,6 +77,7 @@ class Interpreter {
   absl::Status Execute(const Copy& copy);
   absl::Status Execute(const CheckType& check);
   absl::Status Execute(const AllocateByRule& allocate);
+  absl::Status Execute(const ReadExtent& read);
   absl::Status Execute(const ShapeOf& shape_of);
   absl::Status Execute(const Reshape& reshape);
   absl::Status Execute(const AllocateStorage& allocate);

@@ -15,6 +15,15 @@ std::string ListElements(const Tensor& tensor) {
 
 }  // namespace
 
+std::string DescribeInput(const Port& input, const Shape& shape) {
+  std::vector<std::string> extents;
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    const std::string name = input.dimensions.empty() ? "" : input.dimensions[axis].name;
+    extents.push_back(absl::StrCat(name, name.empty() ? "" : "=", shape[axis]));
+  }
+  return absl::StrCat("input \"", input.name, "\" is [", absl::StrJoin(extents, ", "), "]");
+}
+
 absl::Status CheckInput(const Port& input, const Tensor& value) {
   if (!Admits(input.type, value.type())) {
     const std::string remedy =
@@ -23,6 +32,12 @@ absl::Status CheckInput(const Port& input, const Tensor& value) {
             : absl::StrCat("convert it to ", input.type.dtype, ", since inputs are never cast");
     return InputError("input \"", input.name, "\" must be ", input.type, ", but ", value.type(),
                       " was given; ", remedy);
+  }
+  for (size_t axis = 0; axis < input.dimensions.size(); ++axis) {
+    const auto& [name, least, most] = input.dimensions[axis];
+    if (value.shape()[axis] >= least && value.shape()[axis] <= most) continue;
+    return InputError(DescribeInput(input, value.shape()), ", and the model was compiled for ",
+                      name, "=", least, "..", most, "; compile it with a wider range");
   }
   if (input.bound_value.has_value() && value != *input.bound_value) {
     return InputError("input \"", input.name, "\" decides a shape and was compiled as ",
