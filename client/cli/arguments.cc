@@ -38,15 +38,21 @@ CLI::Option* AddRepeated(CLI::App& app, const std::string& flag, std::vector<std
 }
 
 template <typename Map, typename Parse>
+void FillMap(const std::string& flag, const std::vector<std::string>& texts, Parse parse,
+             Map& map) {
+  for (const std::string& text : texts) {
+    const auto [key, value] = ValueOrThrow(flag, parse(text));
+    if (map.emplace(key, value).first->second != value) {
+      throw CLI::ValidationError(flag, absl::StrCat("\"", key, "\" is given two values"));
+    }
+  }
+}
+
+template <typename Map, typename Parse>
 CLI::Option* AddMap(CLI::App& app, const std::string& flag, Map& map, Parse parse,
                     const std::string& help) {
   const auto fill = [flag, &map, parse](const std::vector<std::string>& texts) {
-    for (const std::string& text : texts) {
-      const auto [key, value] = ValueOrThrow(flag, parse(text));
-      if (map.emplace(key, value).first->second != value) {
-        throw CLI::ValidationError(flag, absl::StrCat("\"", key, "\" is given two values"));
-      }
-    }
+    FillMap(flag, texts, parse, map);
   };
   return app.add_option_function<std::vector<std::string>>(flag, fill, help)
       ->allow_extra_args(false);
@@ -90,8 +96,15 @@ void AddReadingFlags(CLI::App& app, Arguments& arguments) {
       ->type_name("FILE");
   AddMap(app, "--shape", options.shapes, ParseNamedShape, "The shape of an input")
       ->type_name("NAME=1x3x8");
-  AddMap(app, "--dim", options.dimensions, ParseDimension, "The extent of an open dimension")
-      ->type_name("NAME=N");
+  const auto add_dimensions = [&options](const std::vector<std::string>& texts) {
+    std::map<std::string, SizeOrRange> stated;
+    FillMap("--dim", texts, ParseDimension, stated);
+    for (const auto& [name, value] : stated) AddDimension(name, value, options);
+  };
+  app.add_option_function<std::vector<std::string>>(
+         "--dim", add_dimensions, "The size of an open dimension, or a range that it stays open in")
+      ->allow_extra_args(false)
+      ->type_name("NAME=N[..M]");
 }
 
 void AddPlacementFlags(CLI::App& app, CompileOptions& options) {
@@ -162,7 +175,8 @@ void AddThreads(CLI::App& app, JobRequest& request) {
 }
 
 void AddSeed(CLI::App& app, JobRequest& request) {
-  AddParsed(app, "--seed", request.seed, ParseSeed, "Seeds the inputs that are not given")
+  AddParsed(app, "--seed", request.seed, ParseSeed,
+            "Seeds random operators, and the inputs that are generated")
       ->type_name("N");
 }
 
@@ -201,6 +215,7 @@ void AddJobCommands(CLI::App& app, Arguments& arguments) {
   AddModel(run, arguments);
   AddCompileFlags(run, arguments);
   AddThreads(run, request);
+  AddSeed(run, request);
   run.add_flag("--profile", request.profile, "With --emulate, count each kernel's memory traffic");
   AddOutput(run, arguments, "Save the outputs as .npz or .safetensors")->excludes("--detach");
 

@@ -8,6 +8,7 @@
 #include "compiler/backends/tensor_facts.h"
 #include "compiler/graph/kernel_shapes.h"
 #include "compiler/graph/op_call.h"
+#include "compiler/graph/own_loops.h"
 #include "compiler/graph/walk.h"
 #include "compiler/tensor/evaluate.h"
 #include "compiler/tensor/read_graph.h"
@@ -61,6 +62,14 @@ Kernel::Kernel(const graph::Primitive& primitive, std::string name, bool cuts_li
                                           parameter->dtype(), shapes.shapes.at(parameter.get())));
     tensors.emplace(parameter, wide(parameters_.back()));
   }
+  if (const graph::Expr& call = primitive.body; call->op().loops) {
+    const te::Tensor result = te::Placeholder(std::string(call->op().short_name()), call->dtype(),
+                                              shapes.shapes.at(call.get()));
+    own_loops_ = LoopsOf(call, parameters_, result);
+    parameters_.push_back(result);
+    extents_ = DefineExtents(shapes, parameters_);
+    return;
+  }
   for (const graph::Expr& call : calls) {
     te::Tensors arguments;
     for (const graph::Expr& operand : call->operands) {
@@ -92,6 +101,7 @@ absl::StatusOr<loop::Function> Kernel::Lower(const te::Schedule& schedule) const
 }
 
 loop::Work Kernel::CountWork() const {
+  if (own_loops_ != nullptr) return WorkOf(With(own_loops_));
   loop::WorkCounter counter;
   counter.AddAccesses(output().buffer(), CountForWork(output()->shape));
   for (const te::Tensor& tensor : te::PostOrder({output()})) {

@@ -34,6 +34,8 @@ class Kernel {
   const std::vector<Step>& steps() const { return steps_; }
   const te::Tensor& output() const { return parameters_[input_count_]; }
   bool is_empty() const { return is_empty_; }
+  // Those of an operator that has its own, which is then the whole kernel and no step. Else null.
+  const loop::Stmt& own_loops() const { return own_loops_; }
   bool has_open_extents() const { return !extents_.empty(); }
 
   // The function of Backend::Schedule, from loops that were built directly or from a schedule.
@@ -48,6 +50,7 @@ class Kernel {
   size_t input_count_;
   bool is_empty_;
   std::vector<Step> steps_;
+  loop::Stmt own_loops_;
   te::Tensors parameters_;
   std::vector<te::Definition> extents_;
 };

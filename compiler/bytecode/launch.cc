@@ -34,6 +34,22 @@ Register AllocateResult(const Node& kernel, const Registers& inputs, graph::Devi
   return AllocateByRule(primitive.body->dtype(), ShapeRuleOf(primitive), inputs, device, writer);
 }
 
+bool UpdatesInPlace(const Node& kernel) {
+  const auto* primitive = kernel.As<graph::Primitive>();
+  return primitive != nullptr && primitive->body->op().updates_in_place;
+}
+
+// The result of a kernel that updates its first input, which it then replaces among `inputs`.
+Register ClaimResult(const Node& kernel, Registers& inputs, graph::DeviceIndex device,
+                     RoutineWriter& writer) {
+  const graph::Primitive& primitive = *kernel.As<graph::Primitive>();
+  inputs[0] = writer.Claim(inputs[0]);
+  if (!HasOpenExtent(kernel.type)) return inputs[0];
+  // The rule has the checks.
+  return AllocateByRule(primitive.body->dtype(), ShapeRuleOf(primitive), inputs, device, writer,
+                        /*is_view=*/true);
+}
+
 // The outputs, and then the temporaries.
 Registers AllocateResults(const user_kernel::Prepared& kernel, const Registers& inputs,
                           graph::DeviceIndex device, RoutineWriter& writer) {
@@ -52,8 +68,8 @@ Registers AllocateResults(const user_kernel::Prepared& kernel, const Registers& 
 
 void NameOrigins(const graph::Primitive& primitive, v1::Instruction::Launch& launch) {
   const graph::Exprs calls = CallsOf(primitive);
-  const bool checks =
-      std::ranges::any_of(calls, [](const Expr& call) { return !!call->op().index_limit; });
+  const bool checks = std::ranges::any_of(
+      calls, [](const Expr& call) { return call->op().index_limit || call->op().loops; });
   for (const Expr& call : calls) {
     const std::string origin = LabelOf(*call, call->op().name);
     if (std::ranges::count(launch.origins(), origin) == 0) launch.add_origins(origin);
@@ -82,12 +98,16 @@ Registers Launcher::Launch(const Node& kernel, const Registers& inputs, graph::D
   const auto* global = kernel.As<graph::Global>();
   const user_kernel::Prepared* prepared =
       global != nullptr ? &program_.user_kernels.at(global->name) : nullptr;
-  Registers outputs = prepared != nullptr
-                          ? AllocateResults(*prepared, inputs, device, writer)
-                          : Registers{AllocateResult(kernel, inputs, device, writer)};
+  Registers buffers = inputs;
+  Registers outputs;
+  if (prepared != nullptr) {
+    outputs = AllocateResults(*prepared, inputs, device, writer);
+  } else {
+    outputs = {UpdatesInPlace(kernel) ? ClaimResult(kernel, buffers, device, writer)
+                                      : AllocateResult(kernel, inputs, device, writer)};
+  }
 
   const int entry = EntryFor(kernel, device);
-  Registers buffers = inputs;
   buffers.insert(buffers.end(), outputs.begin(), outputs.end());
   if (const auto& types = manifest_.kernels(entry).parameters();
       types.size() > std::ssize(buffers)) {
@@ -95,6 +115,7 @@ Registers Launcher::Launch(const Node& kernel, const Registers& inputs, graph::D
   }
   auto& launch = *writer.Add().mutable_launch();
   launch.set_kernel(entry);
+  launch.set_updates_in_place(UpdatesInPlace(kernel));
   for (const Register buffer : buffers) launch.add_arguments(writer.Borrow(buffer));
   if (prepared == nullptr) {
     NameOrigins(*kernel.As<graph::Primitive>(), launch);

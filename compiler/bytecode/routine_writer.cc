@@ -64,6 +64,13 @@ Register RoutineWriter::View(Register source, const TensorType& type) {
   return view.result();
 }
 
+Register RoutineWriter::Claim(Register source) {
+  auto& claim = *Add().mutable_claim();
+  claim.set_result(NewRegister());
+  claim.set_source(Share(source));
+  return claim.result();
+}
+
 Label RoutineWriter::NewLabel() {
   labels_.emplace_back();
   return static_cast<Label>(labels_.size()) - 1;
@@ -127,6 +134,10 @@ int64_t RoutineWriter::Finish(Memory memory, v1::Routine& routine) && {
   std::vector<uint32_t> positions;
   for (v1::Instruction& instruction : instructions_) {
     positions.push_back(routine.instructions_size());
+    if (instruction.has_claim()) {
+      v1::Instruction::Claim& claim = *instruction.mutable_claim();
+      claim.set_is_last_use(registers_[claim.source()].last_use == positions.size());
+    }
     const bool branches = Branches(instruction);
     *routine.add_instructions() = std::move(instruction);
     if (branches) continue;

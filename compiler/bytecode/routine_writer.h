@@ -39,6 +39,9 @@ class RoutineWriter {
   // The same elements in another shape.
   Register View(Register source, const TensorType& type);
 
+  // The same elements, in memory that a kernel may update. See Instruction.Claim.
+  Register Claim(Register source);
+
   Label NewLabel();
   // Puts the label at the next instruction.
   void Place(Label label) { labels_[label] = instructions_.size(); }

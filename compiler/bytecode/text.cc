@@ -190,6 +190,18 @@ class ProgramPrinter {
       }
       case Instruction::kReadExtent:
         return Assignment(op.read_extent(), "extent from ", Register(op.read_extent().source()));
+      case Instruction::kClaim:
+        return Assignment(op.claim(), op.claim().is_last_use() ? "claim " : "duplicate ",
+                          Register(op.claim().source()));
+      case Instruction::kDrawKey: {
+        const Instruction::DrawKey& draw = op.draw_key();
+        return Assignment(draw, "key from stream ", draw.stream(),
+                          draw.has_seed() ? absl::StrCat(" with seed ", draw.seed()) : "",
+                          On(draw.device()));
+      }
+      case Instruction::kAppend:
+        return Assignment(op.append(), "append ", Register(op.append().more()), " to ",
+                          Register(op.append().rows()));
       case Instruction::kShapeOf:
         return Assignment(op.shape_of(), "shape of ", Register(op.shape_of().source()), " as ",
                           op.shape_of().dtype());

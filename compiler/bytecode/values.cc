@@ -255,6 +255,21 @@ Register ValueWriter::WriteBuiltin(const Node& call) {
       read.set_origin(LabelOfBuiltin(call));
       return result_of(read);
     }
+    case Builtin::kDrawKey: {
+      auto& draw = *writer_.Add().mutable_draw_key();
+      draw.set_device(call.device);
+      draw.set_stream(call.attributes().Int("stream"));
+      for (const int64_t seed : call.attributes().List("seed")) draw.set_seed(seed);
+      return result_of(draw);
+    }
+    case Builtin::kAppend: {
+      const Registers operands = {here(0), ReadTensor(call, 1, call.device)};
+      auto& append = *writer_.Add().mutable_append();
+      append.set_rows(writer_.Share(operands[0]));
+      append.set_more(writer_.Borrow(operands[1]));
+      append.set_origin(LabelOfBuiltin(call));
+      return result_of(append);
+    }
     case Builtin::kKill:  // Every value is released after its last use as it is.
       return Record(0, {});
     case Builtin::kOnDevice:

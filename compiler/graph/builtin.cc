@@ -32,6 +32,8 @@ const std::vector<BuiltinSpec>& Specs() {
        {{"const_shape", Ints()}, {"assert_shape", Ints()}, {"dtype", "float32"}}},
       {"memory.kill", 1},
       {"vm.read_extent", 1},
+      {"vm.draw_key", 0, {{"stream", 0}, {"seed", Ints()}}},
+      {"vm.append", 2},
   });
   return *kSpecs;
 }

@@ -27,6 +27,8 @@ enum class Builtin : uint8_t {
   kAllocTensor,    // (storage, offset, shape)
   kKill,           // (value)
   kReadExtent,     // (integer scalar). See ops/extents.h.
+  kDrawKey,        // (). See ops/random.cc.
+  kAppend,         // (rows, more rows). See Instruction.Append in bytecode.proto.
 };
 
 struct BuiltinSpec {

@@ -5,9 +5,31 @@
 
 #include "base/status.h"
 #include "compiler/graph/op_call.h"
+#include "compiler/graph/own_loops.h"
 #include "compiler/tensor/evaluate.h"
 
 namespace tenon::graph {
+namespace {
+
+absl::StatusOr<Expr> FoldLoops(const Expr& call) {
+  std::vector<te::Exprs> arguments;
+  for (const Expr& operand : call->operands) {
+    const auto* literal = operand->As<Literal>();
+    if (literal == nullptr) return call;
+    te::Exprs& elements = arguments.emplace_back(literal->value.element_count());
+    for (int64_t i = 0; i < std::ssize(elements); ++i)
+      elements[i] = te::ElementOf(literal->value, i);
+  }
+  const absl::StatusOr<te::Exprs> elements = RunLoops(call, arguments);
+  if (absl::IsOutOfRange(elements.status())) return call->origin.Blame(elements.status());
+  const auto is_constant = [](const te::Expr& element) { return element->operands.empty(); };
+  if (!elements.ok() || !std::ranges::all_of(*elements, is_constant)) return call;
+  Tensor value(call->type.tensor);
+  for (int64_t i = 0; i < std::ssize(*elements); ++i) te::SetElement(value, i, (*elements)[i]);
+  return MakeLiteral(std::move(value));
+}
+
+}  // namespace
 
 absl::StatusOr<Expr> ImportConstant(TensorType type, std::string_view bytes,
                                     const BlobFolder& blobs) {
@@ -22,7 +44,9 @@ absl::StatusOr<Expr> Fold(const Expr& expr) {
   if (!expr->Is<OpCall>() || expr->op().expand || TouchesOpenExtent(*expr)) return expr;
   const int64_t count = expr->type.tensor.element_count();
   if (count == 0) return MakeLiteral(Tensor(expr->type.tensor));
-  if (count > kMaxLiteralElements || expr->op().fusion >= Fusion::kWindow) return expr;
+  if (count > kMaxLiteralElements) return expr;
+  if (expr->op().loops) return FoldLoops(expr);
+  if (expr->op().fusion >= Fusion::kWindow) return expr;
   te::Tensors placeholders;
   std::vector<const Tensor*> values;
   for (const Expr& operand : expr->operands) {

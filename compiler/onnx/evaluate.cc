@@ -18,7 +18,7 @@ absl::StatusOr<Tensor> ShapeEvaluator::Evaluate(const Expr& expr) {
                          }));
   const auto* literal = folded->As<graph::Literal>();
   if (literal == nullptr)
-    return Unsupported("a setting depends on the result of a product, a window or a sort");
+    return Unsupported("a setting depends on the result of a product or a window");
   bound_.merge(used_);
   return literal->value;
 }

@@ -77,9 +77,7 @@ bool MeansTheSame(const onnx::NodeProto& node, int64_t opset, int64_t other) {
 
 bool HasStandardFunction(const onnx::NodeProto& node, int64_t opset) {
   const onnx::OpSchema* schema = FindSchema(node, opset);
-  // Nothing here draws random numbers.
-  return schema != nullptr && (schema->HasFunction() || schema->HasContextDependentFunction()) &&
-         node.op_type() != "Bernoulli";
+  return schema != nullptr && (schema->HasFunction() || schema->HasContextDependentFunction());
 }
 
 absl::StatusOr<onnx::FunctionProto> StandardFunction(const onnx::NodeProto& node, int64_t opset,

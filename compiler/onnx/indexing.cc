@@ -21,49 +21,34 @@ Built GatherNd(Node& node) {
                        {{"batch_dims", node.Int("batch_dims", 0)}});
 }
 
-std::string_view Combination(Node& node) {
-  const std::string name = node.Choice("reduction", {"none", "add", "mul", "min", "max"});
-  if (name == "none") return "";
-  return name == "add" ? "add"
-                       : (name == "mul" ? "multiply" : (name == "min" ? "minimum" : "maximum"));
-}
-
-// `rows` count through the first `depth` axes of the data.
-Built ScatterAt(Node& node, const Value& rows, int64_t depth) {
-  const Extents shape = node[0].shape();
-  const Extent length = Product(std::span(shape).subspan(depth));
-  const DType dtype = node[0].dtype();
-  const std::string_view op = Combination(node);
-  if (op == "add" || op == "multiply") node.PromoteInputs();
-  const Value data = node[0].Reshape({Product(std::span(shape).first(depth)), length});
-  return ScatterRows(data, rows.Reshape({rows.count()}), node[2].Reshape({rows.count(), length}),
-                     op)
-      .Cast(dtype)
-      .Reshape(shape);
+// Sums and products of halves are rounded only once.
+Built Scatter(Node& node, std::string_view op, const Value& indices, const Value& updates,
+              Attributes attributes) {
+  const std::string mode = node.Choice("reduction", {"none", "add", "mul", "min", "max"});
+  attributes["mode"] = mode == "none" ? "update" : mode;
+  const auto wide = [&](const Value& x) {
+    return mode == "add" || mode == "mul" ? x.Promote() : x;
+  };
+  return wide(node[0]).Apply(op, {indices, wide(updates)}, attributes).Cast(node[0].dtype());
 }
 
 Built ScatterElements(Node& node) {
-  const Value data = node[0];
-  const int64_t axis = data.Axis(node.Int("axis", 0));
-  if (node[1].rank() != data.rank() || SurelyDiffer(node[2].shape(), node[1].shape()))
-    return InputError("its indices and updates must have one shape, of its data's rank");
-  Value rows = node.Scalar(kInt64, 0);
-  for (int64_t i = 0; i < data.rank(); ++i) {
-    rows =
-        rows * data.extent(i) +
-        CheckedIndex(i == axis ? node[1] : node.Ramp(node[1].extent(i)).Widen(data.rank() - 1 - i),
-                     data.extent(i));
-  }
-  return ScatterAt(node, rows, data.rank());
+  return Scatter(node, "scatter_elements", node[1], node[2], {{"axis", node.Int("axis", 0)}});
 }
 
 Built ScatterNd(Node& node) {
-  const int64_t depth = node[1].FixedExtent(-1);
-  if (depth < 1 || depth > node[0].rank()) return InputError("its indices do not fit its data");
-  Value rows = node.Scalar(kInt64, 0);
-  for (int64_t i = 0; i < depth; ++i)
-    rows = rows * node[0].extent(i) + CheckedIndex(node[1].At(-1, i), node[0].extent(i));
-  return ScatterAt(node, rows, depth);
+  const Value data = node[0];
+  const Value indices = node[1];
+  // Where the length of a tuple of indices is open, the ranks tell it.
+  const int64_t depth =
+      indices.extent(-1).constant().value_or(indices.rank() - 1 + data.rank() - node[2].rank());
+  if (indices.rank() < 1 || depth < 1 || depth > data.rank())
+    return InputError("its indices do not fit its data");
+  Extents shape(indices.shape().begin(), indices.shape().end() - 1);
+  shape.insert(shape.end(), data.shape().begin() + depth, data.shape().end());
+  // Exporters may leave out, or add, axes of extent 1.
+  const Value updates = node[2].rank() == std::ssize(shape) ? node[2] : node[2].Reshape(shape);
+  return Scatter(node, "scatter_nd", indices.WithExtent(-1, depth).MoveAxis(-1, 0), updates, {});
 }
 
 // Reads, for each position along an axis, from another that depends on the batch.
@@ -102,14 +87,13 @@ Built OneHot(Node& node) {
 
 Built NonZero(Node& node) {
   const Value x = node[0].rank() == 0 ? node[0].Widen(1) : node[0];
-  return Stack(Unravel(TruePositions(x.Cast(kBool).Reshape({x.count()})), x.shape()), 0);
+  return Stack(Unravel(TruePositions(x.Cast(kBool)), x.shape()), 0);
 }
 
 Built Compress(Node& node) {
   const std::optional<int64_t> axis = node.Find<int64_t>("axis");
   return (axis ? node[0] : node[0].Reshape({node[0].count()}))
-      .Apply("take", {TruePositions(node[1].Reshape({node[1].count()}))},
-             {{"axis", axis.value_or(0)}});
+      .Apply("take", {TruePositions(node[1])}, {{"axis", axis.value_or(0)}});
 }
 
 }  // namespace

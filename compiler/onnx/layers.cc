@@ -1,4 +1,4 @@
-// ONNX's normalisations, and dropout.
+// ONNX's normalisations.
 
 #include "compiler/onnx/layers.h"
 
@@ -170,16 +170,6 @@ Built Lrn(Node& node) {
                    node.Real("beta", 0.75));
 }
 
-Built Dropout(Node& node) {
-  for (const char* name : {"ratio", "seed", "is_test"}) node.Ignore(name);
-  TENON_ASSIGN_OR_RETURN(const std::vector<double> training, node.RealsInput(2));
-  if (!training.empty() && training[0] != 0) {
-    TENON_ASSIGN_OR_RETURN(const std::vector<double> ratio, node.RealsInput(1));
-    if (ratio != std::vector{0.0}) return Unsupported("in training_mode, its result is random");
-  }
-  return Outputs({node[0], node.Scalar(kBool, 1).Broadcast(node[0].shape())});
-}
-
 }  // namespace
 
 Converters LayerConverters() {
@@ -191,7 +181,6 @@ Converters LayerConverters() {
       {"MeanVarianceNormalization", 1, 1, InFloat32(MeanVarianceNormalization)},
       {"LpNormalization", 1, 1, InFloat32(LpNormalization)},
       {"LRN", 1, 1, InFloat32(Lrn)},
-      {"Dropout", 1, 3, Dropout},
   };
 }
 

@@ -10,10 +10,11 @@
 
 namespace tenon::onnx_import {
 
-Node::Node(std::string origin, graph::Module& module, OpenExtents& extents, int64_t opset,
-           graph::Exprs inputs, int64_t output_count,
+Node::Node(std::string origin, graph::Module& module, OpenExtents& extents, Cases& cases,
+           int64_t opset, graph::Exprs inputs, int64_t output_count,
            std::map<std::string, Attribute, std::less<>> attributes)
     : Composer({.name = std::move(origin)}, module, extents),
+      cases_(cases),
       opset_(opset),
       inputs_(std::move(inputs)),
       output_count_(output_count),
@@ -108,8 +109,8 @@ const Converters& AllConverters() {
     for (const auto family :
          {ArithmeticConverters, AttentionConverters, ControlConverters, IndexingConverters,
           LayerConverters, OrderConverters, ProductConverters, QuantizationConverters,
-          RecurrentConverters, ReductionConverters, ResamplingConverters, SequenceConverters,
-          ShapeConverters, SignalConverters, WindowConverters}) {
+          RandomConverters, RecurrentConverters, ReductionConverters, ResamplingConverters,
+          SequenceConverters, ShapeConverters, SignalConverters, WindowConverters}) {
       std::ranges::move(family(), std::back_inserter(all));
     }
     std::ranges::sort(all, {}, &Converter::op_type);

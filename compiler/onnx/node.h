@@ -17,10 +17,13 @@
 
 namespace tenon::onnx_import {
 
+class Cases;
+
 // An attribute that is a graph, as a function from its inputs to its outputs.
 struct Subgraph {
   int64_t input_count = 0;
   int64_t output_count = 0;
+  bool is_in_loop = false;
   std::function<absl::StatusOr<graph::Exprs>(const graph::Exprs&)> call;
 };
 
@@ -29,11 +32,12 @@ class Node : public Composer {
   // A tensor attribute is a constant of the graph. Kinds that nothing reads yet are monostate.
   using Attribute = std::variant<std::monostate, int64_t, double, std::string, Ints,
                                  std::vector<double>, std::vector<std::string>, Expr, Subgraph>;
-  // An input that the node leaves out is null. One that is a sequence is a tuple.
-  Node(std::string origin, graph::Module& module, OpenExtents& extents, int64_t opset,
+  // An input that the node leaves out is null. For a sequence, see packed_sequence.h.
+  Node(std::string origin, graph::Module& module, OpenExtents& extents, Cases& cases, int64_t opset,
        graph::Exprs inputs, int64_t output_count,
        std::map<std::string, Attribute, std::less<>> attributes);
 
+  Cases& cases() const { return cases_; }
   int64_t opset() const { return opset_; }
   int64_t output_count() const { return output_count_; }
 
@@ -95,6 +99,7 @@ class Node : public Composer {
   absl::Status CheckAllRead() const;
 
  private:
+  Cases& cases_;
   int64_t opset_;
   graph::Exprs inputs_;
   int64_t output_count_;
@@ -139,6 +144,7 @@ Converters LayerConverters();
 Converters OrderConverters();
 Converters ProductConverters();
 Converters QuantizationConverters();
+Converters RandomConverters();
 Converters RecurrentConverters();
 Converters ReductionConverters();
 Converters ResamplingConverters();

@@ -1,105 +1,95 @@
 // ONNX's operators that sort and select.
 
-#include <limits>
+#include <optional>
 
 #include "base/status.h"
 #include "compiler/onnx/algorithms.h"
-#include "compiler/onnx/flow.h"
 #include "compiler/onnx/node.h"
 
 namespace tenon::onnx_import {
 namespace {
 
-// Slices are sorted by one column after another.
-constexpr int64_t kMaxUniqueColumns = 256;
+// With room for more boxes than this in each class, it pays to count the
+// candidates first.
+constexpr int64_t kFewBoxes = 1024;
+
+Value AsNumbers(const Value& x) { return x.Cast(x.dtype().is_bool() ? kUInt8 : x.dtype()); }
+
+Value Argsort(const Value& vector) {
+  return AsNumbers(vector).Apply("argsort", {}, {{"dtype", "int64"}});
+}
 
 Built TopK(Node& node) {
   node.Ignore("sorted");  // It always is.
-  const int64_t axis = node.Int("axis", -1);
-  TENON_ASSIGN_OR_RETURN(const int64_t k, node.IntInput(1, node.Int("k", -1)));
-  if (k < 0 || k > node[0].FixedExtent(axis))
-    return InputError("its k must be from 0 to ", node[0].extent(axis));
-  const Value indices = Argsort(node[0], axis, !node.Flag("largest", true)).Slice(axis, 0, k);
-  return Outputs({node[0].Gather(axis, indices), indices});
+  const Value x = node[0];
+  const int64_t axis = x.Axis(node.Int("axis", -1));
+  const Extent k = node.HasInput(1) ? node[1].AsExtent() : node.Int("k", -1);
+  if (k.most() < 0 || (x.extent(axis) - k).most() < 0)
+    return InputError("its k must be from 0 to ", x.extent(axis));
+  const Value indices = AsNumbers(x).Apply(
+      "argtopk", {node.Argument(k)},
+      {{"axis", axis}, {"is_ascend", !node.Flag("largest", true)}, {"dtype", "int64"}});
+  return Outputs({x.Gather(axis, indices), indices});
+}
+
+// The vector that has values[i] at places[i], where the places are a
+// permutation.
+Value Permuted(const Value& values, const Value& places) {
+  return values.Like(0).Broadcast(values.shape()).Apply("scatter_elements", {places, values});
 }
 
 Built Unique(Node& node) {
   const std::optional<int64_t> given_axis = node.Find<int64_t>("axis");
-  const int64_t axis = given_axis.value_or(0);
   const Value x = given_axis ? node[0] : node[0].Reshape({node[0].count()});
-  const int64_t count = x.FixedExtent(axis);
-  const int64_t columns = count == 0 ? 0 : node.Fixed(x.count(), "its size") / count;
-  if (columns > kMaxUniqueColumns)
-    return Unsupported("its slices may have up to ", kMaxUniqueColumns, " elements");
-  const Value rows = x.MoveAxis(axis, 0).Reshape({count, columns});
+  const int64_t axis = x.Axis(given_axis.value_or(0));
+  const Extent count = x.extent(axis);
+  const Value rows = AsMatrix(x.MoveAxis(axis, 0), 1);
+  const Value order =
+      rows.extent(1) == 1 ? Argsort(rows.Squeeze(1)) : AsNumbers(rows).Apply("argsort_rows");
+
+  // Once they are sorted, equal rows are a run, and its first row is their
+  // first in the input.
   const Value all = node.Ramp(count);
-  Value order = all;
-  for (int64_t column = columns - 1; column >= 0; --column)
-    order = order.Take(0, Argsort(rows.At(1, column).Take(0, order), 0));
-
-  // In sorted order: whether a row starts a run of equal ones, and the number of its run.
   const Value sorted = rows.Take(0, order);
-  const Value starts = Equal(all, 0) | (~Equal(sorted, sorted.Take(0, all - 1))).Reduce("max", {1});
-  const Value runs = Accumulate(starts.Cast(kInt64), "add", 0, 0) - 1;
-  // For each row as it is given: its run, and where that starts and ends.
-  const Value run = runs.Take(0, Argsort(order, 0));
-  const Value start = CountUpTo(runs, run - 1);
-  const Value first = order.Take(0, start);
-  const Value is_first = Equal(first, all);
-
-  const bool sorts = node.Flag("sorted", true);
-  const Value indices = sorts ? order.Take(0, TruePositions(starts)) : TruePositions(is_first);
-  const Value inverse =
-      sorts ? run : Accumulate(is_first.Cast(kInt64), "add", 0, 0).Take(0, first) - 1;
-  return Outputs(
-      {x.Take(axis, indices), indices, inverse, (CountUpTo(runs, run) - start).Take(0, indices)});
+  const Value is_start =
+      Equal(all, 0) | (~Equal(sorted, sorted.Take(0, all - 1))).Reduce("max", {1});
+  const Value starts = TruePositions(is_start);
+  const Extent runs = starts.extent(0);
+  Value indices = order.Take(0, starts);
+  Value inverse = Permuted(is_start.Cast(kInt64).Apply("cumsum", {}, {{"axis", 0}}) - 1, order);
+  Value counts = Concatenate({starts, node.Vector({count})}, 0).Part(0, 1, runs) - starts;
+  if (!node.Flag("sorted", true)) {
+    const Value by_appearance = Argsort(indices);
+    indices = indices.Take(0, by_appearance);
+    inverse = Permuted(node.Ramp(runs), by_appearance).Take(0, inverse);
+    counts = counts.Take(0, by_appearance);
+  }
+  return Outputs({x.Take(axis, indices), indices, inverse, counts});
 }
 
-// The intersection over the union, of each box and the chosen one. Corners are [batch, 1, box, 2].
-Value Overlap(const Value& low, const Value& high, const Value& is_chosen) {
-  const auto of_chosen = [&](const Value& corner) {
-    return Where(is_chosen.Widen(1), corner, 0).Reduce("sum", {2}, /*keeps_axes=*/true);
-  };
-  const auto area = [](const Value& from, const Value& to) {
-    return Max(to - from, 0).Reduce("prod", {3});
-  };
-  const Value own_low = of_chosen(low);
-  const Value own_high = of_chosen(high);
-  const Value common = area(Max(low, own_low), Min(high, own_high));
-  return common / (area(low, high) + area(own_low, own_high) - common);
-}
-
-// Every batch and class takes its best box that is left, all at once, until none has any.
 Built NonMaxSuppression(Node& node) {
   const Value scores = node[1];
-  const int64_t count = scores.FixedExtent(2);
-  if (scores.rank() != 3 || node[0].shape() != Extents{scores.extent(0), count, 4})
+  if (scores.rank() != 3 || node[0].rank() != 3)
     return InputError("its boxes do not fit its scores");
-  const Value a = node[0].Unsqueeze(1).Slice(3, 0, 2);
-  const Value b = node[0].Unsqueeze(1).Slice(3, 2, 4);
-  const bool is_centred = node.Flag("center_point_box");
-  const Value low = is_centred ? a - b * 0.5 : Min(a, b);
-  const Value high = is_centred ? a + b * 0.5 : Max(a, b);
-  constexpr double kLowest = -std::numeric_limits<double>::infinity();
-  const Value most = Min(node.InputOr(2, kInt64, 0).Reshape({}), Real(count));
-  const Value threshold = node.InputOr(3, scores.dtype(), 0).Reshape({});
-  const Value never = node.Scalar(kInt64, Real(count)).Broadcast(scores.shape());
+  const auto scalar = [&](size_t input, DType dtype) {
+    return node.InputOr(input, dtype, 0).Reshape({}).Cast(dtype);
+  };
+  const bool filters = node.HasInput(4);
+  const Value least_score = scalar(4, scores.dtype());
+  Value most = Min(scalar(2, kInt64), scores.extent(2));
+  const std::optional<Tensor> stated = node.extents().ConstantOf(scalar(2, kInt64).expr());
+  if (filters && scores.extent(1) != 1 && (!stated || stated->GetInt(0) > kFewBoxes))
+    most = Min(
+        most,
+        (least_score < scores).Cast(kInt32).Reduce("sum", {2}).Reduce("max", {0, 1}).Cast(kInt64));
 
-  const Values first = {0 < most, most.Like(0),
-                        node.InputOr(4, scores.dtype(), kLowest).Reshape({}) < scores, never};
-  const Value turns = While(first, [&](const Values& now) -> Values {
-    const Value& is_left = now[2];
-    const Value is_chosen =
-        is_left & Equal(node.Ramp(count), ArgExtreme(Where(is_left, scores, kLowest), "max", 2));
-    const Value stays = is_left & ~is_chosen & ~(threshold < Overlap(low, high, is_chosen));
-    return {stays.Reduce("max", {0, 1, 2}) & (now[1] + 1 < most), now[1] + 1, stays,
-            Where(is_chosen, now[1], now[3])};
-  })[3];
-
-  const Value order = Argsort(turns, 2);
-  const Value chosen = TruePositions((turns.Gather(2, order) < never).Reshape({scores.count()}));
-  Values columns = Unravel(chosen, scores.shape());
-  columns[2] = order.Reshape({scores.count()}).Take(0, chosen);
+  const Value chosen = node[0].Apply(
+      "nms",
+      {scores, scalar(3, scores.dtype()), least_score, node.Argument(Max(most, 0).AsExtent())},
+      {{"center_point_box", node.Flag("center_point_box")}, {"filters", filters}});
+  const Value places = TruePositions(0 <= chosen);
+  Values columns = Unravel(places, chosen.shape());
+  columns[2] = chosen.Apply("take", {places}, {{"mode", "clip"}});
   return Stack(columns, 1);
 }
 

@@ -62,16 +62,13 @@ Converter Extreme(std::string_view op_type, std::string_view op) {
           }};
 }
 
-Converter Cumulative(std::string_view op_type, std::string_view op, double identity) {
-  return {op_type, 2, 2, [op, identity](Node& node) -> Built {
+Converter Cumulative(std::string_view op_type, std::string_view op) {
+  return {op_type, 2, 2, [op](Node& node) -> Built {
             TENON_ASSIGN_OR_RETURN(const int64_t axis, node.IntInput(1, 0));
-            const auto turned = [&](const Value& x) {
-              return node.Flag("reverse") ? x.Slice(axis, -1, INT64_MIN, -1) : x;
-            };
-            const Value x = turned(node[0]).Promote();
-            return turned(Accumulate(node.Flag("exclusive") ? x.Pad(axis, 1, -1, identity) : x, op,
-                                     axis, identity))
-                .Cast(node[0].dtype());
+            return node[0].Apply(op, {},
+                                 {{"axis", axis},
+                                  {"exclusive", node.Flag("exclusive")},
+                                  {"reverse", node.Flag("reverse")}});
           }};
 }
 
@@ -120,8 +117,8 @@ Converters ReductionConverters() {
       RealReduction("ReduceLogSumExp", LogSumExp),
       Extreme("ArgMin", "min"),
       Extreme("ArgMax", "max"),
-      Cumulative("CumSum", "add", 0),
-      Cumulative("CumProd", "multiply", 1),
+      Cumulative("CumSum", "cumsum"),
+      Cumulative("CumProd", "cumprod"),
       OnRows("Softmax", Softmax),
       OnRows("LogSoftmax", LogSoftmax),
       OnRows("Hardmax", Hardmax),

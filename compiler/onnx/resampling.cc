@@ -85,32 +85,20 @@ Built GridSample(Node& node) {
 }
 
 Built RoiAlign(Node& node) {
-  node.Choice("mode", {"avg"});
-  const int64_t ratio = node.Int("sampling_ratio", 0);
-  if (ratio < 1)
-    return Unsupported(
-        "it needs a sampling_ratio, since the data would decide its number of samples");
+  if (node[0].rank() != 4) return InputError("its input must have four axes");
   const bool is_centred =
       node.opset() >= 16 && node.Choice("coordinate_transformation_mode",
                                         {"half_pixel", "output_half_pixel"}) == "half_pixel";
-  const Value x = node[0];
-  const Value corners = node[1] * node.Real("spatial_scale", 1) - (is_centred ? 0.5 : 0);
-  // [region, row, sample, column, sample]
-  Values coordinates;
-  Value is_inside = node.Scalar(kBool, 1);
-  for (const int64_t i : {0, 1}) {
-    const int64_t bins = node.Int(i == 0 ? "output_height" : "output_width", 1);
-    const Value start = corners.At(1, 1 - i).Widen(4);
-    const Value size = corners.At(1, 3 - i).Widen(4) - start;
-    const Value steps = node.Ramp(bins).Widen(1).Cast(x.dtype()) +
-                        (node.Ramp(ratio).Cast(x.dtype()) + 0.5) / Real(ratio);
-    coordinates.push_back(start + steps.Widen(2 - 2 * i) *
-                                      ((is_centred ? size : Max(size, 1)) / Real(bins)));
-    is_inside = is_inside & (-1 <= coordinates[i]) & (coordinates[i] <= x.extent(2 + i));
-  }
-  const Value samples =
-      Sample(x, CheckedIndex(node[2], x.extent(0)).Widen(4), coordinates, {.padding = "border"});
-  return Where(is_inside, samples, 0).Reduce("mean", {3, 5}).MoveAxis(0, 1);
+  const Ints bins = {node.Int("output_height", 1), node.Int("output_width", 1)};
+  return node[0]
+      .MoveAxis(1, 3)
+      .Apply("roi_align", {node[1], node[2]},
+             {{"pooled_size", bins},
+              {"spatial_scale", node.Real("spatial_scale", 1)},
+              {"sampling_ratio", node.Int("sampling_ratio", 0)},
+              {"mode", node.Choice("mode", {"avg", "max"})},
+              {"half_pixel", is_centred}})
+      .MoveAxis(3, 1);
 }
 
 Built DeformConv(Node& node) {

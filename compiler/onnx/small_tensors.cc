@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "compiler/graph/op_call.h"
+#include "compiler/graph/own_loops.h"
 #include "compiler/loop/walk.h"
 #include "compiler/tensor/evaluate.h"
 
@@ -81,9 +82,9 @@ std::optional<Ratio> RatioOf(const loop::Expr& expr, IntegerOf integer_of) {
 
 bool IsComputable(const graph::Node& node) {
   return node.Is<graph::OpCall>() && !node.op().expand &&
-         node.op().fusion < graph::Fusion::kWindow &&
-         std::ranges::all_of(
-             node.operands, [](const graph::Expr& each) { return SmallTensors::IsSmall(*each); });
+         (node.op().fusion < graph::Fusion::kWindow || node.op().loops) &&
+         std::ranges::all_of(node.operands,
+                             [](const graph::Expr& each) { return SmallTensors::IsSmall(*each); });
 }
 
 loop::Exprs ElementsOfConstant(const Tensor& value) {
@@ -146,8 +147,11 @@ std::optional<loop::Exprs> SmallTensors::Compute(const graph::Expr& tensor) {
     placeholders.push_back(te::Placeholder("x", operand->dtype(), te::ToExprs(operand->shape())));
     operands.push_back(elements_.at(operand));
   }
-  absl::StatusOr<loop::Exprs> elements = te::EvaluateSymbolically(
-      ComputeOf(tensor, placeholders, te::ToExprs(tensor->shape()), 0), placeholders, operands);
+  absl::StatusOr<loop::Exprs> elements =
+      tensor->op().loops ? RunLoops(tensor, operands)
+                         : te::EvaluateSymbolically(
+                               ComputeOf(tensor, placeholders, te::ToExprs(tensor->shape()), 0),
+                               placeholders, operands);
   return elements.ok() ? std::optional(*std::move(elements)) : std::nullopt;
 }
 

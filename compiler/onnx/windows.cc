@@ -116,7 +116,7 @@ Built ConvTranspose(Node& node) {
   const int64_t outputs = weight.FixedExtent(1) * groups;
   const int64_t rank = std::ssize(sweeps);
   Sweeps plain;
-  Extents phases = {outputs};
+  Extents phases;
   // [group, output, phases..., input, taps...]
   weight = weight.Regroup(0, 1, {groups, inputs / groups}).MoveAxis(1, 2);
   for (int64_t i = 0; i < rank; ++i) {
@@ -134,12 +134,22 @@ Built ConvTranspose(Node& node) {
     phases.push_back(sweep.stride);
   }
   TENON_RETURN_IF_ERROR(node.status());
-  Value y = ConvolveBy(plain, x, weight.Regroup(0, 2 + rank, {Product(phases)}), groups,
-                       DTypeOfSums(node, x))
-                .Regroup(1, 1, phases);
+  // With the outputs of each phase together, a channels-last result is in order along its last
+  // axis.
+  const Value filters =
+      weight.MoveAxis(1, 1 + rank).Regroup(0, 2 + rank, {Product(phases) * outputs});
+  Extents channels = phases;
+  channels.insert(channels.begin(), groups);
+  channels.emplace_back(outputs / groups);
+  // [image, places..., phases..., channel]
+  Value y = ConvolveBy(plain, x, filters, groups, DTypeOfSums(node, x))
+                .MoveAxis(1, -1)
+                .Regroup(-1, 1, channels)
+                .MoveAxis(1 + rank, -2)
+                .Regroup(-2, 2, {outputs});
   for (int64_t i = 0; i < rank; ++i)
-    y = y.MoveAxis(2, i - rank).Regroup(i - rank - 1, 2, {plain[i].Count() * sweeps[i].stride});
-  return WithBias(node, CropTransposed(node, y, sweeps));
+    y = y.MoveAxis(1 + rank, 2 + i).Regroup(1 + i, 2, {plain[i].Count() * sweeps[i].stride});
+  return WithBias(node, CropTransposed(node, y.MoveAxis(-1, 1), sweeps));
 }
 
 // A pool is one along each axis in turn. Here an axis becomes two: the taps, and the window's
@@ -247,8 +257,9 @@ Built MaxUnpool(Node& node) {
   TENON_RETURN_IF_ERROR(ValidateOpen({x.dtype(), ToShape(shape)}));
   if (std::ssize(shape) != x.rank()) return InputError("its output_shape has the wrong rank");
   const Extent count = Product(shape);
-  return ScatterRows(x.Like(0).Broadcast({count}),
-                     CheckedIndex(node[1].Reshape({x.count()}), count), x.Reshape({x.count()}), "")
+  return x.Like(0)
+      .Broadcast({count})
+      .Apply("scatter_elements", {node[1].Reshape({x.count()}), x.Reshape({x.count()})})
       .Reshape(shape);
 }
 

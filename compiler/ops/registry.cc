@@ -11,8 +11,9 @@ const std::vector<graph::Op>& All() {
   static const absl::NoDestructor<std::vector<graph::Op>> kAll([] {
     std::vector<graph::Op> all;
     for (const auto family :
-         {ElementwiseOps, ReshapingOps, ExtentOps, MovementOps, IndexingOps, OrderingOps,
-          ReductionOps, ProductOps, WindowOps, WinogradOps, ChainOps, CompositeOps}) {
+         {ElementwiseOps, ReshapingOps, ExtentOps, MovementOps, IndexingOps, OrderingOps, ScanOps,
+          ScatterOps, SuppressionOps, RegionOps, RandomOps, RecurrenceOps, ReductionOps, ProductOps,
+          WindowOps, WinogradOps, ChainOps, CompositeOps}) {
       std::ranges::move(family(), std::back_inserter(all));
     }
     return all;

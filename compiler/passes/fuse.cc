@@ -11,7 +11,8 @@
 //   one anchor (a product, a window or a reduction) with an element-wise epilogue
 //   any number of reductions along the last axis, with whatever works on the same rows
 //
-// The third finds a layer norm or a softmax by what it computes, however an exporter spells it.
+// The third finds a layer norm or a softmax by what it computes, however an exporter spells it. An
+// operator with loops of its own is in none of these: it is a kernel by itself.
 //
 // Where two open extents meet that are not known to be equal, either may be broadcast, so the
 // operands count as scattered.
@@ -60,14 +61,14 @@ bool IsRowReduction(const Node& call) {
 }
 
 bool IsAnchor(const Node& call) {
-  return call.op().fusion >= Fusion::kReduce && !IsRowReduction(call);
+  return call.op().fusion >= Fusion::kReduce && !call.op().loops && !IsRowReduction(call);
 }
 
 // Whether it takes the float32 sums of an anchor on halves, which storing the anchor would round.
 bool TakesUnroundedSums(const Node& call) {
   if (!call.Calls(Role::kConvert) || call.dtype() != kFloat32) return false;
   const Node& sums = *call.operands[0];
-  return sums.Is<graph::OpCall>() && sums.op().fusion >= Fusion::kWindow &&
+  return sums.Is<graph::OpCall>() && sums.op().fusion >= Fusion::kWindow && !sums.op().loops &&
          sums.dtype().is_half() && ops::AreOneOperator(call, sums);
 }
 
@@ -194,7 +195,7 @@ class Grouper {
 
   bool MayJoin(const Node& call, const Placement& place) {
     const Group& group = groups_[place.root];
-    if (call.Calls(Role::kExtent)) return false;
+    if (call.Calls(Role::kExtent) || call.op().loops) return false;
     // Work on constants stays apart, to be done once.
     if (group.size == kMaxGroupSize || varying_.contains(&call) != varying_.contains(place.root)) {
       return false;
@@ -252,7 +253,9 @@ class Outliner {
     Exprs operands = std::move(operands_.extract(call.get()).mapped());
     for (size_t i = 0; i < operands.size(); ++i) {
       const auto producer = roots_.find(call->operands[i].get());
-      if (producer != roots_.end() && producer->second == roots_.at(call.get())) {
+      if (call->op().loops) {
+        operands[i] = NewParameter(operands[i], kernel);  // Its loops take a buffer for each.
+      } else if (producer != roots_.end() && producer->second == roots_.at(call.get())) {
         TENON_ASSIGN_OR_RETURN(operands[i], Copy(call->operands[i], kernel));
       } else if (!operands[i]->Is<graph::Literal>() || operands[i]->rank() > 0) {
         operands[i] = ParameterFor(operands[i], kernel);
@@ -269,6 +272,10 @@ class Outliner {
     if (known != kernel.arguments.end() && argument->As<graph::Weight>() == nullptr) {
       return kernel.parameters[known - kernel.arguments.begin()];
     }
+    return NewParameter(argument, kernel);
+  }
+
+  static Expr NewParameter(const Expr& argument, Kernel& kernel) {
     kernel.arguments.push_back(argument);
     return kernel.parameters.emplace_back(
         MakeNode(graph::Variable{absl::StrCat("p", kernel.parameters.size())}, {}, argument->type));

@@ -64,6 +64,17 @@ absl::StatusOr<Type> AllocatedType(const Attributes& attributes,
                   dtype);
 }
 
+absl::StatusOr<Type> AppendedType(const Type& rows, const Type& more) {
+  if (!rows.is_tensor() || !more.is_tensor() || rows.tensor.dtype != more.tensor.dtype ||
+      rows.tensor.rank() != more.tensor.rank() || rows.tensor.rank() == 0) {
+    return InputError("it takes two tensors of one dtype and rank that are no scalars, and has ",
+                      rows, " and ", more);
+  }
+  TensorType type = more.tensor;
+  type.shape[0] = kOpenExtent;
+  return Type::Of(type);
+}
+
 absl::StatusOr<Type> ApplyRule(const BuiltinCall& call, const std::vector<Type>& arguments) {
   switch (call.builtin) {
     case Builtin::kShapeOf:
@@ -73,6 +84,11 @@ absl::StatusOr<Type> ApplyRule(const BuiltinCall& call, const std::vector<Type>&
     case Builtin::kReadExtent:
       TENON_RETURN_IF_ERROR(RequireScalar(arguments[0], "argument"));
       return Type::Of({kUInt8, {0, kOpenExtent}});
+    case Builtin::kDrawKey:
+      if (call.attributes.List("seed").size() > 1) return InputError("its seed must be one number");
+      return Type::Of({kUInt64, {3}});
+    case Builtin::kAppend:
+      return AppendedType(arguments[0], arguments[1]);
     case Builtin::kAllocTensor:
       return AllocatedType(call.attributes, arguments);
     default:

@@ -114,6 +114,7 @@ Executor::Executor(BlobFolder blobs, BlobFolder outbox, StageListener on_stage, 
 absl::StatusOr<v1::Execution> Executor::Execute(const v1::Task& task) {
   v1::Execution execution;
   TENON_RETURN_IF_ERROR(cpu_->SetThreads(task.threads()));
+  seed_ = task.seed();
   execution.set_threads(cpu_->threads());
   execution.set_emulated(IsEmulator(device_));
   if (device_ != kCpuKind && gpu_ == nullptr) {
@@ -121,7 +122,8 @@ absl::StatusOr<v1::Execution> Executor::Execute(const v1::Task& task) {
   }
 
   TENON_ASSIGN_OR_RETURN(Model* const model, Load(task.artifact(), execution));
-  TENON_ASSIGN_OR_RETURN(const std::vector<Tensor> inputs, InputsFor(*model, task, blobs_));
+  const InputSizes sizes = SizesOf(task, static_cast<int64_t>(cpu_->description().memory_bytes()));
+  TENON_ASSIGN_OR_RETURN(const std::vector<Tensor> inputs, InputsFor(*model, task, blobs_, sizes));
   switch (task.kind()) {
     case v1::JOB_KIND_RUN:
       TENON_RETURN_IF_ERROR(Run(*model, inputs, execution));
@@ -141,14 +143,17 @@ absl::StatusOr<v1::Execution> Executor::Execute(const v1::Task& task) {
 }
 
 absl::StatusOr<Model*> Executor::Load(const v1::BlobRef& artifact, v1::Execution& execution) {
-  return models_.Get(FromProto(artifact), [&] {
+  const auto load = [&] {
     on_stage_("load");
     const absl::Time start = absl::Now();
     absl::StatusOr<Model> model = LoadAfresh(artifact);
     execution.set_load_ms(execution.load_ms() + absl::ToDoubleMilliseconds(absl::Now() - start));
     on_stage_("run");
     return model;
-  });
+  };
+  TENON_ASSIGN_OR_RETURN(Model* const model, models_.Get(FromProto(artifact), load));
+  model->set_seed(seed_);
+  return model;
 }
 
 absl::StatusOr<Model> Executor::LoadAfresh(const v1::BlobRef& artifact) {
@@ -269,12 +274,23 @@ absl::StatusOr<v1::BenchResult> Executor::BenchAgainst(const std::vector<Tensor>
     bool has_run = false;
   } sides[] = {{inputs}, {}};
   Tolerances tolerances;
+  InputSizes sizes = SizesOf(task, static_cast<int64_t>(cpu_->description().memory_bytes()));
+  std::map<std::string, Shape> first_shapes;
   const auto load = [&](int number) -> absl::StatusOr<Model> {
     Side& side = sides[number];
     TENON_ASSIGN_OR_RETURN(Model model, LoadAfresh(number == 0 ? task.artifact() : task.against()));
+    model.set_seed(seed_);
     if (!std::exchange(side.has_run, true)) {
-      if (number == 1) {
-        TENON_ASSIGN_OR_RETURN(side.inputs, InputsFor(model, task, blobs_));
+      const std::vector<Port>& ports = model.signature().inputs;
+      if (number == 0) {
+        for (size_t i = 0; i < ports.size(); ++i) first_shapes[ports[i].name] = inputs[i].shape();
+      } else {
+        // Where the second model is open, it takes the first's sizes.
+        for (const Port& port : ports) {
+          const auto first = first_shapes.find(port.name);
+          if (first != first_shapes.end() && IsOpen(port.type)) sizes.shapes.insert(*first);
+        }
+        TENON_ASSIGN_OR_RETURN(side.inputs, InputsFor(model, task, blobs_, sizes));
       }
       TENON_ASSIGN_OR_RETURN(side.outputs, model.Run(side.inputs));
       if (!model.precision().empty()) tolerances.precision = model.precision();

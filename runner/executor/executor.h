@@ -63,6 +63,7 @@ class Executor {
   const std::unique_ptr<CpuDevice> cpu_ = CpuDevice::Create();
   std::unique_ptr<Device> gpu_;  // Opened by the first task.
   ModelCache models_;
+  uint64_t seed_ = 0;  // The running task's. Every model that it calls draws the same numbers.
 };
 
 // The executor process's life. It answers each v1::Task from `parent` with v1::RunnerMessages: any

@@ -25,6 +25,7 @@ struct tenon_model {
   tenon::runner::Model model;
   std::vector<tenon_port> inputs;
   std::vector<tenon_port> outputs;
+  std::vector<std::vector<tenon_dimension>> dimensions;  // Of each input.
 };
 
 namespace tenon::runner {
@@ -50,6 +51,20 @@ std::vector<tenon_port> PortsOf(const std::vector<Port>& ports) {
   for (const Port& port : ports) {
     described.push_back({port.name.c_str(), ToDlpack(port.type.dtype),
                          static_cast<int32_t>(port.type.rank()), port.type.shape.data()});
+  }
+  return described;
+}
+
+std::vector<tenon_dimension> DimensionsOf(const Port& input) {
+  std::vector<tenon_dimension> described;
+  for (const int64_t extent : input.type.shape) {
+    tenon_dimension axis = {"", 0, INT64_MAX};
+    if (!input.dimensions.empty()) {
+      const auto& [name, least, most] = input.dimensions[described.size()];
+      axis = {name.c_str(), least, most};
+    }
+    if (extent != kOpenExtent) axis.least = axis.most = extent;
+    described.push_back(axis);
   }
   return described;
 }
@@ -85,6 +100,8 @@ absl::Status Load(const char* path, const char* gpu_name, int32_t threads, tenon
   auto loaded = std::make_unique<tenon_model>(std::move(cpu), std::move(gpu), std::move(model));
   loaded->inputs = PortsOf(loaded->model.signature().inputs);
   loaded->outputs = PortsOf(loaded->model.signature().outputs);
+  for (const Port& input : loaded->model.signature().inputs)
+    loaded->dimensions.push_back(DimensionsOf(input));
   *result = loaded.release();
   return absl::OkStatus();
 }
@@ -142,6 +159,15 @@ const tenon_port* tenon_input(const tenon_model* model, size_t index) {
 
 const tenon_port* tenon_output(const tenon_model* model, size_t index) {
   return index < tenon_output_count(model) ? &model->outputs[index] : nullptr;
+}
+
+const tenon_dimension* tenon_input_dimension(const tenon_model* model, size_t index, size_t axis) {
+  const bool exists = index < tenon_input_count(model) && axis < model->dimensions[index].size();
+  return exists ? &model->dimensions[index][axis] : nullptr;
+}
+
+void tenon_set_seed(tenon_model* model, uint64_t seed) {
+  if (model != nullptr) model->model.set_seed(seed);
 }
 
 tenon_status tenon_run(tenon_model* model, const DLTensor* inputs, size_t input_count,

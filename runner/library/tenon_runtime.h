@@ -35,6 +35,13 @@ typedef struct {
   const int64_t* shape;  // An extent of -1 is open.
 } tenon_port;
 
+// One axis of an input. It lasts as long as its model.
+typedef struct {
+  const char* name;  // What an ONNX model calls it, or "". Axes of one name may differ in size.
+  int64_t least;     // The sizes that it takes, which are one size unless it is open.
+  int64_t most;
+} tenon_dimension;
+
 // Such as "0.1.0".
 const char* tenon_version(void);
 
@@ -56,12 +63,19 @@ size_t tenon_output_count(const tenon_model* model);
 // Each gives NULL past the last.
 const tenon_port* tenon_input(const tenon_model* model, size_t index);
 const tenon_port* tenon_output(const tenon_model* model, size_t index);
+const tenon_dimension* tenon_input_dimension(const tenon_model* model, size_t index, size_t axis);
+
+// Seeds the model's random operators, for every later call. The seed is 0 at first, and calls with
+// one seed draw the same numbers.
+void tenon_set_seed(tenon_model* model, uint64_t seed);
 
 // Calls the model once. Both arrays are in the order of its ports, and have one element for each.
 //
 // Inputs are in the host's memory, with any strides, and are not kept or changed. Outputs are
 // dense, in the host's memory, and yours: they may outlast the model, and each is freed by its own
 // `deleter`. After a failure they are NULL, and the model can be called again.
+//
+// An open extent may have another size in each call, and each output has the shape of that call.
 tenon_status tenon_run(tenon_model* model, const DLTensor* inputs, size_t input_count,
                        DLManagedTensorVersioned** outputs, size_t output_count);
 

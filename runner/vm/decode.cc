@@ -93,8 +93,12 @@ absl::StatusOr<Instruction> DecodeInstruction(const v1::Instruction& proto,
     }
     case v1::Instruction::kLaunch: {
       const v1::Instruction::Launch& launch = proto.launch();
-      return Launch{launch.kernel(), ToVector(launch.arguments()), ToVector(launch.origins()),
-                    ToVector(launch.check_origins()), launch_count++};
+      return Launch{launch.kernel(),
+                    ToVector(launch.arguments()),
+                    ToVector(launch.origins()),
+                    ToVector(launch.check_origins()),
+                    launch_count++,
+                    launch.updates_in_place()};
     }
     case v1::Instruction::kStoreSlot:
       return StoreSlot{proto.store_slot().slot(), proto.store_slot().source()};
@@ -162,6 +166,17 @@ absl::StatusOr<Instruction> DecodeInstruction(const v1::Instruction& proto,
     case v1::Instruction::kReadExtent: {
       const v1::Instruction::ReadExtent& read = proto.read_extent();
       return ReadExtent{read.result(), read.source(), read.origin()};
+    }
+    case v1::Instruction::kClaim:
+      return Claim{proto.claim().result(), proto.claim().source(), proto.claim().is_last_use()};
+    case v1::Instruction::kDrawKey: {
+      const v1::Instruction::DrawKey& draw = proto.draw_key();
+      return DrawKey{draw.result(), draw.device(), draw.stream(),
+                     draw.has_seed() ? std::optional(draw.seed()) : std::nullopt};
+    }
+    case v1::Instruction::kAppend: {
+      const v1::Instruction::Append& append = proto.append();
+      return Append{append.result(), append.rows(), append.more(), append.origin()};
     }
     case v1::Instruction::kShapeOf: {
       TENON_ASSIGN_OR_RETURN(const DType dtype, ParseDType(proto.shape_of().dtype()));

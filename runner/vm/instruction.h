@@ -42,6 +42,7 @@ struct Launch {
   std::vector<std::string> check_origins;
   // Its place among all the launches of the program, from 0.
   uint32_t number;
+  bool updates_in_place = false;
 };
 
 struct StoreSlot {
@@ -157,6 +158,26 @@ struct ReadExtent {
   std::string origin;
 };
 
+struct Claim {
+  Register result;
+  Register source;
+  bool is_last_use;
+};
+
+struct DrawKey {
+  Register result;
+  uint32_t device;
+  uint64_t stream;
+  std::optional<uint64_t> seed;
+};
+
+struct Append {
+  Register result;
+  Register rows;
+  Register more;
+  std::string origin;
+};
+
 struct ShapeOf {
   Register result;
   Register source;
@@ -198,7 +219,8 @@ using Instruction =
     std::variant<LoadConstant, Allocate, View, Launch, StoreSlot, LoadSlot, Release, Return, Move,
                  MakeRecord, GetField, MakeClosure, Call, Jump, JumpUnless, JumpUnlessTag, Fail,
                  MakeReference, ReadReference, WriteReference, Copy, CheckType, AllocateByRule,
-                 ShapeOf, Reshape, AllocateStorage, ViewStorage, Overwrite, ReadExtent>;
+                 ShapeOf, Reshape, AllocateStorage, ViewStorage, Overwrite, ReadExtent, Append,
+                 Claim, DrawKey>;
 
 }  // namespace tenon::runner
 

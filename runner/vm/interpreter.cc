@@ -5,6 +5,7 @@
 #include <utility>
 #include <variant>
 
+#include "absl/base/no_destructor.h"
 #include "base/status.h"
 #include "runner/vm/open_type.h"
 
@@ -130,6 +131,7 @@ absl::Status Interpreter::Run(uint32_t routine, std::span<const Value> arguments
   // A library's caller may go on after bad_alloc has cut a call short.
   if (stack_.depth() > 0) stack_ = CallStack();
   outputs_.clear();
+  for (auto& [stream, count] : draws_) count = 0;
   call_arguments_.assign(arguments.begin(), arguments.end());
   absl::Status status = stack_.Push(executable_.routines[routine], call_arguments_, /*result=*/0);
   while (status.ok() && stack_.depth() > 0) {
@@ -436,6 +438,42 @@ absl::Status Interpreter::Execute(const ReadExtent& read) {
   TENON_ASSIGN_OR_RETURN(
       stack_[read.result],
       spaces_.Allocate(SharedType::Computed({kUInt8, {0, extent}}), source->device));
+  return absl::OkStatus();
+}
+
+absl::Status Interpreter::Execute(const Claim& claim) {
+  TENON_ASSIGN_OR_RETURN(const DeviceTensor* source, TensorIn(claim.source));
+  const Value held =
+      claim.is_last_use ? std::exchange(stack_[claim.source], Value()) : stack_[claim.source];
+  // Every view has a share in the tensor that owns its memory, so these counts miss no reader.
+  if (!held.is_shared() && !source->owner.is_shared() && source->access == Access::kKernels) {
+    stack_[claim.result] = held;
+    return absl::OkStatus();
+  }
+  TENON_ASSIGN_OR_RETURN(stack_[claim.result], spaces_.Allocate(source->type, source->device));
+  return spaces_.Transfer(*source, stack_[claim.result].tensor());
+}
+
+absl::Status Interpreter::Execute(const DrawKey& draw) {
+  static const absl::NoDestructor<TensorType> kType(TensorType{kUInt64, {3}});
+  const uint64_t key[] = {draw.seed.value_or(seed_), draw.seed ? 0 : draw.stream,
+                          draws_[draw.stream]++};
+  TENON_ASSIGN_OR_RETURN(stack_[draw.result],
+                         spaces_.Allocate(SharedType::Fixed(*kType), draw.device));
+  return spaces_.Write({reinterpret_cast<const char*>(key), sizeof(key)},
+                       stack_[draw.result].tensor());
+}
+
+absl::Status Interpreter::Execute(const Append& append) {
+  TENON_ASSIGN_OR_RETURN(const DeviceTensor* rows, TensorIn(append.rows));
+  TENON_ASSIGN_OR_RETURN(const DeviceTensor* more, TensorIn(append.more));
+  if (rows->type->dtype != more->type->dtype || rows->type->rank() != more->type->rank() ||
+      rows->type->rank() == 0 || rows->device != more->device) {
+    return Malformed(*more->type, " on ", spaces_.name(more->device), " cannot be appended to ",
+                     *rows->type, " on ", spaces_.name(rows->device));
+  }
+  TENON_ASSIGN_OR_RETURN(stack_[append.result],
+                         Blaming(append.origin, spaces_.Append(stack_[append.rows], *more)));
   return absl::OkStatus();
 }
 

@@ -9,6 +9,7 @@
 #include <string_view>
 #include <vector>
 
+#include "absl/container/flat_hash_map.h"
 #include "absl/status/statusor.h"
 #include "base/blobs/blob_folder.h"
 #include "runner/devices/device.h"
@@ -35,6 +36,9 @@ class Interpreter {
 
   // Copies a value that passes CheckInput to its port's device, for every later call.
   absl::Status Bind(size_t input, const Tensor& value);
+
+  // For the random operators of every later call.
+  void set_seed(uint64_t seed) { seed_ = seed; }
 
   // Runs `main` on the bound inputs.
   absl::Status CallMain();
@@ -78,6 +82,9 @@ class Interpreter {
   absl::Status Execute(const CheckType& check);
   absl::Status Execute(const AllocateByRule& allocate);
   absl::Status Execute(const ReadExtent& read);
+  absl::Status Execute(const Claim& claim);
+  absl::Status Execute(const DrawKey& draw);
+  absl::Status Execute(const Append& append);
   absl::Status Execute(const ShapeOf& shape_of);
   absl::Status Execute(const Reshape& reshape);
   absl::Status Execute(const AllocateStorage& allocate);
@@ -112,6 +119,9 @@ class Interpreter {
   std::vector<Value> inputs_;
   CallStack stack_;
   std::vector<Value> outputs_;
+
+  uint64_t seed_ = 0;
+  absl::flat_hash_map<uint64_t, uint64_t> draws_;  // By stream: the keys given in this call.
 
   // For the operands of one instruction. They keep their capacity.
   std::vector<Value> call_arguments_;

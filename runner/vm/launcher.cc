@@ -74,7 +74,7 @@ absl::Status Launcher::Load(const BlobSource& blobs) {
 absl::Status Launcher::Check(const Launch& launch, Arguments arguments) const {
   const KernelDeclaration& kernel = executable_.kernels[launch.kernel];
   for (size_t i = 0; i < arguments.size(); ++i) {
-    const absl::Status status = CheckArgument(kernel, arguments, i);
+    const absl::Status status = CheckArgument(launch, arguments, i);
     if (status.ok()) continue;
     const std::string origins =
         launch.origins.empty() ? "" : absl::StrCat(" (", absl::StrJoin(launch.origins, ", "), ")");
@@ -83,8 +83,9 @@ absl::Status Launcher::Check(const Launch& launch, Arguments arguments) const {
   return absl::OkStatus();
 }
 
-absl::Status Launcher::CheckArgument(const KernelDeclaration& kernel, Arguments arguments,
+absl::Status Launcher::CheckArgument(const Launch& launch, Arguments arguments,
                                      size_t index) const {
+  const KernelDeclaration& kernel = executable_.kernels[launch.kernel];
   const DeviceTensor& tensor = *arguments[index];
   TENON_RETURN_IF_ERROR(spaces_.CheckOn(tensor, kernel.device));
   if (!Suits(kernel.parameters[index], *tensor.type)) {
@@ -95,7 +96,8 @@ absl::Status Launcher::CheckArgument(const KernelDeclaration& kernel, Arguments 
     return InputError("the kernel writes to it, and it is read-only");
   }
   // Written buffers come last, so this meets every pair that includes one.
-  for (size_t other = 0; other < index; ++other) {
+  const size_t first = launch.updates_in_place && index == kernel.input_count ? 1 : 0;
+  for (size_t other = first; other < index; ++other) {
     if (Overlap(tensor, *arguments[other])) {
       return InputError("the kernel writes to it, and it overlaps argument ", other);
     }

@@ -69,8 +69,7 @@ class Launcher {
     TensorType extents_type;  // Of the buffer for its open extents, if it has any.
   };
 
-  absl::Status CheckArgument(const KernelDeclaration& kernel, Arguments arguments,
-                             size_t index) const;
+  absl::Status CheckArgument(const Launch& launch, Arguments arguments, size_t index) const;
   // Appends a buffer that lasts for this launch.
   absl::StatusOr<const DeviceTensor*> AddTemporary(SharedType type, uint32_t device);
   absl::Status AddExtents(uint32_t kernel, Arguments arguments);

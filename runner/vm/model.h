@@ -46,6 +46,10 @@ class Model {
   // About how much memory the model holds now.
   int64_t held_bytes() const { return interpreter_->held_bytes(); }
 
+  // Seeds the random operators. It is 0 at first. A call's outputs follow from its inputs and the
+  // seed, so two calls with one seed draw the same numbers.
+  void set_seed(uint64_t seed) { interpreter_->set_seed(seed); }
+
   // Binds the inputs, calls the model once, and copies its outputs to the host. An index in the
   // data that is out of range is kOutOfRange, and names its node. A program may loop for ever: only
   // ending the process stops it.

@@ -206,6 +206,19 @@ class RoutineVerifier {
     return CheckRegisters({read.result, read.source});
   }
 
+  absl::Status Check(const Claim& claim) const {
+    return CheckRegisters({claim.result, claim.source});
+  }
+
+  absl::Status Check(const DrawKey& draw) const {
+    TENON_RETURN_IF_ERROR(CheckDevice(draw.device));
+    return CheckRegisters({draw.result});
+  }
+
+  absl::Status Check(const Append& append) const {
+    return CheckRegisters({append.result, append.rows, append.more});
+  }
+
   absl::Status Check(const ShapeOf& shape_of) const {
     if (!shape_of.dtype.is_integer()) return InputError("a shape cannot be ", shape_of.dtype);
     return CheckRegisters({shape_of.result, shape_of.source});

@@ -79,9 +79,9 @@ def test_a_cut_off_artifact(assert_fails, farm, lookup, tmp_path):
 
 def test_unsupported_operators_are_listed_together(assert_fails, save):
     graph = GraphBuilder()
-    noise = graph.node("RandomNormalLike", graph.input("x", [3]))
-    model = save(graph.model(graph.node("Bernoulli", graph.node("Relu", noise))))
-    assert_fails(INPUT_FAULT, ["compile", model], "/RandomNormalLike_0", "/Bernoulli_2")
+    words = graph.node("StringNormalizer", graph.input("x", [3]))
+    model = save(graph.model(graph.node("TfIdfVectorizer", graph.node("Relu", words))))
+    assert_fails(INPUT_FAULT, ["compile", model], "/StringNormalizer_0", "/TfIdfVectorizer_2")
 
 
 def test_an_attribute_that_nothing_reads(assert_fails, save):
@@ -112,7 +112,7 @@ def test_shapes_that_do_not_fit(assert_fails, save):
 
 
 def test_an_open_dimension_that_nothing_binds(assert_fails, save):
-    assert_fails(INPUT_FAULT, ["compile", save(small_network(batch="batch"))], "--dim batch=")
+    assert_fails(INPUT_FAULT, ["bench", save(small_network(batch="batch"))], "--dim batch=")
 
 
 def test_an_unknown_processor(assert_fails, lookup):

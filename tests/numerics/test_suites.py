@@ -47,7 +47,7 @@ def test_a_baseline_fails_only_on_what_is_new(suite, tmp_path):
     suite.add("good")
     suite.add("old", expected=X)
     suite.add("mended", expected=X)
-    suite.add("lacking", ops=["Bernoulli"])
+    suite.add("lacking", ops=["TfIdfVectorizer"])
     status, first = suite.check()
     assert (status, first["passed"], first["failed"], first["unsupported"]) == (1, 1, 2, 1)
     (tmp_path / "last.json").write_text(json.dumps(first))
@@ -67,13 +67,13 @@ def test_a_baseline_fails_only_on_what_is_new(suite, tmp_path):
 
 
 def test_unsupported_operators_are_ranked_by_the_models_that_they_block(suite):
-    suite.add("a", ops=["Bernoulli", "RandomNormalLike"])
-    suite.add("b", ops=["RandomNormalLike", "RandomNormalLike"])
+    suite.add("a", ops=["TfIdfVectorizer", "StringNormalizer"])
+    suite.add("b", ops=["StringNormalizer", "StringNormalizer"])
     status, report = suite.check("--each-target", "llvm", "--each-target", "llvm -mcpu=x86-64")
     assert (status, report["unsupported"]) == (2, 4)
     assert [(cause["cause"], cause["cases"]) for cause in report["causes"]] == [
-        ("the operator RandomNormalLike", ["a", "b"]),
-        ("the operator Bernoulli", ["a"]),
+        ("the operator StringNormalizer", ["a", "b"]),
+        ("the operator TfIdfVectorizer", ["a"]),
     ]
 
 
@@ -128,7 +128,7 @@ def test_recording_writes_inputs_and_the_references_outputs(suite):
 
 def test_junit_keeps_any_name_as_text(suite, tmp_path):
     suite.add('a"<b>&größe', expected=X)
-    suite.add("control\x01", ops=["Bernoulli"])
+    suite.add("control\x01", ops=["TfIdfVectorizer"])
     suite.add("known", expected=X, known_failure="<soon>")
     suite.add("plain")
     suite.check("--junit", tmp_path / "junit.xml")
@@ -200,7 +200,7 @@ def test_nothing_excuses_a_fault_of_the_farm(suite, tmp_path):
 def test_python_gives_a_suite_the_commands_verdicts(suite, client, tmp_path):
     suite.add("good")
     suite.add("deep/<wrong> & \x01", expected=X)
-    suite.add("lacking", ops=["Bernoulli"])
+    suite.add("lacking", ops=["TfIdfVectorizer"])
     suite.add("loose", expected=-1.05 * X, rtol=0.1, targets={"cuda": {"rtol": 0.01}})
     suite.add("known", expected=X, targets={"llvm": {"known_failure": "its file is stale"}})
     suite.add("open", expected=None, shape=["n"], dims={"n": 5}, timeout="1h30m")

@@ -146,7 +146,7 @@ def test_the_backend_runs_a_model_or_a_node(farm, monkeypatch):
         helper.make_node("Clip", ["x", "", "high"], ["y"]), [x, np.float32(0)]
     )
     np.testing.assert_array_equal(clipped, np.minimum(x, 0))
-    for op, domain in [("Bernoulli", ""), ("Binarizer", "ai.onnx.ml"), ("Unheard", "")]:
+    for op, domain in [("TfIdfVectorizer", ""), ("Binarizer", "ai.onnx.ml"), ("Unheard", "")]:
         with pytest.raises(tenon.UnsupportedError, match=op):
             tenon.backend.run_node(helper.make_node(op, ["x"], ["y"], domain=domain), [x])
     assert [tenon.backend.supports_device(each) for each in ("CPU", "TPU")] == [True, False]

@@ -8,6 +8,7 @@
 #include "compiler/backends/gpu/signature.h"
 #include "compiler/backends/gpu/strategies/contraction.h"
 #include "compiler/backends/gpu/strategies/schedules.h"
+#include "compiler/backends/gpu/strategies/threads.h"
 #include "compiler/backends/kernel.h"
 #include "compiler/loop/walk.h"
 #include "tenon/v1/gpu.pb.h"
@@ -59,6 +60,7 @@ absl::StatusOr<loop::Function> GpuBackend::Schedule(const graph::Primitive& prim
                                                     std::string name, Knobs& knobs) const {
   const Kernel kernel(primitive, std::move(name));
   if (kernel.is_empty()) return kernel.With(loop::Seq({}));
+  if (kernel.own_loops() != nullptr) return kernel.With(BindToThreads(kernel.own_loops()));
   for (const Kernel::Step& step : kernel.steps()) {
     if (!step.call->op().is_contraction()) continue;
     const std::optional<Contraction> contraction = Contraction::Recognize(step.result);

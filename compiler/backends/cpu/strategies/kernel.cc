@@ -8,6 +8,7 @@
 #include "compiler/backends/cpu/strategies/chain.h"
 #include "compiler/backends/cpu/strategies/contraction.h"
 #include "compiler/backends/cpu/strategies/schedules.h"
+#include "compiler/backends/cpu/strategies/tasks.h"
 #include "compiler/backends/cpu/strategies/window.h"
 #include "compiler/backends/cpu/strategies/winograd.h"
 #include "compiler/backends/kernel.h"
@@ -22,6 +23,7 @@ using graph::Role;
 
 // The loops of a strategy that builds its own. Null if the kernel takes a schedule.
 absl::StatusOr<loop::Stmt> BuildLoops(const Kernel& kernel, const CpuModel& cpu, Knobs& knobs) {
+  if (kernel.own_loops() != nullptr) return GroupIntoTasks(kernel.own_loops());
   const te::Tensor& output = kernel.output();
   std::vector<LinkedLayer> earlier;
   std::optional<Contraction> contraction;  // These two describe the layer after the last link.
@@ -64,6 +66,7 @@ absl::StatusOr<loop::Function> LowerForCpu(const graph::Primitive& primitive, st
 absl::StatusOr<loop::Function> LowerPlainly(const graph::Primitive& primitive, std::string name) {
   const Kernel kernel(primitive, std::move(name));
   if (kernel.is_empty()) return kernel.With(loop::Seq({}));
+  if (kernel.own_loops() != nullptr) return kernel.With(GroupIntoTasks(kernel.own_loops()));
   return LowerSchedule(kernel, SchedulePlainly(kernel.output()));
 }
 

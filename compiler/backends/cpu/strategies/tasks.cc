@@ -1,0 +1,43 @@
+#include "compiler/backends/cpu/strategies/tasks.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstdint>
+
+#include "compiler/loop/walk.h"
+
+namespace tenon::backends {
+namespace {
+
+using loop::Expr;
+using loop::LoopKind;
+using loop::Stmt;
+
+// A few microseconds of work.
+constexpr double kStatementsPerTask = 4096;
+
+// About how many statements run, if open extents are typical. A vector counts as one.
+double Cost(const Stmt& statement) {
+  double cost = statement->children.empty() ? 1 : 0;
+  for (const Stmt& child : statement->children) cost += Cost(child);
+  if (statement->kind != loop::StmtKind::kFor || IsLoop(statement, LoopKind::kVectorized))
+    return cost;
+  return cost * static_cast<double>(std::max<int64_t>(TypicalValue(statement->operands[0]), 1));
+}
+
+}  // namespace
+
+Stmt GroupIntoTasks(const Stmt& loops) {
+  if (!IsLoop(loops, LoopKind::kParallel)) return RewriteChildren(loops, GroupIntoTasks);
+  const Stmt& body = loops->children[0];
+  const Expr& extent = loops->operands[0];
+  const auto group = static_cast<int64_t>(std::ceil(kStatementsPerTask / Cost(body)));
+  if (group <= 1) return loops;
+  return For("task", CeilDiv(extent, group), LoopKind::kParallel, [&](const Expr& task) {
+    return For(
+        "member", Min(extent - task * group, group), LoopKind::kSerial,
+        [&](const Expr& member) { return Let(loops->variable, task * group + member, body); });
+  });
+}
+
+}  // namespace tenon::backends
