@@ -1,10 +1,12 @@
 #include "client/job_request.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "absl/strings/str_join.h"
 #include "base/formats/tensor_proto.h"
 #include "base/status.h"
+#include "tenon/v1/artifact.pb.h"
 #include "tenon/v1/job.pb.h"
 
 namespace tenon {
@@ -92,6 +94,11 @@ absl::StatusOr<v1::CompileSpec> MakeCompileSpec(const Model& model, const JobReq
   spec.mutable_targets()->set_host(options.host);
   spec.mutable_targets()->set_default_device(options.default_device);
   spec.mutable_dimensions()->insert(options.dimensions.begin(), options.dimensions.end());
+  for (const auto& [name, range] : options.ranges) {
+    v1::SizeRange& proto = (*spec.mutable_dimension_ranges())[name];
+    proto.set_least(range.least);
+    proto.set_most(range.most);
+  }
   spec.set_no_cache(options.no_cache);
   spec.set_emit(options.emit);
   spec.set_precision(options.precision);
@@ -114,6 +121,34 @@ absl::StatusOr<v1::CompileSpec> MakeCompileSpec(const Model& model, const JobReq
     binding.mutable_type()->mutable_shape()->Assign(shape.begin(), shape.end());
   }
   return spec;
+}
+
+bool HasOpenInput(const v1::Manifest& manifest) {
+  return std::ranges::any_of(manifest.signature().inputs(), [](const v1::Port& port) {
+    return std::ranges::count(port.type().shape(), kOpenExtent) > 0;
+  });
+}
+
+// Makes the job one of a compiled model.
+absl::Status SetArtifact(const Model& model, const JobRequest& request, v1::JobSpec& spec) {
+  CompileOptions rest = request.compile;
+  if (HasOpenInput(*model.manifest)) {
+    for (const auto& [name, size] : std::exchange(rest.dimensions, {}))
+      (*spec.mutable_sizes()->mutable_dimensions())[name] = size;
+    for (const auto& [name, shape] : std::exchange(rest.shapes, {}))
+      (*spec.mutable_sizes()->mutable_shapes())[name].mutable_shape()->Assign(shape.begin(),
+                                                                              shape.end());
+  }
+  *spec.mutable_artifact() = ToProto(model.blobs.front().id);
+  if (rest == CompileOptions() || (request.against && request.against->source != nullptr))
+    return absl::OkStatus();
+  if (!rest.ranges.empty()) {
+    return InputError("the model is already compiled, so the dimension ",
+                      rest.ranges.begin()->first, " takes one size, and no range");
+  }
+  return InputError("the model is already compiled, so it takes no targets",
+                    HasOpenInput(*model.manifest) ? "" : ", shapes",
+                    " or other options of the compiler");
 }
 
 absl::Status NoGraph() {
@@ -145,12 +180,8 @@ absl::StatusOr<v1::JobSpec> MakeJobSpec(const Model& model, const JobRequest& re
     TENON_ASSIGN_OR_RETURN(*spec.mutable_compile(), MakeCompileSpec(model, request));
   } else if (request.kind == JobKind::kPlan || request.kind == JobKind::kDiff) {
     return NoGraph();
-  } else if (request.compile == CompileOptions() ||
-             (request.against && request.against->source != nullptr)) {
-    *spec.mutable_artifact() = ToProto(model.blobs.front().id);
   } else {
-    return InputError("the model is already compiled, so it takes no targets, shapes or other ",
-                      "options of the compiler");
+    TENON_RETURN_IF_ERROR(SetArtifact(model, request, spec));
   }
   blobs.insert(blobs.end(), model.blobs.begin(), model.blobs.end());
 

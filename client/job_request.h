@@ -31,7 +31,16 @@ struct Pin {
   bool operator==(const Pin&) const = default;
 };
 
-// A model that is already compiled takes none of these.
+// The sizes that an open dimension may have.
+struct SizeRange {
+  int64_t least = 0;
+  int64_t most = 0;
+
+  bool operator==(const SizeRange&) const = default;
+};
+
+// A model that is already compiled takes none of these but `shapes` and `dimensions`, which size
+// the inputs that it leaves open.
 struct CompileOptions {
   std::vector<std::string> targets;
   std::string host;
@@ -44,6 +53,7 @@ struct CompileOptions {
   std::vector<Pin> pins;  // Of several that match a node, the last counts.
   std::string precision;  // "float16", "bfloat16" or "tf32". Empty for float32.
   bool no_tuning = false;
+  std::map<std::string, SizeRange> ranges;  // For dimensions that stay open.
 
   bool operator==(const CompileOptions&) const = default;
 };

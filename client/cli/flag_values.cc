@@ -50,12 +50,27 @@ absl::StatusOr<std::pair<std::string, Shape>> ParseNamedShape(std::string_view t
   return std::pair(parts.first, shape);
 }
 
-absl::StatusOr<std::pair<std::string, int64_t>> ParseDimension(std::string_view text) {
-  constexpr std::string_view kForm = "of the form NAME=8";
+absl::StatusOr<std::pair<std::string, SizeOrRange>> ParseDimension(std::string_view text) {
+  constexpr std::string_view kForm = "of the form NAME=8 or NAME=1..512";
   TENON_ASSIGN_OR_RETURN(const auto parts, SplitAt(text, text.rfind('='), kForm));
-  int64_t extent = 0;
-  if (!ParseExtent(parts.second, extent)) return NotA(text, kForm);
-  return std::pair(parts.first, extent);
+  const auto& [name, sizes] = parts;
+  if (int64_t extent = 0; ParseExtent(sizes, extent)) return std::pair(name, extent);
+  const std::pair<std::string_view, std::string_view> ends =
+      absl::StrSplit(sizes, absl::MaxSplits("..", 1));
+  SizeRange range;
+  if (!ParseExtent(ends.first, range.least) || !ParseExtent(ends.second, range.most))
+    return NotA(text, kForm);
+  if (range.most < range.least) return NotA(text, "a range, which has its least size first");
+  return std::pair(name, range);
+}
+
+void AddDimension(const std::string& name, const SizeOrRange& value, CompileOptions& options) {
+  if (options.dimensions.contains(name) || options.ranges.contains(name)) return;
+  if (const auto* range = std::get_if<SizeRange>(&value)) {
+    options.ranges[name] = *range;
+  } else {
+    options.dimensions[name] = std::get<int64_t>(value);
+  }
 }
 
 absl::StatusOr<std::pair<std::string, std::string>> ParsePin(std::string_view text) {

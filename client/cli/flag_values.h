@@ -7,10 +7,12 @@
 #include <string>
 #include <string_view>
 #include <utility>
+#include <variant>
 
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
 #include "base/tensor.h"
+#include "client/job_request.h"
 
 namespace tenon::cli {
 
@@ -23,8 +25,12 @@ absl::StatusOr<std::pair<std::string, std::string>> ParseKeyValue(std::string_vi
 // NAME=1x3x224x224, or with commas; NAME= for a scalar.
 absl::StatusOr<std::pair<std::string, Shape>> ParseNamedShape(std::string_view text);
 
-// NAME=8.
-absl::StatusOr<std::pair<std::string, int64_t>> ParseDimension(std::string_view text);
+// NAME=8, or NAME=1..512.
+using SizeOrRange = std::variant<int64_t, SizeRange>;
+absl::StatusOr<std::pair<std::string, SizeOrRange>> ParseDimension(std::string_view text);
+
+// Does nothing if `options` has a size or a range of that name.
+void AddDimension(const std::string& name, const SizeOrRange& value, CompileOptions& options);
 
 // PATTERN=DEVICE. The pattern may hold an equals sign.
 absl::StatusOr<std::pair<std::string, std::string>> ParsePin(std::string_view text);

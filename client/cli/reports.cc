@@ -21,13 +21,32 @@ namespace {
 
 constexpr int64_t kPreviewedElements = 6;
 
+// "int64[batch, tokens=1..512, ?]".
+std::string PortTypeText(const v1::Port& port) {
+  if (port.dimensions_size() != port.type().shape_size()) return TypeText(port.type());
+  std::vector<std::string> extents;
+  for (const v1::Dimension& dimension : port.dimensions()) {
+    const int64_t extent = port.type().shape(static_cast<int>(extents.size()));
+    std::string text = dimension.name().empty() ? "?" : dimension.name();
+    if (dimension.has_range())
+      absl::StrAppend(&text, "=", dimension.range().least(), "..", dimension.range().most());
+    extents.push_back(extent == kOpenExtent ? text : absl::StrCat(extent));
+  }
+  return absl::StrCat(port.type().dtype(), "[", absl::StrJoin(extents, ", "), "]");
+}
+
 // Adds the ports to `rows` too.
 Json DescribePorts(const google::protobuf::RepeatedPtrField<v1::Port>& ports, const char* role,
                    const std::vector<std::string>& devices, Table& rows) {
   Json json = Json::array();
   for (const v1::Port& port : ports) {
     json.push_back(TensorJson(port.name(), port.type()));
-    std::string text = absl::StrCat(port.name(), ": ", TypeText(port.type()));
+    for (const v1::Dimension& dimension : port.dimensions()) {
+      Json& axis = json.back()["dims"].emplace_back(Json{{"name", dimension.name()}});
+      if (dimension.has_range())
+        axis["range"] = {dimension.range().least(), dimension.range().most()};
+    }
+    std::string text = absl::StrCat(port.name(), ": ", PortTypeText(port));
     if (port.device() < devices.size()) {
       json.back()["device"] = devices[port.device()];
       if (devices.size() > 1) absl::StrAppend(&text, " on ", devices[port.device()]);

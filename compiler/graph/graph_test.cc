@@ -48,10 +48,17 @@ TEST(BindInputs, OverridesADefaultOnlyByName) {
               testing::ElementsAre("w: float32[2]", "a: float32[1, 3]", "b: int64[1]"));
 }
 
+TEST(BindInputs, LeavesOpenWhatNothingBinds) {
+  const auto is_open = testing::ElementsAre("a: float32[?, 3]", "b: int64[?]");
+  EXPECT_THAT(Bind({}).value(), is_open);
+  EXPECT_THAT(Bind({.ranges = {{"batch", {1, 8}}}}).value(), is_open);
+  EXPECT_THAT(Bind({.inputs = {{"b", kInt64, {9}}}, .ranges = {{"batch", {1, 8}}}}),
+              IsInputFaultWith("batch=9, which is outside 1..8"));
+  EXPECT_THAT(Bind({.dimensions = {{"batch", 2}}, .ranges = {{"batch", {1, 8}}}}),
+              IsInputFaultWith("both a size and a range"));
+}
+
 TEST(BindInputs, GivesBothSidesAndTheFix) {
-  EXPECT_THAT(Bind({}), IsInputFaultWith("--dim batch=N"));
-  const DeclaredInput cube{"x", kFloat32, Shape(3, kOpenExtent), {"a", "b", "b"}};
-  EXPECT_THAT(BindInputs({cube}, {}), IsInputFaultWith("with --dim a=N --dim b=N, --shape"));
   EXPECT_THAT(Bind({{{"c", kInt64, {5}}}}), IsInputFaultWith("its inputs are \"a\", \"b\""));
   EXPECT_THAT(Bind({{{"a", kFloat64, {1, 3}}}}), IsInputFaultWith("convert it to float32"));
   EXPECT_THAT(Bind({{{"a", kFloat32, {1, 4}}}}),

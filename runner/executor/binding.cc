@@ -8,7 +8,6 @@
 #include "base/status.h"
 #include "base/text/spelling.h"
 #include "runner/executor/generate.h"
-#include "runner/vm/open_type.h"
 
 namespace tenon::runner {
 namespace {
@@ -59,9 +58,11 @@ absl::StatusOr<std::vector<std::optional<Tensor>>> MatchToPorts(std::span<const 
 
 absl::StatusOr<std::vector<Tensor>> BindInputs(std::span<const Port> inputs,
                                                std::vector<NamedTensor> given,
-                                               std::optional<uint64_t> seed) {
+                                               std::optional<uint64_t> seed,
+                                               const InputSizes& sizes) {
   TENON_ASSIGN_OR_RETURN(std::vector<std::optional<Tensor>> matched,
                          MatchToPorts(inputs, std::move(given), "input"));
+  TENON_ASSIGN_OR_RETURN(const std::vector<Shape> shapes, ShapesOfInputs(inputs, matched, sizes));
   std::vector<Tensor> values;
   std::vector<std::string> missing;
   for (size_t i = 0; i < inputs.size(); ++i) {
@@ -70,12 +71,11 @@ absl::StatusOr<std::vector<Tensor>> BindInputs(std::span<const Port> inputs,
       values.push_back(*std::move(value));
     } else if (input.bound_value.has_value()) {
       values.push_back(*input.bound_value);
-    } else if (seed.has_value() && IsOpen(input.type)) {
-      return InputError("cannot generate input \"", input.name, "\", since ", input.type,
-                        " has an open extent; pass --input ", input.name,
-                        "=FILE, or compile the model with --shape ", input.name, "=SHAPE");
     } else if (seed.has_value()) {
-      values.push_back(GenerateInput(input, *seed));
+      Port sized = input;
+      sized.type.shape = shapes[i];
+      if (IsOpen(sized.type)) return CannotGenerate(input, shapes[i]);
+      values.push_back(GenerateInput(sized, *seed));
     } else {
       missing.push_back(absl::StrCat("\"", input.name, "\" (", input.type, ")"));
     }

@@ -9,6 +9,7 @@
 
 #include "absl/status/statusor.h"
 #include "base/tensor.h"
+#include "runner/executor/input_sizes.h"
 #include "runner/vm/signature.h"
 
 namespace tenon::runner {
@@ -19,12 +20,13 @@ absl::StatusOr<std::vector<std::optional<Tensor>>> MatchToPorts(std::span<const 
                                                                 std::vector<NamedTensor> tensors,
                                                                 std::string_view noun);
 
-// A tensor for each input. One that is not given is generated if there is a seed and it has no open
-// extent, and is otherwise an error, unless the model was compiled for a single value of it. Types
-// are not checked.
+// A tensor for each input. One that is not given is generated if there is a seed and `sizes` or the
+// other inputs decide its shape, and is otherwise an error, unless the model was compiled for a
+// single value of it. Types are not checked.
 absl::StatusOr<std::vector<Tensor>> BindInputs(std::span<const Port> inputs,
                                                std::vector<NamedTensor> given,
-                                               std::optional<uint64_t> seed);
+                                               std::optional<uint64_t> seed,
+                                               const InputSizes& sizes = {});
 
 }  // namespace tenon::runner
 

@@ -287,7 +287,7 @@ TEST_F(ExecutorTest, NeedsAnOpenInputToBeGivenAndThenTakesAnyShape) {
                            "instructions { ret { results: 0 } }"));
   *task.mutable_check()->add_expected()->mutable_tensor() = ToProto(Reals({1, 2}));
   EXPECT_THAT(executor_.Execute(task).status(),
-              IsInputFaultWith("pass --input x=FILE, or compile the model with --shape x="));
+              IsInputFaultWith("pass --shape x=SHAPE or --input x=FILE"));
   v1::Tensor& input = *task.add_inputs()->mutable_tensor() = ToProto(Reals({1, 2}));
   EXPECT_TRUE(executor_.Execute(task)->check().passed());
   input = ToProto(Reals({1, 2, 3}));

@@ -26,12 +26,22 @@ absl::StatusOr<std::vector<NamedTensor>> ReadTensors(
   return tensors;
 }
 
+InputSizes SizesOf(const v1::Task& task, int64_t memory_bytes) {
+  const auto& dimensions = task.sizes().dimensions();
+  InputSizes sizes{.dimensions = {dimensions.begin(), dimensions.end()},
+                   .is_shared = task.has_against(),
+                   .most_bytes = memory_bytes};
+  for (const auto& [name, type] : task.sizes().shapes())
+    sizes.shapes[name].assign(type.shape().begin(), type.shape().end());
+  return sizes;
+}
+
 absl::StatusOr<std::vector<Tensor>> InputsFor(const Model& model, const v1::Task& task,
-                                              const BlobFolder& blobs) {
+                                              const BlobFolder& blobs, const InputSizes& sizes) {
   TENON_ASSIGN_OR_RETURN(std::vector<NamedTensor> given, ReadTensors(task.inputs(), blobs));
   std::optional<uint64_t> seed;
   if (task.kind() != v1::JOB_KIND_RUN || task.generates_inputs()) seed = task.seed();
-  return BindInputs(model.signature().inputs, std::move(given), seed);
+  return BindInputs(model.signature().inputs, std::move(given), seed, sizes);
 }
 
 absl::Status WriteTensors(const std::vector<Port>& ports, const std::vector<Tensor>& tensors,

@@ -7,6 +7,7 @@
 
 #include "absl/status/statusor.h"
 #include "base/blobs/blob_folder.h"
+#include "runner/executor/input_sizes.h"
 #include "runner/vm/model.h"
 #include "tenon/v1/runner_service.pb.h"
 
@@ -15,9 +16,12 @@ namespace tenon::runner {
 absl::StatusOr<std::vector<NamedTensor>> ReadTensors(
     const google::protobuf::RepeatedPtrField<v1::NamedTensor>& protos, const BlobFolder& blobs);
 
+// Those that the task states, for a host with this much memory.
+InputSizes SizesOf(const v1::Task& task, int64_t memory_bytes);
+
 // Those that the task gives, and the rest from its seed if its kind of job allows that.
 absl::StatusOr<std::vector<Tensor>> InputsFor(const Model& model, const v1::Task& task,
-                                              const BlobFolder& blobs);
+                                              const BlobFolder& blobs, const InputSizes& sizes);
 
 // Large ones go to `outbox`. A reference's float64 is rounded to the dtype of its port.
 absl::Status WriteTensors(const std::vector<Port>& ports, const std::vector<Tensor>& tensors,

@@ -164,7 +164,7 @@ absl::StatusOr<JobPlan> Admit(const v1::JobSpec& spec, const BlobFolder& blobs) 
   if (is_bench && spec.has_against()) {
     if (spec.has_against_artifact())
       return InputError("a benchmark takes one second model, and has two");
-    TENON_ASSIGN_OR_RETURN(plan.against, BindInputs(spec.against(), spec.inputs()));
+    TENON_ASSIGN_OR_RETURN(plan.against, BindInputs(spec.against(), spec));
     const v1::TargetMap& own = spec.against().targets();
     plan.shares_targets =
         own.targets().empty() || StableBytes(own) == StableBytes(spec.compile().targets());
@@ -177,7 +177,7 @@ absl::StatusOr<JobPlan> Admit(const v1::JobSpec& spec, const BlobFolder& blobs) 
   }
   if (!spec.has_compile()) return InputError("the job has no model to compile, and no artifact");
   TENON_RETURN_IF_ERROR(CheckSource(spec.compile().source(), blobs));
-  TENON_ASSIGN_OR_RETURN(plan.compile, BindInputs(spec.compile(), spec.inputs()));
+  TENON_ASSIGN_OR_RETURN(plan.compile, BindInputs(spec.compile(), spec));
   TENON_RETURN_IF_ERROR(SetTargets(spec.compile().targets(), plan));
   return plan;
 }

@@ -46,6 +46,11 @@ std::string SettingsOf(const v1::JobSpec& spec) {
   if (!compile.precision().empty()) parts.push_back(compile.precision());
   std::map<std::string, std::string> sizes;
   for (const auto& [name, extent] : compile.dimensions()) sizes[name] = absl::StrCat(extent);
+  for (const auto& [name, range] : compile.dimension_ranges())
+    sizes[name] = absl::StrCat(range.least(), "..", range.most());
+  for (const auto& [name, extent] : spec.sizes().dimensions()) sizes[name] = absl::StrCat(extent);
+  for (const auto& [name, type] : spec.sizes().shapes())
+    sizes[name] = absl::StrJoin(type.shape(), "x");
   for (const v1::InputBinding& input : compile.inputs())
     sizes[input.name()] = absl::StrJoin(input.type().shape(), "x");
   for (const auto& [name, size] : sizes) parts.push_back(absl::StrCat(name, "=", size));

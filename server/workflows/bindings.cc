@@ -32,18 +32,21 @@ absl::StatusOr<v1::InputBinding> BindingOf(const v1::NamedTensor& input, const v
 
 }  // namespace
 
-absl::StatusOr<v1::CompileSpec> BindInputs(
-    const v1::CompileSpec& stated,
-    const google::protobuf::RepeatedPtrField<v1::NamedTensor>& inputs) {
+absl::StatusOr<v1::CompileSpec> BindInputs(const v1::CompileSpec& stated, const v1::JobSpec& job) {
   if (stated.has_dissection() && !stated.dissection().gives_inputs()) return stated;
   v1::CompileSpec spec = stated;
   spec.clear_inputs();
+  const auto is_unbound = [&](const std::string& name) {
+    return !name.empty() && std::ranges::count(job.unbound_inputs(), name) > 0;
+  };
+  const auto& inputs = job.inputs();
   for (const v1::NamedTensor& input : inputs) {
+    if (is_unbound(input.name())) continue;
     TENON_ASSIGN_OR_RETURN(*spec.add_inputs(), BindingOf(input, stated.source()));
   }
   for (const v1::InputBinding& binding : stated.inputs()) {
     const auto given = std::ranges::find(inputs, binding.name(), &v1::NamedTensor::name);
-    if (binding.name().empty() || given == inputs.end()) {
+    if (binding.name().empty() || given == inputs.end() || is_unbound(binding.name())) {
       *spec.add_inputs() = binding;
       continue;
     }

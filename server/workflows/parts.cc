@@ -37,9 +37,10 @@ absl::StatusOr<v1::JobSpec> CheckParts(v1::JobSpec capture, const v1::Execution&
   v1::JobSpec check = std::move(capture);
   check.set_kind(v1::JOB_KIND_CHECK);
   // The model's own inputs still decide its shapes, though the job's are now those of the parts.
-  TENON_ASSIGN_OR_RETURN(*check.mutable_compile(), BindInputs(check.compile(), check.inputs()));
+  TENON_ASSIGN_OR_RETURN(*check.mutable_compile(), BindInputs(check.compile(), check));
   check.mutable_compile()->mutable_dissection()->set_gives_inputs(false);
   *check.mutable_inputs() = captured.outputs();
+  check.clear_sizes();
   return check;
 }
 

@@ -82,6 +82,7 @@ v1::Task TaskOf(const v1::JobSpec& spec, const Products& products) {
   task.set_generates_inputs(spec.generates_inputs());
   *task.mutable_inputs() = spec.inputs();
   task.set_seed(spec.seed());
+  if (spec.has_sizes()) *task.mutable_sizes() = spec.sizes();
   task.set_threads(spec.threads());
   *task.mutable_check() = spec.check();
   *task.mutable_bench() = spec.bench();

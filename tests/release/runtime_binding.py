@@ -31,6 +31,10 @@ class Port(c.Structure):
     )
 
 
+class Dimension(c.Structure):
+    _fields_ = (("name", c.c_char_p), ("least", c.c_int64), ("most", c.c_int64))
+
+
 def tensor_of(array):
     """It borrows the array's memory."""
     integers = c.c_int64 * array.ndim
@@ -66,6 +70,7 @@ class Model:
         self.library = c.CDLL(library)
         self.library.tenon_last_error.restype = c.c_char_p
         self.library.tenon_input.restype = c.POINTER(Port)
+        self.library.tenon_input_dimension.restype = c.POINTER(Dimension)
         self.handle = c.c_void_p()
         self.check(self.library.tenon_load(bytes(path), gpu, threads, c.byref(self.handle)))
 
@@ -82,6 +87,10 @@ class Model:
     def input(self, index):
         port = self.library.tenon_input(self.handle, c.c_size_t(index))
         return (port[0].name.decode(), port[0].shape[: port[0].ndim]) if port else None
+
+    def dimension(self, index, axis):
+        found = self.library.tenon_input_dimension(self.handle, c.c_size_t(index), c.c_size_t(axis))
+        return (found[0].name.decode(), found[0].least, found[0].most) if found else None
 
     def run(self, *arrays):
         inputs = (Tensor * len(arrays))(

@@ -9,6 +9,8 @@ import pytest
 from tests.release.runtime_binding import Model, RefusalError, tensor_of
 from tests.stored.test_stored import EXPECTED, IDS, STORED, each_stored
 from tests.support.manual import ROOT
+from tests.support.models.agreement import require_agreement, run_onnxruntime
+from tests.support.models.open_models import scorer, scorer_inputs
 
 DOUBLE = "def @main(%x: Tensor[(?, ?, 3), DTYPE]) { (add(%x, %x), less(%x, add(%x, %x))) }"
 COUNT_DOWN = """def @main(%n: int32) -> int32 {
@@ -57,6 +59,24 @@ def test_a_stored_model_runs_and_outlasts_a_bad_index(load, stored):
         [y] = model.run(IDS)
     np.testing.assert_allclose(y, EXPECTED["y"], atol=1e-5)
     assert y.ctypes.data % 256 == 0
+
+
+def test_an_onnx_model_takes_any_size_within_its_ranges(load, farm, save, tmp_path):
+    source = save(scorer())
+    farm.json("compile", source, "--dim", "tokens=1..64", "-o", tmp_path / "open.tenon")
+    with load(tmp_path / "open.tenon") as model:
+        assert [model.dimension(0, axis) for axis in range(4)] == [
+            ("batch", 0, 2**63 - 1),
+            ("tokens", 1, 64),
+            ("", 8, 8),
+            None,
+        ]
+        assert model.dimension(2, 0) is None
+        with pytest.raises(RefusalError, match=r'^2: input "x" is \[batch=1, tokens=65, 8\]'):
+            model.run(*scorer_inputs(1, 65).values())
+        for inputs in (scorer_inputs(3, 17), scorer_inputs(1, 1), scorer_inputs(2, 64)):
+            [y] = model.run(*inputs.values())
+            require_agreement({"y": y}, run_onnxruntime(source, inputs), 1e-5)
 
 
 def test_a_gpus_model_runs_on_the_one_that_is_named(alone):

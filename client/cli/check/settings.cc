@@ -32,7 +32,7 @@ absl::Status Apply(const std::string& key, const Json& value, JobRequest& reques
     if (!value.is_object()) return InputError("it must be an object, such as {\"batch\": 1}");
     for (const auto& [name, extent] : value.items()) {
       TENON_ASSIGN_OR_RETURN(const auto dimension, ParseDimension(name + "=" + TextOf(extent)));
-      request.compile.dimensions.insert(dimension);
+      AddDimension(dimension.first, dimension.second, request.compile);
     }
   } else if (key != "known_failure") {
     return InputError(

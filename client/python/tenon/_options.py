@@ -22,7 +22,7 @@ class Options(TypedDict, total=False):
     meta: FilePath
     kernels: Mapping[str, Module]
     shapes: Mapping[str, Sequence[int]]
-    dims: Mapping[str, int]
+    dims: Mapping[str, int | tuple[int, int]]  # A size, or the least and the greatest.
     # How it is compiled.
     target: str | Sequence[str]
     host: str
@@ -59,6 +59,8 @@ class Options(TypedDict, total=False):
     budget: float
 
 
+# A compiled model takes these too, for the inputs that it leaves open.
+SIZE_OPTIONS = frozenset(["shapes", "dims"])
 COMPILE_OPTIONS = frozenset(
     [
         "meta",
@@ -96,6 +98,12 @@ def check_options(kind: str, options: Options) -> None:
             )
         if kind not in _ONLY_FOR.get(name, [kind]):
             raise InputError(f"{name} is for a {_ONLY_FOR[name][0]} job, and not for a {kind} job")
+    dims = options.get("dims", {})
+    if not isinstance(dims, Mapping):
+        raise InputError('dims must be a mapping, such as {"batch": 1}')
+    for name, size in dims.items():
+        if isinstance(size, tuple | list) and len(size) != 2:
+            raise InputError(f"the range of {name} must be a pair, such as (1, 512), and is {size}")
     if options.get("place") not in (None, "auto"):
         raise InputError('place can only be "auto"')
     for name, seconds in ("timeout", options.get("timeout")), ("budget", options.get("budget")):
@@ -122,7 +130,7 @@ def job_spec(kind: Kind, source: Source, inputs: Arrays, options: Options, blobs
         spec = v1.JobSpec(
             kind=f"JOB_KIND_{kind.upper()}",
             artifact=source.artifact,
-            inputs=encode_named(inputs, blobs),
+            inputs=encode_named(source.inputs.pack(inputs), blobs),
             seed=options.get("seed"),
             threads=options.get("threads"),
             runner={"name": options.get("runner"), "labels": options.get("labels")},
@@ -133,7 +141,7 @@ def job_spec(kind: Kind, source: Source, inputs: Arrays, options: Options, blobs
             timeout_ms=_ms(timeout_of(kind, options)),
         )
         if kind in ("check", "bench", "tune"):
-            expected = encode_named(options.get("expected", []), blobs)
+            expected = encode_named(source.outputs.pack(options.get("expected", [])), blobs)
             spec.check.CopyFrom(
                 v1.CheckSettings(
                     expected=expected,
@@ -159,6 +167,18 @@ def job_spec(kind: Kind, source: Source, inputs: Arrays, options: Options, blobs
     return spec
 
 
+def input_sizes(options: Options) -> Message:
+    """Those that the options state for the open inputs of a compiled model."""
+    for name, size in options.get("dims", {}).items():
+        if isinstance(size, tuple | list):
+            raise InputError(f"the model is compiled, so {name} takes one size, and no range")
+    try:
+        shapes = {name: {"shape": shape} for name, shape in options.get("shapes", {}).items()}
+        return v1.InputSizes(dimensions=options.get("dims"), shapes=shapes)
+    except (TypeError, ValueError, AttributeError, OverflowError) as error:
+        raise InputError(f"an option has a value that it cannot take: {error}") from error
+
+
 def _compile_spec(source: Source, inputs: Sequence[Message], options: Options) -> Message:
     target = options.get("target")
     pins = options.get("pins", {})
@@ -169,7 +189,6 @@ def _compile_spec(source: Source, inputs: Sequence[Message], options: Options) -
             "host": options.get("host"),
             "default_device": options.get("default_device"),
         },
-        dimensions=options.get("dims"),
         precision=options.get("precision"),
         no_cache=options.get("no_cache"),
         placement={
@@ -177,6 +196,11 @@ def _compile_spec(source: Source, inputs: Sequence[Message], options: Options) -
             "pins": [{"pattern": pattern, "device": device} for pattern, device in pins.items()],
         },
     )
+    for name, size in options.get("dims", {}).items():
+        if isinstance(size, tuple | list):
+            spec.dimension_ranges[name].least, spec.dimension_ranges[name].most = size
+        else:
+            spec.dimensions[name] = size
     if options.get("no_tuning"):
         spec.tuning.ignores_records = True
     # The server binds the inputs that are given, and an input takes one binding.

@@ -13,6 +13,7 @@ from tenon._errors import Error, MissingBlobError, error_of
 from tenon._options import Kind, Options, job_spec, timeout_of
 from tenon._reproducer import save_reproducer
 from tenon._results import CheckReport, Outputs, Timing, Tuning
+from tenon._sequences import unpack
 from tenon._sources import Source
 from tenon._tensors import Arrays, decode_tensor
 from tenon.te._nodes import with_excerpt
@@ -30,6 +31,8 @@ class Request:
     inputs: Arrays
     options: Options
     against: Message = None  # For a benchmark: the artifact of a second model.
+    sizes: Message = None  # For the open inputs that are generated.
+    unbound: tuple[str, ...] = ()  # The inputs whose shapes the compile must not see.
     emit: str = ""  # For a compile: a stage to give as text.
     # For a request that counts on blobs which the server had earlier, and may since have evicted.
     # It puts them back, and returns the request to make instead.
@@ -67,6 +70,9 @@ class Request:
         spec = job_spec(self.kind, self.source, self.inputs, self.options, blobs)
         if self.against is not None:
             spec.against_artifact.CopyFrom(self.against)
+        if self.sizes is not None:
+            spec.sizes.CopyFrom(self.sizes)
+        spec.unbound_inputs.extend(self.unbound)
         if self.emit:
             spec.compile.emit = self.emit
         connection.upload(blobs)
@@ -103,4 +109,4 @@ def outcome_of(kind: Kind, options: Options, last_event: Message, connection: Co
             return Tuning.of(last_event.job, last_event.result)
     download = connection.download
     arrays = {each.name: decode_tensor(each.tensor, download) for each in execution.outputs}
-    return Outputs.of(arrays, execution)
+    return Outputs.of(unpack(arrays), execution)

@@ -58,13 +58,20 @@ def _apply(settings: dict[str, Any], target: str, options: Options) -> tuple[Opt
     if "timeout" in settings:
         merged["timeout"] = _seconds(str(settings["timeout"]))
     merged |= options
-    if dims := {name: int(str(extent)) for name, extent in settings["dims"].items()}:
+    if dims := {name: _dimension(name, size) for name, size in settings["dims"].items()}:
         merged["dims"] = {**dims, **options.get("dims", {})}
     reason = settings.get("known_failure")
     reason = _entry_for(reason, target) if isinstance(reason, dict) else reason
     if not isinstance(reason, str | None):
         raise ValueError("known_failure: it must be a text that gives the reason")
     return merged, reason or ""
+
+
+def _dimension(name: str, value: object) -> int | tuple[int, int]:
+    match = re.fullmatch(r"(\d+)(?:\.\.(\d+))?", str(value))
+    if match is None:
+        raise ValueError(f'dims: "{name}={value}" is not of the form NAME=8 or NAME=1..512')
+    return int(match[1]) if match[2] is None else (int(match[1]), int(match[2]))
 
 
 def _tolerance(key: str, value: object) -> float:
