@@ -79,3 +79,15 @@ cc_test(
         "@toolchain//:gtest_main",
     ],
 )
+
+# On its own, so that a long search builds and runs nothing else.
+cc_test(
+    name = "random_open_graphs_test",
+    size = "large",
+    srcs = ["random_open_graphs_test.cc"],
+    deps = [
+        "//compiler/testing:random_open_graph",
+        "//compiler/testing:workbench",
+        "@toolchain//:gtest_main",
+    ],
+)

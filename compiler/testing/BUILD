@@ -10,10 +10,24 @@ cc_library(
         "random_graph.cc",
     ],
     hdrs = [
+        "dice.h",
         "graphs.h",
         "random_graph.h",
     ],
     deps = ["//compiler/ops"],
+)
+
+cc_library(
+    name = "random_open_graph",
+    srcs = [
+        "random_open_graph.cc",
+        "twin_graphs.cc",
+    ],
+    hdrs = [
+        "random_open_graph.h",
+        "twin_graphs.h",
+    ],
+    deps = [":graphs"],
 )
 
 cc_library(

@@ -3,10 +3,7 @@
 #include "compiler/testing/random_graph.h"
 
 #include <algorithm>
-#include <initializer_list>
-#include <random>
 #include <string_view>
-#include <utility>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
@@ -14,6 +11,7 @@
 #include "compiler/graph/constants.h"
 #include "compiler/ops/builder.h"
 #include "compiler/ops/shapes.h"
+#include "compiler/testing/dice.h"
 #include "compiler/testing/graphs.h"
 
 namespace tenon::test {
@@ -24,10 +22,10 @@ using ops::Built;
 
 constexpr int64_t kMaxElements = 40'000;
 
-class Generator {
+class Generator : Dice {
  public:
   Generator(uint32_t seed, const BlobFolder& blobs)
-      : random_(seed),
+      : Dice(seed),
         blobs_(blobs),
         dtype_(OneOf({kFloat32, kFloat32, kFloat32, kFloat32, kFloat64, kInt64, kInt8})) {}
 
@@ -49,22 +47,7 @@ class Generator {
   }
 
  private:
-  int64_t Below(int64_t limit) { return static_cast<int64_t>(random_() % std::max(limit, 1L)); }
-  bool Flip() { return Below(2) == 0; }
-  template <typename T>
-  T OneOf(std::initializer_list<T> choices) {
-    return choices.begin()[Below(std::ssize(choices))];
-  }
   int64_t Extent() { return Below(80) == 0 ? 0 : OneOf({1, 1, 2, 3, 4, 5, 7, 8, 16, 19, 33, 70}); }
-  Ints Several(int64_t count, int64_t least, int64_t most) {
-    Ints values(count);
-    for (int64_t& value : values) value = least + Below(most - least + 1);
-    return values;
-  }
-  Ints Shuffled(Ints values) {
-    for (int64_t i = std::ssize(values); i > 1; --i) std::swap(values[i - 1], values[Below(i)]);
-    return values;
-  }
 
   Expr AnyValue() { return values_[Below(std::ssize(values_))]; }
   Expr NewInput(const Shape& shape) { return Input(absl::StrCat("x", inputs_++), shape, dtype_); }
@@ -72,12 +55,12 @@ class Generator {
     return graph::ImportConstant(value.type(), value.bytes(), blobs_).value();
   }
   Expr Leaf(const Shape& shape) {
-    return Flip() ? NewInput(shape) : Constant(RandomTensor({dtype_, shape}, random_()));
+    return Flip() ? NewInput(shape) : Constant(RandomTensor({dtype_, shape}, NewSeed()));
   }
 
   // An earlier value that broadcasts with `x`, or else a new one.
   Expr Partner(const Expr& x) {
-    if (Expr other = AnyValue(); Flip() && ops::BroadcastShapes(x->shape(), other->shape()).ok()) {
+    if (Expr other = AnyValue(); Flip() && build_("add", {x, other}).ok()) {
       return other;
     }
     Shape shape(x->shape().begin() + Below(x->rank() + 1), x->shape().end());
@@ -241,7 +224,6 @@ class Generator {
     return build_("nn.avg_pool2d", {x}, attributes);
   }
 
-  std::mt19937 random_;
   const BlobFolder& blobs_;
   DType dtype_;
   ops::Builder build_{graph::Origin()};

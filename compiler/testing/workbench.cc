@@ -110,6 +110,12 @@ absl::StatusOr<std::vector<Tensor>> Workbench::Run(const graph::Expr& body,
 
 absl::StatusOr<std::vector<Tensor>> Workbench::Run(const v1::CompileSpec& spec,
                                                    const std::vector<Tensor>& inputs) const {
+  TENON_ASSIGN_OR_RETURN(std::vector<std::vector<Tensor>> outputs, RunEach(spec, {inputs}));
+  return std::move(outputs[0]);
+}
+
+absl::StatusOr<std::vector<std::vector<Tensor>>> Workbench::RunEach(
+    const v1::CompileSpec& spec, const std::vector<std::vector<Tensor>>& calls) const {
   const BlobFolder& blobs = environment_.blobs;
   TENON_ASSIGN_OR_RETURN(const v1::CompileResult result, Compile(spec, environment_));
   TENON_ASSIGN_OR_RETURN(const MappedFile file, blobs.Read(FromProto(result.artifact())));
@@ -119,7 +125,11 @@ absl::StatusOr<std::vector<Tensor>> Workbench::Run(const v1::CompileSpec& spec,
   std::vector<runner::Device*> devices = {cpu.get()};
   if (gpu_ != nullptr) devices.push_back(gpu_.get());
   TENON_ASSIGN_OR_RETURN(runner::Model model, runner::Model::Load(manifest, blobs, devices));
-  return model.Run(inputs);
+  std::vector<std::vector<Tensor>> outputs;
+  for (const std::vector<Tensor>& inputs : calls) {
+    TENON_ASSIGN_OR_RETURN(outputs.emplace_back(), model.Run(inputs));
+  }
+  return outputs;
 }
 
 testing::AssertionResult Workbench::MatchesReference(const graph::Expr& body) const {

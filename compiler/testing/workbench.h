@@ -50,6 +50,10 @@ class Workbench {
   absl::StatusOr<std::vector<Tensor>> Run(const graph::Expr& body,
                                           const std::vector<Tensor>& inputs) const;
 
+  // Compiles and loads once, and gives the outputs of each call.
+  absl::StatusOr<std::vector<std::vector<Tensor>>> RunEach(
+      const v1::CompileSpec& spec, const std::vector<std::vector<Tensor>>& calls) const;
+
   // Whether, on random inputs, each output is close to the float64 reference's.
   testing::AssertionResult MatchesReference(const graph::Expr& body) const;
   // The same, with each knob of each kernel set to a random option, several times over.
