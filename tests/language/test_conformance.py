@@ -22,12 +22,25 @@ def cases(suite, holding="."):
 
 
 @pytest.mark.parametrize("target", ["llvm", "cuda"])
-@pytest.mark.parametrize("case", cases("onnx_edges") + cases("onnx_ordinary_files"))
+@pytest.mark.parametrize(
+    "case", cases("onnx_edges") + cases("onnx_ordinary_files") + cases("onnx_open_shapes")
+)
 def test_an_onnx_case_gives_its_expected_files(farm, case, target):
     result = farm.call("check", case, "--target", target, "--emulate", "--json")
     (report,) = json.loads(result.stdout)["cases"]
     assert not any("verdict" in output for output in report["outputs"])
     assert (report["status"], result.returncode) == ("passed", 0), result.stdout
+
+
+@pytest.mark.parametrize("target", ["llvm", "cuda"])
+@pytest.mark.parametrize("case", cases("onnx_open_shapes"))
+def test_an_artifact_that_never_saw_its_inputs_gives_them_too(farm, case, target, tmp_path):
+    farm.json("compile", case / "model.onnx", "--target", target, "-o", tmp_path / "open.tenon")
+    for data in case.glob("test_data_set_*"):
+        given = [f"--input={path}" for path in sorted(data.glob("input_*.pb"))]
+        expected = [f"--expect={path}" for path in sorted(data.glob("output_*.pb"))]
+        report = farm.json("check", tmp_path / "open.tenon", *given, *expected, "--emulate")
+        assert report["passed"] == 1
 
 
 @pytest.mark.parametrize("case", cases("plan_devices"))
