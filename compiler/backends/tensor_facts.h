@@ -21,8 +21,7 @@ inline std::vector<te::Axis> AxisRange(int64_t first, int64_t last) {
 
 // The value of `count`, or a typical one if it is open.
 inline int64_t Estimate(const loop::Expr& count) {
-  constexpr int64_t kTypicalCount = 512;
-  return loop::AsInt(count).value_or(kTypicalCount);
+  return loop::AsInt(count).value_or(std::clamp<int64_t>(TypicalValue(count), 1, loop::kMaxExtent));
 }
 
 // The number of elements of a shape, as loop::Work counts them.

@@ -25,7 +25,8 @@ Stmt FlattenAccesses(const Stmt& body);
 Stmt Vectorize(const Stmt& body);
 
 // Lets vectorized loops stay so where they are guarded, or where an open extent may be broadcast.
-// Each is split in two: vectors for when every lane does alike, and a serial loop otherwise.
+// Each becomes whole vectors where every lane does alike, masked ones at the end of a row, and a
+// serial loop otherwise.
 Stmt SpecializeVectors(const Stmt& body);
 
 // Leaves no operation on float16 or bfloat16 but to load, store and choose them, and to cast them
@@ -44,6 +45,10 @@ absl::Status VerifyAllocations(const Stmt& body);
 
 // Takes a normalised function through the passes in order, and verifies it after each.
 absl::StatusOr<Function> Optimize(Function function);
+
+// The name of a vectorised loop whose body is an if that holds in the first lane. Vectorize gives
+// that if a vector as its condition, and the lanes in which it is false touch no memory.
+inline constexpr char kMaskedLanes[] = "masked";
 
 }  // namespace tenon::loop
 

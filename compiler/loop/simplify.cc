@@ -30,6 +30,17 @@ std::optional<int64_t> ConstantDivisor(const Expr& expr) {
   return divisor > 0 && divisor <= kMaxMagnitude ? divisor : std::nullopt;
 }
 
+constexpr Interval kAnyExtent = {0, kMaxExtent};
+
+bool HasExtent(const Expr& expr) { return Any(expr, IsExtentVariable) && !Loads(expr); }
+
+// Whether it multiplies or divides by an open extent.
+bool IsOnExtents(const Expr& expr) {
+  if (IsBinary(expr, BinaryOp::kMul)) return HasExtent(expr);
+  return (IsBinary(expr, BinaryOp::kFloorDiv) || IsBinary(expr, BinaryOp::kFloorMod)) &&
+         HasExtent(expr->operands[1]);
+}
+
 void AddTerms(LinearForm& form, const Expr& index, int64_t factor, int& steps) {
   if (const auto constant = AsInt(index)) {
     form.constant = WrappingMulAdd(*constant, factor, form.constant);
@@ -76,6 +87,29 @@ Partition PartitionBy(const LinearForm& form, int64_t divisor) {
   parts.quotient.constant = FloorDivide(form.constant, divisor);
   parts.rest.constant = form.constant - parts.quotient.constant * divisor;
   return parts;
+}
+
+// (a + floordiv(x, n)) * n + floormod(x, n) is a * n + x, for an open extent n. Where that is 0, no
+// element is ever looked for. Nothing if `sum` has no such partner for this term.
+std::optional<LinearForm> Rejoined(const LinearForm& sum, const Expr& remainder, int64_t factor) {
+  if (!IsBinary(remainder, BinaryOp::kFloorMod) || !IsExtentVariable(remainder->operands[1]))
+    return std::nullopt;
+  const Expr& extent = remainder->operands[1];
+  const Expr quotient = FloorDiv(remainder->operands[0], extent);
+  for (const auto& [product, own_factor] : sum.terms) {
+    if (own_factor != factor || !IsBinary(product, BinaryOp::kMul) ||
+        !product->operands[1].Is(extent))
+      continue;
+    LinearForm rest = LinearForm::Of(product->operands[0]);
+    const size_t count = rest.terms.size();
+    rest.Add(quotient, -1);
+    if (rest.terms.size() >= count) continue;
+    LinearForm whole = sum;
+    whole.Add(Simplifier().ToExpr(rest) * extent + remainder->operands[0] - product - remainder,
+              factor);
+    return whole;
+  }
+  return std::nullopt;
 }
 
 }  // namespace
@@ -135,7 +169,16 @@ std::optional<Interval> Simplifier::RangeOfTerm(const Expr& term, int& steps) co
     return RangeOf(LinearForm::Of(term->operands[i]), steps);
   };
   for (const Fact& fact : std::views::reverse(facts_)) {
-    if (Equal(fact.term, term)) return fact.range;
+    if (!Equal(fact.term, term)) continue;
+    return fact.range || !IsExtentVariable(term) ? fact.range : kAnyExtent;
+  }
+  if (IsExtentVariable(term)) return kAnyExtent;
+  // These count or find elements of a tensor, and so are no greater than its size.
+  if (IsOnExtents(term)) {
+    const std::optional<Interval> a = range_of_operand(0);
+    const std::optional<Interval> b = a ? range_of_operand(1) : std::nullopt;
+    if (!a || !b || a->min < 0 || b->min < 0) return {};
+    return term->op == BinaryOp::kMul ? kAnyExtent : Interval{0, std::min(a->max, kMaxExtent)};
   }
   if (IsCall(term, Intrinsic::kCheckedIndex)) {
     if (const auto extent = AsInt(term->operands[1])) return Interval{0, *extent - 1};
@@ -183,6 +226,8 @@ Expr Simplifier::SimplifySum(LinearForm sum) const {
   // k * floormod(x, c) is k * x - k * c * floordiv(x, c). Use that where the quotient cancels.
   for (size_t i = 0; i < sum.terms.size(); ++i) {
     const auto [remainder, factor] = sum.terms[i];
+    if (const std::optional<LinearForm> whole = Rejoined(sum, remainder, factor))
+      return SimplifySum(*whole);
     const std::optional<int64_t> divisor = ConstantDivisor(remainder);
     if (!divisor || remainder->op != BinaryOp::kFloorMod) continue;
     const Expr& dividend = remainder->operands[0];
@@ -294,7 +339,8 @@ Simplifier Simplifier::Within(const Stmt& statement) const {
 Simplifier Simplifier::Within(const StmtNode& statement, const Exprs& operands) const {
   Simplifier inside = *this;
   if (statement.kind == StmtKind::kFor) {
-    const std::optional<Interval> extent = RangeOf(operands[0]);
+    std::optional<Interval> extent = RangeOf(operands[0]);
+    if (HasExtent(operands[0]) && (!extent || extent->max > kMaxExtent)) extent = kAnyExtent;
     inside.Assume(statement.variable,
                   extent ? std::optional(Interval{0, extent->max - 1}) : std::nullopt);
   } else if (statement.kind == StmtKind::kLet) {

@@ -38,24 +38,30 @@ Stmt Specialize(const Stmt& vector) {
   const Expr& lane = vector->variable;
   const Expr& lanes = vector->operands[0];
   Stmt body = vector->children[0];
-  Expr is_dense = Bool(true);
+  Expr guard = Bool(true);
   if (body->kind == StmtKind::kIf && IsEmpty(body->children[1])) {
-    const Expr& guard = body->operands[0];
+    guard = body->operands[0];
     if (Loads(guard) || !IsConvex(guard, lane)) return vector;
-    is_dense = And(Substitute(guard, {lane}, {0}), Substitute(guard, {lane}, {lanes - 1}));
     body = body->children[0];
   }
   Exprs inner;  // A test of these cannot move out of the loop.
   ForEachStmt(body, [&](const Stmt& statement) {
     if (statement->variable) inner.push_back(statement->variable);
   });
+  Expr is_dense = Substitute(guard, {lane}, {0});
   const Stmt dense = RewriteExprs(body, [&](const Expr& expr) {
     if (!MayStandStill(expr, lane) || UsesAny(expr->operands[1], inner)) return expr;
     is_dense = And(is_dense, expr->operands[1]->operands[0]);
     return expr->operands[0];
   });
-  return If(is_dense, For(lane, lanes, LoopKind::kVectorized, dense),
-            WithKind(vector, LoopKind::kSerial));
+  const Stmt vectors =
+      If(Substitute(guard, {lane}, {lanes - 1}), For(lane, lanes, LoopKind::kVectorized, dense),
+         For(lane, lanes, LoopKind::kVectorized, If(guard, dense), kMaskedLanes));
+  const bool needs_no_other =
+      dense == body && IsBinary(guard, BinaryOp::kLt) &&
+      Difference(Substitute(guard->operands[0], {lane}, {lane + 1}), guard->operands[0]) == 1 &&
+      !Uses(guard->operands[1], lane);
+  return If(is_dense, vectors, needs_no_other ? nullptr : WithKind(vector, LoopKind::kSerial));
 }
 
 }  // namespace

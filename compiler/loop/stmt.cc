@@ -69,7 +69,7 @@ Stmt Realize(Buffer buffer, const std::vector<Range>& ranges, Expr condition, St
 }
 
 Stmt If(Expr condition, Stmt then, Stmt otherwise) {
-  CHECK_EQ(condition->dtype, kBool);
+  CHECK_EQ(condition->dtype.element(), kBool);
   if (otherwise == nullptr) otherwise = Seq({});
   if (const auto known = AsInt(condition)) return *known != 0 ? then : otherwise;
   return Make({.kind = StmtKind::kIf,

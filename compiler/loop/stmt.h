@@ -36,7 +36,7 @@ enum class StmtKind : uint8_t {
   kFor,       // (extent) {body}: `variable` counts from 0.
   kLet,       // (value) {body}: binds `variable`.
   kAllocate,  // (condition) {body}: `buffer` exists, uninitialised, while the body runs.
-  kIf,        // (condition) {then, else}
+  kIf,        // (condition) {then, else}. On a vector, it masks: see kMaskedLanes in passes.h.
   kStore,     // (indices..., value) {}: writes to `buffer`.
   kPrefetch,  // (indices...) {}: starts an element, which may be out of range, toward the cache.
   kSeq,       // () {statements...}

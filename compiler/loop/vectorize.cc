@@ -60,11 +60,24 @@ bool RunsInLockstep(const Stmt& body, const Exprs& varying) {
   return lockstep;
 }
 
+bool StoresDensely(const Stmt& body) {
+  bool is_dense = true;
+  ForEachStmt(body, [&](const Stmt& statement) {
+    if (statement->kind != StmtKind::kStore) return;
+    const Expr& index = statement->operands[0];
+    is_dense &= index->kind == ExprKind::kRamp && AsInt(index->operands[1]) == 1;
+  });
+  return is_dense;
+}
+
 Stmt VectorizeLoop(const Stmt& loop) {
   const Expr& lane = loop->variable;
   const Stmt& body = loop->children[0];
   const Exprs varying = VaryingVariables(body, {lane});
-  if (!RunsInLockstep(body, varying)) return For(lane, loop->operands[0], LoopKind::kSerial, body);
+  const bool is_masked = loop->name == kMaskedLanes && body->kind == StmtKind::kIf &&
+                         IsEmpty(body->children[1]) && UsesAny(body->operands[0], varying);
+  const Stmt serial = For(lane, loop->operands[0], LoopKind::kSerial, body);
+  if (!RunsInLockstep(is_masked ? body->children[0] : body, varying)) return serial;
 
   const int64_t lanes = IntValue(loop->operands[0]);
   std::map<const ExprNode*, Expr> vectors;
@@ -76,6 +89,7 @@ Stmt VectorizeLoop(const Stmt& loop) {
   const Stmt widened = RewriteExprs(body, [&](const Expr& expr) {
     return vectors.contains(expr.get()) ? vectors.at(expr.get()) : KeepRamp(expr);
   });
+  if (is_masked && !StoresDensely(widened)) return serial;
   return RewriteStmts(widened, [&](const Stmt& statement) {
     const auto value = [&] { return Broadcast(statement->operands.back(), lanes); };
     if (statement->kind == StmtKind::kLet && vectors.contains(statement->variable.get())) {

@@ -110,8 +110,15 @@ Value Interpolate(const Value& x, const Stretch& stretch, const Value& sources,
     weights = Where((0 <= positions) & (positions < stretch.from), weights, 0);
   const Value total = weights.Reduce("sum", {0});
   const Value factors = Where(Equal(total, 0), weights, weights / total).Cast(x.dtype());
-  return (x.Take(stretch.axis, positions.Cast(kInt64)) * factors.Widen(x.rank() - 1 - stretch.axis))
-      .Reduce("sum", {stretch.axis});
+  const Value indices = positions.Cast(kInt64);
+  const int64_t after = x.rank() - 1 - stretch.axis;
+  if (taps != 2)
+    return (x.Take(stretch.axis, indices) * factors.Widen(after)).Reduce("sum", {stretch.axis});
+  // With no further axis, the image may stay channels-last.
+  const auto tap = [&](int64_t i) {
+    return x.Take(stretch.axis, indices.At(0, i)) * factors.At(0, i).Widen(after);
+  };
+  return tap(0) + tap(1);
 }
 
 // An input's elements as float64 scalars, which are constants where they can be.

@@ -102,8 +102,6 @@ Built Reshape(Node& node) {
   return node[0].Apply("reshape", {}, {{"newshape", ToShape(shape)}, {"allowzero", allows_zero}});
 }
 
-Built Flatten(Node& node) { return AsMatrix(node[0], node.Int("axis", 1)); }
-
 Built Squeeze(Node& node) {
   Value x = node[0];
   TENON_ASSIGN_OR_RETURN(Ints axes, node.IntsFromEither("axes", 1));
@@ -325,7 +323,7 @@ Converters ShapeConverters() {
       {"Shape", 1, 1, ShapeOf},
       {"Size", 1, 1, [](Node& node) { return node.Integer(node[0].count()); }},
       {"Reshape", 2, 2, Reshape},
-      {"Flatten", 1, 1, Flatten},
+      {"Flatten", 1, 1, [](Node& node) { return AsMatrix(node[0], node.Int("axis", 1)); }},
       {"Squeeze", 1, 2, Squeeze},
       {"Unsqueeze", 1, 2, Unsqueeze},
       {"Transpose", 1, 1, [](Node& node) { return node[0].Transpose(node.List("perm")); }},

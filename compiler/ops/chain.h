@@ -17,6 +17,9 @@ inline constexpr std::string_view kLink = "chain.link";
 // share, so there are few.
 inline constexpr int64_t kChainTasks = 8;
 
+// Each matrix of a stack is one task, unless there are fewer than this.
+inline constexpr int64_t kFewestMatrices = 4;
+
 // Which rows the next layer reads for its row y: `reach` of them, from y * stride - padding.
 struct Link {
   static Link Of(const graph::Attributes& attributes);

@@ -253,6 +253,15 @@ Built SimplifyPad(const graph::Expr& call) {
   return pads ? call : DropIfSameType(call);
 }
 
+Attributes ReorderSlice(Attributes attributes, const Ints& order) {
+  Ints axes = attributes.List("axes");
+  if (axes.empty()) axes = AllAxes(std::ssize(attributes.List("begin")));
+  for (int64_t& axis : axes)
+    axis = std::ranges::find(order, *NormalAxis(axis, std::ssize(order))) - order.begin();
+  attributes["axes"] = axes;
+  return attributes;
+}
+
 Attributes ReorderPad(Attributes attributes, const Ints& order) {
   const Ints& widths = attributes.List("pad_width");
   Ints reordered;
@@ -308,6 +317,7 @@ std::vector<Op> MovementOps() {
                          {"slice_mode", "end"}},
           .infer = InferSlice,
           .compute = ComputeSlice,
+          .reorder = ReorderSlice,
       },
       {
           .name = "section.split",

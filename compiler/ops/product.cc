@@ -4,6 +4,7 @@
 // zeros past the last column. A register tile then reads its weights in one sequential stream.
 
 #include "base/status.h"
+#include "compiler/ops/extents.h"
 #include "compiler/ops/registry.h"
 #include "compiler/ops/shapes.h"
 
@@ -93,11 +94,16 @@ te::Tensor ComputePanels(const ComputeQuery& query) {
   });
 }
 
+// An open number of columns is a third argument.
 absl::StatusOr<SymbolicType> InferPackedMatmul(const TypeQuery& query) {
   const SymbolicType& panels = query.arguments[1];
   Exprs unpacked = DropLast(panels.shape, 3);
-  unpacked.insert(unpacked.end(),
-                  {panels.shape[panels.rank() - 2], query.attributes.Int("columns")});
+  const Expr columns =
+      query.arguments.size() > 2 ? *ExtentIn(query.arguments[2]) : query.attributes.Int("columns");
+  unpacked.insert(unpacked.end(), {panels.shape[panels.rank() - 2], columns});
+  TENON_RETURN_IF_ERROR(
+      query.Require(Same(panels.shape[panels.rank() - 3], CeilDiv(columns, panels.shape.back())),
+                    "its panels do not hold its columns"));
   return ProductType(query, query.arguments[0], {panels.dtype, unpacked});
 }
 
@@ -141,12 +147,13 @@ std::vector<Op> ProductOps() {
       },
       {
           .name = "packed.matmul",
-          .arity = 2,
+          .arity = Op::kVariadic,
           .fusion = Fusion::kPacked,
           .role = graph::Role::kMatrixProduct,
           .attributes = {{"columns", 0, true}},
           .infer = InferPackedMatmul,
           .compute = ComputePackedMatmul,
+          .data_arguments = 2,
           .internal = true,
       },
   };

@@ -6,7 +6,9 @@
 #include <array>
 
 #include "base/status.h"
+#include "compiler/loop/fold.h"
 #include "compiler/ops/average.h"
+#include "compiler/ops/builder.h"
 #include "compiler/ops/registry.h"
 #include "compiler/ops/shapes.h"
 
@@ -198,6 +200,38 @@ te::Tensor ComputeConv(const ComputeQuery& query) {
       });
 }
 
+// Drops the first and last taps that only ever see padding, as those of a wide dilation may.
+Built SimplifyConv(const graph::Expr& call) {
+  Attributes attributes = call->attributes();
+  const Shape& weight = call->operands[1]->shape();
+  const bool is_nchw = attributes.Text("data_layout") == "NCHW";
+  const Builder build(call->origin);
+  Ints padding = PaddingOf(attributes);
+  Built taps = call->operands[1];
+  for (int i = 0; i < 2; ++i) {
+    const int64_t axis = (is_nchw ? 2 : 0) + i;
+    const int64_t extent = call->operands[0]->shape()[(is_nchw ? 2 : 1) + i];
+    const int64_t count = call->shape()[(is_nchw ? 2 : 1) + i];
+    if (extent < 1 || weight[axis] == kOpenExtent) continue;
+    const int64_t dilation = attributes.List("dilation")[i];
+    const int64_t travel = (count - 1) * attributes.List("strides")[i];
+    // Each loses no more than the padding on its side, which then only shrinks.
+    const int64_t first = std::max<int64_t>(
+        std::min(loop::CeilDivide(padding[i] - travel, dilation), padding[i] / dilation), 0);
+    const int64_t end = std::max((extent - 1 + padding[i]) / dilation + 1,
+                                 weight[axis] - padding[2 + i] / dilation);
+    if (first >= std::min(end, weight[axis]) || (first == 0 && end >= weight[axis])) continue;
+    padding[i] -= first * dilation;
+    padding[2 + i] -= std::max<int64_t>(weight[axis] - end, 0) * dilation;
+    taps = build("strided_slice", {taps},
+                 {{"begin", Ints{first}}, {"end", Ints{end}}, {"axes", Ints{axis}}});
+  }
+  if (padding == PaddingOf(attributes)) return call;
+  attributes["padding"] = padding;
+  attributes["kernel_size"] = Ints();
+  return build(call->op().name, {call->operands[0], taps}, attributes);
+}
+
 // packed.conv2d takes NHWC data that is already padded, and the panels (see product.cc) of each
 // group's weights as a matrix [height * width * inputs, outputs]. Its result is [N, H, W, outputs]
 // or, with several groups, [N, H, W, groups, outputs].
@@ -329,6 +363,7 @@ std::vector<Op> WindowOps() {
                                           {"out_dtype", ""}}),
           .infer = InferConv,
           .compute = ComputeConv,
+          .simplify = SimplifyConv,
       },
       {
           .name = "packed.conv2d",

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <numbers>
 
+#include "base/status.h"
 #include "compiler/ops/registry.h"
 
 namespace tenon::ops {
@@ -46,6 +47,10 @@ Expr Outputs(const Exprs& data, const graph::Ints& padding, int axis) {
 absl::StatusOr<graph::SymbolicType> Infer(const graph::TypeQuery& query) {
   const graph::SymbolicType& data = query.arguments[0];
   const graph::Ints& padding = query.attributes.List("padding");
+  for (const int axis : {0, 1}) {
+    TENON_RETURN_IF_ERROR(query.Require(Lt(0, Outputs(data.shape, padding, axis)),
+                                        "its window is larger than its padded image"));
+  }
   return graph::SymbolicType{data.dtype,
                              {data.shape[0], Outputs(data.shape, padding, 0),
                               Outputs(data.shape, padding, 1), query.attributes.Int("columns")}};
@@ -91,6 +96,8 @@ WinogradOperands::WinogradOperands(const te::Tensors& arguments,
       panels(arguments[1]),
       taps(arguments[2]),
       gains(arguments[3]),
+      plain_panels(arguments.size() > 4 ? std::optional(arguments[4]) : std::nullopt),
+      few_pixels(attributes.Int("few_pixels")),
       padding(attributes.List("padding")),
       tiles({data->shape[0]}) {
   for (const int axis : {0, 1}) {
@@ -114,10 +121,13 @@ Expr WinogradOperands::Weight(const Expr& point, const Expr& input, const Expr& 
 std::vector<graph::Op> WinogradOps() {
   return {{
       .name = kWinogradConv,
-      .arity = 4,
+      .arity = graph::Op::kVariadic,
       .fusion = graph::Fusion::kPacked,
       .role = graph::Role::kWinograd,
-      .attributes = {{"side", 0, true}, {"padding", graph::Ints(), true}, {"columns", 0, true}},
+      .attributes = {{"side", 0, true},
+                     {"padding", graph::Ints(), true},
+                     {"columns", 0, true},
+                     {"few_pixels", 0}},
       .infer = Infer,
       .compute = Compute,
       .internal = true,

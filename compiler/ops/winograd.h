@@ -20,7 +20,7 @@
 
 namespace tenon::ops {
 
-// Its operands are the four tensors of WinogradOperands, in that order.
+// Its operands are the tensors of WinogradOperands, in that order.
 inline constexpr std::string_view kWinogradConv = "winograd.conv2d";
 
 struct Winograd {
@@ -57,6 +57,10 @@ struct WinogradOperands {
   // For each input channel, from 0 to 1: its largest weight in any filter, as a share of that
   // filter's largest.
   te::Tensor gains;
+  // For an image of open size, perhaps: the panels of the plain weights, as a matrix
+  // [taps * inputs, outputs]. The direct sum then serves where there are at most `few_pixels`.
+  std::optional<te::Tensor> plain_panels;
+  int64_t few_pixels;
   graph::Ints padding;
   te::Exprs tiles;  // How many images there are, and how many rows and columns of tiles in each.
 };

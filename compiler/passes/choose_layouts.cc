@@ -3,6 +3,10 @@
 // A window operator becomes  to_nchw(op_nhwc(to_nhwc(x))),  and each operator after it that can
 // work in either order is moved inside the to_nchw. The transposes between two windows then cancel,
 // and only those at the ends of a network are left. Those on constants end up in `prepare`.
+//
+// A sequence [N, C, W] is convolved as an image of one row. In a function that does so, sequences
+// are made channels-last in the same way, and keep that row, so that no view parts a convolution
+// from its epilogue.
 
 #include <algorithm>
 #include <utility>
@@ -25,29 +29,35 @@ using graph::Role;
 using ops::Builder;
 using ops::Built;
 
-// Also where each NCHW axis goes in NHWC.
-Ints ToNchwOrder() { return {0, 3, 1, 2}; }
-Ints ToNhwcOrder() { return {0, 2, 3, 1}; }
-
-bool IsChannelsLastInside(const Expr& expr) {
-  return expr->Calls(Role::kPermute) && expr->attributes().List("axes") == ToNchwOrder();
-}
+// Also where each channels-first axis goes in channels-last order.
+Ints ToNchwOrder(int64_t rank = 4) { return rank == 4 ? Ints{0, 3, 1, 2} : Ints{0, 2, 1}; }
+Ints ToNhwcOrder(int64_t rank = 4) { return rank == 4 ? Ints{0, 2, 3, 1} : Ints{0, 2, 1}; }
 
 // Unlike Builder::Transpose, always a transpose, so that the operators after it can see it.
 Built ToNchw(const Builder& build, const Built& image) {
-  return build("transpose", {image}, {{"axes", ToNchwOrder()}});
+  TENON_RETURN_IF_ERROR(image.status());
+  return build("transpose", {image}, {{"axes", ToNchwOrder((*image)->rank())}});
 }
 
-// `value` may have fewer than four axes, as an operand that is broadcast does.
-Built ToNhwc(const Builder& build, const Expr& value) {
+// `value` may have fewer axes, as an operand that is broadcast does.
+Built ToNhwc(const Builder& build, const Expr& value, int64_t rank = 4) {
   if (value->rank() == 0) return value;
-  if (value->rank() == 4) return build.Transpose(value, ToNhwcOrder());
+  if (value->rank() == rank) return build.Transpose(value, ToNhwcOrder(rank));
   return build.Transpose(
-      build("expand_dims", {value}, {{"axis", 0}, {"num_newaxis", 4 - value->rank()}}),
-      ToNhwcOrder());
+      build("expand_dims", {value}, {{"axis", 0}, {"num_newaxis", rank - value->rank()}}),
+      ToNhwcOrder(rank));
+}
+
+// The rank of a tensor that is channels-last inside, or else 0.
+int64_t ChannelsLastRank(const Expr& expr, bool has_sequences) {
+  if (!expr->Calls(Role::kPermute) || (expr->rank() != 4 && (expr->rank() != 3 || !has_sequences)))
+    return 0;
+  return expr->attributes().List("axes") == ToNchwOrder(expr->rank()) ? expr->rank() : 0;
 }
 
 bool WorksInEitherOrder(const graph::Node& call) {
+  // A vector of indices leaves every axis in its place.
+  if (call.op().index_limit && call.operands[1]->rank() != 1) return false;
   return call.op().reorder != nullptr || call.op().fusion == graph::Fusion::kReduce ||
          call.op().fusion == graph::Fusion::kElementwise;
 }
@@ -60,28 +70,62 @@ bool IsNchwPool(const graph::Node& call) {
   return call.Calls(Role::kPool) && call.attributes().Text("layout") == "NCHW";
 }
 
+// Whether a view makes an image of one row from a sequence, or a sequence from that.
+bool AddsOrDropsRow(const graph::Node& call) {
+  if (!call.Calls(Role::kView)) return false;
+  graph::Extents sequence = call.extents();
+  graph::Extents image = call.operands[0]->extents();
+  if (sequence.size() > image.size()) sequence.swap(image);
+  return sequence.size() == 3 && image == graph::Extents{sequence[0], sequence[1], 1, sequence[2]};
+}
+
+// A channels-last sequence as an image of one row, and back.
+Built AsRow(const Builder& build, const Built& sequence) {
+  TENON_ASSIGN_OR_RETURN(const Expr own, sequence);
+  if (own->rank() == 0) return own;
+  graph::Extents image = own->extents();
+  image.insert(image.begin() + 1, 1);
+  if (own->Calls(Role::kView) && own->operands[0]->extents() == image) return own->operands[0];
+  return build("expand_dims", {own}, {{"axis", 1}});
+}
+
+Built AsSequence(const Builder& build, const Built& image) {
+  return build("squeeze", {image}, {{"axis", Ints{1}}});
+}
+
 // `call` in channels-last order, if an operand is so already and its operator allows.
-Built FollowOperands(const Builder& build, const Expr& call) {
-  if (std::ranges::none_of(call->operands, IsChannelsLastInside) || call->rank() > 4 ||
-      !WorksInEitherOrder(*call))
-    return call;
+Built FollowOperands(const Builder& build, const Expr& call, bool has_sequences) {
+  const std::span<const Expr> data =
+      DataOperands(*call).first(call->op().index_limit ? 1 : DataOperands(*call).size());
+  int64_t rank = 0;
+  for (const Expr& operand : data) rank = std::max(rank, ChannelsLastRank(operand, has_sequences));
+  if (rank > 0 && has_sequences && AddsOrDropsRow(*call)) {
+    const Built inside = data[0]->operands[0];
+    return ToNchw(build, rank == 4 ? AsSequence(build, inside) : AsRow(build, inside));
+  }
+  if (rank == 0 || call->rank() > rank || !WorksInEitherOrder(*call)) return call;
   Attributes attributes = call->attributes();
+  const bool keeps_row = rank == 3 && call->op().reorder == nullptr;
   if (call->op().reorder != nullptr) {
-    attributes = call->op().reorder(std::move(attributes), ToNhwcOrder());
+    if (call->rank() < rank) return call;
+    attributes = call->op().reorder(std::move(attributes), ToNhwcOrder(rank));
   } else if (call->op().fusion == graph::Fusion::kReduce) {
-    Ints axes = *ops::ReducedAxes(attributes, 4);
+    Ints axes = *ops::ReducedAxes(attributes, rank);
     if (axes.empty()) return call;
-    for (int64_t& axis : axes) axis = ToNchwOrder()[axis];
+    for (int64_t& axis : axes) axis = ToNchwOrder()[keeps_row && axis == 2 ? 3 : axis];
     attributes = {{"axis", axes}, {"keepdims", true}};
   }
   std::vector<Built> operands(call->operands.begin(), call->operands.end());
-  std::ranges::transform(DataOperands(*call), operands.begin(),
-                         [&](const Expr& operand) { return ToNhwc(build, operand); });
-  return build.WithUnitAxesOf(ToNchw(build, build(call->op().name, operands, attributes)),
+  std::ranges::transform(data, operands.begin(), [&](const Expr& operand) {
+    const Built last = ToNhwc(build, operand, rank);
+    return keeps_row ? AsRow(build, last) : last;
+  });
+  const Built result = build(call->op().name, operands, attributes);
+  return build.WithUnitAxesOf(ToNchw(build, keeps_row ? AsSequence(build, result) : result),
                               call->shape());
 }
 
-Built LayOut(const Expr& call) {
+Built LayOut(const Expr& call, bool has_sequences) {
   if (TouchesEmptyTensor(*call)) return call;
   const Builder build(call->origin);
   const Exprs& operands = call->operands;
@@ -90,7 +134,8 @@ Built LayOut(const Expr& call) {
       (call->shape().back() != kOpenExtent || call->attributes().Int("units") == 0)) {
     return build("matmul", {operands[0], build.Transpose(operands[1], {1, 0})});
   }
-  if (!call->Calls(Role::kConvolution) && !IsNchwPool(*call)) return FollowOperands(build, call);
+  if (!call->Calls(Role::kConvolution) && !IsNchwPool(*call))
+    return FollowOperands(build, call, has_sequences);
 
   Attributes attributes = call->attributes();
   attributes.erase("out_layout");
@@ -117,9 +162,12 @@ bool BecomesChannelsLast(const graph::Node& call, bool has_channels_last_operand
 }
 
 absl::StatusOr<graph::Expr> ChooseLayouts(const graph::Expr& function) {
-  return graph::Rewrite(function, [](const Expr& original, Exprs operands) -> Built {
+  const bool has_sequences = std::ranges::any_of(PostOrder(function), [](const Expr& node) {
+    return IsNchwConvolution(*node) && AddsOrDropsRow(*node->operands[0]);
+  });
+  return graph::Rewrite(function, [&](const Expr& original, Exprs operands) -> Built {
     TENON_ASSIGN_OR_RETURN(Expr expr, WithOperands(original, std::move(operands)));
-    return expr->Is<graph::OpCall>() ? LayOut(expr) : expr;
+    return expr->Is<graph::OpCall>() ? LayOut(expr, has_sequences) : expr;
   });
 }
 

@@ -8,6 +8,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <map>
 #include <set>
 #include <utility>
 #include <vector>
@@ -31,6 +32,40 @@ using loop::Stmt;
 // A larger buffer lives in the workspace or, inside a parallel loop, in the thread's scratch area.
 constexpr int64_t kMaxStackBytes = 8 << 10;
 
+bool IsOpenAllocation(const Stmt& statement) {
+  return statement->kind == loop::StmtKind::kAllocate && !IsStatic(statement->buffer->shape);
+}
+
+// The buffers of open size within a parallel loop, which lie at the start of a thread's scratch
+// area. Their sizes depend only on the kernel's extents.
+struct OpenScratch {
+  explicit OpenScratch(const Stmt& loop) {
+    loop::ForEachStmt(loop, [&](const Stmt& node) {
+      if (!IsOpenAllocation(node) || !offsets.emplace(node->buffer.get(), bytes).second) return;
+      const Expr own = Product(node->buffer->shape) * node->buffer->dtype.bytes();
+      bytes = bytes + CeilDiv(own, kBufferAlignment) * kBufferAlignment;
+    });
+  }
+
+  std::map<const loop::BufferNode*, Expr> offsets;
+  Expr bytes = 0;
+};
+
+absl::Status VerifyOpenAllocations(const Stmt& body) {
+  const auto is_unknown = [](const Expr& part) {
+    return part->buffer || (part->kind == loop::ExprKind::kVariable && !IsExtentVariable(part));
+  };
+  return Any(OpenScratch(body).bytes, is_unknown) ? VerifyAllocations(body) : absl::OkStatus();
+}
+
+// Only a task has a scratch area, so a buffer of open size outside any gets one of its own.
+Stmt WithOpenBuffersInTasks(const Stmt& statement) {
+  if (IsLoop(statement, loop::LoopKind::kParallel)) return statement;
+  if (IsOpenAllocation(statement))
+    return For(loop::Variable("task"), 1, loop::LoopKind::kParallel, statement);
+  return RewriteChildren(statement, WithOpenBuffersInTasks);
+}
+
 // What a statement uses and does not define, in order of first use.
 struct FreeNames {
   std::vector<Buffer> buffers;
@@ -48,12 +83,14 @@ FreeNames FindFreeNames(const Stmt& statement) {
     if (buffer && seen.insert(buffer.get()).second) names.buffers.push_back(buffer);
   };
   loop::ForEachStmt(statement, [&](const Stmt& node) { use(node->buffer); });
-  loop::ForEachExpr(statement, [&](const Expr& expr) {
+  const auto visit = [&](const Expr& expr) {
     use(expr->buffer);
     if (expr->kind == loop::ExprKind::kVariable && seen.insert(expr.get()).second) {
       names.variables.push_back(expr);
     }
-  });
+  };
+  loop::ForEachExpr(statement, visit);
+  ForEach(OpenScratch(statement).bytes, visit);
   return names;
 }
 
@@ -103,6 +140,7 @@ class CpuEmitter : public LlvmEmitter {
   Value* call() const { return body_->getArg(0); }
 
   Value* EmitAllocation(const Buffer& buffer) override {
+    if (!IsStatic(buffer->shape)) return InArea(open_.offsets.at(buffer.get()));
     const int64_t count = loop::IntValue(loop::Product(buffer->shape));
     const int64_t bytes = count * buffer->dtype.bytes();
     if (bytes <= kMaxStackBytes) {
@@ -113,7 +151,13 @@ class CpuEmitter : public LlvmEmitter {
     area_bytes_ += loop::RoundUp(bytes, kBufferAlignment);
     int64_t& needed = is_task_ ? needs_.scratch_bytes : needs_.workspace_bytes;
     needed = std::max(needed, area_bytes_);
-    return builder().CreateConstGEP1_64(builder().getInt8Ty(), body_->getArg(1), offset);
+    return InArea(open_.bytes + offset);
+  }
+
+  Value* InArea(Expr offset) {
+    // The emitter knows a node by its address, which must not pass to another.
+    return builder().CreateGEP(builder().getInt8Ty(), body_->getArg(1),
+                               ValueOf(offsets_.emplace_back(std::move(offset))));
   }
 
   void EmitParallelLoop(const Stmt& loop) override {
@@ -135,8 +179,13 @@ class CpuEmitter : public LlvmEmitter {
     for (unsigned i = 0; i < captures.size(); ++i) {
       builder().CreateStore(captures[i], builder().CreateStructGEP(closure_type, closure, i));
     }
+    llvm::Function* task = EmitTask(loop, names, closure_type);
+    if (const Expr open = OpenScratch(loop).bytes; !loop::AsInt(open)) {
+      CallRuntime(offsetof(KernelCall, reserve_scratch),
+                  {call(), ValueOf(offsets_.emplace_back(open + needs_.scratch_bytes))});
+    }
     CallRuntime(offsetof(KernelCall, parallel_for),
-                {call(), EmitTask(loop, names, closure_type), closure, ValueOf(loop->operands[0])});
+                {call(), task, closure, ValueOf(loop->operands[0])});
   }
 
   // The KernelTask for one iteration of `loop`.
@@ -148,6 +197,7 @@ class CpuEmitter : public LlvmEmitter {
     llvm::Function* body =
         DeclareBody(module, body_->getName() + ".loop", names.buffers.size(), scalars);
     CpuEmitter emitter(body, names.buffers, true, needs_);
+    emitter.open_ = OpenScratch(loop);
     unsigned next = 2 + names.buffers.size();
     for (const Expr& variable : names.variables) emitter.Bind(variable, body->getArg(next++));
     emitter.Bind(loop->variable, body->getArg(next));
@@ -186,16 +236,19 @@ class CpuEmitter : public LlvmEmitter {
   bool is_task_;
   KernelCode& needs_;
   int64_t area_bytes_ = 0;
+  OpenScratch open_{loop::Seq({})};
+  loop::Exprs offsets_;
 };
 
 }  // namespace
 
 absl::StatusOr<KernelCode> EmitCpuKernel(const loop::Function& function, llvm::Module& module) {
-  TENON_RETURN_IF_ERROR(VerifyAllocations(function.body));
+  TENON_RETURN_IF_ERROR(VerifyOpenAllocations(function.body));
   KernelCode needs;
   const size_t buffer_count = function.parameters.size();
   llvm::Function* body = DeclareBody(module, function.name + ".body", buffer_count, {});
-  CpuEmitter(body, function.parameters, false, needs).EmitBody(function.body);
+  CpuEmitter(body, function.parameters, false, needs)
+      .EmitBody(WithOpenBuffersInTasks(function.body));
 
   auto* pointer = llvm::PointerType::getUnqual(module.getContext());
   llvm::Function* entry = Declare(module, function.name, {pointer});

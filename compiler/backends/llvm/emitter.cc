@@ -11,6 +11,18 @@ using loop::ExprKind;
 using loop::Stmt;
 using loop::StmtKind;
 
+namespace {
+
+// Such an access needs no mask, which would keep a small buffer out of registers.
+bool IsSurelyInside(const loop::Buffer& buffer, const Expr& index) {
+  if (index->kind != ExprKind::kRamp || loop::AsInt(index->operands[1]) != 1) return false;
+  const std::optional<int64_t> first = loop::AsInt(index->operands[0]);
+  const std::optional<int64_t> size = loop::AsInt(Product(buffer->shape));
+  return first && size && *first >= 0 && *first + index->dtype.lanes <= *size;
+}
+
+}  // namespace
+
 LlvmEmitter::LlvmEmitter(llvm::Function* function)
     : function_(function), builder_(function->getContext()) {
   builder_.SetInsertPoint(NewBlock("entry"));
@@ -122,6 +134,12 @@ llvm::Align LlvmEmitter::AlignmentOf(const loop::Buffer& buffer, const Expr& /*i
 
 void LlvmEmitter::EmitIf(const Stmt& statement) {
   llvm::Value* condition = ValueOf(statement->operands[0]);
+  if (condition->getType()->isVectorTy()) {
+    mask_ = condition;
+    Emit(statement->children[0]);
+    mask_ = nullptr;
+    return;
+  }
   llvm::BasicBlock* sides[] = {NewBlock("then"), NewBlock("else")};
   llvm::BasicBlock* after = NewBlock("if.end");
   builder_.CreateCondBr(condition, sides[0], sides[1]);
@@ -141,6 +159,14 @@ void LlvmEmitter::EmitStore(const Stmt& store) {
   }
   const llvm::Align alignment = AlignmentOf(store->buffer, store->operands[0]);
   const std::vector<llvm::Value*> addresses = Addresses(store->buffer, store->operands[0]);
+  if (mask_ != nullptr && !IsSurelyInside(store->buffer, store->operands[0])) {
+    builder_.CreateMaskedStore(value, addresses[0], alignment, mask_);
+    return;
+  }
+  if (mask_ != nullptr) {
+    value = builder_.CreateSelect(
+        mask_, value, builder_.CreateAlignedLoad(value->getType(), addresses[0], alignment));
+  }
   for (size_t lane = 0; lane < addresses.size(); ++lane) {
     llvm::Value* part = addresses.size() == 1 ? value : builder_.CreateExtractElement(value, lane);
     builder_.CreateAlignedStore(part, addresses[lane], alignment);
@@ -173,12 +199,21 @@ llvm::Value* LlvmEmitter::EmitLoad(const Expr& load) {
   const llvm::Align alignment = AlignmentOf(load->buffer, load->operands[0]);
   const std::vector<llvm::Value*> addresses = Addresses(load->buffer, load->operands[0]);
   llvm::Value* value = llvm::PoisonValue::get(type);
-  if (addresses.size() == 1) {
+  const bool is_masked =
+      mask_ != nullptr && type->isVectorTy() && !IsSurelyInside(load->buffer, load->operands[0]);
+  if (addresses.size() == 1 && is_masked) {
+    value = builder_.CreateMaskedLoad(type, addresses[0], alignment, mask_,
+                                      llvm::Constant::getNullValue(type));
+  } else if (addresses.size() == 1) {
     value = builder_.CreateAlignedLoad(type, addresses[0], alignment);
   } else {
     for (size_t lane = 0; lane < addresses.size(); ++lane) {
-      llvm::Value* part =
-          builder_.CreateAlignedLoad(type->getScalarType(), addresses[lane], alignment);
+      llvm::Value* address = addresses[lane];
+      if (is_masked) {
+        address = builder_.CreateSelect(builder_.CreateExtractElement(mask_, lane), address,
+                                        addresses[0]);
+      }
+      llvm::Value* part = builder_.CreateAlignedLoad(type->getScalarType(), address, alignment);
       value = builder_.CreateInsertElement(value, part, lane);
     }
   }

@@ -61,6 +61,7 @@ class LlvmEmitter {
 
   llvm::Function* function_;
   llvm::IRBuilder<> builder_;
+  llvm::Value* mask_ = nullptr;  // Within an if on a vector: see loop::kMaskedLanes.
   std::map<const loop::ExprNode*, llvm::Value*> variables_;
   std::map<const loop::BufferNode*, llvm::Value*> buffers_;
   // The nodes of the current statement that are computed on every path to the insertion point.

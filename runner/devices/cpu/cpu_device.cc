@@ -24,6 +24,7 @@ constexpr int64_t kMaxThreads = 1024;
 
 // Prefetchers stop at a page's end, so one thread's never pulls in another's scratch.
 constexpr int64_t kScratchAlignment = 4096;
+constexpr int64_t kMaxScratchBytes = int64_t{4} << 30;
 
 // The runtime's side of KernelCall.
 class KernelRuntime {
@@ -43,13 +44,15 @@ class KernelRuntime {
     return AllocateScratch(AlignUp(bytes, kScratchAlignment), threads());
   }
 
-  void Run(KernelFunction function, void* const* buffers, int64_t launch) {
+  absl::Status Run(KernelFunction function, void* const* buffers, int64_t launch) {
     launch_ = launch;
     KernelCall call{.buffers = buffers,
                     .parallel_for = ParallelFor,
                     .report_bad_index = ReportBadIndex,
-                    .runtime = this};
+                    .runtime = this,
+                    .reserve_scratch = GrowScratch};
     function(&call);
+    return std::exchange(failure_, absl::OkStatus());
   }
 
   std::optional<BadIndex> TakeBadIndex() {
@@ -61,6 +64,7 @@ class KernelRuntime {
  private:
   static void ParallelFor(KernelCall* call, KernelTask task, const void* closure, int64_t count) {
     const KernelRuntime& self = *static_cast<KernelRuntime*>(call->runtime);
+    if (!self.failure_.ok()) return;
     std::byte* const scratch = self.scratch_.get();
     const int64_t stride = self.scratch_stride_;
     self.pool_->ParallelFor(count, [=](int64_t begin, int64_t end, int thread) {
@@ -68,6 +72,13 @@ class KernelRuntime {
         task(closure, index, scratch + thread * stride);
       }
     });
+  }
+
+  static void GrowScratch(KernelCall* call, int64_t bytes) {
+    KernelRuntime& self = *static_cast<KernelRuntime*>(call->runtime);
+    if (bytes >= 0 && bytes <= kMaxScratchBytes)
+      return self.failure_.Update(self.ReserveScratch(bytes));
+    self.failure_ = absl::ResourceExhaustedError("a kernel needs over 4 GiB for each thread");
   }
 
   static void ReportBadIndex(KernelCall* call, int64_t check, int64_t index, int64_t extent) {
@@ -88,6 +99,7 @@ class KernelRuntime {
   DeviceMemory scratch_;
   int64_t scratch_stride_ = 0;
   int64_t launch_ = 0;
+  absl::Status failure_;  // Of the running launch.
   std::atomic<bool> has_bad_index_ = false;
   BadIndex bad_index_;
 };
@@ -98,8 +110,7 @@ class CpuKernel final : public Kernel {
       : function_(function), runtime_(runtime) {}
 
   absl::Status Launch(std::span<void* const> buffers, int64_t launch) override {
-    runtime_.Run(function_, buffers.data(), launch);
-    return absl::OkStatus();
+    return runtime_.Run(function_, buffers.data(), launch);
   }
 
  private:

@@ -4,6 +4,7 @@
 #include "compiler/ops/chain.h"
 
 #include <algorithm>
+#include <numeric>
 #include <optional>
 #include <unordered_map>
 #include <unordered_set>
@@ -13,9 +14,11 @@
 #include "compiler/backends/cpu/passes/passes.h"
 #include "compiler/graph/constants.h"
 #include "compiler/graph/op.h"
+#include "compiler/graph/op_call.h"
 #include "compiler/graph/walk.h"
 #include "compiler/loop/fold.h"
 #include "compiler/ops/builder.h"
+#include "compiler/ops/shapes.h"
 #include "compiler/ops/window.h"
 
 namespace tenon::backends {
@@ -28,8 +31,6 @@ using graph::Primitive;
 using graph::Role;
 
 constexpr int kMostLayers = 6;
-// Each matrix of a stack is one task, so fewer would leave threads idle.
-constexpr int64_t kFewestMatrices = 4;
 // Each row of an image is a separate product, so it must fill a few register tiles.
 constexpr int64_t kFewestTilesInRow = 4;
 // The time saved by keeping one element in the cache, counted in multiplications.
@@ -40,24 +41,43 @@ struct Layers {
   ops::Link link;  // How the newest layer reads `input`.
   Expr input;      // Null if it reads all its parameters row by row.
   double multiplications = 0;
-  int64_t weight_bytes = 0;  // Of the weights that each row reads.
+  double weight_bytes = 0;  // Of the weights that each row reads.
   int count = 1;
+  // Whether the newest layer's result has a row for each of the model's positions, and a column
+  // too, as attention's scores do. It then grows as the square of its inputs.
+  bool is_square = false;
 };
+
+// The shapes that the choices here are made for.
+Shape Typical(const Expr& tensor) {
+  Shape shape;
+  for (const graph::Extent& extent : tensor->extents())
+    shape.push_back(extent.constant().value_or(std::clamp<int64_t>(extent.typical(), 1, 1 << 14)));
+  return shape;
+}
+
+double TypicalSize(std::span<const int64_t> shape) {
+  return std::accumulate(shape.begin(), shape.end(), 1.0, std::multiplies());
+}
 
 std::optional<Layers> ProductLayer(const Expr& call) {
   const Expr& left = call->operands[0];
   const Expr& panels = call->operands[1];
+  const graph::Extents own = left->extents();
   if (left->rank() != call->rank() ||
-      !std::equal(left->shape().begin(), left->shape().end() - 1, call->shape().begin()))
+      !std::equal(own.begin(), own.end() - 1, call->extents().begin()))
     return std::nullopt;
+  const Shape shape = Typical(panels);
   return Layers{.link = {.axis = call->rank() - 2},
                 .input = left,
-                .weight_bytes = ElementCount({panels->shape().end() - 3, panels->shape().end()}) *
-                                panels->dtype().bytes()};
+                .weight_bytes = TypicalSize(std::span(shape).last(3)) *
+                                static_cast<double>(panels->dtype().bytes())};
 }
 
 std::optional<Layers> WindowLayer(const Expr& call) {
-  if (call->rank() != 4) return std::nullopt;
+  if (call->rank() != 4 || call->shape()[3] == kOpenExtent ||
+      (call->operands.size() > 1 && HasOpenExtent(call->operands[1]->type)))
+    return std::nullopt;
   const graph::Attributes& attributes = call->attributes();
   Layers layer{.input = call->operands[0]};
   graph::Ints size;
@@ -65,7 +85,7 @@ std::optional<Layers> WindowLayer(const Expr& call) {
   if (call->Calls(Role::kConvolution) && call->op().fusion == Fusion::kPacked) {
     size = attributes.List("size");
     inputs = layer.input->shape()[3];
-    layer.weight_bytes = ElementCount(call->operands[1]->shape()) * call->dtype().bytes();
+    layer.weight_bytes = static_cast<double>(call->operands[1]->type.tensor.bytes());
   } else if (call->Calls(Role::kConvolution)) {
     size = call->operands[1]->shape();
     if (size[2] != 1 || size[3] != layer.input->shape()[3]) return std::nullopt;
@@ -79,38 +99,59 @@ std::optional<Layers> WindowLayer(const Expr& call) {
                 .stride = attributes.List("strides")[0],
                 .reach = (size[0] - 1) * attributes.List("dilation")[0] + 1,
                 .padding = ops::PaddingOf(attributes)[0]};
-  layer.multiplications = static_cast<double>(ElementCount(call->shape())) *
-                          static_cast<double>(size[0] * size[1] * inputs);
+  layer.multiplications =
+      TypicalSize(Typical(call)) * static_cast<double>(size[0] * size[1] * inputs);
   return layer;
+}
+
+bool ReducesRows(const Expr& call) {
+  if (call->op().fusion == Fusion::kRow) return true;
+  return call->op().fusion == Fusion::kReduce && call->attributes().Flag("keepdims") &&
+         *ops::ReducedAxes(call->attributes(), call->rank()) == graph::Ints{call->rank() - 1};
+}
+
+bool HasSameRows(const Expr& a, const Expr& b) {
+  const graph::Extents rows = a->extents();
+  return a->rank() == b->rank() && a->rank() > 1 &&
+         std::equal(rows.begin(), rows.end() - 1, b->extents().begin());
 }
 
 std::optional<Layers> LayerOf(const Primitive& kernel) {
   const Exprs calls = CallsOf(kernel);
-  const auto is_unfit = [](const Expr& node) {
-    return HasOpenExtent(node->type) || node->dtype().is_half() || ElementCount(node->shape()) == 0;
+  const auto is_unfit = [](const Expr& call) {
+    const auto is_half = [](const Expr& each) { return each->dtype().is_half(); };
+    return is_half(call) || std::ranges::any_of(call->operands, is_half) ||
+           TouchesEmptyTensor(*call) || call->op().fusion == Fusion::kOpaque;
   };
-  if (kernel.body->dtype() != kFloat32 || std::ranges::any_of(PostOrder(kernel.body), is_unfit))
-    return std::nullopt;
+  if (kernel.body->dtype() != kFloat32 || std::ranges::any_of(calls, is_unfit)) return std::nullopt;
   for (const Expr& call : calls) {
     if (call->Calls(Role::kMatrixProduct) && call->op().fusion == Fusion::kPacked)
       return ProductLayer(call);
     if (call->op().fusion >= Fusion::kWindow) return WindowLayer(call);
   }
-  const auto is_of_rows = [](const Expr& call) { return call->op().fusion == Fusion::kRow; };
   const auto keeps_rows = [&](const Expr& call) {
-    return call->op().fusion == Fusion::kElementwise ||
-           (is_of_rows(call) && call->shape() == kernel.body->shape());
+    return call->op().fusion <= Fusion::kInjective ||
+           (ReducesRows(call) && HasSameRows(call, kernel.body));
   };
-  if (std::ranges::none_of(calls, is_of_rows) || !std::ranges::all_of(calls, keeps_rows))
+  if (std::ranges::none_of(calls, ReducesRows) || !std::ranges::all_of(calls, keeps_rows) ||
+      kernel.body->op().fusion == Fusion::kReduce || kernel.body->shape().back() == 1 ||
+      kernel.body->shape().end()[-2] == 1)
     return std::nullopt;
   return Layers{.link = {.axis = kernel.body->rank() - 2}};
 }
 
 bool ReadsByRows(const Primitive& kernel, const Layers& layer, const Expr& parameter) {
-  if (layer.input == nullptr) return parameter->shape() == kernel.body->shape();
+  std::unordered_set<Expr> readers = {parameter};
   int64_t uses = 0;
-  for (const Expr& call : CallsOf(kernel)) uses += std::ranges::count(call->operands, parameter);
-  return layer.input == parameter && uses == 1;
+  bool keeps_rows = parameter->extents() == kernel.body->extents();
+  for (const Expr& call : CallsOf(kernel)) {
+    uses += std::ranges::count(call->operands, parameter);
+    if (std::ranges::none_of(call->operands, [&](const Expr& x) { return readers.contains(x); }))
+      continue;
+    readers.insert(call);
+    keeps_rows &= call->op().fusion != Fusion::kInjective && HasSameRows(call, kernel.body);
+  }
+  return layer.input == nullptr ? keeps_rows : layer.input == parameter && uses == 1;
 }
 
 // `body`, with what `copies` gives for its parameters.
@@ -131,7 +172,7 @@ ops::Built Join(const Expr& call, size_t position, const ops::Link& link) {
   const auto pass = [&](const Expr& argument) {
     arguments.push_back(argument);
     return parameters.emplace_back(
-        graph::MakeVariable(absl::StrCat("p", parameters.size()), argument->type.tensor));
+        MakeNode(graph::Variable{absl::StrCat("p", parameters.size())}, {}, argument->type));
   };
   const Primitive& last = *call->operands[0]->As<Primitive>();
   std::unordered_map<Expr, Expr> copies;
@@ -169,6 +210,7 @@ class Chainer {
       return call;
     std::optional<Layers> layers = LayerOf(*kernel);
     if (!layers) return call;
+    layers->is_square = HasTwoVaryingFactors(*kernel, *original) && IsSquare(call, *layers);
     for (size_t i = 0; i < kernel->parameters.size(); ++i) {
       const Expr& argument = call->operands[i + 1];
       const auto before = chains_.find(argument);
@@ -180,6 +222,7 @@ class Chainer {
       layers->multiplications += before->second.multiplications;
       layers->weight_bytes += before->second.weight_bytes;
       layers->count += before->second.count;
+      layers->is_square |= before->second.is_square && layers->input == nullptr;
       TENON_ASSIGN_OR_RETURN(call, Join(call, i, layers->link));
       break;
     }
@@ -188,25 +231,45 @@ class Chainer {
   }
 
  private:
+  bool HasTwoVaryingFactors(const Primitive& kernel, const graph::Node& call) const {
+    return std::ranges::any_of(CallsOf(kernel), [&](const Expr& product) {
+      if (!product->Calls(Role::kMatrixProduct)) return false;
+      const auto right = std::ranges::find(kernel.parameters, product->operands[1]);
+      return right != kernel.parameters.end() &&
+             varying_.contains(call.operands[1 + (right - kernel.parameters.begin())].get());
+    });
+  }
+
+  // Whether a product's result is open in both of its sides, or else far larger than its operands
+  // and the cache.
+  bool IsSquare(const Expr& call, const Layers& layer) const {
+    constexpr double kFar = 4;
+    const Shape shape = Typical(call);
+    const double bytes = TypicalSize(std::span(shape).last(2)) * sizeof(float);
+    return std::ranges::count(std::span(call->shape()).last(2), kOpenExtent) == 2 ||
+           bytes > kFar * std::max(layer.weight_bytes, static_cast<double>(cpu_.l2_bytes));
+  }
+
   bool Pays(const Layers& before, const Expr& between, const Layers& next,
             const Expr& result) const {
     const ops::Link& link = next.link;
-    if (link.axis < 1 || link.axis != before.link.axis || link.stride > link.reach ||
-        before.count == kMostLayers ||
-        ElementCount(between->shape()) * kFloat32.bytes() <= cpu_.l2_bytes ||
-        before.weight_bytes + next.weight_bytes > cpu_.l2_bytes / 4)
+    if (link.axis != before.link.axis || link.stride > link.reach || before.count == kMostLayers)
       return false;
-    const int64_t stack_size =
-        ElementCount({between->shape().begin(), between->shape().begin() + link.axis});
-    if (link.axis == between->rank() - 2) return stack_size >= kFewestMatrices;
-
+    if (before.is_square) return link.axis == between->rank() - 2;
+    const Shape shape = Typical(between);
+    const double size = TypicalSize(shape);
+    const auto cache = static_cast<double>(cpu_.l2_bytes);
+    if (link.axis < 1 || size * sizeof(float) <= cache ||
+        before.weight_bytes + next.weight_bytes > cache / 4)
+      return false;
+    const auto stack_size = static_cast<int64_t>(TypicalSize(std::span(shape).first(link.axis)));
+    if (link.axis == between->rank() - 2) return stack_size >= ops::kFewestMatrices;
     const int64_t bands = loop::CeilDivide(ops::kChainTasks, stack_size);
     const double repeated = static_cast<double>((link.reach - link.stride) * (bands - 1)) /
-                            static_cast<double>(between->shape()[1]);
-    return result->shape()[1] >= bands &&
-           result->shape()[2] >= kFewestTilesInRow * cpu_.Tile(kFloat32).rows &&
-           repeated * before.multiplications <=
-               kSavingPerElement * static_cast<double>(ElementCount(between->shape()));
+                            static_cast<double>(shape[1]);
+    const Shape image = Typical(result);
+    return image[1] >= bands && image[2] >= kFewestTilesInRow * cpu_.Tile(kFloat32).rows &&
+           repeated * before.multiplications <= kSavingPerElement * size;
   }
 
   const CpuModel& cpu_;

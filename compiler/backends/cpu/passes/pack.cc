@@ -1,3 +1,5 @@
+#include <algorithm>
+#include <ranges>
 #include <utility>
 
 #include "base/status.h"
@@ -19,11 +21,10 @@ using ops::Built;
 
 // Null if the call stays as it is, to be vectorised along its columns like any other reduction.
 const MicroKernel* MicroKernelFor(const Expr& call, const CpuModel& cpu) {
-  const Expr& left = call->operands[0];
   const Expr& right = call->operands[1];
-  // Only the rows of a micro-kernel may be open.
-  if (TouchesEmptyTensor(*call) || left->shape().back() == kOpenExtent ||
-      HasOpenExtent(right->type))
+  if (TouchesEmptyTensor(*call)) return nullptr;
+  if (call->Calls(Role::kConvolution) &&
+      (call->operands[0]->shape().back() == kOpenExtent || HasOpenExtent(right->type)))
     return nullptr;
   // A depthwise convolution has no matrix product in it.
   if (call->Calls(Role::kConvolution) && call->attributes().Int("groups") > 1 &&
@@ -38,18 +39,53 @@ Built Panels(const ops::Builder& build, const Built& matrices, const MicroKernel
   return build("packed.panels", {matrices}, {{"width", kernel.tile.columns}});
 }
 
-Built PackProduct(const Expr& call, const MicroKernel& kernel) {
-  const ops::Builder build(call->origin);
-  return build("packed.matmul", {call->operands[0], Panels(build, call->operands[1], kernel)},
-               {{"columns", call->shape().back()}});
+// The extent of a matrix's last axis, as an argument. Whatever gives it must be stored, so it is
+// taken from before the operators that may fuse into the packing.
+Built ColumnsOf(const ops::Builder& build, Expr source) {
+  const graph::Extent columns = source->extents().back();
+  const auto axis_in = [&](const Expr& tensor) {
+    const graph::Extents extents = tensor->extents();
+    return std::ranges::find(extents, columns) - extents.begin();
+  };
+  const auto has_it = [&](const Expr& tensor) { return axis_in(tensor) < tensor->rank(); };
+  while (source->Is<graph::OpCall>() && source->op().fusion <= graph::Fusion::kInjective) {
+    if (source->Calls(Role::kExtent)) return source;
+    // The last, since that may be an extent already.
+    const auto operands = std::views::reverse(source->operands);
+    const auto earlier = std::ranges::find_if(operands, has_it);
+    if (earlier == operands.end()) break;
+    source = Expr(*earlier);
+  }
+  return build("extent", {source}, {{"axes", Ints{axis_in(source)}}});
 }
 
-Built PackForWinograd(const Expr& call, int64_t side, const MicroKernel& kernel) {
+Built PackProduct(const Expr& call, const MicroKernel& kernel) {
+  const ops::Builder build(call->origin);
+  std::vector<Built> operands = {call->operands[0], Panels(build, call->operands[1], kernel)};
+  const int64_t columns = call->shape().back();
+  if (columns == kOpenExtent) operands.push_back(ColumnsOf(build, call->operands[1]));
+  return build("packed.matmul", operands, {{"columns", columns}});
+}
+
+Built PackRecurrence(const Expr& call, const CpuModel& cpu) {
+  if (HasOpenExtent(call->operands[1]->type)) return call;
+  const ops::Builder build(call->origin);
+  const DType sums = ContractionTypes::Of(call->dtype()).sums;
+  const MicroKernel& kernel = *FindMicroKernel(cpu.micro_kernels, ContractionTypes::Of(sums));
+  std::vector<Built> operands(call->operands.begin(), call->operands.end());
+  operands[1] = Panels(build, operands[1], kernel);
+  graph::Attributes attributes = call->attributes();
+  attributes.insert({{"rows", kernel.tile.rows}, {"lanes", cpu.Lanes(sums)}});
+  return build("packed.recurrent", operands, attributes);
+}
+
+Built PackForWinograd(const Expr& call, int64_t side, const MicroKernel& kernel,
+                      const CpuModel& cpu) {
   const ops::Builder build(call->origin);
   const Shape& hwio = call->operands[1]->shape();
   const Built taps = build.Reshape(call->operands[1], {hwio[0] * hwio[1], hwio[2], hwio[3]});
   TENON_ASSIGN_OR_RETURN(const Expr panels, Panels(build, taps, kernel));
-  return ConvolveByWinograd(call, panels, side);
+  return ConvolveByWinograd(call, panels, side, cpu);
 }
 
 Built PackConvolution(const Expr& call, const MicroKernel& kernel) {
@@ -77,6 +113,7 @@ absl::StatusOr<Expr> PackContractions(const Expr& function, const CpuModel& cpu,
   const auto varying = VaryingNodes(PostOrder(function));
   return graph::Rewrite(function, [&](const Expr& original, graph::Exprs operands) -> Built {
     TENON_ASSIGN_OR_RETURN(Expr call, WithOperands(original, std::move(operands)));
+    if (call->Calls(Role::kRecurrence) && owns(call->device)) return PackRecurrence(call, cpu);
     const bool is_product = call->Calls(Role::kMatrixProduct);
     if ((!is_product && !call->Calls(Role::kConvolution)) || !owns(call->device)) return call;
     const MicroKernel* const kernel = MicroKernelFor(call, cpu);
@@ -85,7 +122,7 @@ absl::StatusOr<Expr> PackContractions(const Expr& function, const CpuModel& cpu,
     // Transforming the weights pays only if it is done once, at load.
     const int64_t side =
         varying.contains(original->operands[1].get()) ? 0 : WinogradSide(call, cpu);
-    return side > 0 ? PackForWinograd(call, side, *kernel) : PackConvolution(call, *kernel);
+    return side > 0 ? PackForWinograd(call, side, *kernel, cpu) : PackConvolution(call, *kernel);
   });
 }
 

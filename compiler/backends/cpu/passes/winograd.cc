@@ -53,21 +53,22 @@ ops::Built Gains(const ops::Builder& build, const graph::Expr& panels) {
 }  // namespace
 
 int64_t WinogradSide(const graph::Expr& convolution, const CpuModel& cpu) {
-  const Shape& image = convolution->operands[0]->shape();
+  const graph::Extents image = convolution->operands[0]->extents();
   const Shape& hwio = convolution->operands[1]->shape();
   const graph::Attributes& attributes = convolution->attributes();
-  if (convolution->dtype() != kFloat32 || std::ranges::count(image, kOpenExtent) > 0 ||
-      hwio[0] != kTaps || hwio[1] != kTaps || attributes.Int("groups") != 1 ||
-      attributes.List("strides") != Ints{1, 1} || attributes.List("dilation") != Ints{1, 1}) {
+  if (convolution->dtype() != kFloat32 || hwio[0] != kTaps || hwio[1] != kTaps ||
+      attributes.Int("groups") != 1 || attributes.List("strides") != Ints{1, 1} ||
+      attributes.List("dilation") != Ints{1, 1}) {
     return 0;
   }
   const Ints padding = ops::PaddingOf(attributes);
   const auto tiles_of = [&](int64_t side) {
     const auto along = [&](int axis) {
-      const int64_t outputs = image[1 + axis] + padding[axis] + padding[2 + axis] - (kTaps - 1);
+      const int64_t outputs = std::max<int64_t>(
+          image[1 + axis].typical() + padding[axis] + padding[2 + axis] - (kTaps - 1), 1);
       return static_cast<double>(loop::CeilDivide(outputs, side));
     };
-    return static_cast<double>(image[0]) * along(0) * along(1);
+    return static_cast<double>(std::max<int64_t>(image[0].typical(), 1)) * along(0) * along(1);
   };
   const auto inputs = static_cast<double>(hwio[2]);
   const auto outputs = static_cast<double>(hwio[3]);
@@ -87,15 +88,27 @@ int64_t WinogradSide(const graph::Expr& convolution, const CpuModel& cpu) {
 }
 
 ops::Built ConvolveByWinograd(const graph::Expr& convolution, const graph::Expr& panels,
-                              int64_t side) {
+                              int64_t side, const CpuModel& cpu) {
   const ops::Builder build(convolution->origin);
   // OIHW is how models store weights, so the plain ones stay in their file and need no copy.
-  return build(ops::kWinogradConv,
-               {convolution->operands[0], TransformWeights(build, panels, side),
-                build.Transpose(convolution->operands[1], {3, 2, 0, 1}), Gains(build, panels)},
-               {{"side", side},
-                {"padding", ops::PaddingOf(convolution->attributes())},
-                {"columns", convolution->shape().back()}});
+  std::vector<ops::Built> operands = {
+      convolution->operands[0], TransformWeights(build, panels, side),
+      build.Transpose(convolution->operands[1], {3, 2, 0, 1}), Gains(build, panels)};
+  graph::Attributes attributes = {{"side", side},
+                                  {"padding", ops::PaddingOf(convolution->attributes())},
+                                  {"columns", convolution->shape().back()}};
+  // An image that turns out to be small would wait for weights that it hardly uses.
+  const Shape& hwio = convolution->operands[1]->shape();
+  const int64_t points = Winograd(side).points();
+  if ((convolution->shape()[1] == kOpenExtent || convolution->shape()[2] == kOpenExtent) &&
+      points * hwio[2] * hwio[3] * kFloat32.bytes() > cpu.l2_bytes) {
+    const ops::Built matrix =
+        build.Reshape(convolution->operands[1], {kTaps * kTaps * hwio[2], hwio[3]});
+    operands.push_back(build("packed.panels", {matrix}, {{"width", panels->shape().back()}}));
+    attributes["few_pixels"] =
+        static_cast<int64_t>(static_cast<double>(points) * kFetchCost / (kMargin * kTaps * kTaps));
+  }
+  return build(ops::kWinogradConv, operands, attributes);
 }
 
 }  // namespace tenon::backends

@@ -16,7 +16,7 @@ int64_t WinogradSide(const graph::Expr& convolution, const CpuModel& cpu);
 
 // The convolution by that method. `panels` hold its weights as a matrix for each tap.
 ops::Built ConvolveByWinograd(const graph::Expr& convolution, const graph::Expr& panels,
-                              int64_t side);
+                              int64_t side, const CpuModel& cpu);
 
 }  // namespace tenon::backends
 

@@ -74,6 +74,7 @@ Blocking ChooseBlocking(const ProductShape& shape, const MicroKernel& kernel, co
     tile_limit = std::min(tile_limit, std::max(cached_tiles, kLeastSharedTiles));
   }
   blocking.tiles = Blocks::Evenly(tiles, tile_limit);
+  blocking.most_tiles = std::max<int64_t>(tile_limit, 1);
 
   // Cut the larger operand further, so that threads share the smaller.
   const auto wants_more_tasks = [&] {

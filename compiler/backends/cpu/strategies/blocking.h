@@ -57,6 +57,7 @@ struct Blocking {
 
   // Whether neighbouring tasks share their rows, rather than their weights.
   bool rows_outermost;
+  int64_t most_tiles;  // That the caches would let a task have.
 };
 
 Blocking ChooseBlocking(const ProductShape& shape, const MicroKernel& kernel, const CpuModel& cpu,

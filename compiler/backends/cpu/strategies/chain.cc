@@ -8,7 +8,7 @@
 //     compute the row
 //
 // Over a stack of matrices, a task is one matrix, and takes a block of its rows at a time through
-// all the layers.
+// all the layers. Of a low stack, each block is a task.
 
 #include "compiler/backends/cpu/strategies/chain.h"
 
@@ -20,6 +20,8 @@
 #include "compiler/backends/cpu/strategies/contraction.h"
 #include "compiler/backends/cpu/strategies/schedules.h"
 #include "compiler/backends/cpu/strategies/window.h"
+#include "compiler/backends/tensor_facts.h"
+#include "compiler/loop/passes.h"
 #include "compiler/loop/walk.h"
 #include "compiler/tensor/read_graph.h"
 
@@ -32,6 +34,8 @@ using loop::LoopKind;
 using loop::Stmt;
 
 constexpr int64_t kMostRowsInBlock = 64;
+// Each block reads all of the right operands, which fewer register tiles would not pay for.
+constexpr int64_t kFewestTilesInBlock = 4;
 
 absl::StatusOr<Stmt> BuildRowReductions(const te::Tensor& output, const te::Region& region,
                                         const CpuModel& cpu) {
@@ -42,7 +46,9 @@ absl::StatusOr<Stmt> BuildRowReductions(const te::Tensor& output, const te::Regi
                          te::Lower(ScheduleRowByRow(output, cpu), parameters, "rows"));
   const Expr first = loop::FlatIndex({region.start.begin(), region.start.end() - 1},
                                      {output->shape.begin(), output->shape.end() - 1});
-  return RewriteStmts(whole.body, [&](const Stmt& rows) {
+  const bool is_open = std::ranges::any_of(
+      parameters, [](const te::Tensor& each) { return !IsStatic(each->shape); });
+  return RewriteStmts(is_open ? SpecializeVectors(whole.body) : whole.body, [&](const Stmt& rows) {
     if (!IsLoop(rows, LoopKind::kParallel)) return rows;
     return loop::For("row", region.extents.end()[-2], LoopKind::kSerial, [&](const Expr& row) {
       return Substitute(rows->children[0], {rows->variable}, {first + row});
@@ -58,7 +64,7 @@ class ChainBuilder {
         cpu_(cpu),
         axis_(earlier[0].link.axis),
         stack_(last.output->shape.begin(), last.output->shape.begin() + axis_),
-        rows_(loop::IntValue(last.output->shape[axis_])) {}
+        rows_(last.output->shape[axis_]) {}
 
   absl::StatusOr<Stmt> Build(Knobs& knobs) {
     Stmt body = axis_ == last_.output.rank() - 2 ? OverMatrices(knobs) : OverImages(knobs);
@@ -68,8 +74,12 @@ class ChainBuilder {
 
  private:
   Stmt OverImages(Knobs& knobs) {
-    const int64_t wanted = loop::CeilDivide(ops::kChainTasks, loop::IntValue(stack_[0]));
-    const int64_t bands = knobs.Choose("bands", std::min(wanted, rows_), Blocks::SizesFor(rows_));
+    const int64_t wanted = loop::CeilDivide(ops::kChainTasks, Estimate(stack_[0]));
+    const int64_t rows = Estimate(rows_);
+    const int64_t most = knobs.Choose("bands", std::min(wanted, rows), Blocks::SizesFor(rows));
+    // The more images there turn out to be, the fewer bands each needs.
+    const Expr bands =
+        loop::AsInt(stack_[0]) ? most : CeilDiv(most * Estimate(stack_[0]), stack_[0]);
     return loop::For("task", stack_[0] * bands, LoopKind::kParallel, [&](const Expr& task) {
       const Exprs place = Unflatten(task, {stack_[0], bands});
       const Expr top = FloorDiv(place[1] * rows_, bands);
@@ -106,33 +116,46 @@ class ChainBuilder {
   Stmt OverMatrices(Knobs& knobs) {
     int64_t row_bytes = 0;
     for (const LinkedLayer& layer : earlier_)
-      row_bytes += loop::IntValue(layer.output->shape.back()) * layer.output->dtype.bytes();
-    const int64_t fitting = std::clamp(cpu_.l2_bytes / 2 / row_bytes,
-                                       cpu_.Tile(last_.output->dtype).rows, kMostRowsInBlock);
-    const Blocks blocks = {
-        rows_, knobs.Choose("block", Blocks::Evenly(rows_, fitting).size, Blocks::SizesFor(rows_))};
+      row_bytes += Estimate(layer.output->shape.back()) * layer.output->dtype.bytes();
+    const int64_t height = cpu_.Tile(last_.output->dtype).rows;
+    const int64_t fitting =
+        std::clamp(cpu_.l2_bytes / 2 / row_bytes, kFewestTilesInBlock * height, kMostRowsInBlock);
+    const std::optional<int64_t> rows = loop::AsInt(rows_);
+    const int64_t size =
+        rows ? knobs.Choose("block", Blocks::Evenly(*rows, fitting).size, Blocks::SizesFor(*rows))
+             : fitting / height * height;
+    const Expr blocks = CeilDiv(rows_, size);
+    if (Estimate(Product(stack_)) < ops::kFewestMatrices) {
+      return loop::For(
+          "task", Product(stack_) * blocks, LoopKind::kParallel, [&](const Expr& task) {
+            return Block(Unflatten(FloorDiv(task, blocks), stack_), FloorMod(task, blocks), size,
+                         /*may_overlap=*/false);
+          });
+    }
     return loop::For("task", Product(stack_), LoopKind::kParallel, [&](const Expr& task) {
-      const Exprs matrix = Unflatten(task, stack_);
-      return loop::For("block", blocks.count(), LoopKind::kSerial, [&](const Expr& block) {
-        // The last block goes back over a few rows, so that all have one shape.
-        return loop::Let(
-            "top", Min(block * blocks.size, rows_ - blocks.size), [&](const Expr& top) {
-              loop::Stmts layers;
-              for (const Layer& layer : earlier_)
-                layers.push_back(Rows(layer, matrix, top, blocks.size));
-              layers.push_back(Rows(last_, matrix, top, blocks.size));
-              Stmt body = loop::Seq(layers);
-              for (const LinkedLayer& layer : earlier_)
-                body =
-                    KeepRows(body, layer, blocks.size, [&](const Expr& row) { return row - top; });
-              return body;
-            });
+      return loop::For("block", blocks, LoopKind::kSerial, [&](const Expr& block) {
+        return Block(Unflatten(task, stack_), block, size, rows.has_value());
       });
     });
   }
 
+  // If it may, the last block goes back over a few rows, so that all have one shape.
+  Stmt Block(const Exprs& matrix, const Expr& block, int64_t size, bool may_overlap) {
+    const Expr first = may_overlap ? Min(block * size, rows_ - size) : block * size;
+    return loop::Let("top", first, [&](const Expr& top) {
+      const Expr count = may_overlap ? size : loop::ExtentVariable("block_rows", size);
+      loop::Stmts layers;
+      for (const Layer& layer : earlier_) layers.push_back(Rows(layer, matrix, top, count));
+      layers.push_back(Rows(last_, matrix, top, count));
+      Stmt body = loop::Seq(layers);
+      for (const LinkedLayer& layer : earlier_)
+        body = KeepRows(body, layer, size, [&](const Expr& row) { return row - top; });
+      return may_overlap ? body : Let(count, Min(rows_ - top, size), body);
+    });
+  }
+
   // Computes `count` rows of one image or matrix.
-  Stmt Rows(const Layer& layer, const Exprs& place, const Expr& first, int64_t count) {
+  Stmt Rows(const Layer& layer, const Exprs& place, const Expr& first, const Expr& count) {
     te::Region region = te::Region::Whole(layer.output);
     std::ranges::copy(place, region.start.begin());
     std::fill_n(region.extents.begin(), axis_, 1);
@@ -169,7 +192,7 @@ class ChainBuilder {
   const CpuModel& cpu_;
   int64_t axis_;
   Exprs stack_;  // The extents before the rows, which count the images or matrices.
-  int64_t rows_;
+  Expr rows_;
   absl::Status status_;
 };
 

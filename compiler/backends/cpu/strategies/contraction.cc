@@ -16,8 +16,9 @@
 #include <utility>
 
 #include "absl/log/check.h"
-#include "compiler/backends/cpu/strategies/blocking.h"
+#include "compiler/backends/cpu/strategies/cuts.h"
 #include "compiler/backends/epilogue.h"
+#include "compiler/loop/passes.h"
 #include "compiler/loop/walk.h"
 #include "compiler/tensor/read_graph.h"
 
@@ -30,8 +31,9 @@ using loop::Exprs;
 using loop::LoopKind;
 using loop::Stmt;
 
-// An open number of rows is blocked as if it were this many tiles.
-constexpr int64_t kTypicalTiles = 16;
+LoopKind UnrolledIfFixed(const Expr& count) {
+  return loop::AsInt(count) ? LoopKind::kUnrolled : LoopKind::kSerial;
+}
 
 // A contraction as batches of matrix products. The columns are the last axis alone, which is what a
 // panel holds. Any other axis of the right operand counts batches.
@@ -47,21 +49,17 @@ class MatrixView {
     CHECK_LE(contraction.depth.variables.size(), 2);
   }
 
-  Expr rows() const { return rows_.count(); }
-
-  ProductShape ShapeFor(const MicroKernel& kernel) const {
-    const int64_t run = loop::IntValue(contraction_.depth.extents.back());
-    return {.batches = loop::IntValue(batches_.count()),
-            .rows = loop::AsInt(rows()).value_or(kTypicalTiles * kernel.tile.rows),
-            .columns = loop::IntValue(contraction_.result->shape.back()),
-            .segments = loop::IntValue(contraction_.depth.count()) / run,
-            .run = run};
+  OpenProductShape shape() const {
+    const Exprs& depth = contraction_.depth.extents;
+    return {.batches = batches_.count(),
+            .rows = rows_.count(),
+            .columns = contraction_.result->shape.back(),
+            .segments = depth.size() == 2 ? loop::IntValue(depth[0]) : 1,
+            .run = depth.back()};
   }
 
-  // The index of one element of the result. With an open number of rows every tile is full, and the
-  // last one repeats the last row.
-  Exprs Index(const Expr& batch, Expr row, const Expr& column) const {
-    if (!loop::AsInt(rows())) row = Min(row, rows() - 1);
+  // The index of one element of the result.
+  Exprs Index(const Expr& batch, const Expr& row, const Expr& column) const {
     Exprs index = contraction_.result.axes();
     for (Expr& axis : index) axis = rows_.At(batches_.At(axis, batch), row);
     index.back() = column;
@@ -120,44 +118,35 @@ class MatrixView {
   Epilogue epilogue_;
 };
 
-// The part of a range of blocks that one block covers.
-struct Part {
-  Part(const Blocks& blocks, const Expr& block)
-      : first(block * blocks.size),
-        count(blocks.total % blocks.size == 0 ? blocks.size
-                                              : Min(blocks.total - first, blocks.size)) {}
-  Part(const Expr& total, int64_t size, const Expr& block)
-      : first(block * size), count(Min(total - first, size)) {}
-
-  Expr first;
-  Expr count;
-};
-
 class ContractionBuilder {
  public:
   ContractionBuilder(MatrixView view, const MicroKernel& kernel, const CpuModel& cpu, Knobs& knobs)
       : view_(std::move(view)),
         types_(kernel.types),
-        shape_(view_.ShapeFor(kernel)),
-        blocking_(ChooseBlocking(shape_, kernel, cpu, knobs)),
+        shape_(view_.shape()),
+        typical_(shape_.Typical(kernel)),
+        blocking_(ChooseBlocking(typical_, kernel, cpu, knobs)),
+        cuts_(shape_, blocking_, kernel),
         lanes_(cpu.Lanes(types_.sums)),
-        depth_blocks_(blocking_.segments.count() * blocking_.run.count()),
+        depth_blocks_(cuts_.segments.count * cuts_.rounds.count),
         partials_(loop::MakeBuffer("partials", types_.sums,
-                                   {blocking_.tiles.size, blocking_.panels.size,
-                                    blocking_.tile.rows, blocking_.tile.columns})) {}
+                                   {cuts_.tiles.greatest_size, blocking_.panels.size,
+                                    cuts_.tall_rows, blocking_.tile.columns})) {}
 
   Stmt Build() const {
-    if (!loop::AsInt(view_.rows())) return BuildOverOpenRows();
-    Exprs grid = {shape_.batches, blocking_.panels.count(), blocking_.tiles.count()};
+    Exprs grid = {shape_.batches, cuts_.panels.count, cuts_.tiles.count};
     if (blocking_.rows_outermost) std::swap(grid[1], grid[2]);
-    return loop::For("task", Product(grid), LoopKind::kParallel, [&](const Expr& task) {
-      Exprs place = Unflatten(task, grid);
-      if (blocking_.rows_outermost) std::swap(place[1], place[2]);
-      return Task(place[0], Part(blocking_.tiles, place[2]), Part(blocking_.panels, place[1]));
-    });
+    return cuts_.Around(
+        loop::For("task", Product(grid), LoopKind::kParallel, [&](const Expr& task) {
+          Exprs place = Unflatten(task, grid);
+          if (blocking_.rows_outermost) std::swap(place[1], place[2]);
+          return Task(place[0], cuts_.tiles.At(place[2]), cuts_.panels.At(place[1]));
+        }));
   }
 
  private:
+  using Part = Cut::Part;
+
   // One register tile, for one block of the depth.
   struct Tile {
     Expr batch;
@@ -168,50 +157,52 @@ class ContractionBuilder {
     Expr first_column;
     int64_t rows;
     int64_t columns;
+    bool repeats_last_row;  // In place of those that it has beyond an open number of rows.
   };
 
   // The statement for one element of a tile.
   using ElementStmt = absl::FunctionRef<Stmt(const Expr& row, const Expr& column)>;
 
-  // The rows are outermost, so that the other coordinates of a task have known ranges.
-  Stmt BuildOverOpenRows() const {
-    const int64_t size = blocking_.tiles.size;
-    const Expr tiles = CeilDiv(view_.rows(), blocking_.tile.rows);
-    const Exprs grid = {CeilDiv(tiles, size), shape_.batches, blocking_.panels.count()};
-    return loop::For("task", Product(grid), LoopKind::kParallel, [&](const Expr& task) {
-      const Exprs place = Unflatten(task, grid);
-      return Task(place[1], Part(tiles, size, place[0]), Part(blocking_.panels, place[2]));
-    });
+  Exprs Index(const Tile& tile, const Expr& row, const Expr& column) const {
+    const Expr own = tile.first_row + row;
+    return view_.Index(tile.batch, tile.repeats_last_row ? Min(own, shape_.rows - 1) : own,
+                       tile.first_column + column);
   }
+
+  bool has_depth_blocks() const { return loop::AsInt(depth_blocks_) != 1; }
 
   Stmt Task(const Expr& batch, const Part& tiles, const Part& panels) const {
     const Stmt body = loop::For("depth", depth_blocks_, LoopKind::kSerial, [&](const Expr& depth) {
       return Block(batch, tiles, panels, depth);
     });
-    return depth_blocks_ > 1 ? Allocate(partials_, body) : body;
+    return has_depth_blocks() ? Allocate(partials_, body) : body;
   }
 
   Stmt Block(const Expr& batch, const Part& tiles, const Part& panels, const Expr& depth) const {
-    const int64_t height = blocking_.tile.rows;
     const int64_t width = blocking_.tile.columns;
+    // The last panel of an open number of columns is as wide as the others.
+    const int64_t columns = loop::AsInt(shape_.columns).value_or(width);
     return loop::For("tile", tiles.count, LoopKind::kSerial, [&](const Expr& slot_row) {
       const Expr tile = tiles.first + slot_row;
       const auto panel_loop = [&](const Expr& first_row, int64_t rows) {
+        const bool repeats = !loop::AsInt(shape_.rows) && rows == cuts_.short_rows;
         return loop::For("panel", panels.count, LoopKind::kSerial, [&](const Expr& slot_column) {
           const Expr panel = panels.first + slot_column;
-          const auto of_width = [&](const Expr& first_column, int64_t columns) {
+          const auto of_width = [&](const Expr& first_column, int64_t own) {
             return Multiply(
-                {batch, depth, slot_row, slot_column, first_row, first_column, rows, columns});
+                {batch, depth, slot_row, slot_column, first_row, first_column, rows, own, repeats});
           };
-          const int64_t full = shape_.columns / width;
-          if (shape_.columns % width == 0) return of_width(panel * width, width);
+          const int64_t full = columns / width;
+          if (columns % width == 0) return of_width(panel * width, width);
           return If(Lt(panel, full), of_width(panel * width, width),
-                    of_width(full * width, shape_.columns % width));
+                    of_width(full * width, columns % width));
         });
       };
-      if (blocking_.tall_tiles == blocking_.tiles.total) return panel_loop(tile * height, height);
-      return If(Lt(tile, blocking_.tall_tiles), panel_loop(tile * height, height),
-                panel_loop(tile * (height - 1) + blocking_.tall_tiles, height - 1));
+      Stmt tall = panel_loop(tile * cuts_.tall_rows, cuts_.tall_rows);
+      if (Equal(cuts_.tall_tiles, cuts_.tiles.total)) return tall;
+      const Expr taller = cuts_.tall_tiles * (cuts_.tall_rows - cuts_.short_rows);
+      return If(Lt(tile, cuts_.tall_tiles), tall,
+                panel_loop(tile * cuts_.short_rows + taller, cuts_.short_rows));
     });
   }
 
@@ -240,7 +231,7 @@ class ContractionBuilder {
       return Store(sums, {row, column}, loop::Constant(types_.sums, 0));
     });
     Stmt end = Epilogue(tile, sums);
-    if (depth_blocks_ > 1) {
+    if (has_depth_blocks()) {
       const Stmt resume = each_sum([&](const Expr& row, const Expr& column) {
         return Store(sums, {row, column},
                      Load(partials_, {tile.slot_row, tile.slot_column, row, column}));
@@ -258,19 +249,15 @@ class ContractionBuilder {
 
   Stmt Accumulate(const Tile& tile, const Buffer& sums) const {
     const int64_t unroll = blocking_.unroll;
-    const Exprs block =
-        Unflatten(tile.depth_block, {blocking_.segments.count(), blocking_.run.count()});
-    const Part segments(blocking_.segments, block[0]);
-    const Part rounds({shape_.run / unroll, blocking_.run.size / unroll}, block[1]);
-
+    const Exprs block = Unflatten(tile.depth_block, {cuts_.segments.count, cuts_.rounds.count});
+    const Part segments = cuts_.segments.At(block[0]);
+    const Part rounds = cuts_.rounds.At(block[1]);
     return loop::For("segment", segments.count, LoopKind::kSerial, [&](const Expr& segment) {
       const auto factors = [&](const Expr& row, const Expr& column, const Expr& step) {
-        return view_.FactorsAt(
-            view_.Index(tile.batch, tile.first_row + row, tile.first_column + column),
-            segments.first + segment, step);
+        return view_.FactorsAt(Index(tile, row, column), segments.first + segment, step);
       };
-      const auto steps = [&](const Expr& first, int64_t count) {
-        return loop::For("step", count, LoopKind::kUnrolled, [&](const Expr& step) {
+      const auto steps = [&](const Expr& first, const Expr& count) {
+        return loop::For("step", count, UnrolledIfFixed(count), [&](const Expr& step) {
           const auto add = [&](const Expr& row, const Expr& column) {
             const auto [left, right] = factors(row, column, first + step);
             return Store(
@@ -287,30 +274,32 @@ class ContractionBuilder {
             return loop::Seq({PrefetchNextBlock(tile, factors(0, 0, first).right),
                               PrefetchNextRows(tile, left), steps(first, unroll)});
           });
-      return loop::Seq({whole, If(Eq(block[1], blocking_.run.count() - 1),
-                                  steps(blocking_.run.total, shape_.run % unroll))});
+      return loop::Seq(
+          {whole, If(Eq(block[1], cuts_.rounds.count - 1),
+                     steps(cuts_.rounds.total * unroll, FloorMod(shape_.run, unroll)))});
     });
   }
 
   // The row tiles share the fetching of the next block of weights: in each round, each takes its
   // part of the lines that a round covers. So the block arrives evenly, during the first few tiles.
   Stmt PrefetchNextBlock(const Tile& tile, const Expr& weight) const {
-    if (shape_.batches * depth_blocks_ * blocking_.panels.count() == 1) return nullptr;
+    const Expr blocks = shape_.batches * depth_blocks_ * cuts_.panels.count;
+    if (loop::AsInt(blocks) == 1 || !loop::AsInt(shape_.run)) return nullptr;
     const int64_t width = blocking_.tile.columns;
     const int64_t block_depth =
-        blocking_.segments.size * (blocking_.run.count() == 1 ? shape_.run : blocking_.run.size);
+        blocking_.segments.size * (blocking_.run.count() == 1 ? typical_.run : blocking_.run.size);
     const int64_t last_start =
-        (blocking_.segments.count() - 1) * blocking_.segments.size * shape_.run +
+        (blocking_.segments.count() - 1) * blocking_.segments.size * typical_.run +
         (blocking_.run.count() - 1) * blocking_.run.size;
-    const Expr distance =
-        Select(Eq(tile.depth_block, depth_blocks_ - 1),
-               (blocking_.panels.size * shape_.depth() - last_start) * width, block_depth * width);
+    const Expr distance = Select(Eq(tile.depth_block, depth_blocks_ - 1),
+                                 (blocking_.panels.size * typical_.depth() - last_start) * width,
+                                 block_depth * width);
     const int64_t line = kCacheLineBytes / types_.right.bytes();
     const int64_t round = blocking_.unroll * width;
-    const int64_t share = loop::CeilDivide(round, line * blocking_.tiles.size);
+    const Expr share = CeilDiv(round, cuts_.tiles.size * line);
     const Expr first = FlatIndex(weight->operands, weight->buffer->shape) + distance +
                        FloorMod(tile.slot_row * (share * line), round);
-    return loop::For("ahead", share, LoopKind::kUnrolled, [&](const Expr& ahead) {
+    return loop::For("ahead", share, UnrolledIfFixed(share), [&](const Expr& ahead) {
       return Prefetch(weight->buffer, {first + ahead * line});
     });
   }
@@ -319,7 +308,7 @@ class ContractionBuilder {
   Stmt PrefetchNextRows(const Tile& tile, absl::FunctionRef<Expr(const Expr& row)> left) const {
     // Rows that many tasks read are mostly in the cache, and fetching them early only crowds it.
     if (blocking_.panels.count() > 2) return nullptr;
-    const int64_t height = blocking_.tile.rows;
+    const int64_t height = cuts_.tall_rows;
     const int64_t share = std::min<int64_t>(loop::CeilDivide(height, blocking_.panels.size), 2);
     return loop::For("ahead", share, LoopKind::kUnrolled, [&](const Expr& ahead) {
       const Expr load = left(tile.rows + FloorMod(tile.slot_column * share + ahead, height));
@@ -333,8 +322,7 @@ class ContractionBuilder {
     return loop::For("row", tile.rows, LoopKind::kUnrolled, [&](const Expr& row) {
       loop::Stmts prefetches;
       for (int64_t column = 0; column < tile.columns; column += line) {
-        const Exprs index =
-            view_.Index(tile.batch, tile.first_row + row, tile.first_column + column);
+        const Exprs index = Index(tile, row, column);
         for (const te::Tensor& tensor : view_.EpilogueTensors()) {
           prefetches.push_back(Prefetch(tensor.buffer(), index));
         }
@@ -344,31 +332,38 @@ class ContractionBuilder {
   }
 
   Stmt Epilogue(const Tile& tile, const Buffer& sums) const {
-    const auto finish_from = [&](const Buffer& source, LoopKind row_kind) {
+    const auto finish_from = [&](const Buffer& source, LoopKind row_kind, const Expr& limit) {
       const auto finish = [&](const Expr& row, const Expr& column) {
-        return view_.epilogue().Finish(
-            view_.Index(tile.batch, tile.first_row + row, tile.first_column + column),
-            Load(source, {row, column}));
+        return If(limit ? Lt(column, limit) : loop::Bool(true),
+                  view_.epilogue().Finish(Index(tile, row, column), Load(source, {row, column})));
       };
       return ForEachElement(tile.rows, tile.columns, finish, row_kind);
     };
-    if (!view_.HasHeavyEpilogue()) return finish_from(sums, LoopKind::kUnrolled);
-
     // Only constant indices keep `sums` in registers, so a loop over the rows reads a copy.
-    const Buffer copy = loop::MakeBuffer("finished", types_.sums, sums->shape);
-    const Stmt spill = ForEachElement(
-        tile.rows, loop::IntValue(sums->shape[1]), [&](const Expr& row, const Expr& column) {
-          return Store(copy, {row, column}, Load(sums, {row, column}));
-        });
-    return Allocate(copy, loop::Seq({spill, finish_from(copy, LoopKind::kSerial)}));
+    const auto from_copy = [&](const Expr& limit) {
+      const Buffer copy = loop::MakeBuffer("finished", types_.sums, sums->shape);
+      const Stmt spill = ForEachElement(
+          tile.rows, loop::IntValue(sums->shape[1]), [&](const Expr& row, const Expr& column) {
+            return Store(copy, {row, column}, Load(sums, {row, column}));
+          });
+      const Stmt finish = finish_from(copy, LoopKind::kSerial, limit);
+      return Allocate(copy, loop::Seq({spill, limit ? SpecializeVectors(finish) : finish}));
+    };
+    Stmt whole =
+        view_.HasHeavyEpilogue() ? from_copy({}) : finish_from(sums, LoopKind::kUnrolled, {});
+    if (loop::AsInt(shape_.columns)) return whole;
+    const Expr left = shape_.columns - tile.first_column;
+    return If(Le(tile.columns, left), whole, from_copy(left));
   }
 
   MatrixView view_;
   ContractionTypes types_;
-  ProductShape shape_;
+  OpenProductShape shape_;
+  ProductShape typical_;
   Blocking blocking_;
+  Cuts cuts_;
   int64_t lanes_;
-  int64_t depth_blocks_;
+  Expr depth_blocks_;
   Buffer partials_;
 };
 

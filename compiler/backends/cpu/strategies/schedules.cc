@@ -52,7 +52,7 @@ bool MergesFreely(const Tensor& tensor, int64_t first) {
   const Exprs extents(tensor->shape.begin() + first, tensor->shape.end());
   loop::Simplifier simplifier;
   const auto assume = [&](const Expr& index, const Expr& extent) {
-    if (loop::AsInt(extent)) simplifier.Assume(index, loop::Interval{0, extent->integer - 1});
+    simplifier.Assume(index, loop::Interval{0, loop::AsInt(extent).value_or(loop::kMaxExtent) - 1});
   };
   for (int64_t i = 0; i < first; ++i) assume(tensor.axes()[i], tensor->shape[i]);
   assume(merged, Product(extents));
@@ -109,13 +109,12 @@ class CpuScheduler {
  private:
   int64_t rank() const { return output_.rank(); }
 
-  // Whether several tensors read this one, and it takes more than a load to compute. One of open
-  // shape has no buffer to be kept in.
+  // Whether several tensors read this one, and it takes more than a load to compute.
   bool IsWorthKeeping(const Tensor& tensor) const {
     const auto readers = std::ranges::count_if(schedule_.stages(), [&](const Stage& stage) {
       return std::ranges::count(te::Reads(stage.tensor().body()), tensor) > 0;
     });
-    return readers > 1 && tensor.rank() > 0 && tensor.rank() == rank() && IsStatic(tensor->shape) &&
+    return readers > 1 && tensor.rank() > 0 && tensor.rank() == rank() &&
            std::equal(shape_.begin(), shape_.end() - 1, tensor->shape.begin(), loop::Equal) &&
            Expanded(tensor)->kind != loop::ExprKind::kLoad;
   }
@@ -128,6 +127,23 @@ class CpuScheduler {
     const auto [task, within] = stage.Split(loop, per_task);
     stage.Parallel(task);
     return within;
+  }
+
+  // Shares the first `count` axes among threads. A division by an open extent costs as much as a
+  // short row, so the last such axis keeps a loop of its own.
+  void DistributeRows(Stage& stage, int64_t count, int64_t elements) const {
+    int64_t open = count - 1;
+    while (open > 0 && loop::AsInt(shape_[open])) --open;
+    if (open == 0) {
+      Distribute(stage, stage.Fuse(AxisRange(0, count)), CountOf(shape_, 0, count), elements);
+      return;
+    }
+    elements *= Estimate(CountOf(shape_, open + 1, count));
+    const int64_t per_piece = loop::CeilDivide(task_elements_, elements);
+    std::vector<Axis> pieces = AxisRange(0, open);
+    pieces.push_back(stage.Split(Stage::axis(open), per_piece).outer);
+    Distribute(stage, stage.Fuse(pieces), CountOf(shape_, 0, count),
+               elements * std::min(per_piece, Estimate(shape_[open])));
   }
 
   // One row at a time, with each pass over it finding the one before in the first-level cache.
@@ -173,8 +189,7 @@ class CpuScheduler {
       stage.Parallel(may_be_short ? stage.Split(pieces, kOpenPiecesPerTask).outer : pieces);
       vector = within;
     } else if (!rows.empty()) {
-      Distribute(stage, stage.Fuse(rows), CountOf(shape_, 0, first_column),
-                 Estimate(columns) * terms);
+      DistributeRows(stage, first_column, Estimate(columns) * terms);
     }
 
     if (output_.reduction()) SumOutside(stage, lane);
@@ -193,7 +208,7 @@ class CpuScheduler {
     const Tensor& tensor = stage.tensor();
     std::vector<Axis> order =
         AxisRange(tensor.rank(), tensor.rank() + std::ssize(ReducedExtents(tensor)));
-    if (TermCount(tensor) <= kMaxUnrolledTaps) {
+    if (loop::IsStatic(ReducedExtents(tensor)) && TermCount(tensor) <= kMaxUnrolledTaps) {
       for (const Axis tap : order) stage.Unroll(tap);
     }
     order.push_back(lane);

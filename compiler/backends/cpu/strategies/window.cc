@@ -8,14 +8,15 @@
 //         apply the epilogue and store
 //
 // The taps and pixels are unrolled, so that the pixels share their loads. The first and last strips
-// have code of their own, which leaves no test for padding in the others.
+// have code of their own, which leaves no test for padding in the others. In a row of open width,
+// each strip chooses between code with those tests and code without.
 
 #include "compiler/backends/cpu/strategies/window.h"
 
 #include <algorithm>
 #include <optional>
 
-#include "compiler/backends/cpu/strategies/blocking.h"
+#include "compiler/backends/cpu/strategies/cuts.h"
 #include "compiler/backends/epilogue.h"
 #include "compiler/backends/tensor_facts.h"
 #include "compiler/loop/simplify.h"
@@ -32,6 +33,7 @@ using loop::Stmt;
 
 // Enough sums to hide the latency of an FMA, with registers left for a row of weights.
 constexpr int64_t kStripPixels = 8;
+constexpr int64_t kOpenWidth = 24;  // Every size of strip divides it.
 constexpr int64_t kTaskTerms = 1 << 16;
 
 // A reduction over the rows and columns of a window.
@@ -40,8 +42,8 @@ struct Window {
     const te::Tensors tensors = te::PostOrder({output});
     const auto sum =
         std::ranges::find_if(tensors, [](const te::Tensor& t) { return !!t.reduction(); });
-    const auto is_static = [](const te::Tensor& tensor) { return IsStatic(tensor->shape); };
-    if (sum == tensors.end() || sum->rank() != 4 || !std::ranges::all_of(tensors, is_static))
+    if (sum == tensors.end() || sum->rank() != 4 || !loop::AsInt((*sum)->shape[3]) ||
+        !IsStatic(ReducedExtents(*sum)))
       return std::nullopt;
     Window window{*sum, sum->reduction().value_or(te::Reduction())};
     const Exprs& extents = window.taps.extents;
@@ -60,12 +62,17 @@ struct Window {
 
     // Padding changes no result, so a row of it is skipped.
     window.row_is_inside = InRange(data->operands[1], data->buffer->shape[1]);
-    window.term = Rewrite(term, [&](const Expr& expr) {
-      if (!IsCall(expr, loop::Intrinsic::kIfThenElse)) return expr;
-      return IfThenElse(InRange(data->operands[2], data->buffer->shape[2]), expr->operands[1],
-                        expr->operands[2]);
-    });
+    window.column_is_inside = InRange(data->operands[2], data->buffer->shape[2]);
+    window.term = term;
     return window;
+  }
+
+  // The term, which is padding where `is_inside` is false.
+  Expr Term(const Expr& is_inside) const {
+    return Rewrite(term, [&](const Expr& expr) {
+      if (!IsCall(expr, loop::Intrinsic::kIfThenElse)) return expr;
+      return IfThenElse(is_inside, expr->operands[1], expr->operands[2]);
+    });
   }
 
   Expr At(const Expr& expr, Exprs index, const Expr& row, const Expr& column) const {
@@ -79,6 +86,7 @@ struct Window {
   te::Reduction taps;
   Expr term;
   Expr row_is_inside;
+  Expr column_is_inside;
 };
 
 class WindowBuilder {
@@ -87,35 +95,37 @@ class WindowBuilder {
                 const CpuModel& cpu, Knobs& knobs)
       : window_(window),
         region_(region),
-        shape_(StaticShape(output)),
+        width_(output->shape[2]),
+        channels_(loop::IntValue(output->shape[3])),
         epilogue_(window.sum, output),
         lanes_(cpu.Lanes(window.sum->dtype)),
-        strips_(Blocks::Evenly(shape_[2], knobs.Choose("pixels", kStripPixels, {2, 4, 8, 12}))),
-        rows_(Blocks::Evenly(loop::IntValue(region.extents[0] * region.extents[1]),
-                             knobs.Choose("task", kTaskTerms, {1 << 14, 1 << 16, 1 << 18}) /
-                                 (shape_[2] * shape_[3] * TermCount(window.sum)))) {}
+        strips_(Blocks::Evenly(loop::AsInt(width_).value_or(kOpenWidth),
+                               knobs.Choose("pixels", kStripPixels, {2, 4, 8, 12}))) {
+    const Expr rows = region.extents[0] * region.extents[1];
+    const int64_t per_task = knobs.Choose("task", kTaskTerms, {1 << 14, 1 << 16, 1 << 18}) /
+                             (Estimate(width_) * channels_ * TermCount(window.sum));
+    rows_ = Cut::Of(rows, Blocks::Evenly(Estimate(rows), per_task).size);
+  }
 
   Stmt Build() const {
-    return loop::For("task", rows_.count(), LoopKind::kParallel, [&](const Expr& task) {
+    return loop::For("task", rows_.count, LoopKind::kParallel, [&](const Expr& task) {
       const Expr first = task * rows_.size;
       const Expr count = Min(rows_.total - first, rows_.size);
       return loop::For("row", count, LoopKind::kSerial, [&](const Expr& row) {
         const Exprs place = Unflatten(first + row, {region_.extents[0], region_.extents[1]});
-        return Row({region_.start[0] + place[0], region_.start[1] + place[1]});
+        const Exprs start = {region_.start[0] + place[0], region_.start[1] + place[1]};
+        return loop::AsInt(width_) ? Row(start) : OpenRow(start);
       });
     });
   }
 
  private:
+  // What a strip must look out for.
+  enum class Edge : uint8_t { kNone, kPadding, kPaddingAndEnd };
+
   Stmt Row(const Exprs& row) const {
     const auto strip = [&](const Expr& number, int64_t pixels) {
-      const auto vector = [&](const Expr& channel, int64_t lanes) {
-        return Strip({row[0], row[1], number * strips_.size, channel}, pixels, lanes);
-      };
-      const int64_t rest = shape_[3] % lanes_;
-      return loop::Seq({loop::For("vector", shape_[3] / lanes_, LoopKind::kSerial,
-                                  [&](const Expr& v) { return vector(v * lanes_, lanes_); }),
-                        rest > 0 ? vector(shape_[3] - rest, rest) : nullptr});
+      return AllChannels(row, number * strips_.size, pixels, Edge::kPadding);
     };
     const int64_t last = strips_.count() - 1;
     Stmt end = strip(last, strips_.total - last * strips_.size);
@@ -125,14 +135,44 @@ class WindowBuilder {
     return loop::Seq({strip(0, strips_.size), middle, end});
   }
 
-  Stmt Strip(const Exprs& first, int64_t pixels, int64_t lanes) const {
+  Stmt OpenRow(const Exprs& row) const {
+    const int64_t pixels = strips_.size;
+    return loop::For("strip", CeilDiv(width_, pixels), LoopKind::kSerial, [&](const Expr& strip) {
+      const auto is_inside = [&](const Expr& x, const Expr& tap) {
+        return window_.At(window_.column_is_inside, {row[0], row[1], x, 0}, 0, tap);
+      };
+      const Expr first = strip * pixels;
+      const Expr last = first + (pixels - 1);
+      const Expr is_plain = And(And(is_inside(first, 0), Lt(last, width_)),
+                                is_inside(last, window_.taps.extents[1] - 1));
+      return If(is_plain, AllChannels(row, first, pixels, Edge::kNone),
+                AllChannels(row, first, pixels, Edge::kPaddingAndEnd));
+    });
+  }
+
+  Stmt AllChannels(const Exprs& row, const Expr& x, int64_t pixels, Edge edge) const {
+    const auto vector = [&](const Expr& channel, int64_t lanes) {
+      return Strip({row[0], row[1], x, channel}, pixels, lanes, edge);
+    };
+    const int64_t rest = channels_ % lanes_;
+    return loop::Seq({loop::For("vector", channels_ / lanes_, LoopKind::kSerial,
+                                [&](const Expr& v) { return vector(v * lanes_, lanes_); }),
+                      rest > 0 ? vector(channels_ - rest, rest) : nullptr});
+  }
+
+  Stmt Strip(const Exprs& first, int64_t pixels, int64_t lanes, Edge edge) const {
+    const Expr any_term =
+        window_.Term(edge == Edge::kNone ? loop::Bool(true) : window_.column_is_inside);
     const loop::Buffer sums = loop::MakeBuffer("sums", window_.sum->dtype, {pixels, lanes});
     // Not loops, so that the simplifier knows which taps are padding.
     const auto each = [&](absl::FunctionRef<Stmt(const Exprs& slot, const Exprs& index)> body) {
       loop::Stmts steps;
       for (int64_t pixel = 0; pixel < pixels; ++pixel) {
         steps.push_back(loop::For("lane", lanes, LoopKind::kVectorized, [&](const Expr& lane) {
-          return body({pixel, lane}, {first[0], first[1], first[2] + pixel, first[3] + lane});
+          const Expr x = first[2] + pixel;
+          return body({pixel, lane},
+                      {first[0], first[1], edge == Edge::kPaddingAndEnd ? Min(x, width_ - 1) : x,
+                       first[3] + lane});
         }));
       }
       return loop::Seq(steps);
@@ -145,7 +185,7 @@ class WindowBuilder {
       loop::Stmts steps;
       for (int64_t column = 0; column < loop::IntValue(taps.extents[1]); ++column) {
         steps.push_back(each([&](const Exprs& slot, const Exprs& index) {
-          const Expr term = window_.At(window_.term, index, row, column);
+          const Expr term = window_.At(any_term, index, row, column);
           return Store(sums, slot, taps.combiner({Load(sums, slot)}, {term})[0]);
         }));
       }
@@ -159,11 +199,12 @@ class WindowBuilder {
 
   const Window& window_;
   const te::Region& region_;
-  Shape shape_;
+  Expr width_;
+  int64_t channels_;
   Epilogue epilogue_;
   int64_t lanes_;
   Blocks strips_;
-  Blocks rows_;
+  Cut rows_;
 };
 
 }  // namespace

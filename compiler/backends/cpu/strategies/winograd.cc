@@ -7,7 +7,8 @@
 //                       suspect (see winograd_repair.h)
 //
 // Where there are many tiles, a block is a task, and small enough for the second-level cache. Where
-// there are few, they are one block, and threads share each of its three steps.
+// there are few, they are one block, and threads share each of its three steps. For an open number
+// of tiles there is code for both, and for the direct sum of a very few pixels.
 
 #include "compiler/backends/cpu/strategies/winograd.h"
 
@@ -15,11 +16,12 @@
 #include <cmath>
 #include <vector>
 
-#include "compiler/backends/cpu/strategies/blocking.h"
 #include "compiler/backends/cpu/strategies/channels.h"
 #include "compiler/backends/cpu/strategies/contraction.h"
+#include "compiler/backends/cpu/strategies/cuts.h"
 #include "compiler/backends/cpu/strategies/winograd_repair.h"
 #include "compiler/backends/epilogue.h"
+#include "compiler/backends/tensor_facts.h"
 
 namespace tenon::backends {
 namespace {
@@ -37,17 +39,14 @@ constexpr int64_t kLeastRegisterTiles = 3;
 // Fewer would not balance as tasks.
 constexpr int64_t kLeastBlocks = 6;
 
-Blocks BlocksOfTiles(const ops::WinogradOperands& operands, const Expr& outputs,
-                     const CpuModel& cpu, Knobs& knobs) {
+// The most tiles of a block that is a task.
+int64_t FittingTiles(const ops::WinogradOperands& operands, const Expr& outputs,
+                     const CpuModel& cpu) {
   const DType dtype = operands.data->dtype;
-  const int64_t tiles = loop::IntValue(Product(operands.tiles));
   const int64_t tile_bytes = operands.transforms.points() * dtype.bytes() *
                              loop::IntValue(operands.data->shape[3] + outputs);
   const int64_t height = cpu.Tile(dtype).rows;
-  const int64_t fitting = cpu.l2_bytes / 2 / tile_bytes / height;
-  const Blocks blocks = Blocks::Evenly(tiles, std::max(fitting, kLeastRegisterTiles) * height);
-  return {tiles, knobs.Choose("block", blocks.count() >= kLeastBlocks ? blocks.size : tiles,
-                              Blocks::SizesFor(tiles))};
+  return std::max(cpu.l2_bytes / 2 / tile_bytes / height, kLeastRegisterTiles) * height;
 }
 
 using Row = std::vector<double>;
@@ -155,28 +154,28 @@ Stmt TransformSquare(
 class WinogradBuilder {
  public:
   WinogradBuilder(const ops::WinogradOperands& operands, const te::Tensor& convolution,
-                  const te::Tensor& output, const CpuModel& cpu, Knobs& knobs)
+                  const te::Tensor& output, const Cut& blocks, const CpuModel& cpu, Knobs& knobs)
       : operands_(operands),
         cpu_(cpu),
         knobs_(knobs),
         dtype_(convolution->dtype),
         shape_(convolution->shape),
         epilogue_(convolution, output),
-        blocks_(BlocksOfTiles(operands, shape_[3], cpu, knobs)),
-        points_(
-            te::Placeholder("points", dtype_,
-                            {operands.transforms.points(), blocks_.size, operands.data->shape[3]})),
-        products_(te::Reduce("products", {points_->shape[0], blocks_.size, shape_[3]},
+        blocks_(blocks),
+        points_(te::Placeholder(
+            "points", dtype_,
+            {operands.transforms.points(), blocks_.greatest_size, operands.data->shape[3]})),
+        products_(te::Reduce("products", {points_->shape[0], blocks_.greatest_size, shape_[3]},
                              te::Reducer::kSum, {points_->shape[2]},
                              [&](const Exprs& i, const Exprs& k) {
                                return points_({i[0], i[1], k[0]}) *
                                       operands.Weight(i[0], k[0], i[2]);
                              })),
-        suspects_(loop::MakeBuffer("suspects", kBool, {blocks_.size})) {}
+        suspects_(loop::MakeBuffer("suspects", kBool, {blocks_.greatest_size})) {}
 
   Stmt Build() const {
-    if (blocks_.count() == 1) return Block(0);
-    return loop::For("block", blocks_.count(), LoopKind::kParallel,
+    if (loop::AsInt(blocks_.count) == 1) return Block(0);
+    return loop::For("block", blocks_.count, LoopKind::kParallel,
                      [&](const Expr& block) { return Block(block); });
   }
 
@@ -192,8 +191,10 @@ class WinogradBuilder {
       const Expr tile = block * blocks_.size + slot;
       return If(Lt(tile, blocks_.total), FromPoints(slot, tile));
     });
-    const Stmt multiply = BuildContraction(Contraction::Recognize(products_).value(), products_,
-                                           te::Region::Whole(products_), cpu_, knobs_);
+    te::Region used = te::Region::Whole(products_);
+    used.extents[1] = blocks_.size;
+    const Stmt multiply =
+        BuildContraction(Contraction::Recognize(products_).value(), products_, used, cpu_, knobs_);
     Stmt whole = loop::Seq({forth, multiply, back});
     for (const Buffer& buffer : {suspects_, products_.buffer(), points_.buffer()})
       whole = Allocate(buffer, whole);
@@ -257,17 +258,88 @@ class WinogradBuilder {
   DType dtype_;
   Exprs shape_;
   Epilogue epilogue_;
-  Blocks blocks_;
+  Cut blocks_;
   te::Tensor points_;    // [points, tiles of a block, inputs]
   te::Tensor products_;  // [points, tiles of a block, outputs]
   Buffer suspects_;      // For each tile of a block: whether it failed its screening.
 };
 
+// Gathers each pixel's window into a row, and multiplies those by the plain weights.
+Stmt SumDirectly(const ops::WinogradOperands& operands, const te::Tensor& convolution,
+                 const te::Tensor& output, const CpuModel& cpu) {
+  constexpr int64_t kTaps = ops::Winograd::kTaps;
+  const Exprs places(convolution->shape.begin(), convolution->shape.end() - 1);
+  const Expr& inputs = operands.data->shape[3];
+  const te::Tensor& panels = operands.plain_panels.value();
+  const te::Tensor windows = te::Placeholder("windows", convolution->dtype,
+                                             {operands.few_pixels, inputs * (kTaps * kTaps)});
+  const te::Tensor sums = te::Reduce(
+      "pixels", {operands.few_pixels, convolution->shape[3]}, te::Reducer::kSum,
+      {windows->shape[1]}, [&](const Exprs& i, const Exprs& k) {
+        const Expr& width = panels->shape[2];
+        return windows({i[0], k[0]}) * panels({FloorDiv(i[1], width), k[0], FloorMod(i[1], width)});
+      });
+  const Expr count = loop::ExtentVariable("pixels", operands.few_pixels);
+  const auto each = [&](const Expr& channels,
+                        absl::FunctionRef<Stmt(const Expr&, const Exprs&, const Channels&)> body) {
+    return loop::For("pixel", count, LoopKind::kParallel, [&](const Expr& pixel) {
+      return ForEachLine(channels, sums->dtype, [&](const Channels& line) {
+        return body(pixel, Unflatten(pixel, places), line);
+      });
+    });
+  };
+  const Stmt gather = each(inputs, [&](const Expr& pixel, const Exprs& at, const Channels& line) {
+    return loop::For("tap", kTaps * kTaps, LoopKind::kSerial, [&](const Expr& tap) {
+      return line.ForEach([&](const Expr& lane) {
+        return Store(windows.buffer(), {pixel, tap * inputs + line.first + lane},
+                     operands.Input({at[0], 0, 0}, at[1] + FloorDiv(tap, kTaps),
+                                    at[2] + FloorMod(tap, kTaps), line.first + lane));
+      });
+    });
+  });
+  const Epilogue epilogue(convolution, output);
+  const Stmt finish =
+      each(sums->shape[1], [&](const Expr& pixel, const Exprs& at, const Channels& line) {
+        return line.ForEach([&](const Expr& lane) {
+          return epilogue.Finish({at[0], at[1], at[2], line.first + lane},
+                                 sums({pixel, line.first + lane}));
+        });
+      });
+  Knobs untuned;
+  const Stmt multiply = BuildContraction(Contraction::Recognize(sums).value(), sums,
+                                         {{0, 0}, {count, sums->shape[1]}}, cpu, untuned);
+  return Let(
+      count, Product(places),
+      Allocate(windows.buffer(), Allocate(sums.buffer(), loop::Seq({gather, multiply, finish}))));
+}
+
 }  // namespace
 
 Stmt BuildWinograd(const ops::WinogradOperands& operands, const te::Tensor& convolution,
                    const te::Tensor& output, const CpuModel& cpu, Knobs& knobs) {
-  return WinogradBuilder(operands, convolution, output, cpu, knobs).Build();
+  const auto build = [&](const Cut& blocks, Knobs& own) {
+    return WinogradBuilder(operands, convolution, output, blocks, cpu, own).Build();
+  };
+  const int64_t fitting = FittingTiles(operands, convolution->shape[3], cpu);
+  const Expr count = Product(operands.tiles);
+  if (const std::optional<int64_t> tiles = loop::AsInt(count)) {
+    const Blocks blocks = Blocks::Evenly(*tiles, fitting);
+    const int64_t size = blocks.count() >= kLeastBlocks ? blocks.size : *tiles;
+    return build(Cut::Of(count, knobs.Choose("block", size, Blocks::SizesFor(*tiles))), knobs);
+  }
+  const int64_t few = fitting * (kLeastBlocks - 1);
+  const Expr tiles = loop::ExtentVariable("tiles", std::min(Estimate(count), few));
+  const Expr blocks = CeilDiv(tiles, fitting);
+  const Expr size = loop::ExtentVariable("block_tiles", fitting);
+  Knobs untuned;
+  Stmt by_tiles =
+      Let(tiles, count,
+          If(Le(tiles, few), build({tiles, tiles, 1, few}, untuned),
+             Let(size, CeilDiv(tiles, blocks), build({tiles, size, blocks, fitting}, knobs))));
+  if (!operands.plain_panels) return by_tiles;
+  const Exprs& shape = convolution->shape;
+  return If(Le(shape[0] * shape[1] * shape[2], operands.few_pixels),
+            SumDirectly(operands, convolution, output, cpu), by_tiles);
 }
 
 }  // namespace tenon::backends
