@@ -226,7 +226,8 @@ te::Tensor ComputeChosen(const ComputeQuery& query) {
     const auto word = [&](const Expr& position) {
       return Cast(kInt64, query.arguments[0]({index[0], index[1], position}));
     };
-    return Select(Lt(index[2], word(0)), word(index[2] + 1), -1);
+    // Words after the last position were never written.
+    return Select(Lt(index[2], word(0)), word(Min(index[2] + 1, word(0))), -1);
   });
 }
 
