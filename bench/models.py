@@ -9,6 +9,7 @@ import onnx
 
 from bench.chart import chart_of
 from bench.interval import median_with_interval
+from bench.open_shapes import of_any_size
 from bench.race import Race, race
 from bench.suite import Setting, Table, Workload
 from tests.support.models.builder import GraphBuilder
@@ -35,7 +36,7 @@ def measure_models(setting: Setting) -> Table:
 def measure_shapes(setting: Setting) -> Table:
     images = {"1x3x199x257": normal(1, 3, 199, 257), "8x3x224x224": normal(8, 3, 224, 224)}
     workloads = [
-        setting.custom(f"{usual.title}, {shape}", _of_any_size(usual.model), {"input": image})
+        setting.custom(f"{usual.title}, {shape}", of_any_size(usual.model), {"input": image})
         for usual in setting.workloads()
         for shape, image in images.items()
         if "input" in usual.inputs
@@ -74,13 +75,6 @@ def _compare(
     geomean = median_with_interval(map(statistics.geometric_mean, rounds), ".2f")
     table.add("**Geomean**", *[""] * (len(engines) + 1), geomean)
     return table, races
-
-
-def _of_any_size(path: Path) -> onnx.ModelProto:
-    model = onnx.load(path)
-    height, width = model.graph.input[0].type.tensor_type.shape.dim[2:]
-    height.dim_param, width.dim_param = "height", "width"
-    return model
 
 
 def _chain(setting: Setting, side: int, channels: int) -> Workload:

@@ -86,9 +86,10 @@ def race(
 
 
 def _tenon(farm: Farm, workload: Workload, threads: int, expected: Tensors) -> Timer:
-    found = agreement.run_tenon(farm, workload.model, workload.inputs, "--threads", threads)
-    agreement.require_agreement(found, expected, agreement.REAL_MODEL_TOLERANCE)
-    job = ["bench", workload.model, "--input", workload.inputs_file, "--threads", threads]
+    model = workload.artifact or workload.model
+    found = agreement.run_tenon(farm, model, workload.inputs, "--threads", threads)
+    agreement.require_agreement(found, expected, workload.tolerance)
+    job = ["bench", model, "--input", workload.inputs_file, "--threads", threads]
     return lambda seconds: farm.json(*job, "--no-check", "--min-time", f"{seconds}s")["median_ms"]
 
 
@@ -127,7 +128,7 @@ def _peer(
             version = answer()
             try:
                 found = dict(zip(expected, np.load(outputs).values(), strict=True))
-                agreement.require_agreement(found, expected, agreement.REAL_MODEL_TOLERANCE)
+                agreement.require_agreement(found, expected, workload.tolerance)
             except (AssertionError, ValueError) as error:
                 raise RefusalError(f"{name} on {workload.title}: its outputs are wrong") from error
             yield version, timer

@@ -9,7 +9,7 @@ from pathlib import Path
 import onnx
 
 from tests.support.farm import Farm, start_farm
-from tests.support.models.agreement import save_tensors
+from tests.support.models.agreement import REAL_MODEL_TOLERANCE, save_tensors
 from tests.support.models.catalog import MODELS
 from tests.support.models.inputs import Tensors, inputs_for
 
@@ -28,6 +28,8 @@ class Workload:
     model: Path
     inputs: Tensors
     inputs_file: Path
+    artifact: Path | None = None  # What Tenon runs, if not a compile for these inputs.
+    tolerance: float = REAL_MODEL_TOLERANCE
 
 
 @dataclass(frozen=True)

@@ -25,7 +25,7 @@ def measure_verdicts(setting: Setting) -> Table:
             ("with 5% more work", _layers(setting, _LAYERS + 1), 10),
         ):
             found = Counter(
-                _comparison(farm, model, "--against", base)["verdict"] for _ in range(count)
+                comparison(farm, model, "--against", base)["verdict"] for _ in range(count)
             )
             table.add(f"{count} {title}", *(found[verdict] for verdict in verdicts))
     return table
@@ -39,7 +39,7 @@ def measure_tuning(setting: Setting) -> Table:
             before = setting.scratch / "before.tenon"
             farm.json("compile", *job, "--no-tuning", "-o", before)
             tuned = farm.json("tune", *job, "--threads", 1, "--budget", _BUDGET)
-            after = _comparison(farm, *job, "--against", before)
+            after = comparison(farm, *job, "--against", before)
             low, high = after["ratio_ci95"]
             ratio = f"{after['ratio']:.3f} ({low:.3f} to {high:.3f})"
             changed = f"{len(tuned['improved'])} of {tuned['kernels']}"
@@ -47,7 +47,7 @@ def measure_tuning(setting: Setting) -> Table:
     return table
 
 
-def _comparison(farm: Farm, *job: object) -> Any:
+def comparison(farm: Farm, *job: object) -> Any:
     """Unlike Farm.json, it takes the exit status of "slower"."""
     return json.loads(farm.call("bench", *job, "--threads", 1, "--no-check", "--json").stdout)
 

@@ -5,7 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from tests.support.models.catalog import MODELS, ZOO
+from tests.support.models.catalog import DATA_DECIDED, MODELS, ZOO
 from tools.dev.workspace import CACHE, ROOT, environment, python
 
 
@@ -16,7 +16,7 @@ def fetch_models(*, zoo: bool = False) -> Path:
     folder.mkdir(parents=True, exist_ok=True)
     with (folder / ".lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        for name in [*MODELS, *ZOO] if zoo else MODELS:
+        for name in [*MODELS, *DATA_DECIDED.values(), *(ZOO if zoo else [])]:
             if (folder / name).exists():
                 continue
             # A process for each, since the exporters hold on to gigabytes.

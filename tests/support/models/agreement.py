@@ -13,6 +13,12 @@ from tests.support.models.inputs import Tensors
 REAL_MODEL_TOLERANCE = 1e-3
 
 
+def tolerance_for(name: str) -> float:
+    """Kokoro takes sines of thousands of radians in float32, so that ONNX Runtime with and without
+    its rewrites differs from itself by 1.5e-3."""
+    return 3e-3 if name == "kokoro" else REAL_MODEL_TOLERANCE
+
+
 def save_tensors(path: Path, tensors: Tensors) -> Path:
     np.savez(path, allow_pickle=False, **tensors)
     return path

@@ -32,3 +32,11 @@ ZOO = [
     )
     for exporter in ("torchscript", "dynamo")
 ]
+
+# Those of data_decided.py, by their titles. Each has its inputs beside it.
+DATA_DECIDED = {
+    "SSDLite": "ssdlite",
+    "Faster R-CNN": "faster-rcnn",
+    "Piper": "piper",
+    "Kokoro": "kokoro",
+}

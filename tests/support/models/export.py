@@ -18,6 +18,7 @@ import torch
 import transformers
 
 from tests.support.models.catalog import MODELS, Model
+from tests.support.models.data_decided import WRITERS
 from tests.support.models.zoo import SPECIMENS, Wrapped, seeded
 
 
@@ -116,6 +117,8 @@ def main() -> None:
             staged.mkdir()
             if name in MODELS:
                 _write(MODELS[name], staged / "model.onnx")
+            elif name in WRITERS:
+                WRITERS[name](staged)
             else:
                 _write_specimen(name, staged)
             staged.rename(folder / name)
