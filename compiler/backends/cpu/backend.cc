@@ -18,9 +18,11 @@
 #include "compiler/backends/cpu/link.h"
 #include "compiler/backends/cpu/passes/passes.h"
 #include "compiler/backends/cpu/strategies/kernel.h"
+#include "compiler/backends/cpu/vector_math.h"
 #include "compiler/backends/llvm/passes.h"
 #include "compiler/loop/passes.h"
 #include "compiler/loop/text.h"
+#include "compiler/loop/walk.h"
 
 namespace tenon::backends {
 namespace {
@@ -107,6 +109,11 @@ absl::StatusOr<KernelCode> GenerateCode(const loop::Function& function, const Ta
   return kernel;
 }
 
+loop::Function WithVectorMath(loop::Function function) {
+  function.body = RewriteExprs(function.body, ExpandVectorMath);
+  return function;
+}
+
 class CpuBackend : public Backend {
  public:
   CpuBackend(Capabilities capabilities, Target target, CpuModel model, bool is_reference)
@@ -134,7 +141,7 @@ class CpuBackend : public Backend {
   }
 
   absl::StatusOr<KernelCode> Emit(const loop::Function& function, CodeForm form) const override {
-    TENON_ASSIGN_OR_RETURN(const loop::Function lowered, loop::Optimize(function));
+    TENON_ASSIGN_OR_RETURN(const loop::Function lowered, loop::Optimize(WithVectorMath(function)));
     if (form == CodeForm::kLoopText) return KernelCode{ToText(lowered)};
     return GenerateCode(lowered, target_, form);
   }

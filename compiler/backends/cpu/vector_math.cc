@@ -1,0 +1,78 @@
+#include "compiler/backends/cpu/vector_math.h"
+
+#include <limits>
+#include <numbers>
+
+namespace tenon::backends {
+namespace {
+
+using loop::BinaryOp;
+using loop::Expr;
+using loop::Intrinsic;
+
+// 1 / (2 pi) in pieces of 29 bits, whose products with a float32 are exact in float64. No float32
+// is large enough to make a whole number of the rest.
+constexpr double kTurnPieces[] = {0x1.45f306dp-3, 0x1.9391054p-32, 0x1.4fe13abp-61, 0x1.d1f534dp-90,
+                                  0x1.b81b6c5p-119};
+constexpr double kTurnRest = 0x1.5993c439041fep-150;
+
+Expr Float(double value) { return loop::Constant(kFloat32, value); }
+Expr Double(double value) { return loop::Constant(kFloat64, value); }
+Expr Fraction(const Expr& x) { return x - Call(Intrinsic::kRound, {x}); }
+
+// x = (1 + f) * 2^e with f near 0, and log(1 + f) = 2 * atanh(s), where s = f / (2 + f).
+Expr Log(const Expr& x) {
+  constexpr double kInfinity = std::numeric_limits<double>::infinity();
+  // So few bits that its product with e is exact.
+  constexpr double kLn2Head = 0x1.62e4p-1;
+  const Expr shift = loop::IntConstant(kInt32, 23);
+  const Expr is_tiny = Lt(x, Float(std::numeric_limits<float>::min()));
+  const Expr bits = Reinterpret(kInt32, Select(is_tiny, x * Float(0x1p23), x));
+  const Expr exponent = Binary(BinaryOp::kShiftRight,
+                               bits - Reinterpret(kInt32, Float(std::numbers::sqrt2 / 2)), shift);
+  const Expr e = Cast(kFloat32, exponent) - Select(is_tiny, Float(23), Float(0));
+  const Expr f =
+      Reinterpret(kFloat32, bits - Binary(BinaryOp::kShiftLeft, exponent, shift)) - Float(1);
+  const Expr s = f / (f + Float(2));
+  Expr tail = Float(0);
+  for (int power = 9; power > 1; power -= 2) tail = (tail + Float(2.0 / power)) * (s * s);
+  // 2 s is f - s f. Written with f^2 / 2, the rounding of s touches only the least terms.
+  const Expr half_square = f * f * Float(0.5);
+  const Expr small = Fma(s, half_square + tail, e * Float(std::numbers::ln2 - kLn2Head));
+  const Expr finite = Fma(e, Float(kLn2Head), f - (half_square - small));
+  const Expr other =
+      Select(Eq(x, Float(0)), Float(-kInfinity), Float(std::numeric_limits<double>::quiet_NaN()));
+  return Select(Lt(Float(0), x), Select(Eq(x, Float(kInfinity)), x, finite), other);
+}
+
+// sin(x + 2 pi * offset). Whole turns are dropped exactly, so a huge angle needs no other path.
+Expr Sine(const Expr& angle, double offset) {
+  const Expr x = Cast(kFloat64, angle);
+  Expr turns = Double(offset);
+  for (const double piece : kTurnPieces) turns = turns + Fraction(x * Double(piece));
+  turns = Fraction(Fma(x, Double(kTurnRest), turns));
+  const Expr size = Abs(turns);
+  const Expr r =
+      Select(Lt(size, Double(0.25)), size, Double(0.5) - size) * Double(2 * std::numbers::pi);
+  // Taylor's series, from its term in r^13 down.
+  double coefficient = 1.0 / 6'227'020'800;
+  Expr sum = Double(coefficient);
+  for (int power = 13; power > 1; power -= 2) {
+    coefficient *= -power * (power - 1);
+    sum = Fma(sum, r * r, Double(coefficient));
+  }
+  return Cast(kFloat32, CopySign(r * sum, turns));
+}
+
+}  // namespace
+
+Expr ExpandVectorMath(const Expr& node) {
+  if (node->kind != loop::ExprKind::kCall || node->dtype.element() != kFloat32) return node;
+  if (node->intrinsic == Intrinsic::kLog) return Log(node->operands[0]);
+  if (node->intrinsic == Intrinsic::kCos) return Sine(node->operands[0], 0.25);
+  if (node->intrinsic != Intrinsic::kSin) return node;
+  const Expr& x = node->operands[0];
+  return Select(Eq(x, Float(0)), x, Sine(x, 0));  // A zero keeps its sign.
+}
+
+}  // namespace tenon::backends
