@@ -24,19 +24,22 @@ using loop::IntConstant;
 Expr ShiftRight(const Expr& x, int64_t bits) {
   return Binary(BinaryOp::kShiftRight, x, IntConstant(x->dtype, bits));
 }
-Expr Low(const Expr& x) { return Cast(kUInt32, x); }
-Expr High(const Expr& x) { return Low(ShiftRight(x, 32)); }
+Expr Word(int64_t value) { return IntConstant(kUInt64, value); }
+Expr Low(const Expr& x) { return And(x, Word(UINT32_MAX)); }
+Expr High(const Expr& x) { return ShiftRight(x, 32); }
 
+// Each word is the low half of a uint64, whose other half means nothing. A processor multiplies
+// vectors of those as they are, where narrower words would be shuffled in every round.
 std::array<Expr, 4> Philox(std::array<Expr, 4> counter, std::array<Expr, 2> key) {
   constexpr int kRounds = 10;
   const auto mix = [](const Expr& a, const Expr& b, const Expr& c) {
-    return Binary(BinaryOp::kXor, Binary(BinaryOp::kXor, a, b), c);
+    return Binary(BinaryOp::kXor, a, Binary(BinaryOp::kXor, b, c));
   };
   for (int round = 0; round < kRounds; ++round) {
-    const Expr a = Cast(kUInt64, counter[0]) * IntConstant(kUInt64, 0xD2511F53);
-    const Expr b = Cast(kUInt64, counter[2]) * IntConstant(kUInt64, 0xCD9E8D57);
-    counter = {mix(High(b), counter[1], key[0]), Low(b), mix(High(a), counter[3], key[1]), Low(a)};
-    key = {key[0] + IntConstant(kUInt32, 0x9E3779B9), key[1] + IntConstant(kUInt32, 0xBB67AE85)};
+    const Expr a = Low(counter[0]) * Word(0xD2511F53);
+    const Expr b = Low(counter[2]) * Word(0xCD9E8D57);
+    counter = {mix(High(b), counter[1], key[0]), b, mix(High(a), counter[3], key[1]), a};
+    key = {key[0] + Word(0x9E3779B9), key[1] + Word(0xBB67AE85)};
   }
   return counter;
 }
@@ -64,16 +67,12 @@ te::Tensor ComputeUniform(const graph::ComputeQuery& query) {
   return te::Compute(query.name, query.shape, [&](const loop::Exprs& index) {
     const Expr position = Cast(kUInt64, index[0]);
     const std::array<Expr, 4> words =
-        Philox({Low(position), High(position), Low(key({2})), Low(key({1}))},
-               {Low(key({0})), High(key({0}))});
-    Expr whole;
-    if (precision <= 32) {
-      whole = Cast(kFloat32, Cast(kInt32, ShiftRight(words[0], 32 - precision)));
-    } else {
-      const Expr both = Cast(kUInt64, words[0]) * IntConstant(kUInt64, int64_t{1} << 32) +
-                        Cast(kUInt64, words[1]);
-      whole = Cast(kFloat64, ShiftRight(both, 64 - precision));
-    }
+        Philox({position, High(position), key({2}), key({1})}, {key({0}), High(key({0}))});
+    const Expr whole =
+        precision <= 32
+            ? Cast(kFloat32, Cast(kInt32, ShiftRight(Cast(kUInt32, words[0]), 32 - precision)))
+            : Cast(kFloat64,
+                   ShiftRight(words[0] * Word(int64_t{1} << 32) + Low(words[1]), 64 - precision));
     return Cast(query.dtype, whole * Like(whole, std::ldexp(1, -precision)));
   });
 }

@@ -1,5 +1,7 @@
 """Operators with loops of their own: one artifact for every size, on each kind of device."""
 
+import os
+
 import ml_dtypes
 import numpy as np
 import pytest
@@ -12,12 +14,17 @@ from tests.support.models.onnx_text import parse, require_agreement_on
 RANDOM = np.random.default_rng(0)
 
 
-@pytest.fixture(params=["llvm", "cuda", "opencl"])
+# OpenCL takes seconds to compile each kernel of a sort.
+SLOW = pytest.mark.skipif(
+    "TENON_MODELS" not in os.environ, reason="slow, so it comes with --models"
+)
+
+
+@pytest.fixture(params=["llvm", "cuda", pytest.param("opencl", marks=SLOW)])
 def compile_text(request, client, save):
     """Gives a model and its file."""
-    if request.param == "opencl" and not any(
-        each.startswith("opencl") for each in client.devices()
-    ):
+    has_opencl = any(each.startswith("opencl") for each in client.devices())
+    if request.param == "opencl" and not has_opencl:
         pytest.skip("there is no OpenCL device")
 
     def compile_it(text):

@@ -7,10 +7,21 @@ from pathlib import Path
 import onnx
 import pytest
 
-from tests.support.models.onnx_suite import DATA, DISPUTED, check_suite, operator_table
+from tests.support.models.onnx_suite import (
+    DATA,
+    DISPUTED,
+    DRAWN_BY_NUMPY,
+    check_suite,
+    operator_table,
+)
 
 PAGE = Path(__file__).parents[2] / "docs/onnx.md"
 TABLE = re.compile(r"(?<=<!-- generated -->\n).*(?=<!-- end -->)", re.S)
+
+
+def inputs_of(name):
+    files = sorted((DATA / "node" / name).glob("test_data_set_0/input_*.pb"))
+    return {each.name: onnx.numpy_helper.to_array(each) for each in map(onnx.load_tensor, files)}
 
 
 def is_inexact(output):
@@ -31,16 +42,20 @@ def wrong(cases, allowed):
 
 def assert_only_the_disputed_are_wrong(cases):
     found = wrong(cases, ("passed", "unsupported"))
-    assert {name: why for name, why in found.items() if name not in DISPUTED} == {}
-    assert sorted(case["name"] for case in cases if case["status"] == "failed") == list(DISPUTED)
+    known = sorted([*DISPUTED, *DRAWN_BY_NUMPY])
+    assert {name: why for name, why in found.items() if name not in known} == {}
+    assert sorted(case["name"] for case in cases if case["status"] == "failed") == known
 
 
 @pytest.mark.parametrize("name", DISPUTED)
 def test_a_disputed_node_test_agrees_with_onnx_runtime(assert_agrees, name):
-    files = sorted((DATA / "node" / name).glob("test_data_set_0/input_*.pb"))
-    inputs = {each.name: onnx.numpy_helper.to_array(each) for each in map(onnx.load_tensor, files)}
-    assert_agrees(DATA / "node" / name / "model.onnx", inputs)
+    assert_agrees(DATA / "node" / name / "model.onnx", inputs_of(name))
     assert f"`{name}`" in PAGE.read_text()
+
+
+@pytest.mark.parametrize("name", DRAWN_BY_NUMPY)
+def test_a_random_node_test_agrees_with_the_reference(check, name):
+    assert check(DATA / "node" / name / "model.onnx", inputs_of(name))["passed"]
 
 
 def test_node_tests_pass_or_are_refused(farm):

@@ -1,6 +1,7 @@
 """Random operators: their distributions, and what decides their numbers."""
 
 import math
+import os
 
 import numpy as np
 import pytest
@@ -24,6 +25,9 @@ EVERY_KIND = """
         dropped, mask = Dropout(p, ratio, training)
         fixed = RandomNormal<shape=[2, 3], seed=4.0>()
     }"""
+SLOW = pytest.mark.skipif(
+    "TENON_MODELS" not in os.environ, reason="slow, so it comes with --models"
+)
 WEIGHTS = np.array([[0.1, 0.2, 0.3, 0.4], [0, 0.5, 0.5, 0]])
 
 
@@ -68,7 +72,7 @@ def test_distributions(client):
     assert model.run(given(0))["normal"].shape == (0,)
 
 
-@pytest.mark.parametrize("target", ["llvm", "cuda", "opencl"])
+@pytest.mark.parametrize("target", ["llvm", "cuda", pytest.param("opencl", marks=SLOW)])
 def test_one_seed_gives_the_same_numbers_everywhere(client, target):
     if target == "opencl" and not any(each.startswith("opencl") for each in client.devices()):
         pytest.skip("there is no OpenCL device")

@@ -1,5 +1,6 @@
 """A compiled model."""
 
+import copy
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -13,10 +14,16 @@ from tenon._artifact_file import gpu_source, write_artifact
 from tenon._blobs import Blobs, FilePath
 from tenon._connection import Connection
 from tenon._errors import InputError, MissingBlobError
-from tenon._options import COMPILE_OPTIONS, Kind, Options, check_options
+from tenon._options import (
+    COMPILE_OPTIONS,
+    SIZE_OPTIONS,
+    Kind,
+    Options,
+    check_options,
+    input_sizes,
+)
 from tenon._request import Request
 from tenon._results import CheckReport, Outputs, Port, Timing, Tuning
-from tenon._sources import Source
 from tenon._tables import table
 from tenon._tensors import AnyArray, Arrays, as_array, in_order, numpy_dtype
 
@@ -26,8 +33,7 @@ _T = TypeVar("_T")
 class Model:
     """It keeps its client's connection alive, and the options that it was compiled with.
 
-    Where its inputs have open extents, each job binds them, and the server compiles for each new
-    shape. Only the file that `save` writes leaves them open.
+    Where its inputs have open extents, it runs every size with the code that it has.
 
     It also keeps what it was made from, to upload or compile again whatever the server evicts.
     """
@@ -61,10 +67,17 @@ class Model:
         """Calls the model on inputs that are given in order, by name, or as one mapping."""
         inputs = ordered[0] if len(ordered) == 1 and isinstance(ordered[0], Mapping) else ordered
         given = self._by_name(cast(Arrays, inputs))
-        if twice := given.keys() & named.keys():
+        by_name = self._by_name(named)
+        if twice := given.keys() & by_name.keys():
             raise InputError(f'input "{twice.pop()}" is given twice')
-        outputs: Outputs = self.request("run", given | named, {}).perform()
+        outputs: Outputs = self.request("run", given | by_name, {}).perform()
         return outputs
+
+    def with_seed(self, seed: int) -> "Model":
+        """The same code, whose random operators draw other numbers. It compiles nothing."""
+        seeded = copy.copy(self)
+        seeded._request = replace(self._request, options=self._request.options | {"seed": seed})
+        return seeded
 
     def check(self, inputs: Arrays = (), **options: Unpack[Options]) -> CheckReport:
         """Compares the outputs with `expected`, or else with the unoptimised model in float64."""
@@ -119,12 +132,12 @@ class Model:
 
     def _whole_request(self, kind: Kind, inputs: Arrays, options: Options) -> Request:
         check_options(kind, options)
-        if fixed := (COMPILE_OPTIONS - {"shapes", "dims"}) & options.keys():
+        if fixed := (COMPILE_OPTIONS - SIZE_OPTIONS) & options.keys():
             raise InputError(f"the model is compiled, so its {min(fixed)} cannot change")
         first = self._request
         merged = first.options | options
-        merged["dims"] = {**first.options.get("dims", {}), **options.get("dims", {})}
-        merged["shapes"] = {**first.options.get("shapes", {}), **options.get("shapes", {})}
+        merged["dims"] = first.options.get("dims", {})
+        merged["shapes"] = first.options.get("shapes", {})
         merged["target"] = self.targets  # Resolved, so that every job has the same code.
         merged["no_cache"] = False
         check_options(kind, merged)
@@ -132,14 +145,42 @@ class Model:
         arrays = {name: self._typed(name, value) for name, value in self._by_name(inputs).items()}
         is_open = any(None in port.shape for port in self.inputs)
         checks = kind == "check" or (kind == "bench" and not merged.get("no_check"))
-        needs_source = is_open or checks or kind in ("compile", "tune")
-        if first.source.message is None or not needs_source:
-            if options.keys() & {"shapes", "dims"}:
-                raise InputError("the model's shapes are already compiled in")
-            source = Source(artifact=self._artifact, name=first.source.name)
-            return Request(first.connection, kind, source, arrays, merged)
-        arrays = self._by_name(first.inputs) | arrays
-        return Request(first.connection, kind, first.source, arrays, merged)
+        needs_source = first.source.message is not None and (checks or kind in ("compile", "tune"))
+        has_sizes = bool(options.keys() & SIZE_OPTIONS)
+        if has_sizes and not is_open and not needs_source:
+            raise InputError("the model's shapes are already compiled in")
+        bound = self._by_name(first.inputs)
+        if first.source.message is not None and (
+            self._needs_other_code(kind, arrays, options) if is_open else needs_source
+        ):
+            merged["dims"] = {**merged["dims"], **options.get("dims", {})}
+            merged["shapes"] = {**merged["shapes"], **options.get("shapes", {})}
+            return Request(first.connection, kind, first.source, bound | arrays, merged)
+
+        request = Request(first.connection, kind, first.source, arrays, merged)
+        if is_open:
+            request = replace(request, inputs=bound | arrays, sizes=input_sizes(options))
+        if needs_source:
+            return replace(request, unbound=tuple(name for name in arrays if name not in bound))
+        source = replace(first.source, message=None, artifact=self._artifact, blobs=Blobs())
+        return replace(request, source=source)
+
+    def _needs_other_code(self, kind: Kind, arrays: Mapping[str, object], options: Options) -> bool:
+        """Whether a job states more than the sizes of the model's open extents.
+
+        It may bind a kernel's sizes, or give an ONNX input whose default was compiled in.
+        """
+        if kind == "compile":
+            return True
+        inputs = {port.name for port in self.inputs}
+        dims = {
+            name
+            for port in self.inputs
+            for name, extent in zip(port.dims, port.shape, strict=False)
+            if extent is None
+        }
+        stated = arrays.keys() | options.get("shapes", {}).keys()
+        return not (stated <= inputs and options.get("dims", {}).keys() <= dims)
 
     def _as_rival_in(self, request: Request) -> Request:
         """The benchmark `request`, against this model."""
@@ -189,6 +230,7 @@ class Model:
         )
 
     def _by_name(self, inputs: Arrays) -> dict[str, AnyArray]:
+        inputs = self._request.source.inputs.pack(inputs)
         if isinstance(inputs, Mapping):
             return dict(inputs)
         ordered = in_order(inputs)

@@ -19,6 +19,12 @@ DISPUTED = (
     "test_resize_downsample_scales_linear_align_corners",
 )
 
+# Those whose files hold random numbers of NumPy's, which no other generator draws.
+DRAWN_BY_NUMPY = (
+    *(f"test_bernoulli{a}{b}" for a in ("", "_double", "_seed") for b in ("", "_expanded")),
+    *(f"test_training_dropout{a}{b}" for a in ("", "_default") for b in ("", "_mask")),
+)
+
 
 def check_suite(client: Client, suite: str, *flags: str) -> list[dict[str, Any]]:
     return list(json.loads(client.call("check", DATA / suite, *flags, "--json").stdout)["cases"])
@@ -29,7 +35,8 @@ def operator_table(cases: list[dict[str, Any]]) -> str:
     counts: dict[str, Counter[str]] = defaultdict(Counter)
     for case in cases:
         nodes = onnx.load(DATA / "node" / case["name"] / "model.onnx").graph.node
-        if len(nodes) == 1 and not case["name"].endswith("_expanded"):
+        is_counted = not case["name"].endswith("_expanded") and case["name"] not in DRAWN_BY_NUMPY
+        if len(nodes) == 1 and is_counted:
             counts[nodes[0].op_type][case["status"]] += 1
     rows: dict[str, list[str]] = {"All pass": [], "Some pass": [], "Refused": []}
     for name, count in sorted(counts.items()):
@@ -41,6 +48,7 @@ def operator_table(cases: list[dict[str, Any]]) -> str:
     passed = sum(case["status"] == "passed" for case in cases)
     return (
         f"Of ONNX {onnx.__version__}'s {len(cases):,} node tests, {passed:,} pass, {len(DISPUTED)}"
-        " [differ on purpose](#where-sources-disagree), and the rest are"
+        " [differ on purpose](#where-sources-disagree),"
+        f" {len(DRAWN_BY_NUMPY)} [expect NumPy's random numbers](#random-numbers), and the rest are"
         f" refused by name.\n\n| Its tests | Operator |\n| --- | --- |\n{''.join(lines)}"
     )
