@@ -8,10 +8,12 @@ from pathlib import Path
 
 from bench.compile_time import measure_compile_time
 from bench.farm import measure_farm
+from bench.growth import measure_growth
 from bench.kernels import measure_kernels, measure_latency
 from bench.matmul import measure_libraries, measure_matmul
 from bench.memory import measure_memory
 from bench.models import measure_convolutions, measure_models, measure_shapes
+from bench.open_shapes import measure_decided, measure_open
 from bench.planning import measure_planning
 from bench.suite import Setting
 from bench.trust import measure_tuning, measure_verdicts
@@ -19,7 +21,10 @@ from bench.trust import measure_tuning, measure_verdicts
 _SUITES = {
     "models": measure_models,
     "shapes": measure_shapes,
+    "open": measure_open,
+    "decided": measure_decided,
     "convolutions": measure_convolutions,
+    "growth": measure_growth,
     "matmul": measure_matmul,
     "libraries": measure_libraries,
     "verdicts": measure_verdicts,

@@ -14,10 +14,10 @@ def load(task: Task) -> Engine:
         if dimension.dim_param
     }
     # Fixed dimensions let it fold more, but can hide the patterns that it fuses: try both.
-    return fastest(_load(task, fixed) for fixed in (given, {}))
+    return fastest(load_with(task, fixed) for fixed in (given, {}))
 
 
-def _load(task: Task, dimensions: dict[str, int]) -> Engine:
+def load_with(task: Task, dimensions: dict[str, int]) -> Engine:
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_ALL
     options.execution_mode = onnxruntime.ExecutionMode.ORT_SEQUENTIAL

@@ -19,7 +19,7 @@ from tools.dev.testing import SANITIZERS, run_all_tests, run_pytest, run_sanitiz
 from tools.dev.workspace import ENVIRONMENTS, ROOT, DevError, python
 
 _SUITES = (
-    *("models", "shapes", "convolutions", "matmul", "libraries", "verdicts", "tuning"),
+    *("models", "shapes", "convolutions", "growth", "matmul", "libraries", "verdicts", "tuning"),
     *("kernels", "latency", "compile", "memory", "planning", "farm"),
 )
 
@@ -62,9 +62,9 @@ def _parser() -> argparse.ArgumentParser:
         default=Path("tenon-gpu-kit.tar.xz"),
         help="default: %(default)s",
     )
-    add("bench", help="measure speed and memory, beside the peers").add_argument(
-        "suite", nargs="?", choices=_SUITES, help="default: all"
-    )
+    bench = add("bench", help="measure speed and memory, beside the peers")
+    bench.add_argument("suite", nargs="?", choices=_SUITES, help="default: all")
+    bench.add_argument("words", nargs="*", metavar="WORD", help="for growth: the cases with one")
     fuzzing = add("fuzz", help="fuzz the readers of modules, tensors, artifacts and ONNX models")
     fuzzing.add_argument("seconds", nargs="?", type=int, default=60, help="for each; default: 60")
     fuzzing.add_argument("--only", action="append", choices=TARGETS, help="default: all")
@@ -75,8 +75,11 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _bench(suite: str | None) -> int:
+def _bench(suite: str | None, words: list[str]) -> int:
+    if words and suite != "growth":
+        raise DevError("only the suite growth has cases to choose from")
     variables = os.environ | {"TENON_BIN": str(bazel.build_programs())}
+    variables["TENON_BENCH_CASES"] = "\n".join(words)
     if suite in (None, "matmul", "kernels"):
         bazel.output("build", "//bench:beside_fma_peak")
     if suite in (None, "farm"):
@@ -104,7 +107,7 @@ def _dispatch(arguments: list[str]) -> int:
         case "test":
             return run_all_tests(models=options.models)
         case "bench":
-            return _bench(options.suite)
+            return _bench(options.suite, options.words)
         case "fuzz":
             return fuzz(options.only or list(TARGETS), options.seconds)
         case "demo":
