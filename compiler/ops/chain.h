@@ -25,7 +25,7 @@ struct Link {
   static Link Of(const graph::Attributes& attributes);
   graph::Attributes attributes() const;
 
-  int64_t axis;  // Of the rows. Along those before it, the layers agree.
+  int64_t axis;  // Of the rows. Those before it count images or matrices, as in every layer.
   int64_t stride = 1;
   int64_t reach = 1;  // At least the stride.
   int64_t padding = 0;

@@ -408,9 +408,7 @@ absl::Status Interpreter::Execute(const AllocateByRule& allocate) {
     TENON_ASSIGN_OR_RETURN(const DeviceTensor* tensor, TensorIn(argument));
     rule_arguments_.push_back(&*tensor->type);
   }
-  TENON_ASSIGN_OR_RETURN(Shape shape, Evaluate(allocate.rule, rule_arguments_));
-  SharedType type = SharedType::Computed({allocate.dtype, std::move(shape)});
-  TENON_RETURN_IF_ERROR(Validate(*type));
+  TENON_ASSIGN_OR_RETURN(SharedType type, rules_.TypeFor(allocate, rule_arguments_));
   if (!allocate.is_view) {
     TENON_ASSIGN_OR_RETURN(stack_[allocate.result],
                            spaces_.Allocate(std::move(type), allocate.device));

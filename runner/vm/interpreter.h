@@ -17,6 +17,7 @@
 #include "runner/vm/executable.h"
 #include "runner/vm/launcher.h"
 #include "runner/vm/memory_spaces.h"
+#include "runner/vm/rule_cache.h"
 #include "runner/vm/value.h"
 
 namespace tenon::runner {
@@ -111,6 +112,7 @@ class Interpreter {
   const BlobSource& blobs_;  // Only until Create returns.
   MemorySpaces spaces_;      // Before all that holds a value.
   Launcher launcher_;
+  RuleCache rules_;
 
   std::vector<Value> slots_;
   std::vector<Value> constants_;  // Those that are read after `prepare`.

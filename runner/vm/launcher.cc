@@ -49,6 +49,7 @@ Launcher::Launcher(const Executable& executable, MemorySpaces& spaces)
       if (const auto* launch = std::get_if<Launch>(&instruction)) launches_.push_back(launch);
     }
   }
+  sent_extents_.resize(launches_.size());
 }
 
 absl::Status Launcher::Load(const BlobSource& blobs) {
@@ -119,7 +120,7 @@ absl::Status Launcher::Run(const Launch& launch, Arguments arguments) {
                            AddTemporary(argument->type, argument->device));
     TENON_RETURN_IF_ERROR(spaces_.Transfer(*argument, *copy));
   }
-  TENON_RETURN_IF_ERROR(AddExtents(launch.kernel, arguments));
+  TENON_RETURN_IF_ERROR(AddExtents(launch, arguments));
   TENON_RETURN_IF_ERROR(Start(launch));
 
   auto copy = temporaries_.begin();
@@ -140,10 +141,10 @@ absl::StatusOr<const DeviceTensor*> Launcher::AddTemporary(SharedType type, uint
   return &tensor;
 }
 
-absl::Status Launcher::AddExtents(uint32_t kernel, Arguments arguments) {
-  const TensorType& type = kernels_[kernel].extents_type;
+absl::Status Launcher::AddExtents(const Launch& launch, Arguments arguments) {
+  const TensorType& type = kernels_[launch.kernel].extents_type;
   if (type.shape[0] == 0) return absl::OkStatus();
-  const KernelDeclaration& declaration = executable_.kernels[kernel];
+  const KernelDeclaration& declaration = executable_.kernels[launch.kernel];
   extents_.clear();
   for (size_t i = 0; i < arguments.size(); ++i) {
     const Shape& declared = declaration.parameters[i].shape;
@@ -151,10 +152,19 @@ absl::Status Launcher::AddExtents(uint32_t kernel, Arguments arguments) {
       if (declared[axis] == kOpenExtent) extents_.push_back(arguments[i]->type->shape[axis]);
     }
   }
-  TENON_ASSIGN_OR_RETURN(const DeviceTensor* buffer,
-                         AddTemporary(SharedType::Fixed(type), declaration.device));
-  return spaces_.Write(
-      {reinterpret_cast<const char*>(extents_.data()), extents_.size() * sizeof(int64_t)}, *buffer);
+  SentExtents& sent = sent_extents_[launch.number];
+  if (sent.buffer.empty()) {
+    TENON_ASSIGN_OR_RETURN(sent.buffer,
+                           spaces_.Allocate(SharedType::Fixed(type), declaration.device));
+  }
+  buffers_.push_back(sent.buffer.tensor().data);
+  if (sent.values == extents_) return absl::OkStatus();
+  sent.values.clear();
+  TENON_RETURN_IF_ERROR(spaces_.Write(
+      {reinterpret_cast<const char*>(extents_.data()), extents_.size() * sizeof(int64_t)},
+      sent.buffer.tensor()));
+  sent.values = extents_;
+  return absl::OkStatus();
 }
 
 absl::Status Launcher::Start(const Launch& launch) {

@@ -69,15 +69,22 @@ class Launcher {
     TensorType extents_type;  // Of the buffer for its open extents, if it has any.
   };
 
+  // What a launch was last told of its open extents. A device gets them again only if they change.
+  struct SentExtents {
+    std::vector<int64_t> values;
+    Value buffer;
+  };
+
   absl::Status CheckArgument(const Launch& launch, Arguments arguments, size_t index) const;
   // Appends a buffer that lasts for this launch.
   absl::StatusOr<const DeviceTensor*> AddTemporary(SharedType type, uint32_t device);
-  absl::Status AddExtents(uint32_t kernel, Arguments arguments);
+  absl::Status AddExtents(const Launch& launch, Arguments arguments);
   absl::Status Start(const Launch& launch);
 
   const Executable& executable_;
   MemorySpaces& spaces_;
-  std::vector<const Launch*> launches_;  // By number.
+  std::vector<const Launch*> launches_;    // By number.
+  std::vector<SentExtents> sent_extents_;  // Likewise.
   std::vector<std::unique_ptr<Library>> libraries_;
   std::vector<LoadedKernel> kernels_;
   int64_t library_bytes_ = 0;

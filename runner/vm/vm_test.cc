@@ -97,6 +97,26 @@ TEST_F(ModelTest, AllocatesNothingAfterTheFirstCall) {
   }
 }
 
+TEST_F(ModelTest, AllocatesNothingForASizeThatItRepeats) {
+  Model model = Load(TestManifest(blobs_, R"(
+      inputs { type { dtype: "float32" shape: -1 } } outputs { type { dtype: "float32" shape: -1 } })",
+                                  R"(
+      instructions { allocate_by_rule { result: 1 dtype: "float32" arguments: 0 rule {
+        terms [{ operation: OPERATION_EXTENT operands: [0, 0] }, { value: 1 },
+               { operation: OPERATION_ADD operands: [0, 1] }] shape: 2 } } }
+      instructions { launch { kernel: 8 arguments: [0, 1] } }
+      instructions { ret { results: 1 } })"))
+                    .value();
+  for (const int64_t size : {300, 7, 300}) {
+    const std::vector<Tensor> outputs = model.Run({Tensor({kFloat32, {size}})}).value();
+    EXPECT_EQ(outputs[0].GetDouble(size), size);
+    const int64_t before = allocations;
+    const absl::StatusOr<double> seconds = model.Time(100);
+    EXPECT_EQ(allocations, before);
+    EXPECT_THAT(seconds, IsOk());
+  }
+}
+
 TEST_F(ModelTest, DoesNotReuseMemoryThatAViewStillHolds) {
   Model model =
       Load(TestManifest(blobs_, "inputs { type VECTOR } outputs [{ type VECTOR }, { type VECTOR }]",

@@ -110,6 +110,17 @@ def attention(stack, length, spelling):
     order = [*range(len(stack)), len(stack) + 1, len(stack)]
     scores = graph.node("MatMul", q, graph.node("Transpose", k, perm=order))
     scores = graph.node("Mul", scores, graph.constant(0.25))
+    if spelling == "regrouped":
+        scores = graph.node(
+            "Reshape",
+            graph.node("Unsqueeze", scores, graph.constant([0])),
+            graph.constant([2, -1, 0, 0]),
+        )
+        weights = graph.node("Softmax", scores)
+        shape = graph.node(
+            "Concat", graph.constant([-1]), graph.node("Shape", weights, start=2), axis=0
+        )
+        return graph, graph.node("MatMul", graph.node("Reshape", weights, shape), v)
     if spelling == "parts":
         return graph, graph.node("MatMul", softmax_by_parts(graph, scores), v)
     return graph, graph.node("MatMul", graph.node("Softmax", scores), v)
@@ -120,6 +131,7 @@ SPELLINGS = [
     ([], "softmax"),
     ([1], "parts"),
     ([5], "einsum"),
+    ([4], "regrouped"),
     ([1, 2], "operator"),
 ]
 
@@ -129,7 +141,7 @@ def test_attention_takes_any_length(sweep, stack, spelling):
     lengths = (1, 2, 5, 31, 33, 67, 400)
     shapes = [dict.fromkeys("qkv", (*stack, length, 16)) for length in lengths]
     model = sweep(*attention(stack, "length", spelling), shapes)
-    assert "chain.link" in model.emit("fused")
+    assert model.emit("fused").partition("} else {")[0].count("chain.link") == 2
 
 
 @pytest.mark.parametrize(("stack", "spelling"), SPELLINGS)

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <numeric>
 #include <optional>
+#include <ranges>
 #include <unordered_map>
 #include <unordered_set>
 #include <utility>
@@ -110,10 +111,19 @@ bool ReducesRows(const Expr& call) {
          *ops::ReducedAxes(call->attributes(), call->rank()) == graph::Ints{call->rank() - 1};
 }
 
+// Whether two stacks have as many matrices, of as many rows.
 bool HasSameRows(const Expr& a, const Expr& b) {
-  const graph::Extents rows = a->extents();
-  return a->rank() == b->rank() && a->rank() > 1 &&
-         std::equal(rows.begin(), rows.end() - 1, b->extents().begin());
+  if (a->rank() < 2 || b->rank() < 2) return false;
+  const graph::Extents x = a->extents();
+  const graph::Extents y = b->extents();
+  return x.end()[-2] == y.end()[-2] &&
+         Product(std::span(x).first(x.size() - 2)) == Product(std::span(y).first(y.size() - 2));
+}
+
+// Whether a call only groups the matrices of a stack in another way.
+bool Restacks(const Expr& call) {
+  return call->Calls(Role::kView) && HasSameRows(call, call->operands[0]) &&
+         call->extents().back() == call->operands[0]->extents().back();
 }
 
 std::optional<Layers> LayerOf(const Primitive& kernel) {
@@ -143,13 +153,14 @@ std::optional<Layers> LayerOf(const Primitive& kernel) {
 bool ReadsByRows(const Primitive& kernel, const Layers& layer, const Expr& parameter) {
   std::unordered_set<Expr> readers = {parameter};
   int64_t uses = 0;
-  bool keeps_rows = parameter->extents() == kernel.body->extents();
+  bool keeps_rows = HasSameRows(parameter, kernel.body);
   for (const Expr& call : CallsOf(kernel)) {
     uses += std::ranges::count(call->operands, parameter);
     if (std::ranges::none_of(call->operands, [&](const Expr& x) { return readers.contains(x); }))
       continue;
     readers.insert(call);
-    keeps_rows &= call->op().fusion != Fusion::kInjective && HasSameRows(call, kernel.body);
+    keeps_rows &= (call->op().fusion != Fusion::kInjective || Restacks(call)) &&
+                  HasSameRows(call, kernel.body);
   }
   return layer.input == nullptr ? keeps_rows : layer.input == parameter && uses == 1;
 }
@@ -165,7 +176,11 @@ ops::Built Copy(const Expr& body, std::unordered_map<Expr, Expr> copies) {
   return copies.at(body);
 }
 
-// One call in place of `call` and the call that is its argument at `position`.
+const Expr& BeforeView(const Expr& tensor) {
+  return Restacks(tensor) ? tensor->operands[0] : tensor;
+}
+
+// One call in place of `call` and the call that gives its argument at `position`.
 ops::Built Join(const Expr& call, size_t position, const ops::Link& link) {
   Exprs parameters;
   Exprs arguments;
@@ -182,13 +197,19 @@ ops::Built Join(const Expr& call, size_t position, const ops::Link& link) {
       copies[last.parameters[i]] = pass(argument);
       continue;
     }
-    const Primitive& first = *argument->operands[0]->As<Primitive>();
+    const Expr& producer = BeforeView(argument);
+    const Primitive& first = *producer->operands[0]->As<Primitive>();
     std::unordered_map<Expr, Expr> own;
     for (size_t j = 0; j < first.parameters.size(); ++j)
-      own[first.parameters[j]] = pass(argument->operands[j + 1]);
-    TENON_ASSIGN_OR_RETURN(
-        copies[last.parameters[i]],
-        ops::Builder(first.body->origin)(ops::kLink, {Copy(first.body, own)}, link.attributes()));
+      own[first.parameters[j]] = pass(producer->operands[j + 1]);
+    Expr& linked = copies[last.parameters[i]];
+    TENON_ASSIGN_OR_RETURN(linked, ops::Builder(first.body->origin)(
+                                       ops::kLink, {Copy(first.body, own)}, link.attributes()));
+    if (producer == argument) continue;
+    Exprs operands = {linked};
+    std::ranges::transform(argument->operands | std::views::drop(1), std::back_inserter(operands),
+                           pass);
+    TENON_ASSIGN_OR_RETURN(linked, WithOperands(argument, std::move(operands)));
   }
   TENON_ASSIGN_OR_RETURN(Expr body, Copy(last.body, copies));
   return graph::MakeKernelCall({std::move(parameters), std::move(body)}, arguments);
@@ -212,10 +233,11 @@ class Chainer {
     if (!layers) return call;
     layers->is_square = HasTwoVaryingFactors(*kernel, *original) && IsSquare(call, *layers);
     for (size_t i = 0; i < kernel->parameters.size(); ++i) {
-      const Expr& argument = call->operands[i + 1];
+      const Expr& given = original->operands[i + 1];
+      const Expr argument = BeforeView(call->operands[i + 1]);
       const auto before = chains_.find(argument);
-      if (before == chains_.end() || uses_[original->operands[i + 1].get()] > 1 ||
-          argument->device != call->device ||
+      if (before == chains_.end() || uses_[given.get()] > 1 || uses_[BeforeView(given).get()] > 1 ||
+          (Restacks(given) && !before->second.is_square) || argument->device != call->device ||
           !ReadsByRows(*kernel, *layers, kernel->parameters[i]) ||
           !Pays(before->second, argument, *layers, call))
         continue;
@@ -223,7 +245,9 @@ class Chainer {
       layers->weight_bytes += before->second.weight_bytes;
       layers->count += before->second.count;
       layers->is_square |= before->second.is_square && layers->input == nullptr;
-      TENON_ASSIGN_OR_RETURN(call, Join(call, i, layers->link));
+      ops::Link link = layers->link;
+      link.axis = before->second.link.axis;
+      TENON_ASSIGN_OR_RETURN(call, Join(call, i, link));
       break;
     }
     chains_.emplace(call, *layers);
@@ -253,17 +277,19 @@ class Chainer {
   bool Pays(const Layers& before, const Expr& between, const Layers& next,
             const Expr& result) const {
     const ops::Link& link = next.link;
-    if (link.axis != before.link.axis || link.stride > link.reach || before.count == kMostLayers)
+    const bool is_of_matrices = link.axis == result->rank() - 2;
+    if (is_of_matrices != (before.link.axis == between->rank() - 2) || link.stride > link.reach ||
+        before.count == kMostLayers)
       return false;
-    if (before.is_square) return link.axis == between->rank() - 2;
+    if (before.is_square) return true;
     const Shape shape = Typical(between);
     const double size = TypicalSize(shape);
     const auto cache = static_cast<double>(cpu_.l2_bytes);
-    if (link.axis < 1 || size * sizeof(float) <= cache ||
+    if (link.axis < 1 || link.axis != before.link.axis || size * sizeof(float) <= cache ||
         before.weight_bytes + next.weight_bytes > cache / 4)
       return false;
     const auto stack_size = static_cast<int64_t>(TypicalSize(std::span(shape).first(link.axis)));
-    if (link.axis == between->rank() - 2) return stack_size >= ops::kFewestMatrices;
+    if (is_of_matrices) return stack_size >= ops::kFewestMatrices;
     const int64_t bands = loop::CeilDivide(ops::kChainTasks, stack_size);
     const double repeated = static_cast<double>((link.reach - link.stride) * (bands - 1)) /
                             static_cast<double>(shape[1]);

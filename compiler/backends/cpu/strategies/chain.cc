@@ -62,26 +62,33 @@ class ChainBuilder {
       : earlier_(earlier),
         last_(last),
         cpu_(cpu),
-        axis_(earlier[0].link.axis),
-        stack_(last.output->shape.begin(), last.output->shape.begin() + axis_),
-        rows_(last.output->shape[axis_]) {}
+        is_of_matrices_(earlier[0].link.axis == earlier[0].output.rank() - 2),
+        stack_(Product(StackOf(last))),
+        rows_(last.output->shape[AxisOf(last)]) {}
 
   absl::StatusOr<Stmt> Build(Knobs& knobs) {
-    Stmt body = axis_ == last_.output.rank() - 2 ? OverMatrices(knobs) : OverImages(knobs);
+    Stmt body = is_of_matrices_ ? OverMatrices(knobs) : OverImages(knobs);
     TENON_RETURN_IF_ERROR(status_);
     return body;
   }
 
  private:
+  // Of a layer's rows.
+  int64_t AxisOf(const Layer& layer) const { return is_of_matrices_ ? layer.output.rank() - 2 : 1; }
+
+  // The extents before its rows. Layers of matrices may group these differently.
+  Exprs StackOf(const Layer& layer) const {
+    return {layer.output->shape.begin(), layer.output->shape.begin() + AxisOf(layer)};
+  }
+
   Stmt OverImages(Knobs& knobs) {
-    const int64_t wanted = loop::CeilDivide(ops::kChainTasks, Estimate(stack_[0]));
+    const int64_t wanted = loop::CeilDivide(ops::kChainTasks, Estimate(stack_));
     const int64_t rows = Estimate(rows_);
     const int64_t most = knobs.Choose("bands", std::min(wanted, rows), Blocks::SizesFor(rows));
     // The more images there turn out to be, the fewer bands each needs.
-    const Expr bands =
-        loop::AsInt(stack_[0]) ? most : CeilDiv(most * Estimate(stack_[0]), stack_[0]);
-    return loop::For("task", stack_[0] * bands, LoopKind::kParallel, [&](const Expr& task) {
-      const Exprs place = Unflatten(task, {stack_[0], bands});
+    const Expr bands = loop::AsInt(stack_) ? most : CeilDiv(most * Estimate(stack_), stack_);
+    return loop::For("task", stack_ * bands, LoopKind::kParallel, [&](const Expr& task) {
+      const Exprs place = Unflatten(task, {stack_, bands});
       const Expr top = FloorDiv(place[1] * rows_, bands);
       const Expr bottom = FloorDiv((place[1] + 1) * rows_, bands);
       Stmt body = ImageRows(earlier_.size(), place[0], top, bottom, top);
@@ -99,14 +106,14 @@ class ChainBuilder {
     const Layer& layer = number == earlier_.size() ? last_ : earlier_[number];
     return loop::For("step", end - begin, LoopKind::kSerial, [&](const Expr& step) {
       return loop::Let("y", begin + step, [&](const Expr& y) {
-        Stmt own = Rows(layer, {image}, y, 1);
+        Stmt own = Rows(layer, image, y, 1);
         if (number == 0) return own;
         const LinkedLayer& before = earlier_[number - 1];
         const ops::Link& link = before.link;
         const Expr start = y * link.stride - link.padding;
         const Expr fresh = Select(Eq(y, top), start, start + (link.reach - link.stride));
         return loop::Seq({ImageRows(number - 1, image, Max(fresh, 0),
-                                    Min(start + link.reach, before.output->shape[axis_]),
+                                    Min(start + link.reach, before.output->shape[1]),
                                     Max(top * link.stride - link.padding, 0)),
                           own});
       });
@@ -125,22 +132,21 @@ class ChainBuilder {
         rows ? knobs.Choose("block", Blocks::Evenly(*rows, fitting).size, Blocks::SizesFor(*rows))
              : fitting / height * height;
     const Expr blocks = CeilDiv(rows_, size);
-    if (Estimate(Product(stack_)) < ops::kFewestMatrices) {
-      return loop::For(
-          "task", Product(stack_) * blocks, LoopKind::kParallel, [&](const Expr& task) {
-            return Block(Unflatten(FloorDiv(task, blocks), stack_), FloorMod(task, blocks), size,
-                         /*may_overlap=*/false);
-          });
+    if (Estimate(stack_) < ops::kFewestMatrices) {
+      return loop::For("task", stack_ * blocks, LoopKind::kParallel, [&](const Expr& task) {
+        return Block(FloorDiv(task, blocks), FloorMod(task, blocks), size,
+                     /*may_overlap=*/false);
+      });
     }
-    return loop::For("task", Product(stack_), LoopKind::kParallel, [&](const Expr& task) {
+    return loop::For("task", stack_, LoopKind::kParallel, [&](const Expr& task) {
       return loop::For("block", blocks, LoopKind::kSerial, [&](const Expr& block) {
-        return Block(Unflatten(task, stack_), block, size, rows.has_value());
+        return Block(task, block, size, rows.has_value());
       });
     });
   }
 
   // If it may, the last block goes back over a few rows, so that all have one shape.
-  Stmt Block(const Exprs& matrix, const Expr& block, int64_t size, bool may_overlap) {
+  Stmt Block(const Expr& matrix, const Expr& block, int64_t size, bool may_overlap) {
     const Expr first = may_overlap ? Min(block * size, rows_ - size) : block * size;
     return loop::Let("top", first, [&](const Expr& top) {
       const Expr count = may_overlap ? size : loop::ExtentVariable("block_rows", size);
@@ -155,12 +161,12 @@ class ChainBuilder {
   }
 
   // Computes `count` rows of one image or matrix.
-  Stmt Rows(const Layer& layer, const Exprs& place, const Expr& first, const Expr& count) {
+  Stmt Rows(const Layer& layer, const Expr& number, const Expr& first, const Expr& count) {
     te::Region region = te::Region::Whole(layer.output);
-    std::ranges::copy(place, region.start.begin());
-    std::fill_n(region.extents.begin(), axis_, 1);
-    region.start[axis_] = first;
-    region.extents[axis_] = count;
+    std::ranges::copy(Unflatten(number, StackOf(layer)), region.start.begin());
+    std::fill_n(region.extents.begin(), AxisOf(layer), 1);
+    region.start[AxisOf(layer)] = first;
+    region.extents[AxisOf(layer)] = count;
     Knobs untuned;
     if (layer.contraction)
       return BuildContraction(*layer.contraction, layer.output, region, cpu_, untuned);
@@ -175,14 +181,14 @@ class ChainBuilder {
   // Has `body` write and read a layer's output in a buffer of `count` rows.
   Stmt KeepRows(const Stmt& body, const LinkedLayer& layer, int64_t count,
                 absl::FunctionRef<Expr(const Expr& row)> slot_of) const {
-    Exprs shape(layer.output->shape.begin() + axis_, layer.output->shape.end());
+    Exprs shape(layer.output->shape.begin() + AxisOf(layer), layer.output->shape.end());
     shape[0] = count;
     const loop::Buffer rows = loop::MakeBuffer("rows", layer.output->dtype, shape);
     return Allocate(
         rows, RewriteAccesses(body, [&](loop::Access& access) {
           if (access.buffer != layer.output.buffer() && access.buffer != layer.placeholder.buffer())
             return;
-          access = {rows, {access.indices.begin() + axis_, access.indices.end()}};
+          access = {rows, {access.indices.begin() + AxisOf(layer), access.indices.end()}};
           access.indices[0] = slot_of(access.indices[0]);
         }));
   }
@@ -190,8 +196,8 @@ class ChainBuilder {
   const std::vector<LinkedLayer>& earlier_;
   const Layer& last_;
   const CpuModel& cpu_;
-  int64_t axis_;
-  Exprs stack_;  // The extents before the rows, which count the images or matrices.
+  bool is_of_matrices_;
+  Expr stack_;  // The number of images or matrices.
   Expr rows_;
   absl::Status status_;
 };
