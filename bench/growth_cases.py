@@ -116,7 +116,7 @@ def _shared_weight(graph: GraphBuilder, x: str) -> Sequence[str]:
 _ROWS = _floats(None, 768)
 _VECTOR = _floats(None)
 _IMAGES = _floats(None, 32, 56, 56)
-_PADS = {"pads": [1, 1, 1, 1]}
+_PADS: dict[str, Any] = {"pads": [1, 1, 1, 1]}
 
 CASES = [
     # Selection and order.

@@ -430,6 +430,46 @@ TEST_F(InterpreterTest, ComputesInAStorageAtAnyOffsetOfAWholeElement) {
   EXPECT_THAT(run(132, 1, 8), IsInputFaultWith("overlaps argument 0"));
 }
 
+TEST_F(InterpreterTest, AppendingChangesNoTensorThatIsHeld) {
+  // The third instruction leaves room in register 4, which both of the next two want.
+  Model model = Load(Program(R"(
+      inputs [{ type OPEN }, { type OPEN }]
+      outputs [{ type OPEN }, { type OPEN }, { type OPEN }])",
+                             R"(
+      append { result: 2 rows: 0 more: 0 };
+      append { result: 3 rows: 2 more: 2 };
+      append { result: 4 rows: 3 more: 0 };
+      append { result: 5 rows: 4 more: 1 };
+      append { result: 6 rows: 4 more: 0 };
+      ret { results: [4, 5, 6] })"));
+  EXPECT_THAT(
+      model.Run({Reals({1}), Reals({2, 3})}).value(),
+      ElementsAre(Reals({1, 1, 1, 1, 1}), Reals({1, 1, 1, 1, 1, 2, 3}), Reals({1, 1, 1, 1, 1, 1})));
+  EXPECT_THAT(model.Run({Reals({}), Reals({2})}).value(),
+              ElementsAre(Reals({}), Reals({2}), Reals({})));
+}
+
+TEST_F(InterpreterTest, AClaimCopiesOnlyWhatCanStillBeRead) {
+  constexpr int64_t kBytes = 1 << 20;
+  // The tensors of that size that a call needs, if `code` leaves one to claim in register 1.
+  const auto tensors_held = [&](std::string_view code) {
+    Model model = Load(Program(
+        kIntegerToInteger,
+        absl::Substitute(
+            "allocate { result: 1 type { dtype: 'uint8' shape: $0 } }; $1; ret { results: 0 }",
+            kBytes, code)));
+    EXPECT_THAT(model.Run({Integer(0)}), IsOk());
+    return model.held_bytes() / kBytes;
+  };
+  const std::string claim = "claim { result: 3 source: 1 is_last_use: true }";
+  const std::string view = "view { result: 2 source: 1 type { dtype: 'uint8' } };";
+  EXPECT_EQ(tensors_held(claim), 1);
+  EXPECT_EQ(tensors_held("claim { result: 3 source: 1 }"), 2);
+  EXPECT_EQ(tensors_held("make_record { result: 2 fields: 1 };" + claim), 2);
+  EXPECT_EQ(tensors_held(view + claim), 2);
+  EXPECT_EQ(tensors_held(view + "release { source: 2 };" + claim), 1);
+}
+
 TEST_F(InterpreterTest, RefusesWrongCode) {
   // Register 0 holds an integer, and f2 takes one argument.
   const std::pair<std::string, std::string> cases[] = {
@@ -441,6 +481,9 @@ TEST_F(InterpreterTest, RefusesWrongCode) {
       {"make_record { fields: [0, 8] }", "no register 8"},
       {"make_record { fields: 0 }; get_field { field: 1 }", "no field 1 among 1"},
       {"make_record {}", "register 0 must hold a tensor, and holds a record"},
+      {"append {}", "int64[] on cpu:0 cannot be appended to int64[]"},
+      {"claim { source: 1 }", "register 1 is empty"},
+      {"draw_key { device: 2 }", "no device 2"},
       {"call {}", "has no callee"},
       {"call { routine: 3 }", "no routine 3"},
       {"call { routine: 1 arguments: 0 }", "only the runner may call main"},

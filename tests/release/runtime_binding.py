@@ -92,6 +92,9 @@ class Model:
         found = self.library.tenon_input_dimension(self.handle, c.c_size_t(index), c.c_size_t(axis))
         return (found[0].name.decode(), found[0].least, found[0].most) if found else None
 
+    def set_seed(self, seed):
+        self.library.tenon_set_seed(self.handle, c.c_uint64(seed))
+
     def run(self, *arrays):
         inputs = (Tensor * len(arrays))(
             *(each if isinstance(each, Tensor) else tensor_of(each) for each in arrays)

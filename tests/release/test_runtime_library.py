@@ -61,6 +61,13 @@ def test_a_stored_model_runs_and_outlasts_a_bad_index(load, stored):
     assert y.ctypes.data % 256 == 0
 
 
+def test_a_seed_reaches_the_random_operators(load, compiled):
+    with load(compiled("def @main() { vm.draw_key(stream=3) }")) as model:
+        assert model.run()[0].tolist() == [0, 3, 0]
+        model.set_seed(2**63 + 1)
+        assert model.run()[0].tolist() == [2**63 + 1, 3, 0]
+
+
 def test_an_onnx_model_takes_any_size_within_its_ranges(load, farm, save, tmp_path):
     source = save(scorer())
     farm.json("compile", source, "--dim", "tokens=1..64", "-o", tmp_path / "open.tenon")
