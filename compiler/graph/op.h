@@ -49,6 +49,8 @@ enum class Role : uint8_t {
 
   kWinograd,  // See ops/winograd.h.
   kLink,      // See ops/chain.h.
+
+  kRecurrence,  // See ops/recurrence.h.
 };
 
 // A tensor type whose extents are arithmetic. Those that are not constants are open.

@@ -7,11 +7,26 @@
 #include "base/formats/onnx_tensor.h"
 #include "base/status.h"
 #include "compiler/graph/constants.h"
-#include "compiler/onnx/activations.h"
 #include "compiler/onnx/node.h"
 
 namespace tenon::onnx_import {
 namespace {
+
+Value Leaky(const Value& x, Operand slope) { return Where(x < 0, x * slope, x); }
+
+Value HardSigmoid(const Value& x, double alpha, double beta) {
+  return Min((x * alpha + beta).Apply("nn.relu"), 1);
+}
+
+// Below 0, exp(x) - 1 is tanh(x / 2) (exp(x) + 1), which does not cancel.
+Value Elu(const Value& x, double alpha) {
+  return Where(x < 0, (x * 0.5).Apply("tanh") * (x.Apply("exp") + 1) * alpha, x);
+}
+
+// log(1 + exp(x)), in a form that does not overflow.
+Value Softplus(const Value& x) {
+  return Max(x, 0) + x.Apply("abs").Apply("negative").Apply("exp").Apply("log1p");
+}
 
 Converter Unary(std::string_view op_type, std::function<Value(Node&, const Value&)> formula) {
   const auto convert = [formula = std::move(formula)](Node& node) {

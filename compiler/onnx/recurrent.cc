@@ -1,205 +1,138 @@
-// ONNX's recurrent layers. The product with the input is one for all the steps.
+// ONNX's recurrent layers: one product with the input for all the steps, and then the recurrence of
+// ops/recurrence.h.
 
-#include <algorithm>
-#include <span>
+#include <cmath>
+#include <optional>
+#include <string>
+#include <vector>
 
 #include "absl/strings/ascii.h"
-#include "absl/strings/escaping.h"
 #include "base/status.h"
-#include "compiler/onnx/activations.h"
-#include "compiler/onnx/flow.h"
 #include "compiler/onnx/layers.h"
 #include "compiler/onnx/node.h"
+#include "compiler/ops/recurrence.h"
 
 namespace tenon::onnx_import {
 namespace {
 
 enum Input : uint8_t { kX, kW, kR, kB, kLengths, kHidden, kCell, kPeepholes };
 
-using Activation = std::function<Value(const Value&)>;
+using Names = std::vector<std::string>;
 
 // Those that have parameters take the next of the node's.
-std::vector<Activation> ReadActivations(Node& node, const std::vector<std::string>& names) {
+absl::StatusOr<std::string> ReadActivations(Node& node, const Names& defaults, size_t directions) {
+  const Names names = node.Find<Names>("activations").value_or(defaults);
+  if (names != defaults && names.size() < directions * defaults.size())
+    return InputError("it needs ", directions * defaults.size(), " activations");
   const auto taker = [&](std::string_view name) {
     return [left = node.Find<std::vector<double>>(name).value_or(std::vector<double>()),
-            next = size_t{0}](double fallback) mutable {
-      return next < left.size() ? left[next++] : fallback;
+            next = size_t{0}](std::optional<double>& parameter) mutable {
+      if (parameter && next < left.size()) parameter = left[next++];
     };
   };
-  auto alpha = taker("activation_alpha");
-  auto beta = taker("activation_beta");
-  std::vector<Activation> all;
-  for (const std::string& written : names) {
-    const std::string name = absl::AsciiStrToLower(written);
-    Activation& function = all.emplace_back();
-    if (name == "relu") function = [](const Value& x) { return Max(x, 0); };
-    if (name == "tanh" || name == "sigmoid")
-      function = [name](const Value& x) { return x.Apply(name); };
-    if (name == "softsign") function = [](const Value& x) { return x / (x.Apply("abs") + 1); };
-    if (name == "softplus") function = Softplus;
-    if (name == "leakyrelu") function = [a = alpha(0.01)](const Value& x) { return Leaky(x, a); };
-    if (name == "thresholdedrelu")
-      function = [a = alpha(1)](const Value& x) { return Where(a < x, x, 0); };
-    if (name == "elu") function = [a = alpha(1)](const Value& x) { return Elu(x, a); };
-    if (name == "affine")
-      function = [a = alpha(1), b = beta(0)](const Value& x) { return x * a + b; };
-    if (name == "scaledtanh")
-      function = [a = alpha(1), b = beta(1)](const Value& x) { return (x * b).Apply("tanh") * a; };
-    if (name == "hardsigmoid")
-      function = [a = alpha(0.2), b = beta(0.5)](const Value& x) { return HardSigmoid(x, a, b); };
-    if (!function)
-      node.Fail(Unsupported("its activation \"", absl::CHexEscape(written), "\" is not supported"));
+  auto take_alpha = taker("activation_alpha");
+  auto take_beta = taker("activation_beta");
+  std::vector<ops::Activation> all;
+  for (const std::string& name : names) {
+    TENON_ASSIGN_OR_RETURN(all.emplace_back(), ops::FindActivation(absl::AsciiStrToLower(name)));
+    take_alpha(all.back().alpha);
+    take_beta(all.back().beta);
   }
-  return all;
-}
-
-// One direction of a layer.
-struct Cell {
-  Value Gate(const Value& gates, int64_t index) const {
-    return gates.Slice(-1, index * size, (index + 1) * size);
-  }
-  Value Activate(size_t which, const Value& x) const {
-    return activations[which](clip ? Min(Max(x, -*clip), *clip) : x);
-  }
-
-  Node& node;
-  int64_t direction;
-  int64_t size;
-  std::span<const Activation> activations;
-  std::optional<double> clip;
-  Value recurrence;  // [size, gates * size]
-  Value bias;        // Of that.
-  Value candidate;   // Its last gate.
-};
-
-// From one step's share of the input and the state, the next state.
-using Step = Values (*)(const Cell&, const Value& x, const Values& state);
-
-Values RnnStep(const Cell& cell, const Value& x, const Values& state) {
-  return {cell.Activate(0, MatMul(state[0], cell.recurrence) + cell.bias + x)};
-}
-
-Values GruStep(const Cell& cell, const Value& x, const Values& state) {
-  const Value& h = state[0];
-  const Value own = MatMul(h, cell.recurrence) + cell.bias;
-  const Value update = cell.Activate(0, cell.Gate(x, 0) + cell.Gate(own, 0));
-  const Value reset = cell.Activate(0, cell.Gate(x, 1) + cell.Gate(own, 1));
-  const Value kept = cell.node.Flag("linear_before_reset")
-                         ? reset * cell.Gate(own, 2)
-                         : MatMul(reset * h, cell.candidate) + cell.Gate(cell.bias, 2);
-  return {(1 - update) * cell.Activate(1, cell.Gate(x, 2) + kept) + update * h};
-}
-
-Values LstmStep(const Cell& cell, const Value& x, const Values& state) {
-  Node& node = cell.node;
-  const Value gates = MatMul(state[0], cell.recurrence) + cell.bias + x;
-  const auto gate = [&](int64_t index, const Value& memory) {
-    const Value plain = cell.Gate(gates, index);
-    return cell.Activate(
-        0, node.HasInput(kPeepholes)
-               ? plain + cell.Gate(node[kPeepholes].At(0, cell.direction), index) * memory
-               : plain);
+  const auto text = [&](int64_t direction) {
+    const auto first = all.begin() + direction * std::ssize(defaults);
+    return ops::ToText({first, first + std::ssize(defaults)});
   };
-  const Value input = gate(0, state[1]);
-  const Value memory = (node.Flag("input_forget") ? 1 - input : gate(2, state[1])) * state[1] +
-                       input * cell.Activate(1, cell.Gate(gates, 3));
-  return {gate(1, memory) * cell.activations[2](memory), memory};
+  if (directions == 1 || names == defaults || text(0) == text(1)) return text(0);
+  return absl::StrCat(text(0), ", ", text(1));
 }
 
-struct Layer {
-  int64_t gates;
-  int64_t states;
-  std::vector<std::string> activations;
-  Step step;
-};
-
-// The hidden state after each step, and then the last state.
-Values RunDirection(const Layer& layer, const Cell& cell, const Value& inputs, bool goes_back,
-                    const Values& first) {
-  Node& node = cell.node;
-  const int64_t steps = inputs.FixedExtent(0);
-  const Value yes = node.Scalar(kBool, 1);
-  Turn last = Loop(node.Scalar(kInt64, Real(steps)), {yes, first},
-                   [&](const Value& turn, const Values& state) -> Turn {
-                     const Value time = goes_back ? Real(steps - 1) - turn : turn;
-                     Values next = layer.step(cell, RowAt(inputs, time), state);
-                     if (!node.HasInput(kLengths)) return {yes, next, {next[0]}};
-                     const Value is_live =
-                         (time.Reshape({1}) < node[kLengths].Cast(kInt64)).Widen(1);
-                     const Value output = Where(is_live, next[0], 0);
-                     for (size_t i = 0; i < next.size(); ++i)
-                       next[i] = Where(is_live, next[i], state[i]);
-                     return {yes, next, {output}};
-                   });
-  const Value all = last.outputs[0].Regroup(0, 1, {steps});
-  last.state.insert(last.state.begin(), goes_back ? all.Slice(0, -1, INT64_MIN, -1) : all);
-  return last.state;
+// The input, which must have this shape, or else zeros.
+Value InputOfShape(Node& node, size_t input, const Extents& shape) {
+  if (!node.HasInput(input)) return node[kX].Like(0).Broadcast(shape);
+  Value value = node[input];
+  if (SurelyDiffer(value.shape(), shape)) {
+    return node.Keep(InputError("its input ", input, " is ", value.expr()->type.tensor,
+                                ", and must have the shape ", ShapeText(ToShape(shape))));
+  }
+  for (int64_t axis = 0; axis < value.rank(); ++axis) value = value.WithExtent(axis, shape[axis]);
+  return value;
 }
 
-Built Recurrent(Node& node, const Layer& layer) {
+Built Recurrent(Node& node, const std::string& cell, const Names& activations) {
   const std::string way = node.Choice("direction", {"forward", "reverse", "bidirectional"});
   const int64_t directions = way == "bidirectional" ? 2 : 1;
-  const int64_t size = node[kR].FixedExtent(2);
-  const int64_t width = layer.gates * size;
-  if (node.Int("hidden_size", size) != size ||
-      node[kR].shape() != Extents{directions, width, size} || node[kX].rank() != 3)
-    return InputError("its inputs do not fit its hidden_size and direction");
-  std::vector<std::string> names = layer.activations;
-  if (directions == 2)
-    names.insert(names.end(), layer.activations.begin(), layer.activations.end());
-  const std::vector<Activation> activations =
-      ReadActivations(node, node.Find<std::vector<std::string>>("activations").value_or(names));
-  if (activations.size() < names.size())
-    return InputError("it needs ", names.size(), " activations");
+  TENON_ASSIGN_OR_RETURN(const std::string functions,
+                         ReadActivations(node, activations, directions));
+  const std::optional<double> clip = node.Find<double>("clip");
+  if (clip && !(*clip >= 0)) return InputError("its clip must not be negative");
+  const Attributes attributes = {
+      {"cell", cell},
+      {"activations", functions},
+      {"reverse", way == "reverse"},
+      {"clip", std::isfinite(clip.value_or(-1)) ? clip.value_or(-1) : -1},
+      {"linear_before_reset", cell == "gru" && node.Flag("linear_before_reset")},
+      {"peepholes", node.HasInput(kPeepholes)},
+      {"input_forget", cell == "lstm" && node.Flag("input_forget")}};
+  TENON_ASSIGN_OR_RETURN(const ops::Recurrence layer, ops::Recurrence::Of(attributes));
+  const int64_t size = node[kR].extent(2).constant().value_or(node.Int("hidden_size", 0));
+  const Extent width = Extent(size) * layer.gates;
   TENON_RETURN_IF_ERROR(node.status());
+  if (node.Int("hidden_size", size) != size || size < 1 || node[kX].rank() != 3 ||
+      SurelyDiffer(node[kR].shape(), {directions, width, size}))
+    return InputError("its inputs do not fit its hidden_size and direction");
 
   const bool batch_first = node.Flag("layout");
-  const auto in_order = [&](const Value& value) {
-    return batch_first ? value.MoveAxis(0, 1) : value;
-  };
-  const Value x = in_order(node[kX]);
-  const auto given = [&](size_t input, const Extents& shape) {
-    return node.InputOr(input, x.dtype(), 0).Broadcast(shape);
-  };
-  std::vector<Values> outputs(1 + layer.states);
-  for (int64_t direction = 0; direction < directions; ++direction) {
-    const Value biases = given(kB, {directions, 2 * width}).At(0, direction);
-    const Value recurrence = node[kR].At(0, direction).Transpose({1, 0});
-    const Cell cell{node,
-                    direction,
-                    size,
-                    std::span(activations).subspan(direction * layer.activations.size()),
-                    node.Find<double>("clip"),
-                    recurrence,
-                    biases.Slice(0, width, 2 * width),
-                    recurrence.Slice(1, width - size, width)};
-    Values first;
-    for (int64_t i = 0; i < layer.states; ++i) {
-      first.push_back(node.HasInput(kHidden + i) ? in_order(node[kHidden + i]).At(0, direction)
-                                                 : x.Like(0).Broadcast({x.extent(1), size}));
-    }
-    const Value inputs =
-        MatMul(x, node[kW].At(0, direction).Transpose({1, 0})) + biases.Slice(0, 0, width);
-    const Values results =
-        RunDirection(layer, cell, inputs, way == "reverse" || direction == 1, first);
-    for (size_t i = 0; i < results.size(); ++i) outputs[i].push_back(results[i]);
+  const Value x = batch_first ? node[kX].MoveAxis(0, 1) : node[kX];
+  const Extent steps = x.extent(0);
+  const Extent batch = x.extent(1);
+  Values initial;
+  for (int64_t i = 0; i < layer.states; ++i) {
+    initial.push_back(
+        batch_first ? InputOfShape(node, kHidden + i, {batch, directions, size}).MoveAxis(0, 1)
+                    : InputOfShape(node, kHidden + i, {directions, batch, size}));
   }
-  Values stacked;
-  for (const Values& each : outputs)
-    stacked.push_back(Stack(each, -3).MoveAxis(-2, batch_first ? 0 : -2));
-  return Outputs(stacked);
+  const Value lengths = node.HasInput(kLengths) ? InputOfShape(node, kLengths, {batch}).Cast(kInt64)
+                                                : node.Integer(loop::kMaxExtent).Broadcast({batch});
+
+  // The two biases add up, unless a reset gate comes between them.
+  const Value biases =
+      InputOfShape(node, kB, {directions, 2 * width}).Reshape({directions, 2, layer.gates, size});
+  const bool has_late_bias = layer.kind == ops::Recurrence::Kind::kGru && layer.vectors > 0;
+  const Value own_bias = biases.At(1, 1);
+  const Value bias =
+      biases.At(1, 0) + (has_late_bias ? own_bias.Slice(1, 0, 2).Pad(1, 0, 1) : own_bias);
+  const Value vectors = has_late_bias
+                            ? own_bias.Slice(1, 2, 3)
+                            : InputOfShape(node, kPeepholes, {directions, layer.vectors * size})
+                                  .Reshape({directions, layer.vectors, size});
+
+  const Value weights =
+      InputOfShape(node, kW, {directions, width, x.extent(2)}).Regroup(0, 2, {width * directions});
+  const Value inputs = (MatMul(x.Regroup(0, 2, {steps * batch}), weights.Transpose({1, 0})) +
+                        bias.Reshape({width * directions}))
+                           .Reshape({steps, batch, directions, layer.gates, size});
+  const Value recurrence = InputOfShape(node, kR, {directions, width, size})
+                               .Reshape({directions, layer.gates, size, size})
+                               .MoveAxis(3, 2);
+  const Value states =
+      inputs.Apply("nn.recurrent", {recurrence, Stack(initial, 0), lengths, vectors}, attributes);
+  Values outputs = {states.Part(0, 0, steps)};
+  for (int64_t i = 0; i < layer.states; ++i)
+    outputs.push_back(states.Part(0, steps + i, 1).Squeeze(0));
+  for (Value& output : outputs) output = output.MoveAxis(-2, batch_first ? 0 : -2);
+  return Outputs(outputs);
 }
 
 }  // namespace
 
 Converters RecurrentConverters() {
-  const auto convert = [](const Layer& layer) {
-    return InFloat32([layer](Node& node) { return Recurrent(node, layer); });
+  const auto convert = [](const std::string& cell, const Names& activations) {
+    return InFloat32([=](Node& node) { return Recurrent(node, cell, activations); });
   };
   return {
-      {"RNN", 3, 6, convert({1, 1, {"Tanh"}, RnnStep})},
-      {"GRU", 3, 6, convert({3, 1, {"Sigmoid", "Tanh"}, GruStep})},
-      {"LSTM", 3, 8, convert({4, 2, {"Sigmoid", "Tanh", "Tanh"}, LstmStep})},
+      {"RNN", 3, 6, convert("rnn", {"Tanh"})},
+      {"GRU", 3, 6, convert("gru", {"Sigmoid", "Tanh"})},
+      {"LSTM", 3, 8, convert("lstm", {"Sigmoid", "Tanh", "Tanh"})},
   };
 }
 
