@@ -3,7 +3,10 @@ package(default_visibility = ["//visibility:public"])
 cc_library(
     name = "onnx",
     srcs = ["onnx_tensor.cc"],
-    hdrs = ["onnx_tensor.h"],
+    hdrs = [
+        "onnx_tensor.h",
+        "sequence_ports.h",
+    ],
     deps = [
         "//base:tensor",
         "@toolchain//:onnx",

@@ -1,37 +1,51 @@
 // ONNX's If, Loop and Scan.
 
+#include "compiler/onnx/control.h"
+
 #include <algorithm>
 #include <ranges>
 
 #include "base/status.h"
+#include "compiler/onnx/cases.h"
 #include "compiler/onnx/flow.h"
-#include "compiler/onnx/node.h"
+#include "compiler/onnx/packed_sequence.h"
+#include "compiler/onnx/refusals.h"
 
 namespace tenon::onnx_import {
 namespace {
 
-absl::StatusOr<Subgraph> FindSubgraph(Node& node, std::string_view name, int64_t inputs,
-                                      int64_t outputs) {
-  std::optional<Subgraph> graph = node.Find<Subgraph>(name);
-  if (graph && graph->input_count == inputs && graph->output_count == outputs)
-    return *std::move(graph);
-  return InputError("its ", name, " must be a graph of ", inputs, " inputs and ", outputs,
-                    " outputs");
-}
-
-Values Call(Node& node, const Subgraph& graph, const Values& inputs) {
-  const absl::StatusOr<graph::Exprs> results =
-      node.status().ok() ? graph.call(ExprsOf(inputs)) : node.status();
-  Values outputs;
-  for (int64_t i = 0; i < graph.output_count; ++i)
-    outputs.push_back(node.Keep(results.ok() ? Built((*results)[i]) : results.status()));
-  return outputs;
-}
+using Branch = absl::StatusOr<Values>;
 
 Value ScalarOf(const Value& value, DType dtype) {
   if (value.expr()->type.is_tensor() && value.dtype() == dtype) return value.Reshape({});
   return value.composer().Keep(
-      InputError("it needs a scalar ", dtype.name(), ", and has ", value.expr()->type));
+      InputError("it needs a scalar ", dtype.name(), ", and has ", Describe(value.expr())));
+}
+
+Branch ConvertBranch(Node& node, const Subgraph& graph) {
+  Values outputs = Call(node, graph, {});
+  TENON_RETURN_IF_ERROR(node.TakeStatus());
+  return outputs;
+}
+
+// The one branch that is left. The call fails with `message` if it should take the other.
+Built OnlyBranch(const Value& condition, bool side, const Values& outputs,
+                 const std::string& message) {
+  const Extent truth = condition.Cast(kInt64).AsExtent();
+  Values tensors = Flatten(outputs);
+  for (Value& tensor : tensors) tensor = tensor.Require(IsEqual(truth, side ? 1 : 0), message);
+  TENON_RETURN_IF_ERROR(condition.composer().status());
+  return Outputs(Unflatten(outputs, tensors));
+}
+
+absl::Status ErrorOf(const Branch& if_true, const Branch& if_false) {
+  Refusals refusals;
+  for (const absl::Status& status : {if_true.status(), if_false.status()}) {
+    if (status.ok()) continue;
+    if (!IsRefusal(status)) return status;
+    refusals.Add(status, status.message());
+  }
+  return refusals.ToStatus();
 }
 
 Built If(Node& node) {
@@ -40,41 +54,55 @@ Built If(Node& node) {
   TENON_ASSIGN_OR_RETURN(const Subgraph no,
                          FindSubgraph(node, "else_branch", 0, node.output_count()));
   const Value condition = ScalarOf(node[0], kBool);
-  if (const std::optional<int64_t> known = KnownInt(condition))
-    return Outputs(Call(node, *known != 0 ? yes : no, {}));
+  TENON_RETURN_IF_ERROR(node.status());
+  const std::optional<Extent> formula = node.extents().FormulaOf(condition.expr());
+  if (formula && !formula->is_open()) return Outputs(Call(node, *formula != 0 ? yes : no, {}));
 
-  const absl::StatusOr<graph::Exprs> if_true = yes.call({});
-  const absl::StatusOr<graph::Exprs> if_false = no.call({});
+  const int64_t time = node.extents().time();
+  const Branch if_true = ConvertBranch(node, yes);
+  const Branch if_false = ConvertBranch(node, no);
+  absl::Status error = ErrorOf(if_true, if_false);
   // Static shapes are the fast ones, and a branch that is not taken need not make sense.
-  if (!if_true.ok() || !if_false.ok() || TypesOf(*if_true) != TypesOf(*if_false)) {
-    if (const absl::StatusOr<Tensor> given = node.Evaluate(0); given.ok() && node.status().ok()) {
-      TENON_ASSIGN_OR_RETURN(const graph::Exprs taken, given->GetInt(0) != 0 ? if_true : if_false);
-      return graph::MakeTuple(taken);
+  if (!error.ok() || TypesOf(ExprsOf(*if_true)) != TypesOf(ExprsOf(*if_false))) {
+    if (const absl::StatusOr<Tensor> given = node.Evaluate(0); given.ok()) {
+      TENON_ASSIGN_OR_RETURN(const Values taken, given->GetInt(0) != 0 ? if_true : if_false);
+      return Outputs(taken);
     }
   }
-  TENON_RETURN_IF_ERROR(if_true.status());
-  TENON_RETURN_IF_ERROR(if_false.status());
-  const auto values = [&](const graph::Exprs& exprs) {
-    Values kept;
-    for (const Expr& expr : exprs) kept.push_back(node.Keep(expr));
-    return kept;
-  };
-  return Outputs(Choose(condition, values(*if_true), values(*if_false)));
+  if (!error.ok()) {
+    // A branch may be meant for other sizes, or for a later turn.
+    const bool is_excused = (formula || yes.is_in_loop) && absl::IsInvalidArgument(error);
+    if (!is_excused || (!if_true.ok() && !if_false.ok())) return error;
+    return OnlyBranch(condition, if_true.ok(), if_true.ok() ? *if_true : *if_false,
+                      std::string(error.message()));
+  }
+
+  const Branch both = Choose(condition, *if_true, *if_false, time);
+  if (both.ok()) return Outputs(*both);
+  if (!formula || !absl::IsUnimplemented(both.status())) return both.status();
+  const bool side = node.cases().Take(*formula, node.build().origin().name);
+  const Values& taken = side ? *if_true : *if_false;
+  if (node.extents().IsFromInputs(*formula)) return Outputs(taken);
+  return OnlyBranch(condition, side, taken,
+                    "the data takes a branch that the compiled model lacks, since it gives "
+                    "another rank");
 }
 
-// Whether one copy of a loop's body can serve every turn. It cannot if its shapes follow the turn.
-bool ServesEveryTurn(const Subgraph& body, const Value& goes_on, const Values& state) {
-  graph::Exprs inputs = {graph::MakeVariable("turn", {kInt64, {}}), goes_on.expr()};
-  for (const Value& value : state)
-    inputs.push_back(MakeNode(graph::Variable{"state"}, {}, value.expr()->type));
-  return body.call(inputs).ok();
+// A body's outputs after its state are stacked, and so must be tensors.
+Turn TurnOf(const Value& goes_on, const Values& results, int64_t state_size) {
+  const auto outputs = results.begin() + state_size;
+  for (const Value& output : std::ranges::subrange(outputs, results.end())) {
+    if (!output.expr()->type.is_tensor())
+      goes_on.composer().Fail(InputError("a scan output is ", Describe(output.expr())));
+  }
+  return {goes_on, {results.begin(), outputs}, {outputs, results.end()}};
 }
 
 // An input's `value`, as a literal if the job's inputs decide it.
 Value AsGiven(Node& node, size_t index, const Value& value) {
-  if (KnownInt(value) || !node.status().ok()) return value;
+  if (KnownInt(value)) return value;
   const absl::StatusOr<Tensor> given = node.Evaluate(index);
-  return given.ok() ? value.Like(Real(given->GetInt(0))) : value;
+  return given.ok() ? node.Table(value.dtype(), {}, given->ToDoubles()) : value;
 }
 
 Built GeneralLoop(Node& node) {
@@ -86,22 +114,24 @@ Built GeneralLoop(Node& node) {
   TENON_ASSIGN_OR_RETURN(const Subgraph body,
                          FindSubgraph(node, "body", 2 + size, 1 + node.output_count()));
   const Value yes = node.Scalar(kBool, 1);
-  Value count = ScalarOf(node.InputOr(0, kInt64, 0x1p62), kInt64);
-  Value starts = ScalarOf(node.InputOr(1, kBool, 1), kBool);
-  if ((!KnownInt(count) || !KnownInt(starts)) && !ServesEveryTurn(body, yes, state)) {
-    count = AsGiven(node, 0, count);
-    starts = AsGiven(node, 1, starts);
-  }
-  Turn last = Loop(count, {starts, state}, [&](const Value& index, Values inputs) -> Turn {
+  const auto turn = [&](const Value& index, Values inputs) {
     inputs.insert(inputs.begin(), {index, yes});
     const Values results = Call(node, body, inputs);
-    const auto outputs = results.begin() + 1 + size;
-    return {node.HasInput(1) ? ScalarOf(results[0], kBool) : yes,
-            {results.begin() + 1, outputs},
-            {outputs, results.end()}};
-  });
-  last.state.insert(last.state.end(), last.outputs.begin(), last.outputs.end());
-  return Outputs(last.state);
+    return TurnOf(node.HasInput(1) ? ScalarOf(results[0], kBool) : yes,
+                  {results.begin() + 1, results.end()}, size);
+  };
+  const Value count = ScalarOf(node.InputOr(0, kInt64, 0x1p62), kInt64);
+  const Value starts = ScalarOf(node.InputOr(1, kBool, 1), kBool);
+  absl::StatusOr<Values> results = Loop(count, {starts, state}, turn);
+  // With the count that the job gives, the turns can be written out.
+  if (absl::IsUnimplemented(results.status()) && (!KnownInt(count) || !KnownInt(starts))) {
+    const Value given_count = AsGiven(node, 0, count);
+    const Value given_start = AsGiven(node, 1, starts);
+    if (KnownInt(given_count) && KnownInt(given_start))
+      results = Loop(given_count, {given_start, state}, turn);
+  }
+  TENON_RETURN_IF_ERROR(results.status());
+  return Outputs(*results);
 }
 
 Value Reversed(const Value& rows, bool reverses) {
@@ -127,22 +157,24 @@ absl::StatusOr<Values> ScanOnce(Node& node, const Values& inputs) {
     if (SurelyDiffer(rows.back().extent(0), rows[0].extent(0)))
       return InputError("its scanned inputs differ in length");
   }
+  // The count carries the check, since a loop of no turns reads no row.
   const Extent length = rows[0].extent(0);
+  Value count = node.Integer(length);
+  for (const Value& each : rows)
+    count = count.Require(IsEqual(each.extent(0), length), "its scanned inputs differ in length");
   const Value yes = node.Scalar(kBool, 1);
-  Turn last = Loop(node.Integer(length), {yes, {inputs.begin(), inputs.begin() + size}},
-                   [&](const Value& index, Values arguments) -> Turn {
-                     for (const Value& each : rows) arguments.push_back(RowAt(each, index));
-                     const Values results = Call(node, body, arguments);
-                     return {yes,
-                             {results.begin(), results.begin() + size},
-                             {results.begin() + size, results.end()}};
-                   });
-  for (size_t i = 0; i < last.outputs.size(); ++i) {
-    const Value stacked = Reversed(last.outputs[i].Regroup(0, 1, {length}),
-                                   setting("scan_output_directions", i) != 0);
-    last.state.push_back(stacked.MoveAxis(0, setting("scan_output_axes", i)));
+  const auto turn = [&](const Value& index, Values arguments) {
+    for (const Value& each : rows) arguments.push_back(RowAt(each, index));
+    return TurnOf(yes, Call(node, body, arguments), size);
+  };
+  TENON_ASSIGN_OR_RETURN(Values results,
+                         Loop(count, {yes, {inputs.begin(), inputs.begin() + size}}, turn));
+  for (size_t i = 0; size + i < results.size(); ++i) {
+    Value& stacked = results[size + i];
+    stacked = Reversed(stacked.WithExtent(0, length), setting("scan_output_directions", i) != 0)
+                  .MoveAxis(0, setting("scan_output_axes", i));
   }
-  return last.state;
+  return results;
 }
 
 Built Scan(Node& node) {
@@ -156,20 +188,41 @@ Built Scan(Node& node) {
   }
   // It then had a batch axis.
   if (node.HasInput(0)) return Unsupported("sequence_lens is not supported");
-  const Values inputs = node.InputsFrom(1);
+  Values inputs = node.InputsFrom(1);
+  for (Value& input : inputs) input = input.WithExtent(0, inputs[0].extent(0));
   const Value yes = node.Scalar(kBool, 1);
-  return Outputs(Loop(node.Integer(inputs[0].extent(0)), {yes},
-                      [&](const Value& index, const Values& /*state*/) -> Turn {
-                        Values own = inputs;
-                        for (Value& input : own) input = RowAt(input, index);
-                        const absl::StatusOr<Values> outputs = ScanOnce(node, own);
-                        node.Fail(outputs.status());
-                        return {yes, {}, outputs.value_or(Values(node.output_count(), yes))};
-                      })
-                     .outputs);
+  const auto turn = [&](const Value& index, const Values& /*state*/) {
+    Values own = inputs;
+    for (Value& input : own) input = RowAt(input, index);
+    const absl::StatusOr<Values> outputs = ScanOnce(node, own);
+    node.Fail(outputs.status());
+    return TurnOf(yes, outputs.value_or(Values()), 0);
+  };
+  TENON_ASSIGN_OR_RETURN(const Values outputs,
+                         Loop(node.Integer(inputs[0].extent(0)), {yes}, turn));
+  return Outputs(outputs);
 }
 
 }  // namespace
+
+absl::StatusOr<Subgraph> FindSubgraph(Node& node, std::string_view name, int64_t inputs,
+                                      int64_t outputs) {
+  std::optional<Subgraph> graph = node.Find<Subgraph>(name);
+  if (graph && graph->input_count == inputs && graph->output_count == outputs)
+    return *std::move(graph);
+  return InputError("its ", name, " must be a graph of ", inputs, " inputs and ", outputs,
+                    " outputs");
+}
+
+Values Call(Node& node, const Subgraph& graph, const Values& inputs) {
+  const absl::StatusOr<graph::Exprs> results =
+      node.status().ok() ? graph.call(ExprsOf(inputs)) : node.status();
+  node.Fail(results.status());
+  Values outputs;
+  for (int64_t i = 0; i < graph.output_count; ++i)
+    outputs.push_back(node.Keep(results.ok() ? Built((*results)[i]) : results.status()));
+  return outputs;
+}
 
 Converters ControlConverters() {
   return {

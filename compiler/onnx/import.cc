@@ -2,16 +2,20 @@
 
 #include <algorithm>
 #include <unordered_map>
+#include <unordered_set>
 #include <utility>
 #include <variant>
 
-#include "absl/container/flat_hash_set.h"
 #include "absl/strings/strip.h"
 #include "base/formats/onnx_tensor.h"
 #include "base/status.h"
+#include "compiler/onnx/cases.h"
 #include "compiler/onnx/flow.h"
 #include "compiler/onnx/functions.h"
 #include "compiler/onnx/node.h"
+#include "compiler/onnx/packed_sequence.h"
+#include "compiler/onnx/ports.h"
+#include "compiler/onnx/refusals.h"
 #include "compiler/onnx/sort_nodes.h"
 #include "compiler/onnx/survey.h"
 #include "compiler/onnx/weights.h"
@@ -37,45 +41,13 @@ struct Scope {
   std::string prefix;
   bool is_standard_function = false;
   bool is_in_function = false;
+  bool is_in_loop = false;
   std::unordered_map<std::string,
                      std::variant<const onnx::TensorProto*, const onnx::SparseTensorProto*>>
       initializers;
   std::unordered_map<std::string, Expr> values;  // Null for an input that a call leaves out.
+  std::unordered_set<std::string> blocked;       // The outputs of nodes that were refused.
 };
-
-absl::StatusOr<graph::DeclaredInput> Declare(const onnx::ValueInfoProto& info) {
-  if (!info.type().has_tensor_type()) return Unsupported("only tensors are supported");
-  const onnx::TypeProto::Tensor& type = info.type().tensor_type();
-  TENON_ASSIGN_OR_RETURN(const DType dtype, DTypeFromOnnx(type.elem_type()));
-  graph::DeclaredInput input{.name = info.name(), .dtype = dtype};
-  if (!type.has_shape()) return input;
-  Shape shape;
-  for (const onnx::TensorShapeProto::Dimension& dimension : type.shape().dim()) {
-    const bool known = dimension.has_dim_value() && dimension.dim_value() >= 0;
-    shape.push_back(known ? dimension.dim_value() : kOpenExtent);
-    input.dimension_names.push_back(dimension.dim_param());
-  }
-  input.shape = std::move(shape);
-  return input;
-}
-
-absl::StatusOr<std::vector<graph::DeclaredInput>> DeclareInputs(const onnx::GraphProto& graph) {
-  absl::flat_hash_set<std::string_view> defaults;
-  for (const onnx::TensorProto& initializer : graph.initializer())
-    defaults.insert(initializer.name());
-  for (const onnx::SparseTensorProto& initializer : graph.sparse_initializer())
-    defaults.insert(initializer.values().name());
-  std::vector<graph::DeclaredInput> declared;
-  for (const onnx::ValueInfoProto& info : graph.input()) {
-    // No job can give a sparse tensor, so such an input keeps its default.
-    if (info.type().has_sparse_tensor_type() && defaults.contains(info.name())) continue;
-    absl::StatusOr<graph::DeclaredInput> input = Declare(info);
-    if (!input.ok()) return Annotate(input.status(), absl::StrCat("input \"", info.name(), "\""));
-    input->has_default = defaults.contains(info.name());
-    declared.push_back(*std::move(input));
-  }
-  return declared;
-}
 
 absl::Status CheckInputs(const Converter& converter, const Exprs& inputs) {
   const bool variadic = converter.max_inputs == Converter::kAnyCount;
@@ -86,7 +58,8 @@ absl::Status CheckInputs(const Converter& converter, const Exprs& inputs) {
   }
   for (const Expr& input : inputs) {
     if (input == nullptr || converter.takes == Converter::Takes::kAnything) continue;
-    if (!input->type.is_tensor()) return InputError("it takes tensors, and is given a sequence");
+    if (!input->type.is_tensor())
+      return InputError("it takes tensors, and is given ", Describe(input));
   }
   return absl::OkStatus();
 }
@@ -96,32 +69,17 @@ class Importer {
   Importer(const onnx::ModelProto& model, const Files& files, const BlobFolder& blobs)
       : model_(model), files_(files, blobs), blobs_(blobs), extents_(blobs) {}
 
-  absl::StatusOr<graph::Imported> Run(const graph::GivenInputs& given) {
-    const onnx::GraphProto& graph = model_.graph();
-    TENON_ASSIGN_OR_RETURN(opset_, Survey(model_));
-    TENON_ASSIGN_OR_RETURN(const auto declared, DeclareInputs(graph));
+  absl::StatusOr<graph::Imported> Run(int64_t opset, const graph::GivenInputs& given) {
+    opset_ = opset;
+    TENON_ASSIGN_OR_RETURN(const auto declared, DeclareInputs(model_.graph()));
     TENON_ASSIGN_OR_RETURN(const auto bound, BindInputs(declared, given));
-    Exprs parameters = DefineInputs(bound);
-    for (const onnx::ValueInfoProto& output : graph.output()) {
-      if (output.type().value_case() != onnx::TypeProto::VALUE_NOT_SET &&
-          !output.type().has_tensor_type())
-        return Unsupported("output \"", output.name(), "\": only tensors are supported");
-    }
-    const absl::StatusOr<Exprs> converted = ConvertVariants(bound, parameters);
-    if (!converted.ok()) return NoteUnequalDimensions(converted.status(), declared, bound);
-    const Exprs& results = *converted;
-
     graph::Function main;
-    Exprs outputs;
-    for (int i = 0; i < graph.output_size(); ++i) {
-      const std::string& name = graph.output(i).name();
-      if (std::ranges::count(main.output_names, name) > 0) continue;
-      if (!results[i]->type.is_tensor())
-        return InputError("output \"", name, "\" is a sequence, and is not declared as one");
-      outputs.push_back(results[i]);
-      main.output_names.push_back(name);
-    }
-    if (outputs.empty()) return InputError("the model has no output");
+    TENON_ASSIGN_OR_RETURN(main.output_names, OutputNames(model_.graph()));
+    Exprs parameters = DefineInputs(bound);
+    const absl::StatusOr<Values> converted = ConvertVariants(bound, parameters);
+    if (!converted.ok()) return NoteUnequalDimensions(converted.status(), declared, bound);
+
+    const Exprs outputs = ExprsOf(*converted);
     module_.functions["main"] = graph::MakeFunction(
         std::move(parameters), outputs.size() == 1 ? outputs[0] : graph::MakeTuple(outputs),
         std::move(main));
@@ -150,40 +108,27 @@ class Importer {
 
   // The model is first converted on the assumption that axes of one name are equal, and that open
   // extents which meet do not broadcast. Where that fails at a call, a general variant runs.
-  absl::StatusOr<Exprs> ConvertVariants(const std::vector<graph::BoundInput>& bound,
-                                        const Exprs& parameters) {
-    TENON_ASSIGN_OR_RETURN(const Exprs fast, ConvertMain(bound, parameters));
+  absl::StatusOr<Values> ConvertVariants(const std::vector<graph::BoundInput>& bound,
+                                         const Exprs& parameters) {
+    const auto convert = [&]() -> Cases::Conversion {
+      const OpenExtents::Scope variant(extents_);
+      const absl::StatusOr<Values> outputs = ConvertMain(bound, parameters);
+      if (!outputs.ok()) return {outputs.status()};
+      return {OutputTensors(model_.graph(), *outputs), HaveDeclaredRanks(model_.graph(), *outputs)};
+    };
+    TENON_ASSIGN_OR_RETURN(Values fast, cases_.ConvertAll(convert));
     const Extent holds = extents_.StopAssuming();
     if (holds == 1) return fast;
-    const absl::StatusOr<Exprs> general = ConvertMain(bound, parameters);
-    Composer composer({}, module_, extents_);
-    const auto values = [&](const Exprs& exprs) {
-      Values kept;
-      for (const Expr& expr : exprs) kept.push_back(composer.Keep(expr));
-      return kept;
-    };
-    Values outputs = values(fast);
-    if (general.ok())
-      outputs = Choose(composer.Integer(holds).Cast(kBool), outputs, values(*general));
-    if (!general.ok() || !composer.status().ok()) return Restricted(fast, holds);
-    return ExprsOf(outputs);
+    absl::StatusOr<Values> outputs = cases_.ConvertAll(convert);
+    if (outputs.ok())
+      outputs = Choose(composer_.Integer(holds).Cast(kBool), fast, *outputs, /*time=*/0);
+    if (outputs.ok()) return outputs;
+    return Guarded(fast, holds, "the model must be compiled for these sizes, as with --shape");
   }
 
-  // For a model that has no general variant.
-  absl::StatusOr<Exprs> Restricted(Exprs outputs, const Extent& holds) {
-    Composer composer({}, module_, extents_);
-    for (Expr& output : outputs) {
-      TENON_ASSIGN_OR_RETURN(
-          output, Built(composer.Keep(output).Require(
-                      holds, "the model must be compiled for these sizes, as with --shape")));
-    }
-    return outputs;
-  }
-
-  absl::StatusOr<Exprs> ConvertMain(const std::vector<graph::BoundInput>& bound,
-                                    const Exprs& parameters) {
-    const OpenExtents::Scope variant(extents_);
-    Scope scope{.opset = opset_};
+  absl::StatusOr<Values> ConvertMain(const std::vector<graph::BoundInput>& bound,
+                                     const Exprs& parameters) {
+    NamedValues inputs;
     std::map<std::string, Extent> named;
     for (size_t i = 0; i < bound.size(); ++i) {
       Composer composer({.name = bound[i].name}, module_, extents_);
@@ -194,9 +139,16 @@ class Importer {
         const Extent& first = named.try_emplace(name, input.extent(axis)).first->second;
         if (composer.AssumesEqual(first, input.extent(axis))) input = input.WithExtent(axis, first);
       }
-      TENON_ASSIGN_OR_RETURN(scope.values[bound[i].name], Built(input));
+      TENON_RETURN_IF_ERROR(composer.status());
+      inputs.emplace(bound[i].name, composer_.Keep(input.expr()));
     }
-    return ConvertGraph(model_.graph(), scope);
+    TENON_RETURN_IF_ERROR(GatherSequences(model_.graph(), inputs));
+    Scope scope{.opset = opset_};
+    for (const auto& [name, input] : inputs) scope.values[name] = input.expr();
+    TENON_ASSIGN_OR_RETURN(const Exprs results, ConvertGraph(model_.graph(), scope));
+    Values outputs;
+    for (const Expr& result : results) outputs.push_back(composer_.Keep(result));
+    return outputs;
   }
 
   absl::StatusOr<Exprs> ConvertGraph(const onnx::GraphProto& graph, Scope& scope) {
@@ -214,9 +166,11 @@ class Importer {
     return outputs;
   }
 
+  // It goes on after a node that is not supported, and leaves out what depends on that.
   absl::Status ConvertNodes(const Nodes& nodes, Scope& scope) {
     if (scope.depth > kMaxDepth)
       return InputError("its subgraphs and functions nest deeper than ", kMaxDepth);
+    Refusals refusals;
     for (const onnx::NodeProto& node : nodes) {
       if (++node_count_ > kMaxNodes)
         return InputError("the model expands to more than ", kMaxNodes, " nodes");
@@ -228,10 +182,14 @@ class Importer {
       const std::string_view message = absl::StripPrefix(status.message(), origin + ": ");
       const std::string place = scope.is_standard_function ? " in its definition"
                                                            : absl::StrCat(" node \"", origin, "\"");
-      const absl::Status placed(status.code(), absl::StrCat(node.op_type(), place, ": ", message));
-      return NeedsInputs(status) ? ForWantOfInputs(placed) : placed;
+      absl::Status placed(status.code(), absl::StrCat(node.op_type(), place, ": ", message));
+      if (NeedsInputs(status)) placed = ForWantOfInputs(placed);
+      if (!IsRefusal(status))
+        return absl::IsUnimplemented(refusals.ToStatus()) ? refusals.ToStatus() : placed;
+      refusals.Add(placed, absl::StrCat(node.op_type(), ": ", message));
+      scope.blocked.insert(node.output().begin(), node.output().end());
     }
-    return absl::OkStatus();
+    return refusals.ToStatus();
   }
 
   absl::Status Convert(const onnx::NodeProto& proto, const std::string& origin, Scope& scope) {
@@ -242,6 +200,9 @@ class Importer {
     }
     const onnx::FunctionProto* local =
         scope.is_standard_function ? nullptr : FindLocalFunction(model_, proto);
+    // The survey has listed it.
+    if (local == nullptr && !scope.is_standard_function && !IsSupported(proto, scope.opset))
+      return Blocked();
     const Converter* converter = FindConverter(proto.op_type());
     TENON_ASSIGN_OR_RETURN(const Exprs outputs,
                            local != nullptr ? InlineLocal(*local, proto, inputs, origin, scope)
@@ -274,8 +235,8 @@ class Importer {
     for (const onnx::AttributeProto& attribute : proto.attribute()) {
       TENON_ASSIGN_OR_RETURN(attributes[attribute.name()], ImportAttribute(attribute, scope));
     }
-    Node node(origin, module_, extents_, scope.opset, std::move(inputs), proto.output_size(),
-              std::move(attributes));
+    Node node(origin, module_, extents_, cases_, scope.opset, std::move(inputs),
+              proto.output_size(), std::move(attributes));
     const Built result = converter.convert(node);
     TENON_RETURN_IF_ERROR(node.status());
     TENON_RETURN_IF_ERROR(result.status());
@@ -289,7 +250,8 @@ class Importer {
     return Inline(function, call, inputs,
                   {.opset = OpsetOf(function, caller.opset),
                    .depth = caller.depth + 1,
-                   .prefix = origin + "/"});
+                   .prefix = origin + "/",
+                   .is_in_loop = caller.is_in_loop});
   }
 
   // To the model it is one operator, so its body computes halves in float32.
@@ -331,13 +293,17 @@ class Importer {
   }
 
   Subgraph ImportSubgraph(const onnx::GraphProto& graph, Scope& parent) {
-    return {graph.input_size(), graph.output_size(), [this, &graph, &parent](const Exprs& inputs) {
+    // Of ONNX's subgraphs, only branches have no inputs.
+    const bool is_in_loop = parent.is_in_loop || graph.input_size() > 0;
+    return {graph.input_size(), graph.output_size(), is_in_loop,
+            [this, &graph, &parent, is_in_loop](const Exprs& inputs) {
               Scope scope{&parent,
                           parent.opset,
                           parent.depth + 1,
                           parent.prefix,
                           parent.is_standard_function,
-                          parent.is_in_function};
+                          parent.is_in_function,
+                          is_in_loop};
               const OpenExtents::Scope inside(extents_);
               for (int i = 0; i < graph.input_size(); ++i)
                 extents_.Define(scope.values[graph.input(i).name()] = inputs.at(i));
@@ -359,6 +325,7 @@ class Importer {
 
   // Initializers are read when first used, so one that is unused costs nothing.
   Built Lookup(const std::string& name, Scope& scope) {
+    if (scope.blocked.contains(name)) return Blocked();
     if (const auto known = scope.values.find(name); known != scope.values.end())
       return known->second;
     if (const auto initializer = scope.initializers.find(name);
@@ -402,6 +369,8 @@ class Importer {
   int64_t opset_ = 0;
   std::unordered_map<const void*, Expr> constants_;  // By their place in the model.
   graph::Module module_;
+  Composer composer_{{}, module_, extents_};  // For what belongs to no node.
+  Cases cases_{composer_};
   int64_t node_count_ = 0;
 };
 
@@ -415,7 +384,13 @@ absl::StatusOr<graph::Imported> Import(const Files& files, const graph::GivenInp
     TENON_RETURN_IF_ERROR(ParseOnnxModel(file.bytes(), model));
   }
   TENON_RETURN_IF_ERROR(SortNodes(model));
-  return Importer(model, files, blobs).Run(given);
+  TENON_ASSIGN_OR_RETURN(const Findings findings, Survey(model));
+  absl::StatusOr<graph::Imported> imported =
+      Importer(model, files, blobs).Run(findings.opset, given);
+  if (findings.missing_operators.ok()) return imported;
+  if (!absl::IsUnimplemented(imported.status())) return findings.missing_operators;
+  return Unsupported(findings.missing_operators.message(), "\nbesides, ",
+                     imported.status().message());
 }
 
 }  // namespace tenon::onnx_import

@@ -34,7 +34,8 @@ Built ElementAt(const Expr& tensor, int64_t position, const ops::Builder& build)
 }  // namespace
 
 void OpenExtents::Define(const Expr& tensor, bool is_input) {
-  if (tensor == nullptr) return;
+  if (tensor == nullptr || tensor->is_constant()) return;
+  times_.try_emplace(tensor, time());
   const Extents& extents = tensor->type.formulas;
   for (int64_t axis = 0; axis < std::ssize(extents); ++axis) {
     if (extents[axis].is_symbol()) sources_.try_emplace(extents[axis], tensor, axis, !is_input);
@@ -161,6 +162,37 @@ std::optional<Tensor> OpenExtents::ConstantOf(const Expr& tensor) {
     te::SetElement(value, position++, element);
   }
   return value;
+}
+
+std::optional<Extent> OpenExtents::FormulaOf(const Expr& tensor) {
+  if (!SmallTensors::IsSmall(*tensor) || tensor->type.tensor.element_count() != 1)
+    return std::nullopt;
+  return small_.ExtentOf(small_.ElementsOf(tensor)[0]);
+}
+
+bool OpenExtents::IsOlder(const Expr& node, int64_t time) const {
+  const auto found = times_.find(node);
+  return found != times_.end() && found->second < time;
+}
+
+bool OpenExtents::IsOlder(const Extent& extent, int64_t time) const {
+  return AllSources(extent, [&](const Source& source) { return IsOlder(source.tensor, time); });
+}
+
+bool OpenExtents::IsFromInputs(const Extent& extent) const {
+  return AllSources(extent, [](const Source& source) { return !source.is_from_data; });
+}
+
+bool OpenExtents::AllSources(const Extent& extent,
+                             absl::FunctionRef<bool(const Source&)> test) const {
+  bool all = true;
+  extent.Formula([&](const Extent& part) -> std::optional<std::string> {
+    if (!part.is_symbol()) return std::nullopt;
+    const auto found = sources_.find(part);
+    all = all && found != sources_.end() && test(found->second);
+    return "";
+  });
+  return all;
 }
 
 bool OpenExtents::Assume(const Extent& condition, const ops::Builder& build) {

@@ -3,6 +3,7 @@
 
 #include <map>
 #include <optional>
+#include <unordered_map>
 #include <utility>
 
 #include "compiler/graph/extent.h"
@@ -66,6 +67,18 @@ class OpenExtents {
   // The value of a small tensor, if neither the data nor an open extent has a say in it.
   std::optional<Tensor> ConstantOf(const graph::Expr& tensor);
 
+  // The value of a tensor with one integer or bool, if the data has a say only through shapes.
+  std::optional<graph::Extent> FormulaOf(const graph::Expr& tensor);
+
+  // The time is the number of nodes that were defined. A branch or a loop asks what is older than
+  // its body: a node, or each symbol of an extent.
+  int64_t time() const { return std::ssize(times_); }
+  bool IsOlder(const graph::Expr& node, int64_t time) const;
+  bool IsOlder(const graph::Extent& extent, int64_t time) const;
+
+  // Whether the shapes of the model's inputs decide it.
+  bool IsFromInputs(const graph::Extent& extent) const;
+
   bool has_symbols() const { return !sources_.empty(); }
 
   // Says whether the importer may count on a condition. It may if it makes assumptions at all, and
@@ -82,6 +95,7 @@ class OpenExtents {
     bool is_from_data;
   };
 
+  bool AllSources(const graph::Extent& extent, absl::FunctionRef<bool(const Source&)> test) const;
   absl::StatusOr<Made::Argument> MakeArgument(const graph::Extent& extent,
                                               const ops::Builder& build);
   absl::StatusOr<graph::Extent> Read(const ops::Built& scalar, Sign sign, int64_t typical,
@@ -90,6 +104,7 @@ class OpenExtents {
   ShapeEvaluator constants_;
   SmallTensors small_;
   std::map<graph::Extent, Source, graph::Extent::Before> sources_;  // Of each symbol.
+  std::unordered_map<graph::Expr, int64_t> times_;
   Made made_;
   bool assumes_ = true;
   graph::Extents assumptions_;

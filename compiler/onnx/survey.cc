@@ -45,7 +45,7 @@ absl::Status CheckOpset(const onnx::NodeProto& node, int64_t opset) {
                 ", the newest that Tenon knows; export the model for that opset or an older one");
 }
 
-absl::Status CheckAllSupported(const onnx::ModelProto& model, int64_t opset) {
+absl::StatusOr<Findings> SurveyNodes(const onnx::ModelProto& model, int64_t opset) {
   std::map<std::string, std::vector<const onnx::NodeProto*>> unsupported;
   std::set<const onnx::FunctionProto*> called;
   std::vector<std::pair<const google::protobuf::RepeatedPtrField<onnx::NodeProto>*, int64_t>>
@@ -61,22 +61,23 @@ absl::Status CheckAllSupported(const onnx::ModelProto& model, int64_t opset) {
       if (const onnx::FunctionProto* function = FindLocalFunction(model, node)) {
         if (called.insert(function).second)
           pending.emplace_back(&function->node(), OpsetOf(*function, version));
-      } else if (!is_standard || (FindConverter(node.op_type()) == nullptr &&
-                                  !HasStandardFunction(node, version))) {
+      } else if (!IsSupported(node, version)) {
         unsupported[(is_standard ? "" : node.domain() + ".") + node.op_type()].push_back(&node);
       } else {
         TENON_RETURN_IF_ERROR(CheckOpset(node, version));
       }
     }
   }
-  if (unsupported.empty()) return absl::OkStatus();
+  Findings findings{std::max(opset, kOldestOpset)};
+  if (unsupported.empty()) return findings;
   std::string message = "the model uses operators that are not supported:";
   for (const auto& [name, nodes] : unsupported) {
     absl::StrAppend(&message, "\n  ", absl::Utf8SafeCHexEscape(name), ": ", nodes.size(),
                     nodes.size() == 1 ? " node" : " nodes", ", such as \"", OriginOf(*nodes[0]),
                     "\"");
   }
-  return Unsupported(message);
+  findings.missing_operators = Unsupported(message);
+  return findings;
 }
 
 // ONNX's schema lets any bytes be a name, and an artifact's does not.
@@ -101,7 +102,7 @@ int64_t StandardOpset(const Owner& owner, int64_t fallback) {
 
 }  // namespace
 
-absl::StatusOr<int64_t> Survey(const onnx::ModelProto& model) {
+absl::StatusOr<Findings> Survey(const onnx::ModelProto& model) {
   if (model.ir_version() > kNewestIrVersion) {
     return Unsupported("the model has IR version ", model.ir_version(),
                        ", and the newest that Tenon knows is ", kNewestIrVersion,
@@ -109,9 +110,12 @@ absl::StatusOr<int64_t> Survey(const onnx::ModelProto& model) {
   }
   TENON_RETURN_IF_ERROR(CheckPortNames(model.graph()));
   if (model.opset_import().empty()) return InputError("the model states no opset");
-  const int64_t opset = StandardOpset(model, kNewestOpset);
-  TENON_RETURN_IF_ERROR(CheckAllSupported(model, opset));
-  return std::max(opset, kOldestOpset);
+  return SurveyNodes(model, StandardOpset(model, kNewestOpset));
+}
+
+bool IsSupported(const onnx::NodeProto& node, int64_t opset) {
+  return IsStandardDomain(node.domain()) &&
+         (FindConverter(node.op_type()) != nullptr || HasStandardFunction(node, opset));
 }
 
 int64_t OpsetOf(const onnx::FunctionProto& function, int64_t fallback) {

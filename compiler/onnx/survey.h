@@ -16,9 +16,17 @@ class NodeProto;
 
 namespace tenon::onnx_import {
 
-// Returns the model's opset. It is an error, which lists them all, if the model has operators that
-// are not supported. So is an opset or an IR version whose meaning is not known.
-absl::StatusOr<int64_t> Survey(const onnx::ModelProto& model);
+struct Findings {
+  int64_t opset = 0;
+  // An error that lists the model's operators that are not supported, if it has any.
+  absl::Status missing_operators;
+};
+
+// It is an error if the model has an opset or an IR version whose meaning is not known.
+absl::StatusOr<Findings> Survey(const onnx::ModelProto& model);
+
+// For a node that calls none of the model's own functions.
+bool IsSupported(const onnx::NodeProto& node, int64_t opset);
 
 int64_t OpsetOf(const onnx::FunctionProto& function, int64_t fallback);
 

@@ -125,6 +125,8 @@ class Composer {
 
   const absl::Status& status() const { return status_; }
   void Fail(const absl::Status& status) { status_.Update(status); }
+  // Gives the first error and forgets it, for trying another way.
+  absl::Status TakeStatus() { return std::exchange(status_, absl::OkStatus()); }
   Value Keep(const Built& built);
 
   Value Scalar(DType dtype, double number) { return Keep(ops::Scalar(dtype, number)); }

@@ -44,7 +44,7 @@ std::vector<std::string_view> CalleeNames() {
   for (const Op& op : ops::All()) {
     if (!op.internal) names.push_back(op.name);
   }
-  for (int builtin = 0; builtin <= static_cast<int>(Builtin::kKill); ++builtin) {
+  for (int builtin = 0; builtin <= static_cast<int>(Builtin::kAppend); ++builtin) {
     names.push_back(SpecOf(static_cast<Builtin>(builtin)).name);
   }
   return names;

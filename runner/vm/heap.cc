@@ -124,6 +124,7 @@ void Heap::Recycle(Object& object) {
     tensor.type = {};
     tensor.memory = {};
     tensor.owner = {};
+    tensor.appended_bytes = -1;
     Push(tensor, spare_tensors_);
     return;
   }

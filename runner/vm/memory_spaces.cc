@@ -144,6 +144,37 @@ absl::StatusOr<Value> MemorySpaces::CopyTensor(const Value& value, uint32_t from
   return copy;
 }
 
+absl::StatusOr<Value> MemorySpaces::Append(const Value& rows, const DeviceTensor& more) {
+  const DeviceTensor& head = rows.tensor();
+  TensorType type = *more.type;
+  type.shape[0] = head.type->shape[0];
+  if (type.shape[0] > 0 && type != *head.type) {
+    return InputError("the parts that it joins must agree in shape, and are ", *head.type, " and ",
+                      *more.type);
+  }
+  type.shape[0] += more.type->shape[0];
+  TENON_RETURN_IF_ERROR(Validate(type));
+
+  // Only the longest view of a block may grow in it.
+  const int64_t kept = head.type->bytes();
+  Value block = head.owner;
+  if (block.empty() || block.tensor().appended_bytes != kept || block.tensor().data != head.data ||
+      block.tensor().type->bytes() < type.bytes()) {
+    const int64_t capacity = std::max(type.bytes(), 2 * kept);
+    TENON_ASSIGN_OR_RETURN(block,
+                           Allocate(SharedType::Computed({kUInt8, {capacity}}), more.device));
+    block.tensor().access = Access::kReadOnly;
+    if (kept > 0) TENON_RETURN_IF_ERROR(Transfer(head, block.tensor()));
+  }
+  if (type.bytes() > kept) {
+    TENON_RETURN_IF_ERROR(
+        processor(more.device)
+            .CopyWithin(more.data, block.tensor().data + kept, more.type->bytes()));
+  }
+  block.tensor().appended_bytes = type.bytes();
+  return heap_.MakeView(block, /*offset=*/0, SharedType::Computed(std::move(type)));
+}
+
 absl::Status MemorySpaces::CheckOn(const DeviceTensor& tensor, uint32_t device) const {
   if (tensor.device == device) return absl::OkStatus();
   return InputError("it must be on ", name(device), ", and is on ", name(tensor.device));

@@ -57,6 +57,9 @@ class MemorySpaces {
   // See Instruction.Copy. What the value holds several times, its copy shares likewise.
   absl::StatusOr<Value> Copy(const Value& value, uint32_t from, uint32_t to);
 
+  // See Instruction.Append. Both tensors have one device, one dtype, and one rank above 0.
+  absl::StatusOr<Value> Append(const Value& rows, const DeviceTensor& more);
+
   // An input error that names both devices, unless the tensor is on this one.
   absl::Status CheckOn(const DeviceTensor& tensor, uint32_t device) const;
 

@@ -107,6 +107,8 @@ struct DeviceTensor : Object {
   // It has either memory of its own, or a share in the tensor that has.
   MemoryPool::Block memory;
   Value owner;
+  // If Append made it: how many bytes its views have. The rest is room for them to grow.
+  int64_t appended_bytes = -1;
 };
 
 // A record and its fields, a closure and what it captured, or a reference and its one value.

@@ -104,17 +104,17 @@ def test_a_function_that_calls_itself_is_refused(farm, save):
     assert (result.returncode, "nest deeper than" in result.stderr) == (2, True)
 
 
-def test_a_loop_whose_shapes_follow_its_turn_needs_its_count(assert_agrees, farm, save):
-    text = """main (float[5] x, int64 count) => (float[?] sums) {
-          sums = Loop(count, "") <body = body (int64 i, bool was) => (bool on, float sum) {
+def test_a_loop_whose_ranks_follow_its_turn_needs_its_count(assert_agrees, farm, save):
+    text = """main (float[5] x, int64 count) => (float[?] y) {
+          deep = Loop(count, "", x) <body = body (int64 i, bool was, v) => (bool on, next) {
             on = Identity(was)
             first = Constant<value = int64[1] {0}>()
-            end = Unsqueeze(i, first)
-            head = Slice(x, first, end)
-            sum = ReduceSum<keepdims = 0>(head)
+            next = Unsqueeze(v, first)
           }>
+          all = Constant<value = int64[1] {-1}>()
+          y = Reshape(deep, all)
         }"""
     model = save(onnx.parser.parse_model(HEADER + text))
     assert_agrees(model, {"x": normal(5), "count": np.array(4)})
     result = farm.call("compile", model)
-    assert (result.returncode, "whose count is not known" in result.stderr) == (2, True)
+    assert (result.returncode, "of one kind, dtype and rank" in result.stderr) == (2, True)
