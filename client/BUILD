@@ -9,11 +9,13 @@ cc_library(
         "module_file.h",
         "onnx_model.cc",
         "onnx_model.h",
+        "port_forms.cc",
     ],
     hdrs = [
         "local_blob.h",
         "meta_table.h",
         "model.h",
+        "port_forms.h",
     ],
     deps = [
         "//base/blobs:fingerprint",

@@ -1,5 +1,6 @@
 #include "client/model.h"
 
+#include <algorithm>
 #include <filesystem>
 #include <utility>
 
@@ -7,6 +8,7 @@
 #include "base/blobs/fingerprint.h"
 #include "base/formats/artifact_file.h"
 #include "base/formats/manifest.h"
+#include "base/formats/sequence_ports.h"
 #include "base/formats/tensor_proto.h"
 #include "base/formats/user_file.h"
 #include "base/status.h"
@@ -69,14 +71,31 @@ void ReadNames(const v1::Module& module, Model& model) {
   }
 }
 
+// The two tensors of a sequence count as one port.
+void ListPorts(const google::protobuf::RepeatedPtrField<v1::Port>& ports,
+               std::vector<std::string>& names, PortForms& forms) {
+  for (int i = 0; i < ports.size(); ++i) {
+    const v1::Port& port = ports[i];
+    const std::string stem = port.name().substr(0, port.name().rfind(':'));
+    const bool is_sequence = port.name() == ElementsPort(stem) && i + 1 < ports.size() &&
+                             ports[i + 1].name() == ShapesPort(stem) &&
+                             ports[i + 1].type().shape_size() == 2;
+    names.push_back(is_sequence ? stem : port.name());
+    if (!is_sequence) continue;
+    forms[stem] = {.is_sequence = true,
+                   .dtype = ParseDType(port.type().dtype()).value_or(kFloat32),
+                   .rank = std::clamp<int64_t>(ports[++i].type().shape(1), 0, kMaxRank)};
+  }
+}
+
 absl::StatusOr<Model> LoadArtifact(const std::string& path) {
   TENON_ASSIGN_OR_RETURN(ArtifactFile opened, ArtifactFile::Open(path));
   const auto file = std::make_shared<const ArtifactFile>(std::move(opened));
   TENON_ASSIGN_OR_RETURN(v1::Manifest manifest, ParseManifest(file->manifest()));
 
   Model model;
-  for (const v1::Port& port : manifest.signature().inputs()) model.inputs.push_back(port.name());
-  for (const v1::Port& port : manifest.signature().outputs()) model.outputs.push_back(port.name());
+  ListPorts(manifest.signature().inputs(), model.inputs, model.input_forms);
+  ListPorts(manifest.signature().outputs(), model.outputs, model.output_forms);
   model.manifest = std::make_shared<v1::Manifest>(std::move(manifest));
   for (const BlobId& id : file->blobs()) {
     model.blobs.push_back({id, [file, id](ByteSink sink) -> absl::Status {

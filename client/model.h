@@ -11,6 +11,7 @@
 #include "absl/status/statusor.h"
 #include "client/local_blob.h"
 #include "client/meta_table.h"
+#include "client/port_forms.h"
 
 namespace tenon {
 
@@ -37,6 +38,9 @@ struct Model {
   std::vector<std::string> optional_inputs;
   // What its jobs are called, unless they say otherwise. It may be empty.
   std::string name;
+  // Of the inputs and outputs that are not plain tensors.
+  PortForms input_forms;
+  PortForms output_forms;
 };
 
 // Reads a file by its extension, in any case: .onnx, with its external data; .rly, graph text,

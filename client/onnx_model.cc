@@ -88,6 +88,15 @@ absl::Status AddExternalFile(const fs::path& model, const onnx::TensorProto& ten
   return absl::OkStatus();
 }
 
+PortForms FormsOf(const google::protobuf::RepeatedPtrField<onnx::ValueInfoProto>& ports) {
+  PortForms forms;
+  for (const onnx::ValueInfoProto& port : ports) {
+    if (const PortForm form = PortForm::Of(port.type()); !form.is_plain())
+      forms[port.name()] = form;
+  }
+  return forms;
+}
+
 void ReadNames(const onnx::GraphProto& graph, Model& model) {
   std::set<std::string_view> initialized;
   for (const onnx::TensorProto& tensor : graph.initializer()) initialized.insert(tensor.name());
@@ -98,6 +107,8 @@ void ReadNames(const onnx::GraphProto& graph, Model& model) {
         .push_back(input.name());
   }
   for (const onnx::ValueInfoProto& output : graph.output()) model.outputs.push_back(output.name());
+  model.input_forms = FormsOf(graph.input());
+  model.output_forms = FormsOf(graph.output());
 }
 
 }  // namespace

@@ -4,9 +4,11 @@
 
 #include <algorithm>
 #include <iterator>
+#include <set>
 #include <utility>
 
 #include "absl/strings/str_join.h"
+#include "base/formats/sequence_ports.h"
 #include "base/formats/tensor_file.h"
 #include "base/formats/user_file.h"
 #include "base/status.h"
@@ -74,7 +76,9 @@ absl::Status CheckDeclared(const NamedType& array, const DeclaredTypes& all, boo
 absl::Status CheckBeforeInflating(const std::vector<NamedType>& arrays, const Ports& ports) {
   double bytes = 0;
   for (const NamedType& array : arrays) bytes += static_cast<double>(array.type.bytes());
-  if (bytes < kSmallNpzBytes) return absl::OkStatus();
+  // The tensors of a sequence are not among the declared ports.
+  const bool has_forms = !ports.model.input_forms.empty() || !ports.model.output_forms.empty();
+  if (bytes < kSmallNpzBytes || has_forms) return absl::OkStatus();
   const std::optional<DeclaredTypes> declared = DeclaredTypesOf(ports.model);
   std::map<std::string, Shape> shapes;
   for (const NamedType& array : arrays) {
@@ -134,11 +138,25 @@ absl::StatusOr<Tensors> ReadArgument(const std::string& argument, const Ports& p
   return only;
 }
 
+// What a file holds depends on its port. So this finds the port of a file that has no name, as the
+// server does: it is the first that no other has.
 absl::StatusOr<Tensors> ReadArguments(const std::vector<std::string>& arguments,
                                       const Ports& ports) {
+  const PortForms& forms = ports.are_outputs ? ports.model.output_forms : ports.model.input_forms;
+  std::set<std::string> taken;
+  for (const std::string& argument : arguments) taken.insert(SplitNameAndPath(argument).first);
   Tensors all;
   for (const std::string& argument : arguments) {
-    TENON_ASSIGN_OR_RETURN(Tensors tensors, ReadArgument(argument, ports));
+    auto [name, path] = SplitNameAndPath(argument);
+    const auto next = std::ranges::find_if(ports.names, [&](const std::string& port) {
+      return !taken.contains(port) && !taken.contains(ElementsPort(port));
+    });
+    const bool is_one = ExtensionOf(path) == ".pb" || ExtensionOf(path) == ".npy";
+    if (name.empty() && is_one && next != ports.names.end()) name = *next;
+    TENON_ASSIGN_OR_RETURN(Tensors tensors, forms.contains(name)
+                                                ? ReadPortFile(path, name, forms.at(name))
+                                                : ReadArgument(argument, ports));
+    for (const NamedTensor& each : tensors) taken.insert(each.name.empty() ? name : each.name);
     std::ranges::move(tensors, std::back_inserter(all));
   }
   return all;

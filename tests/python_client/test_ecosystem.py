@@ -122,7 +122,7 @@ def test_results_print_as_tables(client, tmp_path):
 
 
 def test_onnxs_own_runner_takes_the_backend(farm, tmp_path):
-    (tmp_path / "test_onnx.py").write_text(blocks_of("docs/python.md", "python")[1][1])
+    (tmp_path / "test_onnx.py").write_text(blocks_of("docs/python.md", "python")[-1][1])
     chosen = (
         "cpu and (test_gemm or test_reshape or test_unique or test_if_cpu or test_string_concat)"
     )

@@ -12,7 +12,6 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_join.h"
 #include "absl/time/clock.h"
-#include "base/formats/onnx_tensor.h"
 #include "base/formats/tensor_file.h"
 #include "base/formats/tensor_proto.h"
 #include "base/formats/user_file.h"
@@ -60,7 +59,7 @@ absl::StatusOr<JobRequest> MakeRequest(JobRequest request, const Model& model, c
   return request;
 }
 
-// A folder holds sequences and optional values in .pb files too, which read as corrupt tensors. If
+// A folder holds maps and sparse tensors in .pb files too, which read as corrupt tensors. If
 // the compiler does not support the model, that is the better reason to give.
 absl::Status ExplainUnreadable(const absl::Status& unreadable, const JobRequest& request,
                                const Model& model, Farm& farm) {
@@ -91,29 +90,32 @@ absl::StatusOr<v1::JobResult> AwaitComparison(Farm& farm, const std::string& pre
 
 absl::Status Record(const Client& client, const v1::Execution& execution, const Model& model,
                     const DataSet& data, const std::string& case_folder) {
-  TENON_ASSIGN_OR_RETURN(const std::vector<NamedTensor> distinct, client.FetchOutputs(execution));
-  std::vector<NamedTensor> outputs;  // One that the model lists twice has two files.
-  for (const std::string& name : model.outputs) {
-    const auto output = std::ranges::find(distinct, name, &NamedTensor::name);
-    if (output == distinct.end()) return absl::InternalError("the job gave no output " + name);
-    outputs.push_back(*output);
-  }
+  TENON_ASSIGN_OR_RETURN(const std::vector<NamedTensor> outputs, client.FetchOutputs(execution));
   TENON_ASSIGN_OR_RETURN(const std::vector<NamedTensor> inputs,
                          client.FetchTensors(execution.inputs()));
   const std::string folder =
       absl::StrCat(case_folder, "/", data.name.empty() ? "test_data_set_0" : data.name);
-  const auto write = [&](std::string_view kind, const std::vector<NamedTensor>& tensors) {
+  // A port that the model lists twice has two files.
+  const auto write = [&](std::string_view kind, const std::vector<NamedTensor>& tensors,
+                         const std::vector<std::string>& ports, const PortForms& forms) {
     absl::Status status = MakeFolders(folder);
-    for (size_t i = 0; i < tensors.size(); ++i)
-      status.Update(WriteFile(absl::StrCat(folder, "/", kind, "_", i, ".pb"),
-                              SerializeOnnxTensor(tensors[i])));
+    for (size_t i = 0; i < ports.size(); ++i) {
+      const absl::StatusOr<std::string> bytes = SerializePort(tensors, ports[i], forms);
+      if (!bytes.ok()) return bytes.status();
+      status.Update(WriteFile(absl::StrCat(folder, "/", kind, "_", i, ".pb"), *bytes));
+    }
     return status.ok() ? status : InputError(status.message());
   };
-  if (data.name.empty() || data.inputs.size() < inputs.size())
-    TENON_RETURN_IF_ERROR(write("input", inputs));
-  TENON_RETURN_IF_ERROR(write("output", outputs));
+  // One that has an initializer is an input only if the job gives it.
+  std::vector<std::string> given = model.inputs;
+  for (const NamedTensor& input : inputs) {
+    if (std::ranges::count(model.optional_inputs, input.name) > 0) given.push_back(input.name);
+  }
+  if (data.name.empty() || data.inputs.size() < given.size())
+    TENON_RETURN_IF_ERROR(write("input", inputs, given, model.input_forms));
+  TENON_RETURN_IF_ERROR(write("output", outputs, model.outputs, model.output_forms));
   std::error_code ignored;
-  for (size_t i = outputs.size(); i < data.expected.size(); ++i)
+  for (size_t i = model.outputs.size(); i < data.expected.size(); ++i)
     std::filesystem::remove(data.expected[i], ignored);
   return absl::OkStatus();
 }

@@ -2,11 +2,10 @@
 
 from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from tenon._api import Message
 from tenon._tables import Printable, duration, table
-from tenon._tensors import Array
 
 _PREVIEWED = 6
 _EMULATED = "\n(on an emulated GPU)"
@@ -32,15 +31,27 @@ class Port:
     name: str
     dtype: str
     shape: tuple[int | None, ...]
+    # For an open input of an ONNX model: the name of each axis, and the sizes that it may have.
+    dims: tuple[str | None, ...] = ()
+    ranges: tuple[tuple[int, int] | None, ...] = ()
 
     @classmethod
     def of(cls, port: Message) -> Self:
         shape = tuple(None if extent < 0 else extent for extent in port.type.shape)
-        return cls(port.name, port.type.dtype, shape)
+        dims = tuple(axis.name or None for axis in port.dimensions)
+        ranges = tuple(
+            (axis.range.least, axis.range.most) if axis.HasField("range") else None
+            for axis in port.dimensions
+        )
+        return cls(port.name, port.type.dtype, shape, dims, ranges)
 
     def __str__(self) -> str:
-        extents = ", ".join("?" if extent is None else str(extent) for extent in self.shape)
-        return f"{self.name}: {self.dtype}[{extents}]"
+        extents = ["?" if extent is None else str(extent) for extent in self.shape]
+        described = zip(self.shape, self.dims, self.ranges, strict=False)
+        for axis, (extent, name, ends) in enumerate(described):
+            if extent is None and name:
+                extents[axis] = f"{name}={ends[0]}..{ends[1]}" if ends else name
+        return f"{self.name}: {self.dtype}[{', '.join(extents)}]"
 
 
 @dataclass(frozen=True)
@@ -59,14 +70,14 @@ class KernelTraffic:
         return cls(*(getattr(launch, field.name) for field in fields(cls)))
 
 
-class Outputs(Printable, dict[str, Array]):
-    """The outputs of a run, by name."""
+class Outputs(Printable, dict[str, Any]):
+    """The outputs of a run, by name. Each is an array, or a list of them for a sequence."""
 
     emulated: bool = False
     profile: tuple[KernelTraffic, ...] = ()
 
     @classmethod
-    def of(cls, arrays: dict[str, Array], execution: Message) -> Self:
+    def of(cls, arrays: dict[str, Any], execution: Message) -> Self:
         outputs = cls(arrays)
         outputs.emulated = execution.emulated
         outputs.profile = tuple(map(KernelTraffic.of, execution.traffic))
@@ -75,6 +86,9 @@ class Outputs(Printable, dict[str, Array]):
     def __str__(self) -> str:
         rows = [("OUTPUT", "TYPE", "VALUES")]
         for name, array in self.items():
+            if isinstance(array, list):
+                rows.append((name, f"a sequence of {len(array)}", ""))
+                continue
             values = [str(value) for value in array.flat[:_PREVIEWED]] + ["..."] * (
                 array.size > _PREVIEWED
             )

@@ -17,6 +17,7 @@ from tenon._artifact_file import read_artifact
 from tenon._blobs import Blobs, FilePath, read_file
 from tenon._errors import InputError, blaming_files
 from tenon._module import Module
+from tenon._sequences import Ports
 from tenon._tensors import encode_tensors
 
 if TYPE_CHECKING:
@@ -37,6 +38,8 @@ class Source:
     artifact: Message = None
     blobs: Blobs = field(default_factory=Blobs)
     name: str = ""
+    inputs: Ports = field(default_factory=Ports)
+    outputs: Ports = field(default_factory=Ports)
 
 
 def read_source(model: Uncompiled, meta: FilePath | None, kernels: Mapping[str, Module]) -> Source:
@@ -52,7 +55,7 @@ def read_source(model: Uncompiled, meta: FilePath | None, kernels: Mapping[str, 
         _read_file(Path(model), meta, kernels, source)
         source.name = _name_of(Path(model))
     elif isinstance(model, AnyMessage) and model.DESCRIPTOR.full_name == "onnx.ModelProto":
-        source.message = v1.Source(onnx=_onnx_in_memory(model, source.blobs))
+        source.message = v1.Source(onnx=_onnx_in_memory(model, source))
         source.name = model.graph.name
     else:
         raise InputError(
@@ -69,14 +72,24 @@ def _read_file(
     extension = path.suffix.lower()
     if extension == ".tenon":
         source.artifact = read_artifact(path, source.blobs)
+        _note_signature(source)
     elif extension == ".onnx":
-        source.message = v1.Source(onnx=_onnx(path, source.blobs))
+        source.message = v1.Source(onnx=_onnx(path, source))
     elif extension == ".rly":
         source.message = v1.Source(text=_text(path, meta, kernels, source.blobs))
     elif extension in (".pb", ".txtpb"):
         source.message = _module(_read_module(path, is_text=extension == ".txtpb"), source.blobs)
     else:
         raise InputError(f"{path}: a model's name must end in .onnx, .rly, .pb, .txtpb or .tenon")
+
+
+def _note_signature(source: Source) -> None:
+    try:
+        manifest = v1.Manifest.FromString(bytes(source.blobs.get(source.artifact.digest, b"")))
+    except DecodeError:
+        return  # The server says what is wrong with it.
+    source.inputs = Ports.of_signature(manifest.signature.inputs)
+    source.outputs = Ports.of_signature(manifest.signature.outputs)
 
 
 def _name_of(path: Path) -> str:
@@ -134,32 +147,45 @@ def _external_locations(message: Message) -> Iterator[str]:
         if "location" in message.external_data:
             yield message.external_data["location"]
         return
+    if isinstance(message, onnx_outline.Port):
+        return
     for _, value in message.ListFields():
         for part in [value] if isinstance(value, AnyMessage) else value:
             yield from _external_locations(part)
 
 
-def _onnx_in_memory(model: Message, blobs: Blobs) -> Message:
+def _read_outline(data: bytes | memoryview, source: Source) -> set[str]:
+    """Notes the model's ports in `source`, and gives the locations of its external data."""
+    outline = onnx_outline.Model.FromString(data)
+    graph = outline.graph
+    weights = {each.name for each in graph.initializers}
+    weights |= {each.values.name for each in graph.sparse_initializers}
+    source.inputs = Ports.of_onnx(port for port in graph.inputs if port.name not in weights)
+    source.outputs = Ports.of_onnx(graph.outputs)
+    return set(_external_locations(outline))
+
+
+def _onnx_in_memory(model: Message, source: Source) -> Message:
     try:
         data = model.SerializeToString()
     except (EncodeError, ValueError) as error:
         raise InputError(
             f"cannot serialise the model ({error}); save it with external data, and give its path"
         ) from error
-    for location in _external_locations(onnx_outline.Model.FromString(data)):
+    for location in _read_outline(data, source):
         raise InputError(
             f"the model's external data {location!r} is not loaded; give the model's path instead"
         )
-    return v1.OnnxSource(model=blobs.add(data))
+    return v1.OnnxSource(model=source.blobs.add(data))
 
 
-def _onnx(path: Path, blobs: Blobs) -> Message:
+def _onnx(path: Path, source: Source) -> Message:
     data = read_file(path)
-    source = v1.OnnxSource(model=blobs.add(data))
+    message = v1.OnnxSource(model=source.blobs.add(data))
     try:
-        locations = set(_external_locations(onnx_outline.Model.FromString(data)))
+        locations = _read_outline(data, source)
     except DecodeError:
-        return source  # The server says what is wrong with it.
+        return message  # The server says what is wrong with it.
     # A stranger's model must not make us upload some other file. Download caches link the model
     # and its data into one folder elsewhere, so the model's real folder counts as its own.
     folders = (path.parent.resolve(), path.resolve().parent)
@@ -167,5 +193,5 @@ def _onnx(path: Path, blobs: Blobs) -> Message:
         file = path.parent / location
         if "\0" in location or not any(map(file.resolve().is_relative_to, folders)):
             raise InputError(f"{path}: its external data {location!r} is outside its folder")
-        source.external_files[location].CopyFrom(blobs.add(read_file(file)))
-    return source
+        message.external_files[location].CopyFrom(source.blobs.add(read_file(file)))
+    return message

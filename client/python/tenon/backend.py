@@ -16,7 +16,8 @@ from onnx.backend.base import Backend, BackendRep, namedtupledict
 
 from tenon._client import Client, connect
 from tenon._errors import InputError, UnsupportedError
-from tenon._options import Options
+from tenon._model import Model
+from tenon._options import COMPILE_OPTIONS, Options
 from tenon._sources import read_source
 from tenon._tensors import Arrays, as_array, in_order
 
@@ -44,22 +45,40 @@ def _latest_opset(node: onnx.NodeProto) -> int:
     return onnx.defs.onnx_opset_version()
 
 
+def _has_open_input(model: onnx.ModelProto) -> bool:
+    axes = (axis for each in model.graph.input for axis in each.type.tensor_type.shape.dim)
+    has_sequence = any(each.type.HasField("sequence_type") for each in model.graph.input)
+    return has_sequence or any(not a.HasField("dim_value") or a.dim_value < 0 for a in axes)
+
+
 class TenonRep(BackendRep):
-    """Inputs bind a model's open dimensions, so it compiles when it first sees each shape."""
+    """It compiles in its first run. A model with open dimensions then takes every size."""
 
     def __init__(self, model: onnx.ModelProto, options: Options) -> None:
         self._options = options
         self._source = read_source(model, None, {})
+        self._is_open = _has_open_input(model)
         # A model may list an output twice, and a job gives it once.
         self._outputs = [output.name for output in model.graph.output]
 
+    @functools.cached_property
+    def _model(self) -> Model | None:
+        """None for one that is compiled for the inputs of each run, whose values may decide it."""
+        if not self._is_open:
+            return None
+        try:
+            return _client().submit("compile", self._source, **self._options).result()
+        except InputError:
+            return None
+
     def run(self, inputs: Arrays, **kwargs: Any) -> tuple[Any, ...]:
         """Gives the outputs in order, in a tuple that also takes their names."""
-        outputs = (
-            _client()
-            .submit("run", self._source, inputs, **self._options | cast(Options, kwargs))
-            .result()
-        )
+        options = cast(Options, kwargs)
+        if COMPILE_OPTIONS & options.keys() or self._model is None:
+            job = _client().submit("run", self._source, inputs, **self._options | options)
+        else:
+            job = _client().submit("run", self._model, inputs, **options)
+        outputs = job.result()
         make: Any = namedtupledict("Outputs", self._outputs)
         return cast(tuple[Any, ...], make(*(outputs[name] for name in self._outputs)))
 

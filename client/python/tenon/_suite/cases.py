@@ -9,7 +9,7 @@ from pathlib import Path
 from google.protobuf.message import DecodeError
 
 from tenon._errors import InputError, UnsupportedError, blaming_files
-from tenon._tensors import Array, Arrays
+from tenon._tensors import AnyArray, Arrays
 
 _MODEL_FILE = "model.onnx"
 
@@ -60,22 +60,32 @@ def read_data_set(model: Path, folder: Path) -> tuple[Arrays, Arrays]:
     except ImportError as error:
         raise UnsupportedError("it takes the package onnx to read a data set") from error
 
-    def read(path: Path) -> tuple[str, Array]:
+    def read(path: Path, form: str | None) -> tuple[str, AnyArray]:
+        convert = onnx.numpy_helper
         try:
-            tensor = onnx.load_tensor(path)
-            return tensor.name, onnx.numpy_helper.to_array(tensor, str(folder))
+            if form == "sequence_type":
+                return "", convert.to_list(onnx.SequenceProto.FromString(path.read_bytes()))
+            if form == "optional_type":
+                content = convert.to_optional(onnx.OptionalProto.FromString(path.read_bytes()))
+            else:
+                tensor = onnx.load_tensor(path)
+                return tensor.name, convert.to_array(tensor, str(folder))
         except (DecodeError, KeyError, TypeError, ValueError) as error:
             raise InputError(f"{path}: the file is no ONNX tensor: {error}") from error
+        if content is None:
+            raise UnsupportedError(f"{path}: an optional input or output must not be empty")
+        return "", content
 
     def read_all(kind: str, ports: Sequence[onnx.ValueInfoProto]) -> Arrays:
-        for port in ports:
-            if not port.type.HasField("tensor_type") and port.type.WhichOneof("value"):
-                raise UnsupportedError(f'the {kind} "{port.name}" is no tensor')
+        forms = {number: port.type.WhichOneof("value") for number, port in enumerate(ports)}
+        for number, form in forms.items():
+            if form not in (None, "tensor_type", "sequence_type", "optional_type"):
+                raise UnsupportedError(f'the {kind} "{ports[number].name}" is no tensor')
         files = _numbered(folder, f"{kind}_", ".pb")
         for path in (folder / f"{kind}_{number}.pb" for number in range(len(ports))):
             if len(files) < len(ports) and path not in files:
                 raise InputError(f"{folder}: {path.name} is missing; a data set needs every {kind}")
-        tensors = [read(path) for path in files]
+        tensors = [read(path, forms.get(number)) for number, path in enumerate(files)]
         arrays = [array for _, array in tensors]
         if len(arrays) > len(ports):
             return arrays  # The server says which has no place.
