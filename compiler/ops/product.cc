@@ -94,7 +94,7 @@ te::Tensor ComputePanels(const ComputeQuery& query) {
   });
 }
 
-// An open number of columns is a third argument.
+// packed_open.matmul takes its number of columns as a third argument.
 absl::StatusOr<SymbolicType> InferPackedMatmul(const TypeQuery& query) {
   const SymbolicType& panels = query.arguments[1];
   Exprs unpacked = DropLast(panels.shape, 3);
@@ -147,10 +147,19 @@ std::vector<Op> ProductOps() {
       },
       {
           .name = "packed.matmul",
-          .arity = Op::kVariadic,
+          .arity = 2,
           .fusion = Fusion::kPacked,
           .role = graph::Role::kMatrixProduct,
           .attributes = {{"columns", 0, true}},
+          .infer = InferPackedMatmul,
+          .compute = ComputePackedMatmul,
+          .internal = true,
+      },
+      {
+          .name = "packed_open.matmul",
+          .arity = 3,
+          .fusion = Fusion::kPacked,
+          .role = graph::Role::kMatrixProduct,
           .infer = InferPackedMatmul,
           .compute = ComputePackedMatmul,
           .data_arguments = 2,

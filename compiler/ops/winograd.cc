@@ -119,9 +119,9 @@ Expr WinogradOperands::Weight(const Expr& point, const Expr& input, const Expr& 
 }
 
 std::vector<graph::Op> WinogradOps() {
-  return {{
+  const graph::Op plain = {
       .name = kWinogradConv,
-      .arity = graph::Op::kVariadic,
+      .arity = 4,
       .fusion = graph::Fusion::kPacked,
       .role = graph::Role::kWinograd,
       .attributes = {{"side", 0, true},
@@ -131,7 +131,11 @@ std::vector<graph::Op> WinogradOps() {
       .infer = Infer,
       .compute = Compute,
       .internal = true,
-  }};
+  };
+  graph::Op either = plain;
+  either.name = kWinogradOrDirectConv;
+  ++either.arity;
+  return {plain, either};
 }
 
 }  // namespace tenon::ops

@@ -20,8 +20,9 @@
 
 namespace tenon::ops {
 
-// Its operands are the tensors of WinogradOperands, in that order.
+// Their operands are the tensors of WinogradOperands, in that order. Only the second has the last.
 inline constexpr std::string_view kWinogradConv = "winograd.conv2d";
+inline constexpr std::string_view kWinogradOrDirectConv = "winograd_or_direct.conv2d";
 
 struct Winograd {
   using Matrix = std::vector<std::vector<double>>;

@@ -153,6 +153,15 @@ def test_long_attention_never_stores_its_scores(farm, save, sweep, stack, spelli
     assert 0 < max(sizes) < length * length
 
 
+@pytest.mark.parametrize("precision", ["float16", "bfloat16"])
+def test_attention_in_halves_is_a_chain_too(client, save, precision):
+    graph, output = attention([2, 3], "length", "softmax")
+    model = client.compile(save(graph.model(output)), precision=precision)
+    assert model.emit("fused").partition("} else {")[0].count("chain.link") == 2
+    inputs = {name: normal(2, 3, 37, 16, seed=seed) for seed, name in enumerate("qkv")}
+    assert model.check(inputs).passed
+
+
 @pytest.mark.parametrize("operator", ["Softmax", "LogSoftmax", "LpNormalization"])
 def test_a_row_may_end_within_a_vector(sweep, operator):
     graph = GraphBuilder()

@@ -47,6 +47,7 @@ struct Layers {
   // Whether the newest layer's result has a row for each of the model's positions, and a column
   // too, as attention's scores do. It then grows as the square of its inputs.
   bool is_square = false;
+  bool is_float32 = false;  // The choices for speed are made for nothing else.
 };
 
 // The shapes that the choices here are made for.
@@ -129,11 +130,9 @@ bool Restacks(const Expr& call) {
 std::optional<Layers> LayerOf(const Primitive& kernel) {
   const Exprs calls = CallsOf(kernel);
   const auto is_unfit = [](const Expr& call) {
-    const auto is_half = [](const Expr& each) { return each->dtype().is_half(); };
-    return is_half(call) || std::ranges::any_of(call->operands, is_half) ||
-           TouchesEmptyTensor(*call) || call->op().fusion == Fusion::kOpaque;
+    return TouchesEmptyTensor(*call) || call->op().fusion == Fusion::kOpaque;
   };
-  if (kernel.body->dtype() != kFloat32 || std::ranges::any_of(calls, is_unfit)) return std::nullopt;
+  if (!kernel.body->dtype().is_float() || std::ranges::any_of(calls, is_unfit)) return std::nullopt;
   for (const Expr& call : calls) {
     if (call->Calls(Role::kMatrixProduct) && call->op().fusion == Fusion::kPacked)
       return ProductLayer(call);
@@ -148,6 +147,11 @@ std::optional<Layers> LayerOf(const Primitive& kernel) {
       kernel.body->shape().end()[-2] == 1)
     return std::nullopt;
   return Layers{.link = {.axis = kernel.body->rank() - 2}};
+}
+
+bool IsAllFloat32(const Primitive& kernel) {
+  const auto is_half = [](const Expr& node) { return node->dtype().is_half(); };
+  return kernel.body->dtype() == kFloat32 && std::ranges::none_of(PostOrder(kernel.body), is_half);
 }
 
 bool ReadsByRows(const Primitive& kernel, const Layers& layer, const Expr& parameter) {
@@ -231,6 +235,7 @@ class Chainer {
       return call;
     std::optional<Layers> layers = LayerOf(*kernel);
     if (!layers) return call;
+    layers->is_float32 = IsAllFloat32(*kernel);
     layers->is_square = HasTwoVaryingFactors(*kernel, *original) && IsSquare(call, *layers);
     for (size_t i = 0; i < kernel->parameters.size(); ++i) {
       const Expr& given = original->operands[i + 1];
@@ -282,6 +287,7 @@ class Chainer {
         before.count == kMostLayers)
       return false;
     if (before.is_square) return true;
+    if (!before.is_float32 || !next.is_float32) return false;
     const Shape shape = Typical(between);
     const double size = TypicalSize(shape);
     const auto cache = static_cast<double>(cpu_.l2_bytes);

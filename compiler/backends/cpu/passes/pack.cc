@@ -61,10 +61,12 @@ Built ColumnsOf(const ops::Builder& build, Expr source) {
 
 Built PackProduct(const Expr& call, const MicroKernel& kernel) {
   const ops::Builder build(call->origin);
-  std::vector<Built> operands = {call->operands[0], Panels(build, call->operands[1], kernel)};
+  const Built panels = Panels(build, call->operands[1], kernel);
   const int64_t columns = call->shape().back();
-  if (columns == kOpenExtent) operands.push_back(ColumnsOf(build, call->operands[1]));
-  return build("packed.matmul", operands, {{"columns", columns}});
+  if (columns != kOpenExtent)
+    return build("packed.matmul", {call->operands[0], panels}, {{"columns", columns}});
+  return build("packed_open.matmul",
+               {call->operands[0], panels, ColumnsOf(build, call->operands[1])});
 }
 
 Built PackRecurrence(const Expr& call, const CpuModel& cpu) {

@@ -107,6 +107,7 @@ ops::Built ConvolveByWinograd(const graph::Expr& convolution, const graph::Expr&
     operands.push_back(build("packed.panels", {matrix}, {{"width", panels->shape().back()}}));
     attributes["few_pixels"] =
         static_cast<int64_t>(static_cast<double>(points) * kFetchCost / (kMargin * kTaps * kTaps));
+    return build(ops::kWinogradOrDirectConv, operands, attributes);
   }
   return build(ops::kWinogradConv, operands, attributes);
 }
