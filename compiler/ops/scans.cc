@@ -35,7 +35,7 @@ loop::Stmt Accumulate(const ComputeQuery& query, const Buffer& result, BinaryOp 
   const te::Tensor& data = query.arguments[0];
   const Lines lines(data->shape, *NormalAxis(query.attributes.Int("axis"), data.rank()));
   const DType wide = query.dtype.is_half() ? kFloat32 : query.dtype;
-  constexpr int64_t kMaxWidth = 256;
+  constexpr int64_t kMaxWidth = 1024;
   const int64_t width = std::clamp<int64_t>(AsInt(lines.inner).value_or(kMaxWidth), 1, kMaxWidth);
   const Expr bands = CeilDiv(lines.inner, width);
   LoopWriter code;

@@ -101,7 +101,7 @@ def test_running_totals_and_masks(compile_text):
             flat = Reshape(mask, minus_ones)
             kept = Compress(x, flat)
         }""")
-    arrays = [coarse(*shape) for shape in [(1, 1), (0, 3), (5, 1), (3, 17), (2, 300)]]
+    arrays = [coarse(*shape) for shape in [(1, 1), (0, 3), (5, 1), (3, 17), (2, 1100)]]
     arrays += [-np.ones((4, 64), np.float32), np.ones((4, 64), np.float32), coarse(9, 99) - 18]
     require_agreement_on(model, path, [{"x": x} for x in arrays], 0)
 
