@@ -231,14 +231,20 @@ Built Pad(Node& node) {
   const Value fill = node.InputOr(2, x.dtype(), node.Real("value", 0)).Reshape({});
   // The widths that are constant go in one call. A negative one cuts.
   Ints widths(2 * x.rank());
+  bool is_plain = mode != "wrap" && std::ranges::none_of(pads, &Extent::is_open);
+  for (size_t i = 0; i < pads.size(); ++i) {
+    const Extent extent = x.extent(axes[i % axes.size()]);
+    is_plain &= pads[i] == 0 || (pads[i].least() > 0 && pads[i].most() < extent.least());
+  }
   const auto goes_first = [&](const Extent& pad) {
-    return mode == "constant" && !pad.is_open() && pad.least() > 0;
+    return (mode == "constant" || is_plain) && !pad.is_open() && pad.least() > 0;
   };
   for (size_t i = 0; i < pads.size(); ++i) {
     if (goes_first(pads[i]))
       widths[2 * axes[i % axes.size()] + i / axes.size()] = pads[i].typical();
   }
-  if (mode == "constant") x = x.Apply("nn.pad", {fill}, {{"pad_width", widths}});
+  if (mode == "constant" || is_plain)
+    x = x.Apply("nn.pad", {fill}, {{"pad_width", widths}, {"pad_mode", mode}});
   for (size_t i = 0; i < axes.size(); ++i) {
     const Extent before = goes_first(pads[i]) ? 0 : pads[i];
     const Extent after = goes_first(pads[axes.size() + i]) ? 0 : pads[axes.size() + i];

@@ -92,6 +92,15 @@ def test_a_chain_takes_any_image(sweep):
     assert model.emit("fused").count("chain.link") == 2
 
 
+@pytest.mark.parametrize("order", [[0, 2, 1], [2, 1, 0], [1, 2, 0]])
+def test_a_transpose_takes_squares_of_any_size(sweep, order):
+    graph = GraphBuilder()
+    x = graph.node("Transpose", graph.input("x", ["a", "b", "c"]), perm=order)
+    y = graph.node("Relu", graph.node("Add", x, graph.constant(0.5)))
+    sizes = [(1, 1, 1), (8, 8, 8), (7, 9, 40), (17, 33, 15), (31, 2, 47), (0, 9, 9), (130, 3, 131)]
+    sweep(graph, y, [{"x": size} for size in sizes])
+
+
 def softmax_by_parts(graph, x):
     shifted = graph.node("Sub", x, graph.node("ReduceMax", x, axes=[-1]))
     weights = graph.node("Exp", shifted)

@@ -9,6 +9,7 @@
 #include "compiler/backends/cpu/strategies/contraction.h"
 #include "compiler/backends/cpu/strategies/schedules.h"
 #include "compiler/backends/cpu/strategies/tasks.h"
+#include "compiler/backends/cpu/strategies/transpose.h"
 #include "compiler/backends/cpu/strategies/window.h"
 #include "compiler/backends/cpu/strategies/winograd.h"
 #include "compiler/backends/kernel.h"
@@ -43,7 +44,8 @@ absl::StatusOr<loop::Stmt> BuildLoops(const Kernel& kernel, const CpuModel& cpu,
   if (!earlier.empty()) return BuildChain(earlier, {output, contraction, is_window}, cpu, knobs);
   if (contraction)
     return BuildContraction(*contraction, output, te::Region::Whole(output), cpu, knobs);
-  return is_window ? BuildChannelWindow(output, te::Region::Whole(output), cpu, knobs) : nullptr;
+  return is_window ? BuildChannelWindow(output, te::Region::Whole(output), cpu, knobs)
+                   : BuildTranspose(output, cpu);
 }
 
 absl::StatusOr<loop::Function> LowerSchedule(const Kernel& kernel, const te::Schedule& schedule) {

@@ -1,0 +1,177 @@
+// The loop nest, from the outside in:
+//
+//   parallel task              some bands, each a cache line along the axis that the input runs on
+//     for each square along the output's last axis, and each in the band
+//       load its rows as vectors
+//       exchange its halves, then its quarters, and so on, in registers
+//       finish and store its columns as vectors
+//
+// The last square of an axis goes back over a few elements, so that all have one shape.
+
+#include "compiler/backends/cpu/strategies/transpose.h"
+
+#include <algorithm>
+#include <optional>
+
+#include "compiler/backends/cpu/strategies/blocking.h"
+#include "compiler/backends/tensor_facts.h"
+#include "compiler/loop/simplify.h"
+#include "compiler/loop/walk.h"
+#include "compiler/tensor/read_graph.h"
+
+namespace tenon::backends {
+namespace {
+
+using loop::Buffer;
+using loop::Expr;
+using loop::Exprs;
+using loop::LoopKind;
+using loop::Stmt;
+
+constexpr int64_t kWidestSquare = 8;
+constexpr int64_t kTaskElements = 8192;
+
+// A load that is dense along another axis of the output than the last.
+struct Crossing {
+  Expr load;
+  int64_t axis;
+};
+
+// Every other load must stand still along the last axis, or be dense there.
+std::optional<Crossing> FindCrossing(const te::Tensor& output, const Expr& body) {
+  loop::Simplifier ranges;
+  for (int64_t axis = 0; axis < output.rank(); ++axis) {
+    const int64_t extent = loop::AsInt(output->shape[axis]).value_or(loop::kMaxExtent);
+    ranges.Assume(output.axes()[axis], loop::Interval{0, extent - 1});
+  }
+  std::optional<Crossing> crossing;
+  bool fits = true;
+  ForEach(body, [&](const Expr& node) {
+    fits &= !IsCall(node, loop::Intrinsic::kIfThenElse);
+    if (node->kind != loop::ExprKind::kLoad || !Uses(node, output.axes().back())) return;
+    const Expr flat = ranges.Simplify(FlatIndex(node->operands, node->buffer->shape));
+    const auto is_dense = [&](const Expr& axis) {
+      return Difference(Substitute(flat, {axis}, {axis + 1}), flat) == 1;
+    };
+    const auto dense = std::ranges::find_if(output.axes(), is_dense);
+    if (is_dense(output.axes().back())) return;
+    fits &= !crossing && dense != output.axes().end() && !Loads(flat);
+    crossing = {node, dense - output.axes().begin()};
+  });
+  return fits ? crossing : std::nullopt;
+}
+
+class TransposeBuilder {
+ public:
+  TransposeBuilder(const te::Tensor& output, Expr body, Crossing crossing, int64_t side)
+      : output_(output), body_(std::move(body)), crossing_(std::move(crossing)), side_(side) {}
+
+  Stmt Build() const {
+    const int64_t band = kCacheLineBytes / crossing_.load->dtype.bytes();
+    // The last band takes in what is left, so that no task goes back over another's elements.
+    const Expr bands = Max(FloorDiv(along(), band), 1);
+    Exprs grid(output_->shape.begin(), output_->shape.end() - 1);
+    grid[crossing_.axis] = bands;
+    const int64_t per_task = loop::CeilDivide(kTaskElements, band * Estimate(across()));
+    const Expr count = Product(grid);
+    return loop::For("task", CeilDiv(count, per_task), LoopKind::kParallel, [&](const Expr& task) {
+      const Expr first = task * per_task;
+      return loop::For("band", Min(count - first, per_task), LoopKind::kSerial, [&](const Expr& i) {
+        Exprs index = Unflatten(first + i, grid);
+        const Expr top = index[crossing_.axis] * band;
+        const Expr height = Select(Eq(index[crossing_.axis], bands - 1), along() - top, band);
+        index.emplace_back(0);
+        index[crossing_.axis] = top;
+        return Band(index, height);
+      });
+    });
+  }
+
+ private:
+  const Expr& along() const { return output_->shape[crossing_.axis]; }
+  const Expr& across() const { return output_->shape.back(); }
+
+  Exprs Moved(Exprs index, const Expr& row, const Expr& column) const {
+    index[crossing_.axis] = index[crossing_.axis] + row;
+    index.back() = index.back() + column;
+    return index;
+  }
+
+  Stmt Band(const Exprs& first, const Expr& height) const {
+    const auto each = [&](int64_t step, absl::FunctionRef<Stmt(const Exprs&)> body) {
+      return loop::For("x", CeilDiv(across(), step), LoopKind::kSerial, [&](const Expr& x) {
+        return loop::For("y", CeilDiv(height, step), LoopKind::kSerial, [&](const Expr& y) {
+          return body(Moved(first, Min(y * step, height - step), Min(x * step, across() - step)));
+        });
+      });
+    };
+    const auto element = [&](const Exprs& index) {
+      return Store(output_.buffer(), index, Substitute(body_, output_.axes(), index));
+    };
+    return If(And(Le(side_, along()), Le(side_, across())),
+              each(side_, [&](const Exprs& corner) { return Square(corner); }), each(1, element));
+  }
+
+  Stmt Square(const Exprs& corner) const {
+    std::vector<Buffer> steps;
+    loop::Stmts work;
+    const auto add_step = [&](absl::FunctionRef<Expr(const Expr& row, const Expr& lane)> value) {
+      const Buffer square = loop::MakeBuffer("square", crossing_.load->dtype, {side_, side_});
+      work.push_back(EachVector([&](const Expr& row, const Expr& lane) {
+        return Store(square, {row, lane}, value(row, lane));
+      }));
+      steps.push_back(square);
+    };
+    add_step([&](const Expr& row, const Expr& lane) {
+      return Substitute(crossing_.load, output_.axes(), Moved(corner, lane, row));
+    });
+    // Each vector comes from two, and so is a shuffle.
+    for (int64_t half = side_ / 2; half > 0; half /= 2) {
+      add_step([&](const Expr& row, const Expr& lane) {
+        const auto bit = [&](const Expr& x) { return FloorMod(FloorDiv(x, half), 2) * half; };
+        const Expr gap = bit(lane) - bit(row);
+        return Load(steps.back(), {row + gap, lane - gap});
+      });
+    }
+    work.push_back(EachVector([&](const Expr& row, const Expr& lane) {
+      const Expr value = Rewrite(body_, [&](const Expr& node) {
+        return Equal(node, crossing_.load) ? Load(steps.back(), {row, lane}) : node;
+      });
+      const Exprs index = Moved(corner, row, lane);
+      return Store(output_.buffer(), index, Substitute(value, output_.axes(), index));
+    }));
+    Stmt whole = loop::Seq(work);
+    for (const Buffer& square : steps) whole = Allocate(square, whole);
+    return whole;
+  }
+
+  Stmt EachVector(absl::FunctionRef<Stmt(const Expr& row, const Expr& lane)> body) const {
+    return loop::Unrolled("row", side_, [&](const Expr& row) {
+      return loop::For("lane", side_, LoopKind::kVectorized,
+                       [&](const Expr& lane) { return body(row, lane); });
+    });
+  }
+
+  te::Tensor output_;
+  Expr body_;
+  Crossing crossing_;
+  int64_t side_;
+};
+
+}  // namespace
+
+Stmt BuildTranspose(const te::Tensor& output, const CpuModel& cpu) {
+  const auto reduces = [](const te::Tensor& tensor) { return !!tensor.reduction(); };
+  if (output.rank() < 2 || std::ranges::any_of(te::PostOrder({output}), reduces)) return nullptr;
+  const Expr body = OverPlaceholders(output);
+  const std::optional<Crossing> crossing = body ? FindCrossing(output, body) : std::nullopt;
+  if (!crossing || crossing->load->dtype.bytes() < 4) return nullptr;
+  const int64_t side = std::min(cpu.Lanes(crossing->load->dtype), kWidestSquare);
+  const auto is_short = [&](const Expr& extent) {
+    return loop::AsInt(extent).value_or(side) < side;
+  };
+  if (is_short(output->shape[crossing->axis]) || is_short(output->shape.back())) return nullptr;
+  return TransposeBuilder(output, body, *crossing, side).Build();
+}
+
+}  // namespace tenon::backends
