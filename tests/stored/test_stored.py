@@ -1,6 +1,6 @@
 """Files that an earlier Tenon wrote must open in every later one.
 
-tests/stored/N holds files from when the formats were at version N. Never rewrite them: add a folder
+tests/stored/N holds files from the Nth set of formats. Never rewrite them: add a folder
 when a format changes. All are of one model, y = relu(table[ids] @ w), whose weights are below.
 """
 
@@ -49,6 +49,18 @@ def test_a_kernel_reports_a_bad_index(farm, stored, tmp_path):
     result = farm.call("run", stored, "--input", tmp_path / "ids.npy")
     assert result.returncode == 2
     assert re.search(r"(lookup|model.rly:8:27).*index 5 is out of range", result.stderr)
+
+
+def test_an_artifact_keeps_its_dimensions_and_their_ranges(farm):
+    """Version 3, which reads extents from data, updates in place, appends and draws a key."""
+    stored = STORED / "5/model.tenon"
+    assert farm.json("compile", stored)["inputs"][0]["dims"] == [
+        {"name": "count", "range": [0, 100]}
+    ]
+    expected = {"y": np.tile(EXPECTED["y"], (33, 1))}
+    require_agreement(run_tenon(farm, stored, {"ids": np.tile(IDS, 33)}), expected, 1e-6)
+    with pytest.raises(RuntimeError, match=r"compiled for count=0\.\.100"):
+        run_tenon(farm, stored, {"ids": np.tile(IDS, 34)})
 
 
 @each_stored("jobs.db")
