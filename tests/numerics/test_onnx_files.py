@@ -111,8 +111,7 @@ def test_one_name_for_unequal_sizes(farm, client, assert_agrees, save):
 
 def test_a_name_gives_a_size_only_where_it_has_one(client):
     assert client.compile(parse(OUTER), shapes={"b": (4,)}).inputs[0].shape == (4, 4)
-    with pytest.raises(tenon.InputError, match=r'"b" is float32\[n\], which leaves'):
-        client.compile(parse(OUTER), shapes={"a": (2, 3)})
+    assert client.compile(parse(OUTER), shapes={"a": (2, 3)}).inputs[1].shape == (None,)
     with pytest.raises(tenon.InputError, match="n is stated as 7, but the inputs make it 2 and 3"):
         client.compile(parse(OUTER), shapes={"a": (2, 3), "b": (3,)}, dims={"n": 7})
 

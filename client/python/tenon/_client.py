@@ -14,7 +14,7 @@ from tenon._errors import InputError
 from tenon._job import Job
 from tenon._job_record import JobRecord, list_jobs
 from tenon._model import Model
-from tenon._options import COMPILE_OPTIONS, Kind, Options, check_options
+from tenon._options import COMPILE_OPTIONS, SIZE_OPTIONS, Kind, Options, check_options, input_sizes
 from tenon._private_farm import PrivateFarm
 from tenon._request import Request, outcome_of
 from tenon._results import CheckReport, Outputs, Timing, Tuning
@@ -53,7 +53,10 @@ class Client:
         return {device.name for runner in self._connection.runners() for device in runner.devices}
 
     def compile(self, model: Uncompiled, inputs: Arrays = (), **options: Unpack[Options]) -> Model:
-        """Compiles a model, or opens a .tenon file. Any `inputs` bind its open dimensions."""
+        """Compiles a model, or opens a .tenon file.
+
+        Any `inputs`, `shapes` and `dims` bind its open dimensions. The rest take any size.
+        """
         request = self._request("compile", model, inputs, options)
         connection = request.bounded()
         if request.source.artifact is None:
@@ -153,9 +156,12 @@ class Client:
             if isinstance(model, Source)
             else read_source(model, options.get("meta"), options.get("kernels", {}))
         )
-        if source.artifact is not None and (fixed := COMPILE_OPTIONS & options.keys()):
+        if source.artifact is None:
+            return Request(self._connection, kind, source, inputs, options)
+        allowed = frozenset() if kind == "compile" else SIZE_OPTIONS
+        if fixed := (COMPILE_OPTIONS - allowed) & options.keys():
             raise InputError(f"{model} is compiled, so it takes no {min(fixed)}")
-        return Request(self._connection, kind, source, inputs, options)
+        return Request(self._connection, kind, source, inputs, options, sizes=input_sizes(options))
 
 
 def connect(
