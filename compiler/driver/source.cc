@@ -105,7 +105,10 @@ absl::StatusOr<graph::Imported> ImportWhole(const v1::CompileSpec& spec, const B
     for (const auto& [location, blob] : source.onnx().external_files()) {
       files.external[location] = FromProto(blob);
     }
-    TENON_ASSIGN_OR_RETURN(graph::Imported model, onnx_import::Import(files, given, blobs));
+    // A dissection cuts nothing out of a branch.
+    using onnx_import::Variants;
+    const Variants variants = spec.has_dissection() ? Variants::kFastOnly : Variants::kBoth;
+    TENON_ASSIGN_OR_RETURN(graph::Imported model, Import(files, given, blobs, variants));
     DropUnreached(model.module);  // The loops of a first try at a body.
     return model;
   }

@@ -69,14 +69,15 @@ class Importer {
   Importer(const onnx::ModelProto& model, const Files& files, const BlobFolder& blobs)
       : model_(model), files_(files, blobs), blobs_(blobs), extents_(blobs) {}
 
-  absl::StatusOr<graph::Imported> Run(int64_t opset, const graph::GivenInputs& given) {
+  absl::StatusOr<graph::Imported> Run(int64_t opset, const graph::GivenInputs& given,
+                                      Variants variants) {
     opset_ = opset;
     TENON_ASSIGN_OR_RETURN(const auto declared, DeclareInputs(model_.graph()));
     TENON_ASSIGN_OR_RETURN(const auto bound, BindInputs(declared, given));
     graph::Function main;
     TENON_ASSIGN_OR_RETURN(main.output_names, OutputNames(model_.graph()));
     Exprs parameters = DefineInputs(bound);
-    const absl::StatusOr<Values> converted = ConvertVariants(bound, parameters);
+    const absl::StatusOr<Values> converted = ConvertVariants(bound, parameters, variants);
     if (!converted.ok()) return NoteUnequalDimensions(converted.status(), declared, bound);
 
     const Exprs outputs = ExprsOf(*converted);
@@ -109,7 +110,7 @@ class Importer {
   // The model is first converted on the assumption that axes of one name are equal, and that open
   // extents which meet do not broadcast. Where that fails at a call, a general variant runs.
   absl::StatusOr<Values> ConvertVariants(const std::vector<graph::BoundInput>& bound,
-                                         const Exprs& parameters) {
+                                         const Exprs& parameters, Variants variants) {
     const auto convert = [&]() -> Cases::Conversion {
       const OpenExtents::Scope variant(extents_);
       const absl::StatusOr<Values> outputs = ConvertMain(bound, parameters);
@@ -118,7 +119,7 @@ class Importer {
     };
     TENON_ASSIGN_OR_RETURN(Values fast, cases_.ConvertAll(convert));
     const Extent holds = extents_.StopAssuming();
-    if (holds == 1) return fast;
+    if (holds == 1 || variants == Variants::kFastOnly) return fast;
     absl::StatusOr<Values> outputs = cases_.ConvertAll(convert);
     if (outputs.ok())
       outputs = Choose(composer_.Integer(holds).Cast(kBool), fast, *outputs, /*time=*/0);
@@ -377,7 +378,7 @@ class Importer {
 }  // namespace
 
 absl::StatusOr<graph::Imported> Import(const Files& files, const graph::GivenInputs& given,
-                                       const BlobFolder& blobs) {
+                                       const BlobFolder& blobs, Variants variants) {
   onnx::ModelProto model;
   {
     TENON_ASSIGN_OR_RETURN(const MappedFile file, blobs.Read(files.model));
@@ -386,7 +387,7 @@ absl::StatusOr<graph::Imported> Import(const Files& files, const graph::GivenInp
   TENON_RETURN_IF_ERROR(SortNodes(model));
   TENON_ASSIGN_OR_RETURN(const Findings findings, Survey(model));
   absl::StatusOr<graph::Imported> imported =
-      Importer(model, files, blobs).Run(findings.opset, given);
+      Importer(model, files, blobs).Run(findings.opset, given, variants);
   if (findings.missing_operators.ok()) return imported;
   if (!absl::IsUnimplemented(imported.status())) return findings.missing_operators;
   return Unsupported(findings.missing_operators.message(), "\nbesides, ",

@@ -5,8 +5,10 @@ import subprocess
 
 import pytest
 
+import tenon
 from tests.support.daemon import Daemon
 from tests.support.farm import GREETING, Client, client_variables
+from tests.support.models.builder import GraphBuilder
 from tests.support.models.seeded_resnet import RESNET_18, seeded_resnet
 
 
@@ -61,6 +63,24 @@ def test_a_fault_in_resnet18_is_named_and_shrunk(
             check=False,
         )
         assert replay.returncode == status, replay.stderr
+
+
+@pytest.mark.parametrize("fault", ["rewrite"])
+def test_a_fault_in_open_code_is_named_and_shrunk(faulty, tmp_path):
+    graph = GraphBuilder()
+    image = graph.node("Tanh", graph.input("image", ["batch", 128, "side", "side"]))
+    sums = graph.node("Conv", image, graph.weight(128, 128, 3, 3, spread=0.1), strides=[2, 2])
+    statistics = [graph.weight(128, spread=0.1, mean=1) for _ in range(4)]
+    scaled = graph.node("BatchNormalization", sums, *statistics)
+    with tenon.connect(faulty.variables["TENON_SERVER"]) as client:
+        model = client.compile(graph.model(graph.node("Softmax", scaled)))
+        report = model.check(dims={"batch": 2, "side": 7}, shrink=tmp_path / "small")
+    found = report.first_divergence
+    assert found, report
+    assert found.optimization == "fold_scales"
+    assert list(found.shrunk.nodes) == ["/Conv_1", "/BatchNormalization_2"]
+    replay = subprocess.run(tmp_path / "small/replay.sh", env=faulty.variables, check=False)
+    assert replay.returncode == 1
 
 
 @pytest.mark.parametrize("fault", ["kernel"])
