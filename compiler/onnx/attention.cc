@@ -41,7 +41,12 @@ Value GroupedProduct(const Value& own, const Value& shared, DType result) {
 
 // In float32 at least.
 Value Scores(Node& node, const Value& query, const Value& key) {
-  const double scale = node.Real("scale", 1 / std::sqrt(Real(query.FixedExtent(3))));
+  const Extent features = query.extent(3);
+  if (features.is_open() && !node.Find<double>("scale")) {
+    const Value products = GroupedProduct(query, key.MoveAxis(3, 2), query.Promote().dtype());
+    return products / node.Integer(features).Cast(products.dtype()).Apply("sqrt");
+  }
+  const double scale = node.Real("scale", 1 / std::sqrt(Real(features.constant().value_or(1))));
   if (query.dtype().is_half()) return GroupedProduct(query, key.MoveAxis(3, 2), kFloat32) * scale;
   const double root = std::sqrt(std::abs(scale));
   return GroupedProduct(query * std::copysign(root, scale), (key * root).MoveAxis(3, 2),

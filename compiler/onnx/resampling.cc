@@ -70,13 +70,14 @@ Built GridSample(Node& node) {
       node.Choice("padding_mode", {"zeros", "border", "reflection"}), node.Flag("align_corners")};
   const Value x = node[0];
   const int64_t rank = x.rank() - 2;
-  if (rank < 1 || node[1].rank() != x.rank() || node[1].extent(-1) != rank ||
+  if (rank < 1 || node[1].rank() != x.rank() || SurelyDiffer(node[1].extent(-1), rank) ||
       SurelyDiffer(node[1].extent(0), x.extent(0)))
     return InputError("its grid does not fit its input");
   if (!x.dtype().is_float()) return Unsupported("only floating-point images are supported");
+  const Value grid = node[1].WithExtent(0, x.extent(0)).WithExtent(-1, rank);
   Values coordinates;
   for (int64_t i = 0; i < rank; ++i) {
-    const Value share = node[1].WithExtent(0, x.extent(0)).At(-1, rank - 1 - i) + 1;
+    const Value share = grid.At(-1, rank - 1 - i) + 1;
     const Extent extent = x.extent(2 + i);
     coordinates.push_back(sampling.aligns_corners ? share / 2 * (extent - 1)
                                                   : (share * extent - 1) / 2);
