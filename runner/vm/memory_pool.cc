@@ -15,11 +15,20 @@ namespace {
 constexpr int64_t kLeastBlockBytes = kBufferAlignment;
 constexpr int64_t kSlabBytes = 16 << 10;
 
-// A block of computed size is thus at most an eighth larger than it needs to be.
+// A new block of computed size is thus at most an eighth larger than it needs to be.
 constexpr int64_t kSizesPerDoubling = 8;
+
+// An idle block serves a size that is smaller by up to this factor. A network's tensors then share
+// a few blocks, as in an arena, and do not outweigh the limit on idle ones.
+constexpr int64_t kMostRoomToSpare = 8;
 
 // This much is not worth giving back.
 constexpr int64_t kNegligibleBytes = 1 << 20;
+
+int64_t SizeOfBlockFor(int64_t bytes) {
+  const auto power = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(bytes)));
+  return AlignUp(bytes, std::max(power / kSizesPerDoubling, kBufferAlignment));
+}
 
 }  // namespace
 
@@ -30,11 +39,13 @@ absl::StatusOr<MemoryPool::Block> MemoryPool::TakeFixed(int64_t bytes) {
 
 absl::StatusOr<MemoryPool::Block> MemoryPool::TakeComputed(int64_t bytes) {
   if (bytes <= kLeastBlockBytes) return TakeFixed(bytes);
-  const auto power = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(bytes)));
-  bytes = AlignUp(bytes, std::max(power / kSizesPerDoubling, kBufferAlignment));
-  Shelf& shelf = computed_[bytes];
-  if (shelf.idle.empty()) MakeRoomForComputed(bytes);
-  return Take(shelf, bytes);
+  bytes = SizeOfBlockFor(bytes);
+  for (int64_t size = bytes; size <= kMostRoomToSpare * bytes; size = SizeOfBlockFor(size + 1)) {
+    const auto found = computed_.find(size);
+    if (found != computed_.end() && !found->second.idle.empty()) return Take(found->second, size);
+  }
+  MakeRoomForComputed(bytes);
+  return Take(computed_[bytes], bytes);
 }
 
 absl::StatusOr<MemoryPool::Block> MemoryPool::TakeOnce(int64_t bytes) {
@@ -86,7 +97,7 @@ void MemoryPool::MakeRoomForComputed(int64_t bytes) {
     idle += size * std::ssize(shelf.idle);
   }
   peak_computed_bytes_ = std::max(peak_computed_bytes_, in_use);
-  if (idle > std::max(peak_computed_bytes_, kNegligibleBytes)) DropIdle(computed_);
+  if (idle > std::max(2 * peak_computed_bytes_, kNegligibleBytes)) DropIdle(computed_);
 }
 
 void MemoryPool::DropIdle(Shelves& shelves) {

@@ -57,7 +57,7 @@ class MemoryPool {
   // For a size that the program states. There are only so many, so each is exact and is kept.
   absl::StatusOr<Block> TakeFixed(int64_t bytes);
   // For a size that the program computed. Near sizes share blocks, and the idle ones are dropped
-  // once they outweigh the most that was ever in use at one time.
+  // once they outweigh twice the most that was ever in use at one time.
   absl::StatusOr<Block> TakeComputed(int64_t bytes);
   // For memory that is needed once, and is then freed. It does not count as held.
   absl::StatusOr<Block> TakeOnce(int64_t bytes);

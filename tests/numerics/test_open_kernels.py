@@ -74,9 +74,9 @@ def test_a_wide_convolution_of_a_few_pixels_is_summed_directly(sweep):
     graph = GraphBuilder()
     x, weight = graph.input("x", ["n", 200, "h", "w"]), graph.weight(170, 200, 3, 3, spread=0.05)
     y = graph.node("Relu", graph.node("Conv", x, weight, pads=[1] * 4))
-    sizes = [(1, 1, 1), (2, 3, 5), (1, 5, 15), (1, 4, 19)]
+    sizes = [(1, 1, 1), (2, 3, 5), (1, 4, 16), (1, 5, 13)]
     model = sweep(graph, y, [{"x": (n, 200, h, w)} for n, h, w in sizes])
-    assert "few_pixels=75" in model.emit("fused")
+    assert "few_pixels=64" in model.emit("fused")
 
 
 def test_a_chain_takes_any_image(sweep):

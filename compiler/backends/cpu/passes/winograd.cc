@@ -105,8 +105,7 @@ ops::Built ConvolveByWinograd(const graph::Expr& convolution, const graph::Expr&
     const ops::Built matrix =
         build.Reshape(convolution->operands[1], {kTaps * kTaps * hwio[2], hwio[3]});
     operands.push_back(build("packed.panels", {matrix}, {{"width", panels->shape().back()}}));
-    attributes["few_pixels"] =
-        static_cast<int64_t>(static_cast<double>(points) * kFetchCost / (kMargin * kTaps * kTaps));
+    attributes["few_pixels"] = points * static_cast<int64_t>(kFetchCost) / (kTaps * kTaps);
     return build(ops::kWinogradOrDirectConv, operands, attributes);
   }
   return build(ops::kWinogradConv, operands, attributes);
