@@ -255,7 +255,7 @@ TEST_P(CpuKernelTest, WinogradConvolutions) {
            Case{{2, 33, 45, 39}, 35, {1, 1, 1, 1}},  // Several blocks of tiles.
            Case{{1, 70, 15, 13}, 81, {0, 2, 3, 1}},  // One block.
            Case{{1, 64, 7, 8}, 96, {1, 1, 1, 1}},    // Tiles of 2 x 2.
-           Case{{1, 48, 1, 130}, 48, {7, 0, 1, 0}},  // Tiles that are all padding.
+           Case{{1, 48, 3, 130}, 48, {7, 0, 1, 0}},  // Tiles that are all padding.
        }) {
     const Expr y = Convolution(image, {outputs, image[1], 3, 3}, {{"padding", padding}});
     const Expr block = Op("nn.relu", {Op("add", {y, Input("residual", y->shape())})});

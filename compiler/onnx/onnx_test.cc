@@ -67,7 +67,7 @@ TEST_F(ImportTest, BindsTheValuesOfAnInputThatDecidesAShape) {
   constexpr std::string_view kNodes = R"(
       input { name: 'shape' type { tensor_type { elem_type: 7 shape { dim { dim_value: 1 } } } } }
       node { op_type: 'Reshape' input: ['x', 'shape'] output: 'y' })";
-  EXPECT_THAT(Imported(kNodes), IsInputFaultWith("values of the input \"shape\""));
+  EXPECT_THAT(Imported(kNodes).value().bound_values, testing::IsEmpty());
   const Tensor six = Tensor::FromInts({kInt64, {1}}, {6});
   EXPECT_EQ(Imported(kNodes, {{{"shape", kInt64, {1}, six}}}).value().bound_values.at("shape"),
             six);

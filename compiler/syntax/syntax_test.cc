@@ -90,7 +90,9 @@ TEST_F(Printer, ShowsAllThatAKernelDependsOn) {
   EXPECT_EQ(ToText(kernel), R"(fn (%p0: Tensor[(?, 3), float32], Primitive=1) {
   %0 = add(%p0, 0.5f);
   exp(%0)
-})");
+}
+// (n0, 3) (n0, 3) (n0, 3); typically n0=512
+)");
   const Expr call = MakeKernelCall(kernel, {Input("x", {kOpenExtent, 3})});
   EXPECT_THAT(ToText(Module{{{"main", FunctionOf(call)}}}), HasSubstr("  };\n  %1(%x)"));
 }

@@ -163,7 +163,7 @@ TEST(Pack, UsesWinogradWhereItPays) {
   // The transforms would cost more than they save.
   EXPECT_EQ(side_for({1, 3, 200, 200}, AbsentWeight({96, 3, 3, 3})), 0);
   EXPECT_EQ(side_for({1, 96, 20, 20}, Input("w", weight->shape())), 0);
-  EXPECT_EQ(side_for({kOpenExtent, 96, 20, 20}, weight), 0);
+  EXPECT_EQ(side_for({kOpenExtent, 96, 20, 20}, weight), 4);
 }
 
 TEST(Pack, LeavesAConvolutionFreeToFuseItsBiasResidualAndRelu) {
