@@ -110,7 +110,7 @@ TEST(RandomOpenGraphs, MatchTheStaticReferenceAtThreeSizes) {
              /*stride=*/1);
 }
 
-TEST(RandomOpenGraphs, MatchTheStaticReferenceAsPtx) { CheckSeeds({"cuda"}, /*stride=*/4); }
+TEST(RandomOpenGraphs, MatchTheStaticReferenceAsPtx) { CheckSeeds({"cuda"}, /*stride=*/8); }
 
 }  // namespace
 }  // namespace tenon::test

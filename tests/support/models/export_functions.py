@@ -74,7 +74,7 @@ def export(function: Callable[..., Any], *, dynamo: bool) -> bytes:
 
 def runs(function: Callable[..., Any]) -> bytes:
     torch.manual_seed(1)
-    arrays = {}
+    arrays: dict[str, Any] = {}
     for run, sizes in enumerate(_RUN):
         inputs = _inputs(function, sizes)
         result = function(*inputs.values())

@@ -225,7 +225,8 @@ def unique(tokens: Tensor) -> Tensor:
 
 @_case
 def unique_with_inverse_and_counts(labels: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    return torch.unique(labels, return_inverse=True, return_counts=True)
+    values, inverse, counts = torch.unique(labels, return_inverse=True, return_counts=True)
+    return values, inverse, counts
 
 
 # Routes.
