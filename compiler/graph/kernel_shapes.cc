@@ -24,7 +24,7 @@ class Builder {
       if (node->Is<OpCall>()) AddCall(*node);
       if (node->Is<Literal>()) kernel_.shapes[node.get()] = te::ToExprs(node->shape());
     }
-    if (!typical_.empty()) {
+    if (says_more_ || !kernel_.derived.empty()) {
       kernel_.description =
           absl::StrCat(absl::StrJoin(texts_, " "), "; typically ", absl::StrJoin(typical_, " "));
     }
@@ -68,6 +68,7 @@ class Builder {
   // The kernel's memory safety does not rest on what the types claim.
   void RequireSame(const te::Expr& found, const Extent& claimed, std::string_view user) {
     if (loop::Equal(found, ExprOf(claimed))) return;
+    says_more_ = true;
     kernel_.requirements.push_back(
         {Eq(found, ExprOf(claimed)), absl::StrCat(user, ": two extents that must agree differ")});
   }
@@ -75,6 +76,7 @@ class Builder {
   te::Expr ExprOf(const Extent& extent) {
     const bool is_new = !variables_.Knows(extent);
     te::Expr expr = variables_.ExprOf(extent);
+    says_more_ |= extent.is_open() && expr->integer != loop::kTypicalExtent;
     if (is_new) typical_.push_back(absl::StrCat(expr->name, "=", expr->integer));
     return expr;
   }
@@ -91,6 +93,7 @@ class Builder {
   ExtentVariables variables_;
   std::vector<std::string> texts_;
   std::vector<std::string> typical_;
+  bool says_more_ = false;  // Than the graph text, in which each "?" is a symbol of its own.
 };
 
 }  // namespace

@@ -14,8 +14,8 @@ namespace tenon::graph {
 struct KernelShapes {
   static KernelShapes Of(const Primitive& primitive);
 
-  // The shapes in order, as "(n0, 384) (384) (n0, 384); typically n0=128", or nothing if no extent
-  // is open. With the kernel's graph text, it decides the kernel's code.
+  // The shapes in order, as "(n0, 384) (384) (n0, 384); typically n0=128", or nothing if the
+  // kernel's graph text implies them. With that text, it decides the kernel's code.
   std::string description;
 
   // Of every parameter and call. Each extent is a constant or a variable, and extents that are

@@ -464,8 +464,10 @@ std::string ToText(const Primitive& primitive) {
   Page page{.constants = constants, .has_comments = false};
   CHECK_OK(FunctionPrinter::Print(primitive, page));
   const auto is_open = [](const Expr& parameter) { return HasOpenExtent(parameter->type); };
-  if (std::ranges::any_of(primitive.parameters, is_open))
-    absl::StrAppend(&page.text, "\n// ", KernelShapes::Of(primitive).description, "\n");
+  if (std::ranges::any_of(primitive.parameters, is_open)) {
+    const std::string shapes = KernelShapes::Of(primitive).description;
+    if (!shapes.empty()) absl::StrAppend(&page.text, "\n// ", shapes, "\n");
+  }
   return std::move(page.text);
 }
 

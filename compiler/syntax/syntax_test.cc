@@ -90,9 +90,10 @@ TEST_F(Printer, ShowsAllThatAKernelDependsOn) {
   EXPECT_EQ(ToText(kernel), R"(fn (%p0: Tensor[(?, 3), float32], Primitive=1) {
   %0 = add(%p0, 0.5f);
   exp(%0)
-}
-// (n0, 3) (n0, 3) (n0, 3); typically n0=512
-)");
+})");
+  const Expr twin = MakeNode(Variable{"p1"}, {}, p->type);
+  EXPECT_THAT(ToText(Primitive{{p, twin}, test::Op("add", {p, twin})}),
+              HasSubstr("}\n// (n0, 3) (n0, 3) (n0, 3); typically n0=512\n"));
   const Expr call = MakeKernelCall(kernel, {Input("x", {kOpenExtent, 3})});
   EXPECT_THAT(ToText(Module{{{"main", FunctionOf(call)}}}), HasSubstr("  };\n  %1(%x)"));
 }
