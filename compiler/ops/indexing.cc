@@ -163,6 +163,7 @@ std::vector<Op> IndexingOps() {
           .infer = InferTake,
           .compute = ComputeTake,
           .index_limit = ExtentOfAxis,
+          .reorder = ReorderAxis,
       },
       {
           .name = "gather",
