@@ -96,8 +96,10 @@ void MemoryPool::MakeRoomForComputed(int64_t bytes) {
     in_use += size * (shelf.count - std::ssize(shelf.idle));
     idle += size * std::ssize(shelf.idle);
   }
+  // At a new peak the sizes are growing, so the idle blocks are less likely to serve again.
+  const int64_t most_idle = in_use > peak_computed_bytes_ ? in_use : 2 * peak_computed_bytes_;
   peak_computed_bytes_ = std::max(peak_computed_bytes_, in_use);
-  if (idle > std::max(2 * peak_computed_bytes_, kNegligibleBytes)) DropIdle(computed_);
+  if (idle > std::max(most_idle, kNegligibleBytes)) DropIdle(computed_);
 }
 
 void MemoryPool::DropIdle(Shelves& shelves) {

@@ -242,6 +242,7 @@ def test_a_compile_worker_reaches_nothing_of_the_servers(site):
     variables = {"PATH": f"{tools}:{os.environ['PATH']}", "AWS_SECRET_ACCESS_KEY": "hunter2"}
     data = site.folder / "server0"
     (tools / "ptxas").write_text(f"""#!/bin/sh
+        [ "$1" = --version ] && exit
         grep -q '\\.entry' "$5" || exec cp "$5" "$4"
         for file in {site.folder}/tokens {data}/jobs.db {data}/blobs/*; do
           head -c 1 "$file" >/dev/null 2>&1 && echo "read $file"
