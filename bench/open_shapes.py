@@ -28,7 +28,7 @@ def measure_open(setting: Setting) -> Table:
     encoder = setting.workload("MiniLM-L6, 128 tokens").model
     network = setting.scratch / "resnet.onnx"
     onnx.save(of_any_size(setting.workload("ResNet-18").model), network)
-    models = {
+    models: dict[str, tuple[Path, dict[tuple[int, ...], Tensors]]] = {
         "MiniLM-L6": (encoder, {size: tokens(*size, vocabulary=30522) for size in _TOKENS}),
         "ResNet-18": (network, {(n, h, w): {"input": normal(n, 3, h, w)} for n, h, w in _IMAGES}),
     }

@@ -316,9 +316,8 @@ Expr Product(const Exprs& factors) {
 
 int64_t TypicalValue(const Expr& index) {
   if (const std::optional<int64_t> known = AsInt(index)) return *known;
-  const Expr value = Rewrite(index, [](const Expr& node) {
-    return IsExtentVariable(node) ? Expr(node->integer) : node;
-  });
+  const Expr value = Rewrite(
+      index, [](const Expr& node) { return IsExtentVariable(node) ? Expr(node->integer) : node; });
   return AsInt(value).value_or(kTypicalExtent);
 }
 

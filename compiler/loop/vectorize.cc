@@ -76,7 +76,7 @@ Stmt VectorizeLoop(const Stmt& loop) {
   const Exprs varying = VaryingVariables(body, {lane});
   const bool is_masked = loop->name == kMaskedLanes && body->kind == StmtKind::kIf &&
                          IsEmpty(body->children[1]) && UsesAny(body->operands[0], varying);
-  const Stmt serial = For(lane, loop->operands[0], LoopKind::kSerial, body);
+  Stmt serial = For(lane, loop->operands[0], LoopKind::kSerial, body);
   if (!RunsInLockstep(is_masked ? body->children[0] : body, varying)) return serial;
 
   const int64_t lanes = IntValue(loop->operands[0]);

@@ -144,7 +144,7 @@ absl::StatusOr<Extent> OpenExtents::Read(const Built& scalar, Sign sign, int64_t
     return above - below;
   }
   TENON_ASSIGN_OR_RETURN(const Expr value, scalar);
-  const Extent symbol = Extent::Symbol(typical);
+  Extent symbol = Extent::Symbol(typical);
   const Expr read = MakeNode(graph::BuiltinCall{graph::Builtin::kReadExtent}, {value},
                              ops::TypeOfExtent(symbol), build.origin());
   Define(read);

@@ -58,7 +58,7 @@ Built Builder::Transpose(const Built& data, const Ints& axes) const {
 }
 
 Built Builder::WithUnitAxesOf(const Built& data, const Shape& shape) const {
-  TENON_ASSIGN_OR_RETURN(const Expr source, data);
+  TENON_ASSIGN_OR_RETURN(Expr source, data);
   if (!HasOpenExtent(source->type)) return Reshape(source, shape);
   if (source->shape() == shape) return source;
   Ints units = AllAxes(source->rank());

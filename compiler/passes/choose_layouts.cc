@@ -81,7 +81,7 @@ bool AddsOrDropsRow(const graph::Node& call) {
 
 // A channels-last sequence as an image of one row, and back.
 Built AsRow(const Builder& build, const Built& sequence) {
-  TENON_ASSIGN_OR_RETURN(const Expr own, sequence);
+  TENON_ASSIGN_OR_RETURN(Expr own, sequence);
   if (own->rank() == 0) return own;
   graph::Extents image = own->extents();
   image.insert(image.begin() + 1, 1);

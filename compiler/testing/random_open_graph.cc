@@ -97,7 +97,7 @@ class Generator : Dice {
   Size KnownSize() {
     const Twin other = AnyValue();
     if (other.rank() == 0 || Flip()) return graphs_.CountPositive(NewInput({NewSize()}));
-    const Size size = other.size(Below(other.rank()));
+    Size size = other.size(Below(other.rank()));
     if (Flip()) return size;
     return Derived({size}, "div(2 * x0 + 1, 3)", [](const Ints& x) { return (2 * x[0] + 1) / 3; });
   }

@@ -100,7 +100,7 @@ absl::Status Interpreter::CallMain() {
   if (std::ranges::any_of(inputs_, &Value::empty)) {
     return absl::FailedPreconditionError("the model's inputs are not bound");
   }
-  const absl::Status status = Run(executable_.main, inputs_);
+  absl::Status status = Run(executable_.main, inputs_);
   if (!absl::IsInvalidArgument(status)) return status;
   // Sizes that cannot agree are found by the operator at which they meet.
   std::vector<std::string> open;

@@ -98,7 +98,7 @@ def _piper(folder: Path) -> None:
 
 def _kokoro(folder: Path) -> None:
     random = np.random.default_rng(0)
-    inputs = {
+    inputs: Tensors = {
         "input_ids": np.pad(random.integers(43, 68, (1, 22)), [(0, 0), (1, 1)]),
         "style": random.normal(0, 0.1, (1, 256)).astype(np.float32),
         "speed": np.ones(1, np.float32),
