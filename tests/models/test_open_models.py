@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 
 from tests.support.models.agreement import require_agreement, run_onnxruntime, tolerance_for
@@ -27,11 +28,20 @@ def test_an_open_artifact_agrees_with_onnxruntime(client, name):
     require_agreement(dict(found), run_onnxruntime(path, inputs), tolerance_for(name))
 
 
-def test_the_whole_of_kokoro_is_as_loud_as_in_onnxruntime(client):
-    path = folder_of("kokoro") / "whole.onnx"
-    inputs = dict(np.load(path.with_name("inputs.npz")))
-    found, expected = (
-        np.sqrt(np.mean(outputs["waveform"].reshape(-1, 600) ** 2, axis=1))
-        for outputs in (client.compile(path).run(**inputs), run_onnxruntime(path, inputs))
+def test_kokoros_phases_agree_where_they_are_not_those_of_rounding_errors(client, save):
+    """The test above leaves the phases out, since ONNX Runtime differs from itself on the rest."""
+    model = onnx.load(folder_of("kokoro") / "whole.onnx")
+    phases, imaginary = (
+        f"/decoder/decoder/generator/{node}_output_0" for node in ("Where_1", "Gather_5")
     )
-    np.testing.assert_allclose(found, expected, rtol=0, atol=0.1 * expected.max())
+    del model.graph.output[:]
+    for name in (phases, imaginary):
+        model.graph.output.append(
+            onnx.helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, [None] * 3)
+        )
+    path, inputs = save(model), dict(np.load(folder_of("kokoro") / "inputs.npz"))
+    found, expected = client.compile(path).run(**inputs), run_onnxruntime(path, inputs)
+    share = 0.1
+    is_loud = abs(expected[imaginary]) > share * abs(expected[imaginary]).max()
+    radians = 2 * tolerance_for("kokoro") / share  # From an error in each of the two parts.
+    np.testing.assert_allclose(found[phases][is_loud], expected[phases][is_loud], 0, radians)
