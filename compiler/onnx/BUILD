@@ -7,11 +7,11 @@ cc_library(
     name = "onnx",
     srcs = glob(
         [
-            "*.cc",
-            "*.h",
+            "**/*.cc",
+            "**/*.h",
         ],
         exclude = [
-            "*_test.cc",
+            "**/*_test.cc",
             "import.h",
         ],
     ),

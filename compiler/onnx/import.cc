@@ -204,7 +204,7 @@ class Importer {
     // The survey has listed it.
     if (local == nullptr && !scope.is_standard_function && !IsSupported(proto, scope.opset))
       return Blocked();
-    const Converter* converter = FindConverter(proto.op_type());
+    const Converter* converter = FindConverter(proto.domain(), proto.op_type());
     TENON_ASSIGN_OR_RETURN(const Exprs outputs,
                            local != nullptr ? InlineLocal(*local, proto, inputs, origin, scope)
                            : converter != nullptr

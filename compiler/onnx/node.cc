@@ -103,17 +103,32 @@ std::function<Built(Node&)> InFloat32(std::function<Built(Node&)> convert) {
 
 namespace {
 
-const Converters& AllConverters() {
-  static const absl::NoDestructor<Converters> kAll([] {
-    Converters all;
-    for (const auto family :
-         {ArithmeticConverters, AttentionConverters, ControlConverters, IndexingConverters,
-          LayerConverters, OrderConverters, ProductConverters, QuantizationConverters,
-          RandomConverters, RecurrentConverters, ReductionConverters, ResamplingConverters,
-          SequenceConverters, ShapeConverters, SignalConverters, WindowConverters}) {
-      std::ranges::move(family(), std::back_inserter(all));
+struct Family {
+  std::string_view domain;
+  Converters (*converters)();
+};
+
+constexpr Family kFamilies[] = {
+    {kStandardDomain, ArithmeticConverters}, {kStandardDomain, AttentionConverters},
+    {kStandardDomain, ControlConverters},    {kStandardDomain, IndexingConverters},
+    {kStandardDomain, LayerConverters},      {kStandardDomain, OrderConverters},
+    {kStandardDomain, ProductConverters},    {kStandardDomain, QuantizationConverters},
+    {kStandardDomain, RandomConverters},     {kStandardDomain, RecurrentConverters},
+    {kStandardDomain, ReductionConverters},  {kStandardDomain, ResamplingConverters},
+    {kStandardDomain, SequenceConverters},   {kStandardDomain, ShapeConverters},
+    {kStandardDomain, SignalConverters},     {kStandardDomain, WindowConverters},
+};
+
+// By domain and name.
+using ConverterTable = std::map<std::pair<std::string_view, std::string_view>, Converter>;
+
+const ConverterTable& AllConverters() {
+  static const absl::NoDestructor<ConverterTable> kAll([] {
+    ConverterTable all;
+    for (const Family& family : kFamilies) {
+      for (const Converter& converter : family.converters())
+        all.try_emplace({family.domain, converter.op_type}, converter);
     }
-    std::ranges::sort(all, {}, &Converter::op_type);
     return all;
   }());
   return *kAll;
@@ -121,9 +136,9 @@ const Converters& AllConverters() {
 
 }  // namespace
 
-const Converter* FindConverter(std::string_view op_type) {
-  const auto found = std::ranges::lower_bound(AllConverters(), op_type, {}, &Converter::op_type);
-  return found != AllConverters().end() && found->op_type == op_type ? &*found : nullptr;
+const Converter* FindConverter(std::string_view domain, std::string_view op_type) {
+  const auto found = AllConverters().find({domain.empty() ? kStandardDomain : domain, op_type});
+  return found == AllConverters().end() ? nullptr : &found->second;
 }
 
 }  // namespace tenon::onnx_import

@@ -133,8 +133,12 @@ std::function<Built(Node&)> InFloat32(std::function<Built(Node&)> convert);
 // As a matrix, whose rows are its axes before `axis`.
 Value AsMatrix(const Value& x, int64_t axis);
 
-// Null if there is none.
-const Converter* FindConverter(std::string_view op_type);
+inline constexpr std::string_view kStandardDomain = "ai.onnx";
+inline constexpr std::string_view kMlDomain = "ai.onnx.ml";
+inline constexpr std::string_view kMicrosoftDomain = "com.microsoft";
+
+// Null if there is none. The empty domain is the standard one.
+const Converter* FindConverter(std::string_view domain, std::string_view op_type);
 
 Converters ArithmeticConverters();
 Converters AttentionConverters();

@@ -29,6 +29,25 @@ constexpr std::pair<std::string_view, int64_t> kUnfollowedChanges[] = {
     {"HammingWindow", 29},  // It has other coefficients.
 };
 
+// The newest opset that is known of each other domain.
+constexpr std::pair<std::string_view, int64_t> kNewestOfDomains[] = {
+    {kMlDomain, 5},
+    {kMicrosoftDomain, 1},
+};
+
+// Whether we know what a node of another domain means in the model's opset of that domain.
+absl::Status CheckDomain(const onnx::ModelProto& model, const onnx::NodeProto& node) {
+  for (const auto& [domain, newest] : kNewestOfDomains) {
+    for (const onnx::OperatorSetIdProto& opset : model.opset_import()) {
+      if (domain != node.domain() || domain != opset.domain() || opset.version() <= newest)
+        continue;
+      return Unsupported("the model has the ", node.op_type(), " of opset ", opset.version(),
+                         " of ", domain, "; the newest that Tenon knows is ", newest);
+    }
+  }
+  return absl::OkStatus();
+}
+
 // Whether we know what a standard node means in this opset.
 absl::Status CheckOpset(const onnx::NodeProto& node, int64_t opset) {
   const auto refuse = [&](const auto&... reason) {
@@ -64,7 +83,7 @@ absl::StatusOr<Findings> SurveyNodes(const onnx::ModelProto& model, int64_t opse
       } else if (!IsSupported(node, version)) {
         unsupported[(is_standard ? "" : node.domain() + ".") + node.op_type()].push_back(&node);
       } else {
-        TENON_RETURN_IF_ERROR(CheckOpset(node, version));
+        TENON_RETURN_IF_ERROR(is_standard ? CheckOpset(node, version) : CheckDomain(model, node));
       }
     }
   }
@@ -114,8 +133,8 @@ absl::StatusOr<Findings> Survey(const onnx::ModelProto& model) {
 }
 
 bool IsSupported(const onnx::NodeProto& node, int64_t opset) {
-  return IsStandardDomain(node.domain()) &&
-         (FindConverter(node.op_type()) != nullptr || HasStandardFunction(node, opset));
+  return FindConverter(node.domain(), node.op_type()) != nullptr ||
+         HasStandardFunction(node, opset);
 }
 
 int64_t OpsetOf(const onnx::FunctionProto& function, int64_t fallback) {
