@@ -133,20 +133,20 @@ def test_the_queue_says_why_jobs_wait_and_a_browser_gives_its_token(site, browse
     server = start(site, "--tokens", tokens.path)
     site.runner(server.address, "--token-file", runner)
     client = site.connect(server.address, token=secret)
-    running, behind = (client.submit("run", site.scale(), inputs(n=FOREVER)) for _ in range(2))
-    unmatched = client.submit("run", site.scale(), inputs(), runner=ODD, timeout=600, name=ODD)
 
-    def queue():
-        browser.get(f"http://anyone:{secret}@{server.pages}/")
-        rows = browser.texts("#queue tbody tr")
-        return (
-            rows
-            if len(rows) == 3 and "on runner1" in rows[0] and "worker" not in "".join(rows)
-            else None
-        )
+    def submit(is_settled, **options):
+        """One at a time, since either of two jobs that compile together may get the device."""
+        job = client.submit("run", site.scale(), inputs(n=FOREVER), **options)
+        eventually(lambda: is_settled(client.jobs()[0]))
+        return job
 
-    first, second, third = eventually(queue)
-    assert running.id in first
+    running = submit(lambda job: job.state == "running")
+    behind = submit(lambda job: job.waiting)
+    unmatched = submit(lambda job: job.waiting, runner=ODD, timeout=600, name=ODD)
+
+    browser.get(f"http://anyone:{secret}@{server.pages}/")
+    first, second, third = browser.texts("#queue tbody tr")
+    assert re.search(f"{running.id}.*running.*on runner1", first, re.S)
     assert re.search(f"{behind.id}.*queued.*ada.*busy", second, re.S)
     assert third.startswith(f"{unmatched.id}\t{ODD}")
     assert f"busy {running.id}" in browser.text("#runners")
