@@ -31,7 +31,8 @@ class Postgres(Daemon):
         self.prefix = prefix
         self.databases = 0
         [self.port] = free_ports(1)
-        command = [prefix / "bin/postgres", "-Ddata", "-h127.0.0.1", "-p", self.port, "-k", ""]
+        # No test outlasts its machine, so none need wait for a disk: -F.
+        command = [prefix / "bin/postgres", "-FDdata", "-h127.0.0.1", "-p", self.port, "-k", ""]
         super().__init__(command, options["cwd"] / "log", {}, **options)
 
     def url(self, database, port=None):

@@ -11,7 +11,7 @@ import pytest
 
 import tenon
 from tenon._api import pool, v1
-from tests.support.daemon import Daemon, eventually, free_ports
+from tests.support.daemon import Daemon, children_of, eventually, free_ports, frozen
 from tests.support.farm import GREETING, Client, client_variables
 
 # It gives x * FACTOR, after counting down from n. So n says how long it takes.
@@ -68,6 +68,12 @@ def fill_disk(daemon):
     return filler
 
 
+def holding_jobs(runner):
+    """Within this, the job that an idle runner gets next is sent to its executor and cannot end."""
+    [executor] = children_of(runner.process.pid)
+    return frozen(executor)
+
+
 def open_channel(address):
     return grpc.insecure_channel(address, [("grpc.enable_http_proxy", 0)])
 
@@ -85,6 +91,9 @@ class Server(Daemon):
 
     def await_state(self, job, state):
         eventually(lambda: self.tenon.json("jobs", job)["state"] == state)
+
+    def await_waiting(self, job, reason):
+        eventually(lambda: reason in self.tenon.json("jobs", job).get("waiting", ""))
 
 
 class Site(ExitStack):

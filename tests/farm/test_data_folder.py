@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import signal
 
 import numpy as np
 import pytest
@@ -12,13 +11,14 @@ from tests.farm.site import (
     call,
     digest_of,
     fill_disk,
+    holding_jobs,
     inputs,
     on_small_disk,
     open_channel,
     result_of,
 )
-from tests.farm.test_durability import A_SECOND_OR_SO, await_running
-from tests.support.daemon import eventually
+from tests.farm.test_durability import await_running
+from tests.support.daemon import eventually, frozen
 from tests.support.farm import GREETING
 
 X = np.arange(300_000, dtype=np.float32)  # It and its double travel as blobs.
@@ -83,7 +83,8 @@ def test_daemons_go_on_when_their_folders_are_removed(site):
     assert_doubles(site, client, X)
     for factor, name in [(3, "blobs"), (4, "kernels"), (5, "executors"), (6, "")]:
         for daemon in (server, runner):
-            shutil.rmtree(daemon.data / name, ignore_errors=True)
+            with frozen(daemon.process.pid):  # Or what it writes again might be removed too.
+                shutil.rmtree(daemon.data / name, ignore_errors=True)
         assert_doubles(site, client, X, factor)
 
 
@@ -91,8 +92,9 @@ def test_a_deleted_database_is_written_again(site):
     server, _, client = site.farm()
     job = client.submit("run", site.scale(), inputs())
     job.wait()
-    for path in server.data.glob("jobs.db*"):
-        path.unlink(missing_ok=True)
+    with frozen(server.process.pid):  # Or what it writes again might be deleted too.
+        for path in server.data.glob("jobs.db*"):
+            path.unlink()
     server.await_line("(was deleted)")
     later = client.submit("run", site.scale(), inputs())
     server.restart()
@@ -145,11 +147,10 @@ def test_jobs_leave_a_runner_whose_disk_is_full(site, needs):
 def test_a_result_is_stored_once_a_full_disk_has_room(site):
     server = site.server(wrapper=on_small_disk(site.folder / "server0"))
     runner = site.runner(server.address)
-    job = site.connect(server.address).submit("run", site.scale(), inputs(n=A_SECOND_OR_SO))
-    await_running(server, job.id)
-    runner.process.send_signal(signal.SIGSTOP)
-    filler = fill_disk(server)
-    runner.process.send_signal(signal.SIGCONT)
+    with holding_jobs(runner):
+        job = site.connect(server.address).submit("run", site.scale(), inputs())
+        await_running(server, job.id)
+        filler = fill_disk(server)
     server.await_line(r"(done\n(.*\n)*.*cannot store an event)")
     filler.unlink()
     assert result_of(job) == [2, 4, 6, 8]

@@ -48,6 +48,7 @@ def test_a_result_waits_for_the_primary_to_return(site, pair):
     site.runner(server.address)
     server.await_line(f"(job {job.id}: done)")
     primary.restart()
+    primary.await_connections()
     assert result_of(job) == [2, 4, 6, 8]
     eventually(lambda: standby.sql(SESSIONS) == "0")
 
@@ -58,6 +59,7 @@ def test_a_server_leaves_a_primary_that_has_turned_read_only(site, pair):
     first = client.submit("run", site.scale(), inputs())
     assert result_of(first) == [2, 4, 6, 8]
     old.sql("ALTER SYSTEM SET default_transaction_read_only = on", "SELECT pg_reload_conf()")
+    eventually(lambda: old.sql("SHOW default_transaction_read_only") == "on")
     written = old.sql("SELECT pg_current_wal_lsn()")
     eventually(lambda: new.sql(f"SELECT pg_last_wal_replay_lsn() >= '{written}'") == "t")
     new.sql("SELECT pg_promote()")

@@ -3,18 +3,15 @@
 import os
 import signal
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 import tenon
 from tenon._api import v1
-from tests.farm.site import FOREVER, call, inputs, open_channel, result_of
-from tests.support.daemon import children_of, eventually
+from tests.farm.site import FOREVER, call, holding_jobs, inputs, open_channel, result_of
+from tests.support.daemon import children_of, eventually, state_of
 from tests.support.farm import GREETING, Client, client_variables
-
-A_SECOND_OR_SO = 300_000 if "ASAN_OPTIONS" in os.environ else 3_000_000  # Sanitizers are slow.
 
 
 def events_of(server, job):
@@ -27,12 +24,15 @@ def attempts_of(server, job):
 
 
 def await_running(server, job):
-    next(event for event in events_of(server, job) if event.assigned)
+    """Until its runner reports progress. When the server assigns a job, the runner has none yet."""
+    events = events_of(server, job)
+    next(event for event in events if event.assigned)
+    next(event for event in events if event.HasField("progress"))
 
 
 def is_alive(process):
     try:
-        return Path(f"/proc/{process}/stat").read_text().rpartition(") ")[2][0] != "Z"
+        return state_of(process) != "Z"
     except OSError:
         return False
 
@@ -40,22 +40,26 @@ def is_alive(process):
 def test_a_runner_restarts_during_the_fifth_of_sixteen_jobs(site):
     server, runner, client = site.farm()
     model = client.compile(site.scale())
-    counts = [A_SECOND_OR_SO if index == 4 else 0 for index in range(16)]
-    jobs = [client.submit("run", model, inputs([i] * 4, n)) for i, n in enumerate(counts)]
-    await_running(server, jobs[4].id)
-    runner.restart()
+    jobs = [client.submit("run", model, inputs([index] * 4)) for index in range(4)]
+    jobs[-1].wait()
+    with holding_jobs(runner):
+        jobs += [client.submit("run", model, inputs([index] * 4)) for index in range(4, 16)]
+        server.await_state(jobs[4].id, "running")
+        runner.restart()
     assert [result_of(job) for job in jobs] == [[2 * index] * 4 for index in range(16)]
     assert [attempts_of(server, job.id) for job in jobs] == [1] * 4 + [2] + [1] * 11
 
 
 @pytest.mark.parametrize("which", [0, 1], ids=["server", "runner"])
 def test_sigterm_lets_a_running_job_end(site, which):
-    patience = "--drain-timeout=10m"  # The job is slow under a sanitizer.
+    patience = "--drain-timeout=10m"
     server = site.server(patience)
     daemons = [server, site.runner(server.address, patience)]
-    job = site.connect(server.address).submit("run", site.scale(), inputs(n=A_SECOND_OR_SO))
-    await_running(server, job.id)
-    daemons[which].process.terminate()
+    with holding_jobs(daemons[1]):
+        job = site.connect(server.address).submit("run", site.scale(), inputs())
+        await_running(server, job.id)
+        daemons[which].process.terminate()
+        eventually(lambda: "unhealthy" in server.tenon.json("runners")["runners"][0])
     assert daemons[which].process.wait(300) == 0
     server.restart()
     server.await_line(GREETING)

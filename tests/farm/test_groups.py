@@ -218,7 +218,7 @@ def test_each_group_has_its_own_caches_and_schedules(teams, product):
 
 def test_servers_on_one_database_and_bucket_agree_on_groups(site, postgres, object_store):
     name = postgres.create_database()
-    flags = ["--database", postgres.url(name), "--blobs", f"s3://farm/{name}", "--lease=2s"]
+    flags = ["--database", postgres.url(name), "--blobs", f"s3://farm/{name}"]
     teams = Teams(site, *flags, variables=object_store.variables())
     far = teams.start_server()
     ann, bob = teams.member("ann", far), teams.member("bob", far)
@@ -293,7 +293,9 @@ def without_landlock(*command):
 def test_without_landlock_a_daemon_serves_several_groups_only_if_told_to(site):
     tokens = Tokens(site)
     ada, rack = tokens.secret("ada", "client"), tokens.create("rack", "runner")
-    server = site.server("--tokens", tokens.path, "--lease=1s", wrapper=without_landlock())
+    # A heartbeat brings the refusal. On a busy host, so short a lease may cost a job attempts.
+    hasty = ["--lease=1s", "--max-attempts=100"]
+    server = site.server("--tokens", tokens.path, *hasty, wrapper=without_landlock())
     runner = site.runner(server.address, "--token-file", rack, wrapper=without_landlock())
     job = site.connect(server.address, token=ada).submit("run", site.scale(), inputs())
     assert result_of(job) == [2, 4, 6, 8]

@@ -1,6 +1,8 @@
 """Past a limit there is a clear refusal, and the farm goes on."""
 
+import os
 import shutil
+from contextlib import suppress
 
 import numpy as np
 import onnx
@@ -80,20 +82,24 @@ def test_an_executors_memory(site):
 
 def test_a_deadline_names_the_stage_and_frees_the_device(site):
     _, _, client = site.farm()
-    assert_works(site, client)
+    model = client.compile(site.scale())  # So that the job's first stage is to run.
     with pytest.raises(tenon.FarmError, match="timeout of 2s while running on runner1"):
-        client.submit("run", site.scale(), inputs(n=FOREVER), timeout=2).result()
+        client.submit("run", model, inputs(n=FOREVER), timeout=2).result()
     assert_works(site, client)
 
 
 def test_a_store_evicts_what_no_live_job_needs(site):
-    small = ("--store-size=7MB", "--store-grace=1s")
+    # A sweep that is late by the grace loses what jobs need, so we backdate blobs past a long one.
+    small = ("--store-size=7MB", "--store-grace=9s")
     server = site.server(*small)
     runner = site.runner(server.address, *small)
     client = site.connect(server.address)
     model = site.scale(2, 2 * MEGABYTE)
     needed, *others = (np.full(2 * MEGABYTE, value, np.float32) for value in (1, 3, 5, 7, 9, 11))
     waiting = client.submit("run", model, inputs(needed), labels={"comes": "late"}, timeout=600)
+    kept = server.data / "blobs" / digest_of(needed)
+    os.utime(kept, (0, 0))
+    eventually(lambda: kept.stat().st_atime > 0)
 
     def has_room_for(x):
         try:
@@ -103,13 +109,18 @@ def test_a_store_evicts_what_no_live_job_needs(site):
                 raise
             return False
 
-    for x in others:
+    def copies_of(x):
+        paths = (daemon.data / "blobs" / digest_of(x) for daemon in (server, runner))
+        return [path for path in paths if path.exists()]
+
+    for count, x in enumerate(others, 1):
         eventually(lambda x=x: has_room_for(x))
-    for daemon in (server, runner):
-        eventually(
-            lambda daemon=daemon: not (daemon.data / "blobs" / digest_of(others[0])).exists()
-        )
-    assert (server.data / "blobs" / digest_of(needed)).exists()
+        for time, used in enumerate(others[:count], 1):
+            for path in copies_of(used):
+                with suppress(FileNotFoundError):
+                    os.utime(path, (time, time))
+    eventually(lambda: not copies_of(others[0]))
+    assert kept.exists()
     assert not waiting.done()
     # A result outlives its blobs.
     assert [job["state"] for job in server.tenon.json("jobs")["jobs"]].count("done") >= len(others)

@@ -1,10 +1,9 @@
 """What the owner of a farm sees."""
 
 import http.client
-import signal
 
 from tests.farm.site import FOREVER, inputs, result_of
-from tests.support.daemon import eventually
+from tests.support.daemon import eventually, frozen
 
 
 def get(server, path):
@@ -25,8 +24,8 @@ def test_metrics_health_and_logs(site):
     assert get(server, "/absent")[0] == 404
     done = client.submit("run", site.scale(), inputs())
     done.wait()
-    running, _ = (client.submit("run", site.scale(), inputs(n=FOREVER)) for _ in range(2))
-    server.await_state(running.id, "running")
+    server.await_state(client.submit("run", site.scale(), inputs(n=FOREVER)).id, "running")
+    server.await_waiting(client.submit("run", site.scale(), inputs(n=FOREVER)).id, "busy")
     assert (
         metrics_of(server).items()
         >= {
@@ -46,12 +45,12 @@ def test_metrics_health_and_logs(site):
 
 
 def test_a_runner_that_freezes_loses_its_job_and_comes_back(site):
-    server, runner, client = site.farm("--lease=1s")
+    # On a busy host, it may lose so short a lease again.
+    server, runner, client = site.farm("--lease=1s", "--max-attempts=100")
     model = client.compile(site.scale())
-    runner.process.send_signal(signal.SIGSTOP)
-    job = client.submit("run", model, inputs())
-    eventually(lambda: not server.tenon.json("runners")["runners"])
-    runner.process.send_signal(signal.SIGCONT)
+    with frozen(runner.process.pid):
+        job = client.submit("run", model, inputs())
+        eventually(lambda: not server.tenon.json("runners")["runners"])
     assert result_of(job) == [2, 4, 6, 8]
     assert "runner runner1 did not renew a lease within 1s" in server.log.read_text()
 
@@ -65,7 +64,7 @@ def test_a_priority_goes_first(site):
     given = ["--input", site.save(inputs()), "--detach"]
     last = server.tenon.json("run", artifact, *given, "--priority", "-1")["job"]
     first = client.submit("run", artifact, inputs(), priority=5)
-    assert "no runner is attached" in server.tenon.json("jobs", last)["waiting"]
+    server.await_waiting(last, "no runner is attached")
     runner = site.runner(server.address)
     server.await_state(last, "done")
     assert sorted([plain.id, last, first.id], key=runner.log.read_text().index) == [

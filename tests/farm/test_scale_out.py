@@ -14,8 +14,8 @@ from tests.support.daemon import eventually
 @pytest.fixture
 def start_server(site, postgres, object_store):
     name = postgres.create_database()
-    flags = ["--database", postgres.url(name), "--blobs", f"s3://farm/{name}/a b", "--lease=2s"]
-    return lambda: site.server(*flags, variables=object_store.variables())
+    flags = ["--database", postgres.url(name), "--blobs", f"s3://farm/{name}/a b"]
+    return lambda *more: site.server(*flags, *more, variables=object_store.variables())
 
 
 def test_the_store_suite_passes_on_postgres(programs, postgres):
@@ -48,7 +48,7 @@ def test_any_server_cancels_a_job(site, start_server):
 
 
 def test_the_jobs_of_a_server_that_never_returns_pass_on(site, start_server):
-    lost = start_server()
+    lost = start_server("--lease=2s")
     given = ["--input", site.save(inputs())]
     job = lost.tenon.json("run", site.scale(), *given, "--detach")["job"]
     lost.kill()

@@ -73,7 +73,8 @@ def test_an_interrupted_search_leaves_no_job(site, product):
 
 def test_a_search_from_python_is_one_job_that_outlasts_its_server(site, product):
     server, _, client = site.farm()
-    job = client.submit("tune", product, budget=4, threads=1, tags={"night": "1"})
+    # On a noisy host the first timing takes over 5 s, and a trial must start within the budget.
+    job = client.submit("tune", product, budget=12, threads=1, tags={"night": "1"})
     first = eventually(lambda: client.jobs(parent=job.id)[1:])[-1]
     server.restart()
     server.await_line(GREETING)
@@ -109,7 +110,7 @@ def test_later_compiles_use_what_is_kept(site, product):
 
 def test_servers_on_one_database_share_their_schedules(site, product, postgres, object_store):
     name = postgres.create_database()
-    flags = ["--database", postgres.url(name), "--blobs", f"s3://farm/{name}", "--lease=2s"]
+    flags = ["--database", postgres.url(name), "--blobs", f"s3://farm/{name}"]
     near, far = (site.server(*flags, variables=object_store.variables()) for _ in range(2))
     keep(near, product, {"depth": 32})
     eventually(lambda: schedules_in(far, product) == ["depth=32"])

@@ -4,7 +4,6 @@ TENON_SLOW_TESTS=1 adds those that wait out the real bounds for a call with no t
 """
 
 import os
-import signal
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -18,7 +17,7 @@ import tenon
 from tenon._api import v1
 from tenon._blobs import Blobs
 from tests.farm.site import FOREVER, inputs
-from tests.support.daemon import eventually
+from tests.support.daemon import eventually, freeze
 
 # Far above a short timeout and its grace, and below any bound for a call that has none.
 SOON = 25
@@ -66,7 +65,7 @@ def stop_server_amid_calls(site, server, timeout):
     flags = [f"--timeout={timeout}s"] if timeout else []
     command = site.start("run", path, *given, *flags, TENON_SERVER=server.address)
     eventually(lambda: server.tenon.json("jobs", "--tag=by=command")["jobs"])
-    server.process.send_signal(signal.SIGSTOP)
+    freeze(server.process.pid)
     return command, {
         "compile": lambda: client.compile(path, **options),
         "run": lambda: model.run(inputs(2 * x)),
@@ -109,8 +108,7 @@ def test_the_command_waits_for_a_job_that_is_long_silent(site):
 
 @pytest.fixture
 def _impatient(monkeypatch):
-    for name in ("ANSWER", "WATCH", "PATIENCE"):
-        monkeypatch.setattr(f"tenon._connection._{name}_SECONDS", 0.5)
+    monkeypatch.setattr("tenon._connection._PATIENCE_SECONDS", 0.5)
 
 
 @pytest.fixture
@@ -152,7 +150,12 @@ def hang(call):
 @pytest.mark.parametrize(
     "from_method", ["FindMissing", "Upload", "SubmitAndWatch", "Watch", "Download"]
 )
-def test_a_server_that_greets_and_then_fails_is_given_up(site, serve, fault, from_method):
+def test_a_server_that_greets_and_then_fails_is_given_up(
+    site, serve, monkeypatch, fault, from_method
+):
+    if fault is hang:  # Otherwise an answer that is merely slow would pass for this fault.
+        for name in ("ANSWER", "WATCH"):
+            monkeypatch.setattr(f"tenon._connection._{name}_SECONDS", 0.5)
     path = site.scale()
     blob = Blobs().add(path.read_bytes())
     compiled = v1.JobEvent(job="job", number=2, result={"compile": {"artifact": blob}})
@@ -192,5 +195,7 @@ def test_a_silent_job_is_waited_for_while_its_server_answers(site, monkeypatch):
     monkeypatch.setattr("tenon._connection._PATIENCE_SECONDS", 0.1)
     server = site.server()
     job = site.connect(server.address).submit("run", site.scale(), inputs())
-    threading.Timer(1, site.runner, [server.address]).start()
+    starter = threading.Timer(1, site.runner, [server.address])
+    starter.start()
     assert job.result()["output0"].tolist() == [2, 4, 6, 8]
+    starter.join()

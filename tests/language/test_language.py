@@ -107,8 +107,9 @@ def test_runaway_recursion_is_refused(farm, tmp_path):
 
 def test_an_endless_tail_call_runs_until_its_deadline(farm, write):
     module = write("def @spin(%n: int32) -> int32 { @spin(%n + 1) } def @main() { @spin(0) }")
-    farm.json("compile", module)
-    result = farm.call("run", module, "--timeout", "2s")
+    artifact = module.with_suffix(".tenon")  # So that the job's first stage is to run.
+    farm.json("compile", module, "-o", artifact)
+    result = farm.call("run", artifact, "--timeout", "2s")
     assert result.returncode == FARM_FAULT
     assert "passed its timeout of 2s while running" in result.stderr
     assert run_tenon(farm, LISTS, {"n": np.array(3)})["sum"] == 14

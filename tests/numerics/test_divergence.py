@@ -21,7 +21,8 @@ def faulty(programs, tmp_path, fault):
         address = server.await_line(GREETING)
         variables = client_variables(TENON_SERVER=address, PATH=f"{programs}:/usr/bin:/bin")
         join = [programs / "tenon", "runner", "--device=cpu", "--data", tmp_path]
-        with Daemon(join, tmp_path / "runner.log", variables):
+        with Daemon(join, tmp_path / "runner.log", variables) as runner:
+            runner.await_line("(is attached)")  # Until then, a compile is for another processor.
             yield Client(programs / "tenon", variables)
 
 

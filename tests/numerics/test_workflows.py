@@ -42,6 +42,7 @@ def server(programs, tmp_path):
         daemon.variables = client_variables(TENON_SERVER=address, PATH=f"{programs}:/usr/bin:/bin")
         join = [programs / "tenon", "runner", "--device=cpu", "--data", tmp_path / "runner"]
         with Daemon(join, tmp_path / "runner.log", daemon.variables) as daemon.runner:
+            daemon.runner.await_line("(is attached)")
             yield daemon
 
 
@@ -54,11 +55,50 @@ def page(server, path):
         return response.read().decode()
 
 
-def kill_halfway(server, client, job):
+class Brake:
+    """Endless jobs that occupy the device, so that a search goes only as far as a test lets it."""
+
+    NAME = "brake.rly"
+
+    def __init__(self, client, folder):
+        path = folder / self.NAME
+        path.write_text("def @spin(%i: int32) -> int32 { @spin(%i) }\ndef @main() { @spin(0) }")
+        self._client = client
+        self._model = client.compile(path)
+        self._endless = None
+        self._hand_over()
+
+    def await_children(self, job, count):
+        """Returns the job's children, once it has that many."""
+        while len(children := self._client.jobs(parent=job)) < count:
+            eventually(lambda: "busy" in record_of(self._client).waiting)
+            self._hand_over()
+        return children
+
+    def release(self):
+        self._endless.cancel()
+
+    def _hand_over(self):
+        """A task that is waiting gets the device between one endless job and the next."""
+        successor = self._client.submit("run", self._model, name=self.NAME, priority=-1)
+        if self._endless is not None:
+            self.release()
+        self._endless = successor
+        eventually(lambda: self._client.jobs(name=self.NAME)[0].state == "running")
+
+
+def record_of(client):
+    """That of the only job that is not a brake's."""
+    [record] = [each for each in client.jobs() if each.name != Brake.NAME]
+    return record
+
+
+def kill_halfway(server, client, brake, job):
     """Restarts the server once the job has two children. Returns their ids."""
-    children = eventually(lambda: (found := client.jobs(parent=job))[1:] and found)
+    children = brake.await_children(job, 2)
     server.runner.kill()  # So that the job cannot end before the server does.
-    assert client.jobs()[0].finished is None
+    brake.release()
+    assert record_of(client).finished is None
     server.restart()
     server.await_line(GREETING)
     server.runner.restart()
@@ -68,10 +108,11 @@ def kill_halfway(server, client, job):
 @pytest.mark.parametrize("is_killed", [False, True])
 def test_python_gets_the_kernel_and_the_module_from_one_job(server, network, tmp_path, is_killed):
     with tenon.connect(server.address) as client:
+        brake = Brake(client, tmp_path) if is_killed else None
         job = client.submit("check", network, target=TARGET, shrink=tmp_path / "small")
-        earlier = kill_halfway(server, client, job.id) if is_killed else set()
+        earlier = kill_halfway(server, client, brake, job.id) if is_killed else set()
         report = job.result()
-        [record] = client.jobs()
+        record = record_of(client)
         children = client.jobs(parent=job.id)
 
     found = report.first_divergence
@@ -98,7 +139,7 @@ def test_python_gets_the_kernel_and_the_module_from_one_job(server, network, tmp
 
 
 @pytest.mark.parametrize("is_killed", [False, True])
-def test_plain_grpc_gets_them_too(server, network, is_killed):
+def test_plain_grpc_gets_them_too(server, network, tmp_path, is_killed):
     with tenon.connect(server.address) as client, open_channel(server.address) as channel:
         data = network.read_bytes()
         model = v1.BlobRef(digest=hashlib.sha256(data).hexdigest(), size=len(data))
@@ -108,9 +149,10 @@ def test_plain_grpc_gets_them_too(server, network, is_killed):
             "compile": {"source": {"onnx": {"model": model}}, "targets": {"targets": [TARGET]}},
             "check": {"shrinks": True},
         }
+        brake = Brake(client, tmp_path) if is_killed else None
         [job] = call(channel, "Jobs.Submit", v1.SubmitRequest(spec=spec))
         if is_killed:
-            kill_halfway(server, client, job.id)
+            kill_halfway(server, client, brake, job.id)
     with open_channel(server.address) as channel:
         *_, last = call(channel, "Jobs.Watch", v1.WatchRequest(job=job.id))
         found = last.result.first_divergence
@@ -121,12 +163,13 @@ def test_plain_grpc_gets_them_too(server, network, is_killed):
     assert [list(each.tensor.type.shape) for each in found.shrunk.inputs] == [[1, 128, 8, 8]]
 
 
-def test_a_cancelled_search_takes_its_child_along(server, network):
+def test_a_cancelled_search_takes_its_child_along(server, network, tmp_path):
     with tenon.connect(server.address) as client:
+        brake = Brake(client, tmp_path)
         job = client.submit("check", network, target=TARGET, timeout=600)
-        eventually(lambda: client.jobs(parent=job.id))
+        brake.await_children(job.id, 1)
         server.runner.kill()
-        eventually(lambda: "no runner" in client.jobs()[0].waiting)
+        eventually(lambda: "no runner" in record_of(client).waiting)
         job.cancel()
         eventually(lambda: client.jobs(parent=job.id)[0].state == "cancelled")
 

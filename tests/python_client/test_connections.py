@@ -13,6 +13,7 @@ import pytest
 
 import tenon
 from tenon import te
+from tests.support.daemon import free_ports
 from tests.support.farm import start_farm
 
 ROOT = Path(__file__).parents[2]
@@ -76,7 +77,8 @@ def test_no_command_and_no_server(monkeypatch):
 
 
 def test_a_client_outlasts_a_restart_of_its_server(programs, tmp_path):
-    with start_farm(programs, tmp_path) as first:
+    [port] = free_ports(1)
+    with start_farm(programs, tmp_path, address=f"127.0.0.1:{port}") as first:
         client = tenon.connect(first.address)
         model = client.compile(counting())
     with client, ThreadPoolExecutor() as pool:

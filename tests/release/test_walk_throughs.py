@@ -14,14 +14,16 @@ from tests.support.manual import ROOT, blocks_of
 def follow(variables, clang, tmp_path):
     """Runs a page's blocks in one shell, with these replacements, and returns what they print."""
 
-    def run(page, replacements=()):
+    def run(page, replacements=None):
         script = "".join(
             text if language == "sh" else f"python3 - <<'END'\n{text}END\n"
             for language, text in blocks_of(f"docs/walk-throughs/{page}", "sh", "python")
         )
-        for old, new in dict(replacements).items():
-            assert old in script
-            script = script.replace(old, new)
+        if replacements:
+            assert all(old in script for old in replacements)
+            # In one pass, since a port that replaces one text may contain another.
+            any_of = "|".join(map(re.escape, replacements))
+            script = re.sub(any_of, lambda found: replacements[found[0]], script)
         prologue = f"""trap 'jobs -p | xargs -r kill; wait' EXIT
             cc() {{ "{clang}" -fuse-ld=lld "$@"; }}\n"""
         gpu = {

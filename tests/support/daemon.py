@@ -1,12 +1,15 @@
 """A program that serves on loopback, for as long as a test or a benchmark needs it."""
 
 import itertools
+import os
 import random
 import re
+import signal
 import socket
 import subprocess
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
@@ -51,6 +54,28 @@ def children_of(process: int) -> list[int]:
     return found
 
 
+def state_of(process: int) -> str:
+    """The kernel's letter for it, such as T for stopped and Z for ended."""
+    return Path(f"/proc/{process}/stat").read_text().rpartition(") ")[2][0]
+
+
+def freeze(process: int) -> None:
+    """Returns once it has stopped. Its other threads go on until one has taken the signal."""
+    os.kill(process, signal.SIGSTOP)
+    eventually(lambda: state_of(process) == "T")
+
+
+@contextmanager
+def frozen(process: int) -> Iterator[None]:
+    """Keeps it stopped for the block, which may kill it."""
+    freeze(process)
+    try:
+        yield
+    finally:
+        with suppress(ProcessLookupError):
+            os.kill(process, signal.SIGCONT)
+
+
 def status_bytes(process: int, field: str) -> int:
     """A size from the process's status, such as VmHWM."""
     status = Path(f"/proc/{process}/status").read_text()
@@ -85,7 +110,7 @@ class Daemon:
     def stop(self) -> None:
         self.process.terminate()
         try:
-            self.process.wait(timeout=30)
+            self.process.wait(timeout=_PATIENCE_SECONDS)
         finally:
             self.kill()
 
