@@ -7,6 +7,8 @@
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_join.h"
 #include "base/status.h"
+#include "compiler/onnx/microsoft/families.h"
+#include "compiler/onnx/ml/converters.h"
 
 namespace tenon::onnx_import {
 
@@ -109,14 +111,37 @@ struct Family {
 };
 
 constexpr Family kFamilies[] = {
-    {kStandardDomain, ArithmeticConverters}, {kStandardDomain, AttentionConverters},
-    {kStandardDomain, ControlConverters},    {kStandardDomain, IndexingConverters},
-    {kStandardDomain, LayerConverters},      {kStandardDomain, OrderConverters},
-    {kStandardDomain, ProductConverters},    {kStandardDomain, QuantizationConverters},
-    {kStandardDomain, RandomConverters},     {kStandardDomain, RecurrentConverters},
-    {kStandardDomain, ReductionConverters},  {kStandardDomain, ResamplingConverters},
-    {kStandardDomain, SequenceConverters},   {kStandardDomain, ShapeConverters},
-    {kStandardDomain, SignalConverters},     {kStandardDomain, WindowConverters},
+    {kStandardDomain, ArithmeticConverters},
+    {kStandardDomain, AttentionConverters},
+    {kStandardDomain, CodedConverters},
+    {kStandardDomain, ControlConverters},
+    {kStandardDomain, IndexingConverters},
+    {kStandardDomain, LayerConverters},
+    {kStandardDomain, OrderConverters},
+    {kStandardDomain, ProductConverters},
+    {kStandardDomain, QuantizationConverters},
+    {kStandardDomain, RandomConverters},
+    {kStandardDomain, RecurrentConverters},
+    {kStandardDomain, ReductionConverters},
+    {kStandardDomain, ResamplingConverters},
+    {kStandardDomain, SequenceConverters},
+    {kStandardDomain, ShapeConverters},
+    {kStandardDomain, SignalConverters},
+    {kStandardDomain, StateSpaceConverters},
+    {kStandardDomain, WindowConverters},
+    {kPreviewDomain, FlexAttentionConverters},
+    {kMlDomain, FeatureConverters},
+    {kMlDomain, LinearModelConverters},
+    {kMlDomain, SupportVectorConverters},
+    {kMlDomain, TreeConverters},
+    {kStandardDomain, microsoft::UnofficialConverters},
+    {kMicrosoftDomain, microsoft::AttentionConverters},
+    {kMicrosoftDomain, microsoft::DecoderConverters},
+    {kMicrosoftDomain, microsoft::FusedConverters},
+    {kMicrosoftDomain, microsoft::IntegerProductConverters},
+    {kMicrosoftDomain, microsoft::LowBitConverters},
+    {kMicrosoftDomain, microsoft::NormConverters},
+    {kMicrosoftDomain, microsoft::QLinearConverters},
 };
 
 // By domain and name.

@@ -1,6 +1,8 @@
 // ONNX's recurrent layers: one product with the input for all the steps, and then the recurrence of
 // ops/recurrence.h.
 
+#include "compiler/onnx/recurrent.h"
+
 #include <cmath>
 #include <optional>
 #include <string>
@@ -58,7 +60,9 @@ Value InputOfShape(Node& node, size_t input, const Extents& shape) {
   return value;
 }
 
-Built Recurrent(Node& node, const std::string& cell, const Names& activations) {
+// Without a `product`, the node has its weights W.
+Built Recurrent(Node& node, const std::string& cell, const Names& activations,
+                const InputProduct& product = nullptr) {
   const std::string way = node.Choice("direction", {"forward", "reverse", "bidirectional"});
   const int64_t directions = way == "bidirectional" ? 2 : 1;
   TENON_ASSIGN_OR_RETURN(const std::string functions,
@@ -106,11 +110,14 @@ Built Recurrent(Node& node, const std::string& cell, const Names& activations) {
                             : InputOfShape(node, kPeepholes, {directions, layer.vectors * size})
                                   .Reshape({directions, layer.vectors, size});
 
-  const Value weights =
-      InputOfShape(node, kW, {directions, width, x.extent(2)}).Regroup(0, 2, {width * directions});
-  const Value inputs = (MatMul(x.Regroup(0, 2, {steps * batch}), weights.Transpose({1, 0})) +
-                        bias.Reshape({width * directions}))
-                           .Reshape({steps, batch, directions, layer.gates, size});
+  const auto by_weights = [&](const Value& rows) {
+    const Value weights = InputOfShape(node, kW, {directions, width, x.extent(2)});
+    return MatMul(rows, weights.Regroup(0, 2, {width * directions}).Transpose({1, 0}));
+  };
+  const Value rows = x.Regroup(0, 2, {steps * batch});
+  const Value inputs =
+      ((product ? product(rows) : by_weights(rows)) + bias.Reshape({width * directions}))
+          .Reshape({steps, batch, directions, layer.gates, size});
   const Value recurrence = InputOfShape(node, kR, {directions, width, size})
                                .Reshape({directions, layer.gates, size, size})
                                .MoveAxis(3, 2);
@@ -123,7 +130,13 @@ Built Recurrent(Node& node, const std::string& cell, const Names& activations) {
   return Outputs(outputs);
 }
 
+Names LstmActivations() { return {"Sigmoid", "Tanh", "Tanh"}; }
+
 }  // namespace
+
+Built LstmWithProduct(Node& node, const InputProduct& product) {
+  return Recurrent(node, "lstm", LstmActivations(), product);
+}
 
 Converters RecurrentConverters() {
   const auto convert = [](const std::string& cell, const Names& activations) {
@@ -132,7 +145,7 @@ Converters RecurrentConverters() {
   return {
       {"RNN", 3, 6, convert("rnn", {"Tanh"})},
       {"GRU", 3, 6, convert("gru", {"Sigmoid", "Tanh"})},
-      {"LSTM", 3, 8, convert("lstm", {"Sigmoid", "Tanh", "Tanh"})},
+      {"LSTM", 3, 8, convert("lstm", LstmActivations())},
   };
 }
 

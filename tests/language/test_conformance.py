@@ -23,7 +23,11 @@ def cases(suite, holding="."):
 
 @pytest.mark.parametrize("target", ["llvm", "cuda"])
 @pytest.mark.parametrize(
-    "case", cases("onnx_edges") + cases("onnx_ordinary_files") + cases("onnx_open_shapes")
+    "case",
+    cases("onnx_edges")
+    + cases("onnx_ordinary_files")
+    + cases("onnx_open_shapes")
+    + cases("onnx_other_domains"),
 )
 def test_an_onnx_case_gives_its_expected_files(farm, case, target):
     result = farm.call("check", case, "--target", target, "--emulate", "--json")

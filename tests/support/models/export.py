@@ -17,7 +17,7 @@ import timm
 import torch
 import transformers
 
-from tests.support.models.catalog import MODELS, Model
+from tests.support.models.catalog import MODELS, QUANTIZED_MINILM, Model
 from tests.support.models.data_decided import WRITERS
 from tests.support.models.zoo import SPECIMENS, Wrapped, seeded
 
@@ -117,6 +117,10 @@ def main() -> None:
             staged.mkdir()
             if name in MODELS:
                 _write(MODELS[name], staged / "model.onnx")
+            elif name == QUANTIZED_MINILM:
+                repository = MODELS["minilm-xenova"].repository
+                file = huggingface_hub.hf_hub_download(repository, "onnx/model_quantized.onnx")
+                shutil.copyfile(file, staged / "model.onnx")
             elif name in WRITERS:
                 WRITERS[name](staged)
             else:
