@@ -84,6 +84,41 @@ absl::StatusOr<Tensors> Parse(std::string_view bytes, const std::string& name,
   return Pack(parts, name, form);
 }
 
+// The matrix that has the values of each map as a row, in the order of the file.
+absl::StatusOr<Tensors> MatrixOf(const onnx::SequenceProto& maps, const std::string& name) {
+  const int64_t columns =
+      maps.map_values().empty() ? 0 : maps.map_values(0).values().tensor_values_size();
+  std::vector<double> scores;
+  for (const onnx::MapProto& map : maps.map_values()) {
+    const onnx::MapProto& first = maps.map_values(0);
+    if (!std::ranges::equal(map.keys(), first.keys()) ||
+        !std::ranges::equal(map.string_keys(), first.string_keys()) ||
+        map.values().tensor_values_size() != columns) {
+      return InputError("its maps must have the same keys, in the same order");
+    }
+    for (const onnx::TensorProto& proto : map.values().tensor_values()) {
+      TENON_ASSIGN_OR_RETURN(const Tensor score, FromOnnxTensor(proto));
+      if (score.element_count() != 1)
+        return InputError("each value of its maps must be one number");
+      scores.push_back(score.GetDouble(0));
+    }
+  }
+  return Tensors{
+      {name, Tensor::FromDoubles({kFloat32, {maps.map_values_size(), columns}}, scores)}};
+}
+
+absl::StatusOr<Tensors> ParseMaps(std::string_view bytes, const std::string& name) {
+  // A TensorProto has its dtype where a sequence has the kind of its elements.
+  onnx::SequenceProto maps;
+  if (maps.ParseFromString(bytes) && maps.elem_type() == onnx::SequenceProto::MAP)
+    return MatrixOf(maps, name);
+  onnx::TensorProto proto;
+  if (!proto.ParseFromString(bytes))
+    return InputError("the file is cut off, or is neither an ONNX tensor nor a sequence of maps");
+  TENON_ASSIGN_OR_RETURN(Tensor matrix, FromOnnxTensor(proto));
+  return Tensors{{name, std::move(matrix)}};
+}
+
 absl::StatusOr<Tensors> Choose(Tensors tensors, const std::string& name, const PortForm& form) {
   if (!form.is_sequence) {
     const Tensor* content = tensors.size() == 1 ? &tensors[0].tensor : Find(tensors, name);
@@ -102,6 +137,7 @@ absl::StatusOr<Tensors> Choose(Tensors tensors, const std::string& name, const P
 PortForm PortForm::Of(const onnx::TypeProto& type) {
   const onnx::TypeProto& content =
       type.has_optional_type() ? type.optional_type().elem_type() : type;
+  if (content.sequence_type().elem_type().has_map_type()) return {.is_maps = true};
   const onnx::TypeProto::Tensor& each = content.sequence_type().elem_type().tensor_type();
   return {.is_sequence = content.has_sequence_type(),
           .is_optional = type.has_optional_type(),
@@ -114,7 +150,7 @@ absl::StatusOr<Tensors> ReadPortFile(const std::string& path, const std::string&
   absl::StatusOr<Tensors> tensors;
   if (ExtensionOf(path) == ".pb") {
     TENON_ASSIGN_OR_RETURN(const MappedFile file, OpenUserFile(path));
-    tensors = Parse(file.bytes(), name, form);
+    tensors = form.is_maps ? ParseMaps(file.bytes(), name) : Parse(file.bytes(), name, form);
   } else {
     TENON_ASSIGN_OR_RETURN(Tensors all, ReadTensorFile(path));
     tensors = Choose(std::move(all), name, form);
@@ -130,7 +166,7 @@ absl::StatusOr<std::string> SerializePort(const Tensors& tensors, const std::str
   const Tensor* shapes = Find(tensors, ShapesPort(name));
   if (first == nullptr || (form.is_sequence && shapes == nullptr))
     return absl::InternalError("the job gave no tensor " + name);
-  if (form.is_plain()) return SerializeOnnxTensor({name, *first});
+  if (form.is_plain() || form.is_maps) return SerializeOnnxTensor({name, *first});
 
   onnx::OptionalProto optional;
   optional.set_name(name);

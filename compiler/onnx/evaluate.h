@@ -24,6 +24,9 @@ class ShapeEvaluator {
 
   absl::StatusOr<Tensor> Evaluate(const graph::Expr& expr);
 
+  // Where the weights are.
+  const BlobFolder& blobs() const { return blobs_; }
+
   // By name, the inputs whose values it has used.
   const std::map<std::string, Tensor>& bound_values() const { return bound_; }
 

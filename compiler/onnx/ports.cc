@@ -17,8 +17,13 @@ const onnx::TypeProto& ContentOf(const onnx::ValueInfoProto& info) {
   return info.type().has_optional_type() ? info.type().optional_type().elem_type() : info.type();
 }
 
+// Only ZipMap gives a sequence of maps, which is the matrix that it was given.
+bool DeclaresMaps(const onnx::ValueInfoProto& info) {
+  return ContentOf(info).sequence_type().elem_type().has_map_type();
+}
+
 bool DeclaresSequence(const onnx::ValueInfoProto& info) {
-  return ContentOf(info).has_sequence_type();
+  return ContentOf(info).has_sequence_type() && !DeclaresMaps(info);
 }
 
 // A tensor, or each one of a sequence.
@@ -28,7 +33,9 @@ absl::StatusOr<graph::DeclaredInput> DeclareTensor(const onnx::ValueInfoProto& i
   if (!content.has_tensor_type())
     return Unsupported("only tensors and sequences of them are supported");
   const onnx::TypeProto::Tensor& type = content.tensor_type();
-  TENON_ASSIGN_OR_RETURN(const DType dtype, DTypeFromOnnx(type.elem_type()));
+  TENON_ASSIGN_OR_RETURN(const DType dtype, DeclaresSequence(info)
+                                                ? DTypeFromOnnx(type.elem_type())
+                                                : AnyDTypeFromOnnx(type.elem_type()));
   graph::DeclaredInput input{.name = info.name(), .dtype = dtype};
   if (!type.has_shape()) return input;
   Shape shape;
@@ -159,7 +166,8 @@ absl::StatusOr<std::vector<std::string>> OutputNames(const onnx::GraphProto& gra
     if (DeclaresSequence(info)) {
       TENON_RETURN_IF_ERROR(AboutPort(DeclareTensor(info).status(), "output", info.name()));
       names.insert(names.end(), {ElementsPort(info.name()), ShapesPort(info.name())});
-    } else if (type.has_tensor_type() || type.value_case() == onnx::TypeProto::VALUE_NOT_SET) {
+    } else if (type.has_tensor_type() || DeclaresMaps(info) ||
+               type.value_case() == onnx::TypeProto::VALUE_NOT_SET) {
       names.push_back(info.name());
     } else {
       return AboutPort(DeclareTensor(info).status(), "output", info.name());

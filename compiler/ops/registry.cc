@@ -11,9 +11,10 @@ const std::vector<graph::Op>& All() {
   static const absl::NoDestructor<std::vector<graph::Op>> kAll([] {
     std::vector<graph::Op> all;
     for (const auto family :
-         {ElementwiseOps, ReshapingOps, ExtentOps, MovementOps, IndexingOps, OrderingOps, ScanOps,
-          ScatterOps, SuppressionOps, RegionOps, RandomOps, RecurrenceOps, ReductionOps, ProductOps,
-          WindowOps, WinogradOps, ChainOps, CompositeOps}) {
+         {ElementwiseOps, FloatBitsOps, ReshapingOps,  ExtentOps,      MovementOps,     IndexingOps,
+          OrderingOps,    ScanOps,      ScatterOps,    SuppressionOps, TreeOps,         CouplingOps,
+          RegionOps,      RandomOps,    RecurrenceOps, ReductionOps,   QuantizationOps, ProductOps,
+          WindowOps,      WinogradOps,  ChainOps,      CompositeOps}) {
       std::ranges::move(family(), std::back_inserter(all));
     }
     return all;

@@ -1,4 +1,5 @@
 import json
+import os
 
 import pytest
 
@@ -20,3 +21,22 @@ def check(farm, tmp_path):
         return case["outputs"][0]
 
     return run
+
+
+_SLOW = pytest.mark.skipif(
+    "TENON_MODELS" not in os.environ, reason="slow, so it comes with --models"
+)
+
+
+@pytest.fixture(params=["llvm", "cuda", pytest.param("opencl", marks=_SLOW)])
+def compile_model(request, client, save):
+    """Compiles an ONNX model for each kind of device. It gives the result, and the model's file."""
+    has_opencl = any(each.startswith("opencl") for each in client.devices())
+    if request.param == "opencl" and not has_opencl:
+        pytest.skip("there is no OpenCL device")
+
+    def compile_it(model):
+        path = save(model)
+        return client.compile(path, target=request.param, emulate=request.param == "cuda"), path
+
+    return compile_it

@@ -31,12 +31,15 @@ class OnlyDLPack:
             raise TypeError("unexpected keyword")
         if self.device != 1 and options.get("dl_device") != (1, 0):
             raise BufferError("it is on a GPU")
-        if self.array.dtype != ml_dtypes.bfloat16:
+        code = {"bfloat16": 4, "float8_e5m2": 12}.get(self.array.dtype.name)
+        if code is None:
             return self.array.__dlpack__(**options)
-        capsule = self.array.view(np.uint16).__dlpack__()
+        capsule = self.array.view(f"u{self.array.itemsize}").__dlpack__()
         pointer_of = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
         ctypes.memset(
-            pointer_of(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, b"dltensor") + 20, 4, 1
+            pointer_of(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, b"dltensor") + 20,
+            code,
+            1,
         )
         return capsule
 
@@ -89,6 +92,14 @@ def test_a_dlpack_array(client, tmp_path, dtype, options):
         model.run(OnlyDLPack(x, **options))["output0"], x + x, strict=True
     )
     assert model.check(OnlyDLPack(x, **options), expected=OnlyDLPack(x + x, **options))
+
+
+def test_a_dlpack_array_of_8_bit_floats(client):
+    source = onnx.parser.parse_model("""<ir_version: 10, opset_import: ["": 21]>
+        g (float8e5m2[3] x) => (float[3] y) { y = Cast<to = 1>(x) }""")
+    model, values = client.compile(source), [0.75, -np.inf, 3]
+    assert model.run(OnlyDLPack(np.array(values, ml_dtypes.float8_e5m2)))["y"].tolist() == values
+    assert model.run(x=values)["y"].tolist() == values
 
 
 def test_other_arrays(client, tmp_path):
@@ -146,7 +157,7 @@ def test_the_backend_runs_a_model_or_a_node(farm, monkeypatch):
         helper.make_node("Clip", ["x", "", "high"], ["y"]), [x, np.float32(0)]
     )
     np.testing.assert_array_equal(clipped, np.minimum(x, 0))
-    for op, domain in [("TfIdfVectorizer", ""), ("Binarizer", "ai.onnx.ml"), ("Unheard", "")]:
+    for op, domain in [("TfIdfVectorizer", ""), ("CastMap", "ai.onnx.ml"), ("Unheard", "")]:
         with pytest.raises(tenon.UnsupportedError, match=op):
             tenon.backend.run_node(helper.make_node(op, ["x"], ["y"], domain=domain), [x])
     assert [tenon.backend.supports_device(each) for each in ("CPU", "TPU")] == [True, False]

@@ -60,7 +60,9 @@ class Ports:
             )
             for port in ports
         }
-        tensors = {n: t.sequence.element.tensor for n, t in types.items() if t.HasField("sequence")}
+        # A sequence of maps travels as one matrix.
+        elements = {name: each.sequence.element for name, each in types.items()}
+        tensors = {name: each.tensor for name, each in elements.items() if each.HasField("tensor")}
         sequences = {
             name: (_ONNX_DTYPES.get(tensor.dtype, "float32"), len(tensor.shape.axes))
             for name, tensor in tensors.items()
