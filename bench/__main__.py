@@ -14,7 +14,9 @@ from bench.matmul import measure_libraries, measure_matmul
 from bench.memory import measure_memory
 from bench.models import measure_convolutions, measure_models, measure_shapes
 from bench.open_shapes import measure_decided, measure_open
+from bench.pipelines import measure_pipelines
 from bench.planning import measure_planning
+from bench.quantized import measure_quantized
 from bench.suite import Setting
 from bench.trust import measure_tuning, measure_verdicts
 
@@ -24,7 +26,9 @@ _SUITES = {
     "open": measure_open,
     "decided": measure_decided,
     "convolutions": measure_convolutions,
+    "quantized": measure_quantized,
     "growth": measure_growth,
+    "pipelines": measure_pipelines,
     "matmul": measure_matmul,
     "libraries": measure_libraries,
     "verdicts": measure_verdicts,

@@ -13,14 +13,15 @@ from tools.dev.gpu_kit import pack_gpu_kit
 from tools.dev.install import install
 from tools.dev.lint import format_files, lint
 from tools.dev.lock import lock_environment
-from tools.dev.models import fetch_models
+from tools.dev.models import fetch_models, train_pipelines
 from tools.dev.package import package
 from tools.dev.testing import SANITIZERS, run_all_tests, run_pytest, run_sanitized
 from tools.dev.workspace import ENVIRONMENTS, ROOT, DevError, python
 
 _SUITES = (
     *("models", "shapes", "convolutions", "growth", "matmul", "libraries", "verdicts", "tuning"),
-    *("kernels", "latency", "compile", "memory", "planning", "farm"),
+    *("kernels", "latency", "compile", "memory", "planning", "farm", "pipelines"),
+    *("open", "decided", "quantized"),
 )
 
 
@@ -84,10 +85,13 @@ def _bench(suite: str | None, words: list[str]) -> int:
         bazel.output("build", "//bench:beside_fma_peak")
     if suite in (None, "farm"):
         bazel.output("build", "//bench:farm_load")
-    if suite in (None, "models", "shapes", "convolutions", "libraries"):
+    beside_peers = (None, "models", "shapes", "decided", "quantized")
+    if suite in (*beside_peers, "convolutions", "libraries"):
         variables["TENON_PEERS"] = str(python("peers"))
-    if suite in (None, "models", "shapes", "tuning", "compile", "memory"):
+    if suite in (*beside_peers, "open", "tuning", "compile", "memory"):
         variables["TENON_MODELS"] = str(fetch_models())
+    if suite in (None, "pipelines"):
+        variables["TENON_PIPELINES"] = str(train_pipelines())
     suites = [suite] if suite else _SUITES
     return subprocess.call([python("test"), "-m", "bench", *suites], cwd=ROOT, env=variables)
 

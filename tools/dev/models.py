@@ -5,7 +5,14 @@ import subprocess
 import sys
 from pathlib import Path
 
-from tests.support.models.catalog import DATA_DECIDED, MODELS, ZOO
+from tests.support.models.catalog import (
+    DATA_DECIDED,
+    MODELS,
+    PIPELINES,
+    QUANTIZED_MINILM,
+    SMOLLM2,
+    ZOO,
+)
 from tools.dev.workspace import CACHE, ROOT, environment, python
 
 
@@ -16,10 +23,26 @@ def fetch_models(*, zoo: bool = False) -> Path:
     folder.mkdir(parents=True, exist_ok=True)
     with (folder / ".lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        for name in [*MODELS, *DATA_DECIDED.values(), *(ZOO if zoo else [])]:
+        only_tested = [*ZOO, SMOLLM2]
+        measured = [*MODELS, *DATA_DECIDED.values(), QUANTIZED_MINILM]
+        for name in [*measured, *(only_tested if zoo else [])]:
             if (folder / name).exists():
                 continue
             # A process for each, since the exporters hold on to gigabytes.
-            export = ["-W", "ignore", "-m", "tests.support.models.export", str(folder), name]
-            subprocess.run([python("models"), *export], cwd=ROOT, stdout=sys.stderr, check=True)
+            tools, module = ("genai", "genai") if name == SMOLLM2 else ("models", "export")
+            export = ["-W", "ignore", "-m", f"tests.support.models.{module}", str(folder), name]
+            subprocess.run([python(tools), *export], cwd=ROOT, stdout=sys.stderr, check=True)
+    return folder
+
+
+def train_pipelines() -> Path:
+    """Returns a folder that holds what export_pipelines.py writes, for every pipeline."""
+    folder = CACHE / "pipelines" / environment("sklearn", install=False).name
+    folder.mkdir(parents=True, exist_ok=True)
+    with (folder / ".lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if missing := [name for name in PIPELINES if not (folder / name).exists()]:
+            export = ["-W", "ignore", "-m", "tests.support.models.export_pipelines", str(folder)]
+            command = [str(python("sklearn")), *export, *missing]
+            subprocess.run(command, cwd=ROOT, stdout=sys.stderr, check=True)
     return folder

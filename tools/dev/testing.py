@@ -11,7 +11,7 @@ from urllib.parse import unquote, urlparse
 from xml.etree import ElementTree
 
 from tools.dev import bazel
-from tools.dev.models import fetch_models
+from tools.dev.models import fetch_models, train_pipelines
 from tools.dev.workspace import ROOT, DevError, environment, gpu_variables, python, servers
 
 SANITIZERS = ("asan", "tsan")  # Configurations of .bazelrc.
@@ -43,6 +43,7 @@ def run_pytest(arguments: Sequence[str], *, models: bool, build_flags: Sequence[
     variables |= {"TENON_BIN": str(programs), "TENON_SERVERS": str(servers())}
     if models:
         variables["TENON_MODELS"] = str(fetch_models(zoo=True))
+        variables["TENON_PIPELINES"] = str(train_pipelines())
     return subprocess.call([python("test"), "-m", "pytest", *arguments], cwd=ROOT, env=variables)
 
 

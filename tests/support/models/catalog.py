@@ -40,3 +40,30 @@ DATA_DECIDED = {
     "Piper": "piper",
     "Kokoro": "kokoro",
 }
+
+# Kokoro's phases, and the imaginary parts that are read in their place.
+KOKORO_PHASES = "/decoder/decoder/generator/Where_1_output_0"
+KOKORO_IMAGINARY = "/decoder/decoder/generator/Gather_5_output_0"
+
+# Those of export_pipelines.py that the benchmark measures, by their titles.
+MEASURED_PIPELINES = {
+    "Logistic regression": "logistic",
+    "Logistic regression, 5 classes": "logistic-5",
+    "Random forest": "forest",
+    "Random forest, 5 classes": "forest-5",
+    "Random forest regressor": "forest-regressor",
+    "Gradient boosting": "boosted",
+    "Gradient boosting, 5 classes": "boosted-5",
+    "Histogram boosting": "histogram-boosted",
+    "One tree, 3 classes": "tree",
+    "Support vectors, 3 classes": "svm",
+}
+PIPELINES = [
+    *MEASURED_PIPELINES.values(),
+    *("svm-votes", "svm-regressor", "ridge", "adaboost", "encoders"),
+]
+
+# Quantised models, which only the tests run. One is a repository's own file, and genai.py builds
+# the other.
+QUANTIZED_MINILM = "minilm-xenova-quantized"
+SMOLLM2 = "smollm2-int4"
