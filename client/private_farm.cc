@@ -16,7 +16,8 @@ namespace {
 constexpr char kServerName[] = "the private server";
 constexpr char kRunnerName[] = "the private runner";
 constexpr absl::Duration kStartTimeout = absl::Seconds(60);
-constexpr absl::Duration kStopGrace = absl::Seconds(1);
+// A busy host may take seconds to stop one, and one that is killed leaves its scratch folders.
+constexpr absl::Duration kStopGrace = absl::Seconds(10);
 
 absl::Status CheckRunning(ChildProcess& process, std::string_view name) {
   const std::optional<ProcessExit> exit = process.Wait(absl::InfinitePast());
