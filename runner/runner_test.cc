@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <cerrno>
+#include <chrono>
 #include <condition_variable>
 #include <csignal>
 #include <cstdlib>
@@ -264,6 +265,7 @@ TEST_F(RunnerTest, StopsAtOnceWhenInterrupted) {
 
 TEST_F(RunnerTest, ReportsItsTaskBeforeItLeavesWhenDrained) {
   AssignHang();
+  Await(v1::RunnerMessage::kHeartbeat);  // This one may have been made before the assignment.
   runner_->Signal(SIGTERM);
   Await(v1::RunnerMessage::kDrain);
   EXPECT_THAT(Await(v1::RunnerMessage::kHeartbeat).heartbeat().leases(), ElementsAre(lease_));
@@ -276,9 +278,11 @@ TEST_F(RunnerTest, ReportsItsTaskBeforeItLeavesWhenDrained) {
 
 TEST_F(RunnerTest, FetchesABlobAgainThatHasGoneBad) {
   DoGoodJob();
-  const std::string weights = Digest(Ramp(0.5, 0).bytes());
-  std::fstream(absl::StrCat(data_, "/blobs/", weights), std::ios::in | std::ios::out)
-      << "sixteen bad bytes";
+  const std::string weights = absl::StrCat(data_, "/blobs/", Digest(Ramp(0.5, 0).bytes()));
+  const auto time = std::filesystem::last_write_time(weights);
+  std::fstream(weights, std::ios::in | std::ios::out) << "sixteen bad bytes";
+  // Files have a coarse clock, which may not have ticked since the download.
+  std::filesystem::last_write_time(weights, time + std::chrono::seconds(1));
   DoGoodJob();
   EXPECT_EQ(blob_service_.downloads(), 5);
 }

@@ -27,6 +27,8 @@ using ::testing::IsEmpty;
 using ::testing::SizeIs;
 
 constexpr absl::Duration kLease = absl::Hours(15);
+// The scheduler takes the real time between two ticks for a stall, and adds it to every lease.
+constexpr absl::Duration kPastTheLease = absl::Hours(16);
 constexpr absl::Duration kNoRunnerTimeout = absl::Hours(30);
 
 constexpr int kMaxJobs = 20;
@@ -528,7 +530,7 @@ TEST_F(SchedulerTest, GivesAJobOnlyADeviceWithTheMemoryForIt) {
 TEST_F(SchedulerTest, RestsARunnerThatTakesNoWorkAndSaysWhy) {
   const std::string job = Run("detached: true");
   Attach();
-  Skip(kLease);
+  Skip(kPastTheLease);
   const FakeRunner& again = Attach();
   EXPECT_THAT(scheduler_->ListRunners().runners(0).unhealthy(), HasSubstr("did not renew a lease"));
   EXPECT_THAT(Get(job).waiting(), HasSubstr("a: it is unhealthy: it did not renew"));
@@ -679,7 +681,7 @@ TEST_F(SchedulerTest, KeepsAJobForAsLongAsHeartbeatsRenewItsLease) {
   EXPECT_THAT(second.assignments, IsEmpty());
   EXPECT_THAT(Get(behind).waiting(), HasSubstr("busy"));
 
-  Skip(kLease);
+  Skip(kPastTheLease);
   EXPECT_THAT(first.closed.message(), HasSubstr("did not renew a lease"));
   EXPECT_THAT(Get(behind).waiting(), HasSubstr("no runner matches"));
   Answer(first);
