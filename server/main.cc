@@ -24,7 +24,7 @@ absl::Status BeDaemon(ServerOptions options) {
   if (options.data_folder.empty()) {
     TENON_ASSIGN_OR_RETURN(options.data_folder, DefaultHome());
   }
-  options.ptxas = PathOfPtxas();
+  if (const auto programs = ExternalPrograms(); !programs.empty()) options.ptxas = programs.front();
   umask(S_IRWXG | S_IRWXO);  // What it stores is its clients'.
   BlockStopSignals();
   return Serve(options, [&](const std::string& address) {

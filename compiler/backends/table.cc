@@ -34,9 +34,4 @@ CreateBackend FindBackend(std::string_view kind) {
 
 std::vector<std::string> ExternalPrograms() { return PtxasCandidates(); }
 
-std::string PathOfPtxas() {
-  const std::vector<std::string> paths = PtxasCandidates();
-  return paths.empty() ? "" : paths.front();
-}
-
 }  // namespace tenon::backends

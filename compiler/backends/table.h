@@ -24,9 +24,6 @@ CreateBackend FindBackend(std::string_view kind);
 // The programs that a back end may start, which a confined compile must be allowed to run.
 std::vector<std::string> ExternalPrograms();
 
-// The path of the CUDA assembler. Empty if there is none.
-std::string PathOfPtxas();
-
 }  // namespace tenon::backends
 
 #endif  // TENON_COMPILER_BACKENDS_TABLE_H_

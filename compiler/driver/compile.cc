@@ -177,6 +177,4 @@ absl::StatusOr<v1::CompileResult> Compile(const v1::CompileSpec& spec,
 
 std::vector<std::string> ExternalPrograms() { return backends::ExternalPrograms(); }
 
-std::string PathOfPtxas() { return backends::PathOfPtxas(); }
-
 }  // namespace tenon

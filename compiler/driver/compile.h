@@ -42,11 +42,8 @@ struct CompileEnvironment {
 absl::StatusOr<v1::CompileResult> Compile(const v1::CompileSpec& spec,
                                           const CompileEnvironment& environment);
 
-// The programs that Compile may start.
+// The programs that Compile may start: each ptxas, in the order that it tries them.
 std::vector<std::string> ExternalPrograms();
-
-// The path of the CUDA assembler that Compile runs. Empty if there is none.
-std::string PathOfPtxas();
 
 // Infers the types of the model of `spec` and plans its devices. It runs no other pass, needs no
 // code generator, and leaves open whatever extents of a module `spec` does not bind.
