@@ -8,7 +8,7 @@ import onnx
 import pytest
 
 from tests.support.models.agreement import require_agreement, run_onnxruntime, tolerance_for
-from tests.support.models.catalog import DATA_DECIDED, MODELS, ZOO
+from tests.support.models.catalog import DATA_DECIDED, KOKORO_IMAGINARY, KOKORO_PHASES, MODELS, ZOO
 from tests.support.models.inputs import inputs_for
 
 pytestmark = pytest.mark.skipif("TENON_MODELS" not in os.environ, reason="needs --models")
@@ -31,9 +31,7 @@ def test_an_open_artifact_agrees_with_onnxruntime(client, name):
 def test_kokoros_phases_agree_where_they_are_not_those_of_rounding_errors(client, save):
     """The test above leaves the phases out, since ONNX Runtime differs from itself on the rest."""
     model = onnx.load(folder_of("kokoro") / "whole.onnx")
-    phases, imaginary = (
-        f"/decoder/decoder/generator/{node}_output_0" for node in ("Where_1", "Gather_5")
-    )
+    phases, imaginary = KOKORO_PHASES, KOKORO_IMAGINARY
     del model.graph.output[:]
     for name in (phases, imaginary):
         model.graph.output.append(

@@ -15,6 +15,7 @@ import onnx
 import torch
 from torchvision.models import detection
 
+from tests.support.models.catalog import KOKORO_IMAGINARY, KOKORO_PHASES
 from tests.support.models.inputs import Tensors
 
 
@@ -114,11 +115,8 @@ def _replace_phases(folder: Path) -> None:
     """
     (folder / "model.onnx").rename(folder / "whole.onnx")
     model = onnx.load(folder / "whole.onnx")
-    phases, imaginary = (
-        f"/decoder/decoder/generator/{node}_output_0" for node in ("Where_1", "Gather_5")
-    )
     for node in model.graph.node:
-        node.input[:] = [imaginary if name == phases else name for name in node.input]
+        node.input[:] = [KOKORO_IMAGINARY if name == KOKORO_PHASES else name for name in node.input]
     onnx.save(model, folder / "model.onnx")
 
 
