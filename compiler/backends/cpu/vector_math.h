@@ -1,8 +1,8 @@
 #ifndef TENON_COMPILER_BACKENDS_CPU_VECTOR_MATH_H_
 #define TENON_COMPILER_BACKENDS_CPU_VECTOR_MATH_H_
 
-// log, sin and cos in float32, as arithmetic that vectorises. The C library takes one lane at a
-// time. Each is within 1 ULP over all finite inputs.
+// log, sin, cos and pow in float32, as arithmetic that vectorises. The C library takes one lane at
+// a time. Each is within 1 ULP over all finite inputs.
 
 #include "compiler/loop/expr.h"
 

@@ -26,6 +26,7 @@ constexpr int64_t kOpenPiecesPerTask = 8;
 // Independent vectors in an innermost loop. A reduction needs more, to hide its latency.
 constexpr int64_t kMapVectors = 2;
 constexpr int64_t kReduceVectors = 4;
+constexpr int64_t kExponentialVectors = 4;  // So does the long chain of steps in exp.
 
 // A window of at most this many taps is unrolled.
 constexpr int64_t kMaxUnrolledTaps = 9;
@@ -76,13 +77,18 @@ class CpuScheduler {
   CpuScheduler(const Tensor& output, const CpuModel& cpu, Knobs& knobs)
       : output_(output), shape_(output->shape), schedule_({output}) {
     int64_t widest = 1;
+    bool has_exponential = false;
     for (const Tensor& tensor : te::PostOrder({output})) {
+      has_exponential |= !tensor.is_placeholder() && Any(tensor.body(), [](const Expr& expr) {
+        return IsCall(expr, loop::Intrinsic::kExp);
+      });
       if (tensor.reduction()) reductions_.push_back(tensor);
       if (tensor->dtype.is_float()) widest = std::max(widest, tensor->dtype.bytes());
     }
     lanes_ = cpu.vector_bytes / std::max(widest, output->dtype.bytes());
     task_elements_ = knobs.Choose("task", kTaskElements, {2048, 8192, 32'768, 131'072});
-    map_vectors_ = knobs.Choose("vectors", kMapVectors, {1, 2, 4});
+    map_vectors_ =
+        knobs.Choose("vectors", has_exponential ? kExponentialVectors : kMapVectors, {1, 2, 4});
     if (!reductions_.empty()) reduce_vectors_ = knobs.Choose("sums", kReduceVectors, {1, 2, 4, 8});
   }
 
