@@ -8,7 +8,8 @@ namespace {
 
 using loop::Expr;
 
-// A factor is a load, which may be cast to the type of the sums, and may be padded with zeros.
+// A factor is a load, which may be cast to the type of the sums, and may be padded with zeros. One
+// that is a product itself decodes its first load.
 std::optional<Contraction::Operand> OperandOf(Expr factor) {
   Contraction::Operand operand;
   if (IsCall(factor, loop::Intrinsic::kIfThenElse) &&
@@ -16,8 +17,23 @@ std::optional<Contraction::Operand> OperandOf(Expr factor) {
     operand.inside = factor->operands[0];
     factor = Expr(factor->operands[1]);
   }
+  if (IsBinary(factor, loop::BinaryOp::kAdd) && loop::AsInt(factor->operands[1])) {
+    operand.offset = loop::IntValue(factor->operands[1]);
+    factor = Expr(factor->operands[0]);
+  }
+  if (IsBinary(factor, loop::BinaryOp::kMul)) {
+    operand.decoded = factor;
+    while (factor->kind != loop::ExprKind::kLoad && !factor->operands.empty())
+      factor = Expr(factor->operands[0]);
+  }
   operand.load = factor->kind == loop::ExprKind::kCast ? factor->operands[0] : factor;
   return operand.load->kind == loop::ExprKind::kLoad ? std::optional(operand) : std::nullopt;
+}
+
+DType DTypeOf(const Contraction::Operand& operand) {
+  if (operand.decoded) return operand.decoded->dtype;
+  if (operand.offset == 0) return operand.load->dtype;
+  return operand.offset > 0 ? kUInt8 : kInt8;
 }
 
 }  // namespace
@@ -37,7 +53,7 @@ std::optional<Contraction> Contraction::Recognize(const te::Tensor& tensor) {
   if (!left || !right || Uses(left->load, tensor.axes().back())) return std::nullopt;
 
   Contraction contraction{.result = tensor,
-                          .types = {left->load->dtype, right->load->dtype, tensor->dtype},
+                          .types = {DTypeOf(*left), DTypeOf(*right), tensor->dtype},
                           .left = *left,
                           .right = *right,
                           .depth = {reduction->axes, reduction->extents}};

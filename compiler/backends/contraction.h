@@ -32,6 +32,8 @@ struct Contraction {
   struct Operand {
     loop::Expr load;                       // Of a placeholder, in the operand's own dtype.
     loop::Expr inside = loop::Bool(true);  // Where this is false, the operand is padding, and 0.
+    loop::Expr decoded;  // If the load holds codes: the weight that its element stands for.
+    int64_t offset = 0;  // Added to a byte, to give it the other sign: see ops/panels.h.
   };
 
   // An axis of the result, and which index maps have it. One that only the left has counts rows,

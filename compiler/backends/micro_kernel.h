@@ -36,7 +36,7 @@ struct RegisterTile {
 // How the right operand must lie in memory.
 enum class Packing : uint8_t {
   kNone,    // As the operator has it.
-  kPanels,  // In panels as wide as the tile. See ops/product.cc.
+  kPanels,  // In panels as wide as the tile. See ops/panels.h.
 };
 
 struct MicroKernel {

@@ -98,6 +98,8 @@ constexpr GraphPass kOptimizingPasses[] = {
     {"pack", OnEachBackend<&Backend::Pack>, "choose_layouts"},
     // It drops the transposes and pads that move nothing.
     {"simplify", Alone<passes::Simplify>, "choose_layouts"},
+    // After the packing, which has taken the bytes that products read.
+    {"fold_requantization", Alone<passes::FoldRequantization>, "choose_layouts"},
     {"share_constants", Alone<passes::ShareConstants>},  // After all that packs them.
     {"fuse", FormKernels},
     {"chain", Chain, kFuse},

@@ -33,7 +33,10 @@ absl::StatusOr<Expr> FoldLoops(const Expr& call) {
 
 absl::StatusOr<Expr> ImportConstant(TensorType type, std::string_view bytes,
                                     const BlobFolder& blobs) {
-  if (type.element_count() <= (type.dtype.is_float() ? 1 : kMaxLiteralElements)) {
+  // A matrix of bytes is a quantised weight, which folding would turn into floats.
+  const bool is_weight = type.dtype.is_float() ||
+                         (type.dtype.is_integer() && type.dtype.bits == 8 && type.shape.size() > 1);
+  if (type.element_count() <= (is_weight ? 1 : kMaxLiteralElements)) {
     return MakeLiteral(Tensor(std::move(type), std::string(bytes)));
   }
   TENON_ASSIGN_OR_RETURN(BlobId blob, blobs.Write(bytes));
@@ -58,6 +61,7 @@ absl::StatusOr<Expr> Fold(const Expr& expr) {
   }
   absl::StatusOr<Tensor> value = te::Evaluate(
       ComputeOf(expr, placeholders, te::ToExprs(expr->shape()), 0), placeholders, values);
+  if (absl::IsUnimplemented(value.status())) return expr;
   if (!value.ok()) return expr->origin.Blame(value.status());
   return MakeLiteral(*std::move(value));
 }

@@ -235,11 +235,11 @@ Expr CheckedIndex(const Expr& index, const Expr& extent, int64_t check) {
   return Call(Intrinsic::kCheckedIndex, {Cast(kIndex, given), extent, check});
 }
 
-Expr GpuCall(std::string name, DType result, Exprs arguments) {
+Expr PrimitiveCall(std::string name, DType result, Exprs arguments) {
   return Make({.kind = ExprKind::kCall,
                .dtype = result,
                .operands = std::move(arguments),
-               .intrinsic = Intrinsic::kGpu,
+               .intrinsic = Intrinsic::kPrimitive,
                .name = std::move(name)});
 }
 
@@ -273,8 +273,8 @@ Expr WithOperands(const Expr& original, Exprs operands) {
   if (original->intrinsic == Intrinsic::kIfThenElse) {
     return IfThenElse(operands[0], operands[1], operands[2]);
   }
-  if (original->intrinsic == Intrinsic::kGpu)
-    return GpuCall(original->name, dtype, std::move(operands));
+  if (original->intrinsic == Intrinsic::kPrimitive)
+    return PrimitiveCall(original->name, dtype, std::move(operands));
   return Call(original->intrinsic, std::move(operands));
 }
 

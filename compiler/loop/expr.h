@@ -116,7 +116,7 @@ enum class Intrinsic : uint8_t {
   kReinterpret,   // (value): its bits as another type of the same size.
   kIfThenElse,    // (condition, a, b). Evaluates only the side that it takes.
   kCheckedIndex,  // (index, extent, check): see CheckedIndex.
-  kGpu,           // One of gpu/primitives.h, by its name.
+  kPrimitive,     // An operation that one back end has, by its name there.
 };
 
 // What a handle points at.
@@ -135,7 +135,7 @@ struct ExprNode {
   Intrinsic intrinsic{};                       // For kCall.
   int64_t integer = 0;                         // For kInt; and see ExtentVariable.
   double real = 0;                             // For kFloat.
-  std::string name;                            // For kVariable, kString and kGpu.
+  std::string name;                            // For kVariable, kString and kPrimitive.
   std::shared_ptr<const PointerType> pointer;  // For a kVariable that is a handle, if it says.
   Buffer buffer;                               // For kLoad.
   size_t hash = 0;  // Equal nodes have equal hashes. It varies between runs.
@@ -198,7 +198,7 @@ Expr IfThenElse(const Expr& condition, const Expr& a, const Expr& b);
 // out of range is reported under the number `check` and replaced by 0.
 Expr CheckedIndex(const Expr& index, const Expr& extent, int64_t check);
 
-Expr GpuCall(std::string name, DType result, Exprs arguments);
+Expr PrimitiveCall(std::string name, DType result, Exprs arguments);
 
 // `original` over other operands, whose lanes may differ from the old ones.
 Expr WithOperands(const Expr& original, Exprs operands);

@@ -163,7 +163,7 @@ Expr FoldCall(const ExprNode& call) {
     case Intrinsic::kTanh:
       return dtype == kFloat32 ? Expr() : Constant(dtype, std::tanh(real(0)));
     case Intrinsic::kIfThenElse:
-    case Intrinsic::kGpu:
+    case Intrinsic::kPrimitive:
       return {};
     case Intrinsic::kCheckedIndex: {
       const int64_t index = call.operands[0]->integer;

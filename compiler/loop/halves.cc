@@ -55,7 +55,7 @@ Expr Widen(const Expr& node) {
   if (node->kind == ExprKind::kCast) return WidenCast(node);
   const bool computes = node->kind == ExprKind::kBinary ||
                         (node->kind == ExprKind::kCall && !IsCall(node, Intrinsic::kReinterpret) &&
-                         !IsCall(node, Intrinsic::kGpu));
+                         !IsCall(node, Intrinsic::kPrimitive));
   if (!computes || !node->operands[0]->dtype.is_half()) return node;
   Exprs operands;
   for (const Expr& operand : node->operands) operands.push_back(Cast(kFloat32, operand));

@@ -282,7 +282,7 @@ class Printer {
       case ExprKind::kBroadcast:
         return absl::StrCat("broadcast(", list, ", ", expr->dtype.lanes, type, ")");
       case ExprKind::kCall:
-        if (expr->intrinsic == Intrinsic::kGpu) return intrinsic(expr->name);
+        if (expr->intrinsic == Intrinsic::kPrimitive) return intrinsic(expr->name);
         return intrinsic(kIntrinsicNames[static_cast<int>(expr->intrinsic)]);
     }
   }

@@ -1,10 +1,10 @@
-// Matrix products, plain and with their right side packed.
-//
-// Packing cuts a matrix [K, N] into panels of `width` columns, [ceil(N / width), K, width], with
-// zeros past the last column. A register tile then reads its weights in one sequential stream.
+// Matrix products, plain and with their right side packed (see panels.h).
+
+#include <utility>
 
 #include "base/status.h"
 #include "compiler/ops/extents.h"
+#include "compiler/ops/panels.h"
 #include "compiler/ops/registry.h"
 #include "compiler/ops/shapes.h"
 
@@ -46,15 +46,17 @@ Expr InMatrix(const ComputeQuery& query, const te::Tensor& stack, const Exprs& i
 }
 
 // `right_index` says where in its matrix the right side keeps row k of a column.
-te::Tensor Multiply(const ComputeQuery& query,
-                    absl::FunctionRef<Exprs(const Expr& k, const Expr& column)> right_index) {
+te::Tensor Multiply(
+    const ComputeQuery& query,
+    absl::FunctionRef<Exprs(const Expr& k, const Expr& column)> right_index,
+    absl::FunctionRef<Expr(const Expr& left, const Expr& right)> term = loop::operator*) {
   const te::Tensor& left = query.arguments[0];
-  return te::Reduce(query.name, query.shape, te::Reducer::kSum, {left->shape.back()},
-                    [&](const Exprs& index, const Exprs& k) {
-                      return InMatrix(query, left, index, {index[index.size() - 2], k[0]}) *
-                             InMatrix(query, query.arguments[1], index,
-                                      right_index(k[0], index.back()));
-                    });
+  return te::Reduce(
+      query.name, query.shape, te::Reducer::kSum, {left->shape.back()},
+      [&](const Exprs& index, const Exprs& k) {
+        return term(InMatrix(query, left, index, {index[index.size() - 2], k[0]}),
+                    InMatrix(query, query.arguments[1], index, right_index(k[0], index.back())));
+      });
 }
 
 te::Tensor ComputeMatmul(const ComputeQuery& query) {
@@ -104,14 +106,46 @@ absl::StatusOr<SymbolicType> InferPackedMatmul(const TypeQuery& query) {
   TENON_RETURN_IF_ERROR(
       query.Require(Same(panels.shape[panels.rank() - 3], CeilDiv(columns, panels.shape.back())),
                     "its panels do not hold its columns"));
-  return ProductType(query, query.arguments[0], {panels.dtype, unpacked});
+  return ProductType(query, query.arguments[0], {query.arguments[0].dtype, unpacked});
+}
+
+// For panels whose rows are not those of the depth.
+absl::StatusOr<SymbolicType> InferForDepthOfLeft(const TypeQuery& query, DType sums) {
+  const Exprs& left = query.arguments[0].shape;
+  Exprs right = DropLast(query.arguments[1].shape, 3);
+  right.insert(right.end(), {left.back(), query.attributes.Int("columns")});
+  return ProductType(query, {sums, left}, {sums, right});
 }
 
 te::Tensor ComputePackedMatmul(const ComputeQuery& query) {
-  const Expr width = query.arguments[1]->shape.back();
-  return Multiply(query, [&](const Expr& k, const Expr& column) {
-    return Exprs{FloorDiv(column, width), k, FloorMod(column, width)};
-  });
+  const PanelLayout layout(query.attributes, query.arguments[1]->shape);
+  return Multiply(
+      query, [&](const Expr& k, const Expr& column) { return layout.Index(0, 0, k, column); },
+      [&](const Expr& left, const Expr& right) { return layout.Term(left, right); });
+}
+
+// Its arguments are the left side, and the panels of one matrix's codes, scales and zero points.
+te::Tensor ComputeCodedMatmul(const ComputeQuery& query) {
+  const te::Tensors& arguments = query.arguments;
+  const PanelLayout layout(query.attributes, arguments[1]->shape);
+  const int64_t bits = query.attributes.Int("bits");
+  const auto weight = [&](const Expr& k, const Expr& column) {
+    const auto of_block = [&](const te::Tensor& values) {
+      const Expr block = FloorDiv(k, query.attributes.Int("block_size"));
+      return Cast(kFloat32,
+                  values(values.rank() == 0 ? Exprs() : layout.Index(0, 0, block, column)));
+    };
+    const Expr byte = Cast(kInt32, arguments[1](layout.Index(0, 0, FloorDiv(k, 8 / bits), column)));
+    const Expr code =
+        And(Binary(loop::BinaryOp::kShiftRight, byte, Cast(kInt32, FloorMod(k, 8 / bits) * bits)),
+            loop::IntConstant(kInt32, (1 << bits) - 1));
+    return (Cast(kFloat32, code) - of_block(arguments[3])) * of_block(arguments[2]);
+  };
+  return te::Reduce(query.name, query.shape, te::Reducer::kSum, {arguments[0]->shape.back()},
+                    [&](Exprs index, const Exprs& k) {
+                      const Expr column = std::exchange(index.back(), k[0]);
+                      return arguments[0](index) * weight(k[0], column);
+                    });
 }
 
 }  // namespace
@@ -163,6 +197,26 @@ std::vector<Op> ProductOps() {
           .infer = InferPackedMatmul,
           .compute = ComputePackedMatmul,
           .data_arguments = 2,
+          .internal = true,
+      },
+      {
+          .name = "coded.matmul",
+          .arity = 4,
+          .fusion = Fusion::kPacked,
+          .role = graph::Role::kMatrixProduct,
+          .attributes = {{"columns", 0, true}, {"block_size", 0, true}, {"bits", 0, true}},
+          .infer = [](const TypeQuery& q) { return InferForDepthOfLeft(q, kFloat32); },
+          .compute = ComputeCodedMatmul,
+          .internal = true,
+      },
+      {
+          .name = "bytes.matmul",
+          .arity = 2,
+          .fusion = Fusion::kPacked,
+          .role = graph::Role::kMatrixProduct,
+          .attributes = PanelLayout::WithByteAttributes({{"columns", 0, true}}),
+          .infer = [](const TypeQuery& q) { return InferForDepthOfLeft(q, kInt32); },
+          .compute = ComputePackedMatmul,
           .internal = true,
       },
   };

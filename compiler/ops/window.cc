@@ -9,6 +9,7 @@
 #include "compiler/loop/fold.h"
 #include "compiler/ops/average.h"
 #include "compiler/ops/builder.h"
+#include "compiler/ops/panels.h"
 #include "compiler/ops/registry.h"
 #include "compiler/ops/shapes.h"
 
@@ -232,7 +233,7 @@ Built SimplifyConv(const graph::Expr& call) {
   return build(call->op().name, {call->operands[0], taps}, attributes);
 }
 
-// packed.conv2d takes NHWC data that is already padded, and the panels (see product.cc) of each
+// packed.conv2d takes NHWC data that is already padded, and the panels (see panels.h) of each
 // group's weights as a matrix [height * width * inputs, outputs]. Its result is [N, H, W, outputs]
 // or, with several groups, [N, H, W, groups, outputs].
 absl::StatusOr<SymbolicType> InferPackedConv(const TypeQuery& query) {
@@ -245,7 +246,8 @@ absl::StatusOr<SymbolicType> InferPackedConv(const TypeQuery& query) {
   if (const int64_t groups = loop::IntValue(arguments[1].shape[0]); groups > 1)
     shape.push_back(groups);
   shape.push_back(attributes.Int("columns"));
-  return SymbolicType{arguments[0].dtype, shape};
+  return SymbolicType{PanelLayout(attributes, arguments[1].shape).SumsOf(arguments[0].dtype),
+                      shape};
 }
 
 te::Tensor ComputePackedConv(const ComputeQuery& query) {
@@ -255,23 +257,22 @@ te::Tensor ComputePackedConv(const ComputeQuery& query) {
   const Window window = MakeWindow(data->shape, "NHWC", te::ToExprs(size), query.attributes);
   const int64_t groups = loop::IntValue(panels->shape[0]);
   const Expr inputs = FloorDiv(data->shape[3], groups);
-
-  // The last axis of the sum is as long a run of adjacent data as there is: a row of the window, or
-  // else one pixel's channels.
-  const bool whole_rows = groups == 1 && window.sweeps[1].dilation == 1;
+  const PanelLayout layout(query.attributes, panels->shape);
+  const bool whole_rows = SumsWholeRows(query.attributes, groups);
   const Exprs extents =
       whole_rows ? Exprs{size[0], size[1] * inputs} : Exprs{size[0] * size[1], inputs};
   return te::Reduce(
       query.name, query.shape, te::Reducer::kSum, extents, [&](const Exprs& index, const Exprs& k) {
-        const Expr row = FlatIndex(k, extents);
         const Exprs tap = whole_rows
                               ? Exprs{k[0], FloorDiv(k[1], inputs), FloorMod(k[1], inputs)}
                               : Exprs{FloorDiv(k[0], size[1]), FloorMod(k[0], size[1]), k[1]};
         const Expr group = groups > 1 ? index[3] : 0;
-        const Expr& width = panels->shape[3];
-        return data({index[0], window.sweeps[0].Position(index[1], tap[0]),
-                     window.sweeps[1].Position(index[2], tap[1]), group * inputs + tap[2]}) *
-               panels({group, FloorDiv(index.back(), width), row, FloorMod(index.back(), width)});
+        Exprs place = layout.Index(k[0], extents[1], k[1], index.back());
+        place.insert(place.begin(), group);
+        return layout.Term(
+            data({index[0], window.sweeps[0].Position(index[1], tap[0]),
+                  window.sweeps[1].Position(index[2], tap[1]), group * inputs + tap[2]}),
+            panels(place));
       });
 }
 
@@ -339,6 +340,10 @@ Ints PaddingOf(const Attributes& attributes) {
   return {given.front(), given.back(), given.front(), given.back()};
 }
 
+bool SumsWholeRows(const Attributes& attributes, int64_t groups) {
+  return groups == 1 && attributes.List("dilation")[1] == 1;
+}
+
 absl::Status CheckLayouts(const Attributes& attributes, const std::string& layout) {
   if (layout != "NCHW" && layout != "NHWC") return InputError("the layout must be NCHW or NHWC");
   if (const std::string& out = attributes.Text("out_layout"); !out.empty() && out != layout) {
@@ -371,6 +376,17 @@ std::vector<Op> WindowOps() {
           .fusion = Fusion::kPacked,
           .role = graph::Role::kConvolution,
           .attributes = WindowAttributes({{"size", Ints(), true}, {"columns", 0, true}}),
+          .infer = InferPackedConv,
+          .compute = ComputePackedConv,
+          .internal = true,
+      },
+      {
+          .name = "bytes.conv2d",
+          .arity = 2,
+          .fusion = Fusion::kPacked,
+          .role = graph::Role::kConvolution,
+          .attributes = PanelLayout::WithByteAttributes(
+              WindowAttributes({{"size", Ints(), true}, {"columns", 0, true}})),
           .infer = InferPackedConv,
           .compute = ComputePackedConv,
           .internal = true,

@@ -22,6 +22,10 @@ graph::Ints PaddingOf(const graph::Attributes& attributes);
 // Checks the data's `layout`, and that the "out_layout" attribute asks for no other.
 absl::Status CheckLayouts(const graph::Attributes& attributes, const std::string& layout);
 
+// The last axis of a packed convolution's sum is as long a run of adjacent data as there is: a
+// whole row of the window if this is true, and otherwise one pixel's channels.
+bool SumsWholeRows(const graph::Attributes& attributes, int64_t groups);
+
 }  // namespace tenon::ops
 
 #endif  // TENON_COMPILER_OPS_WINDOW_H_

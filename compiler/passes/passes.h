@@ -45,6 +45,10 @@ absl::StatusOr<graph::Expr> ChooseLayouts(const graph::Expr& function);
 // Whether ChooseLayouts leaves the result of an operator call in channels-last order.
 bool BecomesChannelsLast(const graph::Node& call, bool has_channels_last_operand);
 
+// Where a tensor is quantised only to be dequantised again, rounds and clamps it as floats. The
+// values are the same.
+absl::StatusOr<graph::Expr> FoldRequantization(const graph::Expr& function);
+
 // Merges equal calls on the same constants, so that a weight which is used many times is packed and
 // kept once.
 absl::StatusOr<graph::Expr> ShareConstants(const graph::Expr& function);

@@ -15,6 +15,7 @@
 
 #include "base/devices/kernel_abi.h"
 #include "base/status.h"
+#include "compiler/backends/cpu/dot_product.h"
 #include "compiler/backends/llvm/arithmetic.h"
 #include "compiler/backends/llvm/emitter.h"
 #include "compiler/loop/fold.h"
@@ -124,6 +125,29 @@ Value* LoadPointer(llvm::IRBuilder<>& builder, Value* base, size_t offset) {
                             builder.CreateConstGEP1_64(builder.getInt8Ty(), base, offset));
 }
 
+// Whether it takes a vector of float32 to integers whose limits are exact in float32.
+bool IsNarrowingCast(const Expr& expr) {
+  return expr->kind == loop::ExprKind::kCast && expr->dtype.lanes > 1 && expr->dtype.is_integer() &&
+         expr->dtype.bits <= 16 && expr->operands[0]->dtype.element() == kFloat32;
+}
+
+// LLVM's own saturating cast takes one lane at a time on x86.
+Value* EmitNarrowingCast(llvm::IRBuilder<>& builder, DType to, Value* value) {
+  llvm::Type* floats = value->getType();
+  const auto constant = [&](const Expr& integer) {
+    return llvm::ConstantFP::get(floats, static_cast<double>(loop::IntValue(integer)));
+  };
+  Value* lowest = constant(loop::Lowest(to.element()));
+  Value* highest = constant(loop::Highest(to.element()));
+  if (to.is_signed())
+    value = builder.CreateSelect(builder.CreateFCmpORD(value, value), value, constant(0));
+  value = builder.CreateSelect(builder.CreateFCmpOGT(value, lowest), value, lowest);
+  value = builder.CreateSelect(builder.CreateFCmpOLT(value, highest), value, highest);
+  return builder.CreateTrunc(
+      builder.CreateFPToSI(value, floats->getWithNewType(builder.getInt32Ty())),
+      RegisterType(builder.getContext(), to));
+}
+
 // Emits a body that DeclareBody declared.
 class CpuEmitter : public LlvmEmitter {
  public:
@@ -138,6 +162,16 @@ class CpuEmitter : public LlvmEmitter {
 
  private:
   Value* call() const { return body_->getArg(0); }
+
+  Value* EmitOwn(const Expr& expr) override {
+    const loop::Exprs& operands = expr->operands;
+    if (IsNarrowingCast(expr))
+      return EmitNarrowingCast(builder(), expr->dtype, ValueOf(operands[0]));
+    if (!IsCall(expr, loop::Intrinsic::kPrimitive)) return nullptr;
+    Value* sums = ValueOf(operands[0]);
+    Value* left = ValueOf(operands[1]);
+    return EmitDotProduct(builder(), expr->name, sums, left, ValueOf(operands[2]));
+  }
 
   Value* EmitAllocation(const Buffer& buffer) override {
     if (!IsStatic(buffer->shape)) return InArea(open_.offsets.at(buffer.get()));

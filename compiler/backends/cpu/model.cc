@@ -4,6 +4,7 @@
 #include <string_view>
 
 #include "absl/log/check.h"
+#include "compiler/backends/cpu/dot_product.h"
 
 namespace tenon::backends {
 namespace {
@@ -26,10 +27,23 @@ constexpr ContractionTypes kMultiplyAdds[] = {
 // Each step of the sum holds one row of weights and one broadcast operand beside the accumulators,
 // and the product too where there is no FMA. Every row also takes an address register, and x86-64
 // has few, so a larger register file widens the tile instead.
-RegisterTile TileFor(int64_t registers, int64_t lanes, bool has_fma) {
+RegisterTile TileFor(int64_t registers, int64_t lanes, int64_t temporaries) {
   const int64_t vectors = registers / 8;
-  const int64_t spare = registers - vectors - (has_fma ? 1 : 3);
+  const int64_t spare = registers - vectors - temporaries;
   return {.rows = std::min<int64_t>(spare / vectors, 6), .columns = vectors * lanes};
+}
+
+// The rows for an instruction on bytes, one for each sign that it takes on the left.
+void AddDotProduct(const DotProduct& dot, RegisterTile tile, std::vector<MicroKernel>& table) {
+  for (const DType left : {kUInt8, kInt8}) {
+    using Form = DotProduct::Form;
+    if (dot.form == (left.is_signed() ? Form::kUnsignedQuads : Form::kSignedQuads)) continue;
+    table.push_back({.types = {left, kInt8, kInt32},
+                     .tile = tile,
+                     .depth = dot.depth(),
+                     .packing = Packing::kPanels,
+                     .instruction = dot.name});
+  }
 }
 
 }  // namespace
@@ -50,9 +64,14 @@ CpuModel CpuModel::For(const Target& target, const std::vector<std::string>& fea
   for (const ContractionTypes& types : kMultiplyAdds) {
     cpu.micro_kernels.push_back(
         {.types = types,
-         .tile = TileFor(registers, cpu.Lanes(types.sums), has("fma") || has("neon")),
+         .tile = TileFor(registers, cpu.Lanes(types.sums), has("fma") || has("neon") ? 1 : 3),
          .packing = Packing::kPanels});
   }
+  const auto* dot = std::ranges::find_if(kDotProducts, [&](const DotProduct& each) {
+    return has(each.feature) && each.vector_bits == bits;
+  });
+  AddDotProduct(dot == std::end(kDotProducts) ? kPortableDotProduct : *dot,
+                TileFor(registers, cpu.Lanes(kInt32), has("avx") ? 2 : 3), cpu.micro_kernels);
   return cpu;
 }
 

@@ -124,7 +124,7 @@ class CudaEmitter : public LlvmEmitter {
           is_max ? llvm::Intrinsic::maximum : llvm::Intrinsic::minimum, first,
           ValueOf(expr->operands[1]));
     }
-    if (!IsCall(expr, loop::Intrinsic::kGpu)) return nullptr;
+    if (!IsCall(expr, loop::Intrinsic::kPrimitive)) return nullptr;
     // Before sm_80, a copy is over when the next barrier is passed.
     if (!gpu_.is_ampere() &&
         (expr->name == loop::kCommitCopies || expr->name == loop::kAwaitCopies))

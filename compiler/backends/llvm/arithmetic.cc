@@ -215,7 +215,7 @@ Value* EmitCall(Builder& builder, Intrinsic intrinsic, llvm::Type* type,
       llvm_unreachable("loop::Normalize removes these");
     case Intrinsic::kIfThenElse:
     case Intrinsic::kCheckedIndex:
-    case Intrinsic::kGpu:
+    case Intrinsic::kPrimitive:
       llvm_unreachable("these are the emitter's");
   }
 }

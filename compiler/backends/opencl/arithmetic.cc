@@ -158,7 +158,7 @@ std::string FunctionName(const Expr& call) {
     case Intrinsic::kBitwiseNot:
     case Intrinsic::kIfThenElse:
     case Intrinsic::kCheckedIndex:
-    case Intrinsic::kGpu:
+    case Intrinsic::kPrimitive:
       LOG(FATAL) << "not a mathematical function";
   }
 }

@@ -52,6 +52,8 @@ class GraphBuilder:
     def model(self, *outputs: str) -> onnx.ModelProto:
         opsets = [helper.make_opsetid("", self.opset)]
         version = helper.find_min_ir_version_for(opsets)
+        domains = sorted({node.domain for node in self._graph.node} - {""})
+        opsets += [helper.make_opsetid(domain, 1) for domain in domains]
         model = helper.make_model(self._graph, opset_imports=opsets, ir_version=version)
         model.graph.output.extend(map(helper.make_empty_tensor_value_info, outputs))
         # Inference gives the outputs their types.

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 from onnxruntime import quantization
 
@@ -16,9 +17,10 @@ class _Calibration(quantization.CalibrationDataReader):  # type: ignore[misc]
         return next(self._samples, None)
 
 
-def write_quantized(model: Path, samples: Iterable[Tensors], path: Path) -> Path:
-    """Pairs of QuantizeLinear and DequantizeLinear, whose ranges are those that `samples` give."""
-    quantization.quantize_static(
-        model, path, _Calibration(samples), quant_format=quantization.QuantFormat.QDQ
-    )
+def write_quantized(model: Path, samples: Iterable[Tensors], path: Path, **options: Any) -> Path:
+    """The ranges are those that `samples` give, and the options those of `quantize_static`.
+
+    By default it writes pairs of QuantizeLinear and DequantizeLinear.
+    """
+    quantization.quantize_static(model, path, _Calibration(samples), **options)
     return path

@@ -47,7 +47,7 @@ struct Layers {
   // Whether the newest layer's result has a row for each of the model's positions, and a column
   // too, as attention's scores do. It then grows as the square of its inputs.
   bool is_square = false;
-  bool is_float32 = false;  // The choices for speed are made for nothing else.
+  bool is_common = false;  // Of float32 or bytes. The choices for speed are made for nothing else.
 };
 
 // The shapes that the choices here are made for.
@@ -127,12 +127,16 @@ bool Restacks(const Expr& call) {
          call->extents().back() == call->operands[0]->extents().back();
 }
 
+bool IsByte(DType dtype) { return dtype == kInt8 || dtype == kUInt8; }
+
 std::optional<Layers> LayerOf(const Primitive& kernel) {
   const Exprs calls = CallsOf(kernel);
   const auto is_unfit = [](const Expr& call) {
     return TouchesEmptyTensor(*call) || call->op().fusion == Fusion::kOpaque;
   };
-  if (!kernel.body->dtype().is_float() || std::ranges::any_of(calls, is_unfit)) return std::nullopt;
+  const DType dtype = kernel.body->dtype();
+  if ((!dtype.is_float() && !IsByte(dtype)) || std::ranges::any_of(calls, is_unfit))
+    return std::nullopt;
   for (const Expr& call : calls) {
     if (call->Calls(Role::kMatrixProduct) && call->op().fusion == Fusion::kPacked)
       return ProductLayer(call);
@@ -149,9 +153,10 @@ std::optional<Layers> LayerOf(const Primitive& kernel) {
   return Layers{.link = {.axis = kernel.body->rank() - 2}};
 }
 
-bool IsAllFloat32(const Primitive& kernel) {
+bool HasCommonDTypes(const Primitive& kernel) {
   const auto is_half = [](const Expr& node) { return node->dtype().is_half(); };
-  return kernel.body->dtype() == kFloat32 && std::ranges::none_of(PostOrder(kernel.body), is_half);
+  return (kernel.body->dtype() == kFloat32 || IsByte(kernel.body->dtype())) &&
+         std::ranges::none_of(PostOrder(kernel.body), is_half);
 }
 
 bool ReadsByRows(const Primitive& kernel, const Layers& layer, const Expr& parameter) {
@@ -235,7 +240,7 @@ class Chainer {
       return call;
     std::optional<Layers> layers = LayerOf(*kernel);
     if (!layers) return call;
-    layers->is_float32 = IsAllFloat32(*kernel);
+    layers->is_common = HasCommonDTypes(*kernel);
     layers->is_square = HasTwoVaryingFactors(*kernel, *original) && IsSquare(call, *layers);
     for (size_t i = 0; i < kernel->parameters.size(); ++i) {
       const Expr& given = original->operands[i + 1];
@@ -287,11 +292,12 @@ class Chainer {
         before.count == kMostLayers)
       return false;
     if (before.is_square) return true;
-    if (!before.is_float32 || !next.is_float32) return false;
+    if (!before.is_common || !next.is_common) return false;
     const Shape shape = Typical(between);
     const double size = TypicalSize(shape);
     const auto cache = static_cast<double>(cpu_.l2_bytes);
-    if (link.axis < 1 || link.axis != before.link.axis || size * sizeof(float) <= cache ||
+    if (link.axis < 1 || link.axis != before.link.axis ||
+        size * static_cast<double>(between->dtype().bytes()) <= cache ||
         before.weight_bytes + next.weight_bytes > cache / 4)
       return false;
     const auto stack_size = static_cast<int64_t>(TypicalSize(std::span(shape).first(link.axis)));

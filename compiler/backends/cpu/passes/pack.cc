@@ -3,6 +3,8 @@
 #include <utility>
 
 #include "base/status.h"
+#include "compiler/backends/cpu/passes/pack_bytes.h"
+#include "compiler/backends/cpu/passes/pack_codes.h"
 #include "compiler/backends/cpu/passes/passes.h"
 #include "compiler/backends/cpu/passes/winograd.h"
 #include "compiler/graph/constants.h"
@@ -59,9 +61,9 @@ Built ColumnsOf(const ops::Builder& build, Expr source) {
   return build("extent", {source}, {{"axes", Ints{axis_in(source)}}});
 }
 
-Built PackProduct(const Expr& call, const MicroKernel& kernel) {
+Built PackProduct(const Expr& call, const Built& right, const MicroKernel& kernel) {
   const ops::Builder build(call->origin);
-  const Built panels = Panels(build, call->operands[1], kernel);
+  const Built panels = Panels(build, right, kernel);
   const int64_t columns = call->shape().back();
   if (columns != kOpenExtent)
     return build("packed.matmul", {call->operands[0], panels}, {{"columns", columns}});
@@ -90,7 +92,7 @@ Built PackForWinograd(const Expr& call, int64_t side, const MicroKernel& kernel,
   return ConvolveByWinograd(call, panels, side, cpu);
 }
 
-Built PackConvolution(const Expr& call, const MicroKernel& kernel) {
+Built PackConvolution(const Expr& call, const Built& weights, const MicroKernel& kernel) {
   const ops::Builder build(call->origin);
   const graph::Attributes& attributes = call->attributes();
   const Shape& hwio = call->operands[1]->shape();
@@ -100,13 +102,27 @@ Built PackConvolution(const Expr& call, const MicroKernel& kernel) {
   const Built padded = build("nn.pad", {call->operands[0], ops::Scalar(call->dtype(), 0)},
                              {{"pad_width", Ints{0, 0, p[0], p[2], p[1], p[3], 0, 0}}});
   const Built matrices = build.Transpose(
-      build.Reshape(call->operands[1], {hwio[0] * hwio[1] * hwio[2], groups, columns}), {1, 0, 2});
+      build.Reshape(weights, {hwio[0] * hwio[1] * hwio[2], groups, columns}), {1, 0, 2});
   Built result = build("packed.conv2d", {padded, Panels(build, matrices, kernel)},
                        {{"strides", attributes.List("strides")},
                         {"dilation", attributes.List("dilation")},
                         {"size", Ints{hwio[0], hwio[1]}},
                         {"columns", columns}});
   return groups == 1 ? result : build("reshape", {result}, {{"newshape", Ints{0, 0, 0, hwio[3]}}});
+}
+
+Built PackContraction(const Expr& call, bool has_constant_weights, const MicroKernel& kernel,
+                      const CpuModel& cpu) {
+  TENON_ASSIGN_OR_RETURN(Expr packed, PackBytes(call, has_constant_weights, cpu));
+  if (packed != nullptr) return packed;
+  const Built right = has_constant_weights ? AsStored(call->operands[1]) : call->operands[1];
+  if (call->Calls(Role::kMatrixProduct)) {
+    TENON_ASSIGN_OR_RETURN(packed, has_constant_weights ? PackCodes(call, kernel) : Expr());
+    return packed != nullptr ? packed : PackProduct(call, right, kernel);
+  }
+  // Transforming the weights pays only if it is done once, at load.
+  const int64_t side = has_constant_weights ? WinogradSide(call, cpu) : 0;
+  return side > 0 ? PackForWinograd(call, side, kernel, cpu) : PackConvolution(call, right, kernel);
 }
 
 }  // namespace
@@ -116,15 +132,12 @@ absl::StatusOr<Expr> PackContractions(const Expr& function, const CpuModel& cpu,
   return graph::Rewrite(function, [&](const Expr& original, graph::Exprs operands) -> Built {
     TENON_ASSIGN_OR_RETURN(Expr call, WithOperands(original, std::move(operands)));
     if (call->Calls(Role::kRecurrence) && owns(call->device)) return PackRecurrence(call, cpu);
-    const bool is_product = call->Calls(Role::kMatrixProduct);
-    if ((!is_product && !call->Calls(Role::kConvolution)) || !owns(call->device)) return call;
+    if ((!call->Calls(Role::kMatrixProduct) && !call->Calls(Role::kConvolution)) ||
+        !owns(call->device))
+      return call;
     const MicroKernel* const kernel = MicroKernelFor(call, cpu);
     if (kernel == nullptr) return call;
-    if (is_product) return PackProduct(call, *kernel);
-    // Transforming the weights pays only if it is done once, at load.
-    const int64_t side =
-        varying.contains(original->operands[1].get()) ? 0 : WinogradSide(call, cpu);
-    return side > 0 ? PackForWinograd(call, side, *kernel, cpu) : PackConvolution(call, *kernel);
+    return PackContraction(call, !varying.contains(original->operands[1].get()), *kernel, cpu);
   });
 }
 

@@ -2,7 +2,9 @@
 //
 //   parallel task              a block of row tiles by a block of panels (see blocking.h)
 //     for each block of the depth
+//       of weights in few bits: decode the block, unless only one row tile reads it
 //       for each row tile
+//         of bytes: copy its rows into groups (see staged_rows.h)
 //         for each panel
 //           sums = 0, or the partial sums so far
 //           for each step of the depth:   sums[row, vector] += left[row] * right[vector]
@@ -13,14 +15,15 @@
 #include "compiler/backends/cpu/strategies/contraction.h"
 
 #include <algorithm>
+#include <optional>
 #include <utility>
 
 #include "absl/log/check.h"
 #include "compiler/backends/cpu/strategies/cuts.h"
-#include "compiler/backends/epilogue.h"
+#include "compiler/backends/cpu/strategies/matrix_view.h"
+#include "compiler/backends/cpu/strategies/staged_rows.h"
 #include "compiler/loop/passes.h"
 #include "compiler/loop/walk.h"
-#include "compiler/tensor/read_graph.h"
 
 namespace tenon::backends {
 namespace {
@@ -35,103 +38,41 @@ LoopKind UnrolledIfFixed(const Expr& count) {
   return loop::AsInt(count) ? LoopKind::kUnrolled : LoopKind::kSerial;
 }
 
-// A contraction as batches of matrix products. The columns are the last axis alone, which is what a
-// panel holds. Any other axis of the right operand counts batches.
-class MatrixView {
- public:
-  MatrixView(const Contraction& contraction, const te::Tensor& output, const te::Region& region)
-      : contraction_(contraction),
-        output_(output),
-        first_(region.start),
-        batches_(OuterAxes(region, /*in_right=*/true)),
-        rows_(OuterAxes(region, /*in_right=*/false)),
-        epilogue_(contraction.result, output) {
-    CHECK_LE(contraction.depth.variables.size(), 2);
-  }
-
-  OpenProductShape shape() const {
-    const Exprs& depth = contraction_.depth.extents;
-    return {.batches = batches_.count(),
-            .rows = rows_.count(),
-            .columns = contraction_.result->shape.back(),
-            .segments = depth.size() == 2 ? loop::IntValue(depth[0]) : 1,
-            .run = depth.back()};
-  }
-
-  // The index of one element of the result.
-  Exprs Index(const Expr& batch, const Expr& row, const Expr& column) const {
-    Exprs index = contraction_.result.axes();
-    for (Expr& axis : index) axis = rows_.At(batches_.At(axis, batch), row);
-    index.back() = column;
-    for (size_t i = 0; i < index.size(); ++i) index[i] = first_[i] + index[i];
-    return index;
-  }
-
-  // The loads that one term of that element's sum multiplies.
-  struct Factors {
-    Expr left;
-    Expr right;
-  };
-  Factors FactorsAt(Exprs index, const Expr& segment, const Expr& step) const {
-    const Exprs& depth = contraction_.depth.variables;
-    Exprs variables = contraction_.result.axes();
-    variables.insert(variables.end(), depth.begin(), depth.end());
-    if (depth.size() == 2) index.push_back(segment);
-    index.push_back(step);
-    return {Substitute(contraction_.left.load, variables, index),
-            Substitute(contraction_.right.load, variables, index)};
-  }
-
-  const Epilogue& epilogue() const { return epilogue_; }
-
-  // The output, and the tensors of its shape that the epilogue reads, such as a residual.
-  te::Tensors EpilogueTensors() const {
-    te::Tensors tensors = {output_};
-    for (const te::Tensor& read : te::Reads(epilogue_.value())) {
-      if (read != contraction_.result &&
-          std::ranges::equal(read->shape, output_->shape, loop::Equal)) {
-        tensors.push_back(read);
-      }
-    }
-    return tensors;
-  }
-
-  // Whether the epilogue has a function or a branch in it, and so needs registers of its own.
-  bool HasHeavyEpilogue() const {
-    return Any(epilogue_.value(),
-               [](const Expr& expr) { return expr->kind == loop::ExprKind::kCall; });
-  }
-
- private:
-  AxisGroup OuterAxes(const te::Region& region, bool in_right) const {
-    const Expr& columns = contraction_.axes.back().variable;
-    return contraction_.Group(region.extents, [&](const Contraction::Axis& axis) {
-      return !axis.variable.Is(columns) && axis.in_right == in_right;
-    });
-  }
-
-  Contraction contraction_;
-  te::Tensor output_;
-  Exprs first_;
-  AxisGroup batches_;
-  AxisGroup rows_;
-  Epilogue epilogue_;
-};
+// A micro-kernel as the caches see it, with a whole step of each operand as one element.
+MicroKernel InSteps(MicroKernel kernel) {
+  if (kernel.depth == 1) return kernel;
+  kernel.types.left = kInt32;
+  kernel.types.right.bits *= kernel.depth;
+  return kernel;
+}
 
 class ContractionBuilder {
  public:
   ContractionBuilder(MatrixView view, const MicroKernel& kernel, const CpuModel& cpu, Knobs& knobs)
       : view_(std::move(view)),
         types_(kernel.types),
-        shape_(view_.shape()),
+        step_depth_(kernel.depth),
+        shape_(view_.shape(step_depth_)),
         typical_(shape_.Typical(kernel)),
-        blocking_(ChooseBlocking(typical_, kernel, cpu, knobs)),
+        blocking_(ChooseBlocking(typical_, InSteps(kernel), cpu, knobs)),
         cuts_(shape_, blocking_, kernel),
         lanes_(cpu.Lanes(types_.sums)),
         depth_blocks_(cuts_.segments.count * cuts_.rounds.count),
         partials_(loop::MakeBuffer("partials", types_.sums,
                                    {cuts_.tiles.greatest_size, blocking_.panels.size,
-                                    cuts_.tall_rows, blocking_.tile.columns})) {}
+                                    cuts_.tall_rows, blocking_.tile.columns})) {
+    const int64_t steps = blocking_.run.size + blocking_.unroll;  // The most in a block.
+    if (step_depth_ > 1) {
+      staged_.emplace(kernel, Exprs{cuts_.tall_rows, blocking_.segments.size, steps},
+                      cpu.vector_bytes);
+    }
+    if (types_.sums.is_float() && view_.contraction().right.load->dtype != types_.sums &&
+        cuts_.tiles.greatest_size > 1) {
+      decoded_ = loop::MakeBuffer(
+          "decoded", types_.sums,
+          {blocking_.panels.size, blocking_.segments.size, steps, blocking_.tile.columns});
+    }
+  }
 
   Stmt Build() const {
     Exprs grid = {shape_.batches, cuts_.panels.count, cuts_.tiles.count};
@@ -160,6 +101,16 @@ class ContractionBuilder {
     bool repeats_last_row;  // In place of those that it has beyond an open number of rows.
   };
 
+  // One step of the depth.
+  struct Step {
+    Expr segment;
+    Expr position;      // Of its first element in the segment.
+    Expr slot_segment;  // Its place in the block.
+    Expr slot;
+  };
+
+  using StepStmt = absl::FunctionRef<Stmt(const Step&)>;
+
   // The statement for one element of a tile.
   using ElementStmt = absl::FunctionRef<Stmt(const Expr& row, const Expr& column)>;
 
@@ -172,10 +123,27 @@ class ContractionBuilder {
   bool has_depth_blocks() const { return loop::AsInt(depth_blocks_) != 1; }
 
   Stmt Task(const Expr& batch, const Part& tiles, const Part& panels) const {
-    const Stmt body = loop::For("depth", depth_blocks_, LoopKind::kSerial, [&](const Expr& depth) {
-      return Block(batch, tiles, panels, depth);
+    Stmt body = loop::For("depth", depth_blocks_, LoopKind::kSerial, [&](const Expr& depth) {
+      const Stmt products = Block(batch, tiles, panels, depth);
+      return decoded_ ? loop::Seq({Decode(batch, panels, depth), products}) : products;
     });
-    return has_depth_blocks() ? Allocate(partials_, body) : body;
+    if (has_depth_blocks()) body = Allocate(partials_, body);
+    if (decoded_) body = Allocate(decoded_, body);
+    return staged_ ? staged_->Around(body) : body;
+  }
+
+  // Fills `decoded_` for one block of the depth.
+  Stmt Decode(const Expr& batch, const Part& panels, const Expr& depth_block) const {
+    const int64_t width = blocking_.tile.columns;
+    return loop::For("panel", panels.count, LoopKind::kSerial, [&](const Expr& slot) {
+      return ForEachStep(depth_block, [&](const Step& step) {
+        return ForEachElement(1, width, [&](const Expr&, const Expr& column) {
+          const Exprs index = view_.Index(batch, 0, (panels.first + slot) * width + column);
+          return Store(decoded_, {slot, step.slot_segment, step.slot, column},
+                       view_.FactorsAt(index, step.segment, step.position).weight);
+        });
+      });
+    });
   }
 
   Stmt Block(const Expr& batch, const Part& tiles, const Part& panels, const Expr& depth) const {
@@ -186,23 +154,48 @@ class ContractionBuilder {
       const Expr tile = tiles.first + slot_row;
       const auto panel_loop = [&](const Expr& first_row, int64_t rows) {
         const bool repeats = !loop::AsInt(shape_.rows) && rows == cuts_.short_rows;
-        return loop::For("panel", panels.count, LoopKind::kSerial, [&](const Expr& slot_column) {
-          const Expr panel = panels.first + slot_column;
-          const auto of_width = [&](const Expr& first_column, int64_t own) {
-            return Multiply(
-                {batch, depth, slot_row, slot_column, first_row, first_column, rows, own, repeats});
-          };
-          const int64_t full = columns / width;
-          if (columns % width == 0) return of_width(panel * width, width);
-          return If(Lt(panel, full), of_width(panel * width, width),
-                    of_width(full * width, columns % width));
-        });
+        const auto tile_at = [&](const Expr& slot_column, const Expr& first_column, int64_t own) {
+          return Tile{batch,        depth, slot_row, slot_column, first_row,
+                      first_column, rows,  own,      repeats};
+        };
+        const Stmt products =
+            loop::For("panel", panels.count, LoopKind::kSerial, [&](const Expr& slot_column) {
+              const Expr panel = panels.first + slot_column;
+              const int64_t full = columns / width;
+              Stmt whole = Multiply(tile_at(slot_column, panel * width, width));
+              if (columns % width == 0) return whole;
+              return If(Lt(panel, full), whole,
+                        Multiply(tile_at(slot_column, full * width, columns % width)));
+            });
+        return staged_ ? loop::Seq({Stage(tile_at(0, 0, width)), products}) : products;
       };
       Stmt tall = panel_loop(tile * cuts_.tall_rows, cuts_.tall_rows);
       if (Equal(cuts_.tall_tiles, cuts_.tiles.total)) return tall;
       const Expr taller = cuts_.tall_tiles * (cuts_.tall_rows - cuts_.short_rows);
       return If(Lt(tile, cuts_.tall_tiles), tall,
                 panel_loop(tile * cuts_.short_rows + taller, cuts_.short_rows));
+    });
+  }
+
+  // Fills `staged_` for a row tile.
+  Stmt Stage(const Tile& tile) const {
+    const Exprs block = Unflatten(tile.depth_block, {cuts_.segments.count, cuts_.rounds.count});
+    const Part segments = cuts_.segments.At(block[0]);
+    const int64_t size = blocking_.run.size * step_depth_;
+    const int64_t last = loop::IntValue(cuts_.rounds.count) - 1;
+    return loop::For("row", tile.rows, LoopKind::kSerial, [&](const Expr& row) {
+      return loop::For("segment", segments.count, LoopKind::kSerial, [&](const Expr& segment) {
+        const auto fill = [&](int64_t count) {
+          return staged_->Fill(row, segment, count, [&](const Expr& position) {
+            const Expr left = view_
+                                  .FactorsAt(Index(tile, row, 0), segments.first + segment,
+                                             block[1] * size + position)
+                                  .left;
+            return Cast(kInt32, left) + loop::IntConstant(kInt32, view_.contraction().left.offset);
+          });
+        };
+        return If(Lt(block[1], last), fill(size), fill(loop::IntValue(view_.run()) - last * size));
+      });
     });
   }
 
@@ -217,6 +210,14 @@ class ContractionBuilder {
       const Stmt whole = loop::For("vector", columns / lanes_, LoopKind::kUnrolled,
                                    [&](const Expr& v) { return vector_at(v * lanes_, lanes_); });
       return loop::Seq({whole, vector_at(columns / lanes_ * lanes_, columns % lanes_)});
+    });
+  }
+
+  // `body` for the first element of each vector of `sums`.
+  Stmt ForEachVector(const Buffer& sums, ElementStmt body) const {
+    return loop::For("row", sums->shape[0], LoopKind::kUnrolled, [&](const Expr& row) {
+      return loop::For("vector", FloorDiv(sums->shape[1], lanes_), LoopKind::kUnrolled,
+                       [&](const Expr& v) { return body(row, v * lanes_); });
     });
   }
 
@@ -247,36 +248,56 @@ class ContractionBuilder {
         sums, loop::Seq({If(is_last, PrefetchEpilogue(tile)), start, Accumulate(tile, sums), end}));
   }
 
-  Stmt Accumulate(const Tile& tile, const Buffer& sums) const {
+  // `body` for each step of a block of the depth, and `before_round` for the first of each round.
+  Stmt ForEachStep(
+      const Expr& depth_block, StepStmt body,
+      StepStmt before_round = [](const Step&) { return Stmt(); }) const {
     const int64_t unroll = blocking_.unroll;
-    const Exprs block = Unflatten(tile.depth_block, {cuts_.segments.count, cuts_.rounds.count});
+    const Exprs block = Unflatten(depth_block, {cuts_.segments.count, cuts_.rounds.count});
     const Part segments = cuts_.segments.At(block[0]);
     const Part rounds = cuts_.rounds.At(block[1]);
     return loop::For("segment", segments.count, LoopKind::kSerial, [&](const Expr& segment) {
-      const auto factors = [&](const Expr& row, const Expr& column, const Expr& step) {
-        return view_.FactorsAt(Index(tile, row, column), segments.first + segment, step);
+      const auto at = [&](const Expr& step) {
+        return Step{segments.first + segment, step * step_depth_, segment,
+                    step - rounds.first * unroll};
       };
       const auto steps = [&](const Expr& first, const Expr& count) {
-        return loop::For("step", count, UnrolledIfFixed(count), [&](const Expr& step) {
-          const auto add = [&](const Expr& row, const Expr& column) {
-            const auto [left, right] = factors(row, column, first + step);
-            return Store(
-                sums, {row, column},
-                Load(sums, {row, column}) + Cast(types_.sums, left) * Cast(types_.sums, right));
-          };
-          return ForEachElement(tile.rows, loop::IntValue(sums->shape[1]), add);
-        });
+        return loop::For("step", count, UnrolledIfFixed(count),
+                         [&](const Expr& step) { return body(at(first + step)); });
       };
       const Stmt whole =
           loop::For("round", rounds.count, LoopKind::kSerial, [&](const Expr& round) {
             const Expr first = (rounds.first + round) * unroll;
-            const auto left = [&](const Expr& row) { return factors(row, 0, first).left; };
-            return loop::Seq({PrefetchNextBlock(tile, factors(0, 0, first).right),
-                              PrefetchNextRows(tile, left), steps(first, unroll)});
+            return loop::Seq({before_round(at(first)), steps(first, unroll)});
           });
       return loop::Seq(
           {whole, If(Eq(block[1], cuts_.rounds.count - 1),
                      steps(cuts_.rounds.total * unroll, FloorMod(shape_.run, unroll)))});
+    });
+  }
+
+  Stmt Accumulate(const Tile& tile, const Buffer& sums) const {
+    const auto factors = [&](const Expr& row, const Expr& column, const Step& step) {
+      return view_.FactorsAt(Index(tile, row, column), step.segment, step.position);
+    };
+    const auto multiply_and_add = [&](const Step& step) {
+      const auto add = [&](const Expr& row, const Expr& column) {
+        auto [left, right, weight] = factors(row, column, step);
+        if (decoded_)
+          weight = Load(decoded_, {tile.slot_column, step.slot_segment, step.slot, column});
+        return Store(sums, {row, column},
+                     Load(sums, {row, column}) + Cast(types_.sums, left) * weight);
+      };
+      if (!staged_) return ForEachElement(tile.rows, loop::IntValue(sums->shape[1]), add);
+      return ForEachVector(sums, [&](const Expr& row, const Expr& column) {
+        return staged_->Step(sums, row, column, step.slot_segment, step.slot,
+                             factors(row, column, step).right);
+      });
+    };
+    return ForEachStep(tile.depth_block, multiply_and_add, [&](const Step& first) {
+      const auto left = [&](const Expr& row) { return factors(row, 0, first).left; };
+      return loop::Seq(
+          {PrefetchNextBlock(tile, factors(0, 0, first).right), PrefetchNextRows(tile, left)});
     });
   }
 
@@ -285,7 +306,11 @@ class ContractionBuilder {
   Stmt PrefetchNextBlock(const Tile& tile, const Expr& weight) const {
     const Expr blocks = shape_.batches * depth_blocks_ * cuts_.panels.count;
     if (loop::AsInt(blocks) == 1 || !loop::AsInt(shape_.run)) return nullptr;
-    const int64_t width = blocking_.tile.columns;
+    // The elements of a panel for one step. A row of codes serves several steps.
+    const Exprs& panels = weight->buffer->shape;
+    const int64_t width = loop::CeilDivide(
+        loop::IntValue(panels.back()) * loop::AsInt(panels.end()[-2]).value_or(typical_.depth()),
+        typical_.depth());
     const int64_t block_depth =
         blocking_.segments.size * (blocking_.run.count() == 1 ? typical_.run : blocking_.run.size);
     const int64_t last_start =
@@ -294,7 +319,7 @@ class ContractionBuilder {
     const Expr distance = Select(Eq(tile.depth_block, depth_blocks_ - 1),
                                  (blocking_.panels.size * typical_.depth() - last_start) * width,
                                  block_depth * width);
-    const int64_t line = kCacheLineBytes / types_.right.bytes();
+    const int64_t line = kCacheLineBytes / weight->dtype.bytes();
     const int64_t round = blocking_.unroll * width;
     const Expr share = CeilDiv(round, cuts_.tiles.size * line);
     const Expr first = FlatIndex(weight->operands, weight->buffer->shape) + distance +
@@ -307,7 +332,7 @@ class ContractionBuilder {
   // While a row tile passes over its panels, they take turns to fetch the rows of the next tile.
   Stmt PrefetchNextRows(const Tile& tile, absl::FunctionRef<Expr(const Expr& row)> left) const {
     // Rows that many tasks read are mostly in the cache, and fetching them early only crowds it.
-    if (blocking_.panels.count() > 2) return nullptr;
+    if (blocking_.panels.count() > 2 || staged_) return nullptr;
     const int64_t height = cuts_.tall_rows;
     const int64_t share = std::min<int64_t>(loop::CeilDivide(height, blocking_.panels.size), 2);
     return loop::For("ahead", share, LoopKind::kUnrolled, [&](const Expr& ahead) {
@@ -358,6 +383,7 @@ class ContractionBuilder {
 
   MatrixView view_;
   ContractionTypes types_;
+  int64_t step_depth_;
   OpenProductShape shape_;
   ProductShape typical_;
   Blocking blocking_;
@@ -365,15 +391,18 @@ class ContractionBuilder {
   int64_t lanes_;
   Expr depth_blocks_;
   Buffer partials_;
+  Buffer decoded_;  // A task's block of weights, if they are stored in fewer bits.
+  std::optional<StagedRows> staged_;  // For an instruction on bytes.
 };
 
 }  // namespace
 
 Stmt BuildContraction(const Contraction& contraction, const te::Tensor& output,
                       const te::Region& region, const CpuModel& cpu, Knobs& knobs) {
-  const MicroKernel* const kernel = FindMicroKernel(cpu.micro_kernels, contraction.types);
-  // These loops do one plain multiply and add at each step.
-  CHECK(kernel != nullptr && kernel->depth == 1 && kernel->instruction.empty());
+  ContractionTypes types = contraction.types;
+  if (types.right.is_half()) types.right = types.sums;
+  const MicroKernel* const kernel = FindMicroKernel(cpu.micro_kernels, types);
+  CHECK(kernel != nullptr);
   return ContractionBuilder(MatrixView(contraction, output, region), *kernel, cpu, knobs).Build();
 }
 

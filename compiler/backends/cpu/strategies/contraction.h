@@ -15,8 +15,9 @@ namespace tenon::backends {
 // Computes whole rows of `output`, each of whose elements depends on the same element of
 // `contraction`.
 //
-// A micro-kernel must have its types. The right operand is in that micro-kernel's panels, and
-// neither is padded. The depth has at most two axes, and only the rows may be open.
+// A micro-kernel must have its types, once weights of few bits are decoded. The right operand is in
+// that micro-kernel's panels, and neither is padded. The depth has at most two axes, and one of
+// bytes is not open.
 loop::Stmt BuildContraction(const Contraction& contraction, const te::Tensor& output,
                             const te::Region& region, const CpuModel& cpu, Knobs& knobs);
 

@@ -77,7 +77,7 @@ bool HasWholeWarps(const Stmt& statement, const GpuSizes& sizes, const GpuModel&
     return true;
   }
   const auto runs_micro_kernel = [&](const Expr& operand) {
-    return IsCall(operand, Intrinsic::kGpu) &&
+    return IsCall(operand, Intrinsic::kPrimitive) &&
            std::ranges::count(gpu.micro_kernels, operand->name,
                               &backends::MicroKernel::instruction) > 0;
   };

@@ -40,7 +40,7 @@ Stmt ForAxis(int axis, const Expr& extent, absl::FunctionRef<Stmt(const Expr&)> 
 }
 
 Stmt Perform(const char* name, Exprs arguments) {
-  return Evaluate(GpuCall(name, kBool, std::move(arguments)));
+  return Evaluate(PrimitiveCall(name, kBool, std::move(arguments)));
 }
 
 bool Performs(const Stmt& statement, std::string_view name) {

@@ -1,5 +1,5 @@
-// What only a GPU can do: its axes, and the operations that GpuCall names. Only the passes of this
-// folder make those.
+// What only a GPU can do: its axes, and the operations that PrimitiveCall names. Only the passes of
+// this folder make those.
 
 #ifndef TENON_COMPILER_BACKENDS_GPU_LOOPS_PRIMITIVES_H_
 #define TENON_COMPILER_BACKENDS_GPU_LOOPS_PRIMITIVES_H_

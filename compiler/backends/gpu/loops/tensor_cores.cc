@@ -195,8 +195,9 @@ class Tensorizer {
           operands.push_back(Load(sums_, {place}));
           stores.push_back(Store(sums_, {place}, Load(fresh, {own})));
         }
-        return Seq({Store(fresh, {Ramp(0, 1, 4)}, GpuCall(mma, kFloat32.WithLanes(4), operands)),
-                    Seq(stores)});
+        return Seq(
+            {Store(fresh, {Ramp(0, 1, 4)}, PrimitiveCall(mma, kFloat32.WithLanes(4), operands)),
+             Seq(stores)});
       };
       const Stmt products = Unrolled("row", rows, [&](const Expr& row) {
         return Unrolled("column", columns, [&](const Expr& column) {
@@ -225,8 +226,9 @@ class Tensorizer {
       for (const bool is_transposed : {false, true}) {
         if (!HasAlignedRows(operand, variables[is_transposed ? 0 : 1])) continue;
         const Expr first = is_transposed ? at(own * 8, k * 8 + row) : at(own * 8 + row, k * 8);
-        return Store(words, {Ramp(block * 4, 1, 4)},
-                     GpuCall(kLoadMatrices, kUInt32.WithLanes(4), {first, Bool(is_transposed)}));
+        return Store(
+            words, {Ramp(block * 4, 1, 4)},
+            PrimitiveCall(kLoadMatrices, kUInt32.WithLanes(4), {first, Bool(is_transposed)}));
       }
       Stmts stores;
       for (int word = 0; word < 4; ++word) {
@@ -237,9 +239,10 @@ class Tensorizer {
                                                                  depth_half * 8 + which)));
         };
         stores.push_back(Store(words, {block * 4 + word},
-                               is_tf32_ ? GpuCall(kRoundToTf32, kUInt32,
-                                                  {at(line, FloorMod(lane, 4) + depth_half * 4)})
-                                        : half(0) + half(1) * IntConstant(kUInt32, 1 << 16)));
+                               is_tf32_
+                                   ? PrimitiveCall(kRoundToTf32, kUInt32,
+                                                   {at(line, FloorMod(lane, 4) + depth_half * 4)})
+                                   : half(0) + half(1) * IntConstant(kUInt32, 1 << 16)));
       }
       return Seq(stores);
     });

@@ -33,7 +33,7 @@ Stmt AsWarpReduction(const Stmt& loop) {
                    For("round", count / kWarpLanes - 1, LoopKind::kSerial,
                        [&](const Expr& round) { return fold(term_at(round + 1)); })};
     for (int64_t mask = kWarpLanes / 2; mask > 0; mask /= 2)
-      steps.push_back(fold(GpuCall(kShuffleXor, total->dtype, {partial, mask})));
+      steps.push_back(fold(PrimitiveCall(kShuffleXor, total->dtype, {partial, mask})));
     steps.push_back(If(
         Eq(lane, 0), Store(store->buffer, total->operands, Binary(combined->op, total, partial))));
     return Allocate(buffer, Seq(steps));
