@@ -60,10 +60,15 @@ def race(
     *,
     optional: Sequence[str] = (),
     seconds: float = 0.3,
+    beside: Workload | None = None,
 ) -> Race:
+    """Tenon also runs `beside` in each round, and its times are under its title."""
     expected = agreement.run_onnxruntime(workload.model, workload.inputs)
     result = Race()
     timers = {"Tenon": _tenon(farm, workload, threads, expected)}
+    if beside:
+        its_own = agreement.run_onnxruntime(beside.model, beside.inputs)
+        timers[beside.title] = _tenon(farm, beside, threads, its_own)
     with ExitStack() as running:
         for peer in [*peers, *optional]:
             try:
