@@ -295,7 +295,7 @@ absl::StatusOr<Value> Predict(Node& node, const Value& x, const Forest& forest) 
   const char* mode = forest.aggregate == Aggregate::kMin   ? "min"
                      : forest.aggregate == Aggregate::kMax ? "max"
                                                            : "add";
-  const Value totals = data.Apply(
+  Value totals = data.Apply(
       "tree_ensemble",
       {integers({node_count, 2}, nodes), integers({tree_count}, order.depths),
        integers({row_count}, leaves.columns), reals({row_count, leaves.width}, leaves.weights),

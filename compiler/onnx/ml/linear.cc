@@ -34,7 +34,7 @@ Value LinearScores(Node& node, int64_t columns, const Doubles& intercepts) {
   const Doubles coefficients = NumbersOf(node, "coefficients");
   const int64_t features = std::max<int64_t>(std::ssize(coefficients) / columns, 1);
   const Value weights = Weight(node, "coefficients", coefficients, {kFloat32, {columns, features}});
-  const Value scores = Products(RowsOf(node, features), weights, coefficients);
+  Value scores = Products(RowsOf(node, features), weights, coefficients);
   if (intercepts.empty()) return scores;
   return scores + Weight(node, "intercepts", intercepts, {kFloat32, {columns}});
 }

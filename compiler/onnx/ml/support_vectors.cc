@@ -33,7 +33,7 @@ Value Similarities(Node& node, int64_t count) {
     const Value difference = x.Widen(1) - vectors.Transpose({1, 0});
     return ((difference * difference).Reduce("sum", {1}) * -gamma).Apply("exp");
   }
-  const Value products = x.Apply("nn.dense", {vectors});
+  Value products = x.Apply("nn.dense", {vectors});
   if (kernel == "LINEAR") return products;
   const Value base = products * gamma + parameters[1];
   if (kernel == "SIGMOID") return base.Apply("tanh");
@@ -78,7 +78,7 @@ class Contests {
     const int64_t total = std::reduce(vector_counts.begin(), vector_counts.end());
     const int64_t rivals = classes_ - 1;
     const Value coefficients = Parameter("coefficients", {rivals, total});
-    const Value rho = Parameter("rho", {count_});
+    Value rho = Parameter("rho", {count_});
     const Value similarities = Similarities(node_, total);
     if (!node_.status().ok()) return rho;
     if (classes_ == 2) return similarities.Apply("nn.dense", {coefficients}) + rho;
