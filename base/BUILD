@@ -10,10 +10,12 @@ cc_library(
 cc_library(
     name = "tensor",
     srcs = [
+        "coded_types.cc",
         "dtype.cc",
         "tensor.cc",
     ],
     hdrs = [
+        "coded_types.h",
         "dtype.h",
         "tensor.h",
     ],

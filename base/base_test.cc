@@ -6,6 +6,7 @@
 
 #include "base/blobs/blob_folder.h"
 #include "base/blobs/digest.h"
+#include "base/coded_types.h"
 #include "base/devices/kinds.h"
 #include "base/dtype.h"
 #include "base/rpc/address.h"
@@ -67,6 +68,24 @@ TEST(DType, WrapsIntegers) {
   EXPECT_EQ(WrapTo(kInt8, 200), -56);
   EXPECT_EQ(WrapTo(kUInt8, -1), 255);
   EXPECT_EQ(WrapTo(kBool, 256), 1);
+}
+
+TEST(CodedFloats, EveryNumberKeepsItsCodeAndTiesGoToEven) {
+  for (const DType dtype : {kFloat8E4M3Fn, kFloat8E4M3Fnuz, kFloat8E5M2, kFloat8E5M2Fnuz,
+                            kFloat8E8M0Fnu, kFloat4E2M1Fn}) {
+    const FloatFormat& format = FormatOf(dtype);
+    for (int code = 0; code < 1 << dtype.bits; ++code) {
+      const double value = format.ValueOf(code);
+      EXPECT_EQ(format.CodeOf(value), std::isnan(value) ? format.nan : code) << dtype << code;
+      if (code >= format.largest || format.mantissa_bits == 0) continue;
+      EXPECT_EQ(format.CodeOf((value + format.ValueOf(code + 1)) / 2), code + code % 2) << dtype;
+    }
+  }
+  EXPECT_EQ(RoundTo(kFloat8E4M3Fn, 464), 448);
+  EXPECT_TRUE(std::isnan(RoundTo(kFloat8E4M3Fn, 465)));
+  EXPECT_EQ(RoundTo(kFloat8E5M2Fnuz, 0x1.1p-18), 0x1p-17);
+  EXPECT_EQ(RoundTo(kFloat8E8M0Fnu, 0), 0x1p-127);
+  EXPECT_EQ(RoundTo(kFloat4E2M1Fn, -1e300), -6);
 }
 
 TEST(TensorType, PrintsOpenExtents) {

@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "absl/strings/str_join.h"
+#include "base/coded_types.h"
 #include "base/status.h"
 
 namespace tenon {
@@ -13,6 +14,10 @@ namespace {
 constexpr DType kElementTypes[] = {kBool,     kInt8,    kInt16,  kInt32,  kInt64,
                                    kUInt8,    kUInt16,  kUInt32, kUInt64, kFloat16,
                                    kBFloat16, kFloat32, kFloat64};
+
+constexpr DType kCodedTypes[] = {kInt2,           kInt4,         kUInt2,          kUInt4,
+                                 kFloat4E2M1Fn,   kFloat8E4M3Fn, kFloat8E4M3Fnuz, kFloat8E5M2,
+                                 kFloat8E5M2Fnuz, kFloat8E8M0Fnu};
 
 std::string_view KindName(DType::Kind kind) {
   switch (kind) {
@@ -28,6 +33,18 @@ std::string_view KindName(DType::Kind kind) {
       return "bfloat";
     case DType::Kind::kHandle:
       return "handle";
+    case DType::Kind::kE4M3Fn:
+      return "float8_e4m3fn";
+    case DType::Kind::kE4M3Fnuz:
+      return "float8_e4m3fnuz";
+    case DType::Kind::kE5M2:
+      return "float8_e5m2";
+    case DType::Kind::kE5M2Fnuz:
+      return "float8_e5m2fnuz";
+    case DType::Kind::kE8M0Fnu:
+      return "float8_e8m0fnu";
+    case DType::Kind::kE2M1Fn:
+      return "float4_e2m1fn";
   }
 }
 
@@ -44,13 +61,23 @@ double RoundToFormat(double value, int precision, int max_exponent) {
 
 std::string DType::name() const {
   std::string name(is_bool() && lanes != 1 ? "uint1" : KindName(kind));
-  if (!is_bool() && kind != Kind::kHandle) absl::StrAppend(&name, int{bits});
+  if (!is_bool() && kind < Kind::kHandle) absl::StrAppend(&name, int{bits});
   if (lanes != 1) absl::StrAppend(&name, "x", lanes);
   return name;
 }
 
 absl::StatusOr<DType> ParseDType(std::string_view name) {
+  TENON_ASSIGN_OR_RETURN(const DType dtype, ParseAnyDType(name));
+  if (!dtype.is_coded()) return dtype;
+  return InputError("the dtype ", name, " is only for the tensors of an ONNX model; a graph or a ",
+                    "kernel holds its codes as uint8");
+}
+
+absl::StatusOr<DType> ParseAnyDType(std::string_view name) {
   for (const DType dtype : kElementTypes) {
+    if (dtype.name() == name) return dtype;
+  }
+  for (const DType dtype : kCodedTypes) {
     if (dtype.name() == name) return dtype;
   }
   return InputError("unknown dtype \"", name, "\"; the dtypes are ",
@@ -58,6 +85,7 @@ absl::StatusOr<DType> ParseDType(std::string_view name) {
 }
 
 double RoundTo(DType dtype, double value) {
+  if (dtype.is_coded()) return FormatOf(dtype).ValueOf(FormatOf(dtype).CodeOf(value));
   if (dtype.bits == 64) return value;
   if (dtype.bits == 32) return static_cast<float>(value);
   return dtype.kind == DType::Kind::kBFloat ? RoundToFormat(value, 8, 127)

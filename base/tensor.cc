@@ -8,6 +8,7 @@
 
 #include "absl/log/check.h"
 #include "absl/strings/str_join.h"
+#include "base/coded_types.h"
 #include "base/status.h"
 
 namespace tenon {
@@ -26,12 +27,14 @@ int64_t Truncated(double value) {
 double DecodeFloat(DType dtype, uint64_t bits) {
   if (dtype == kFloat64) return std::bit_cast<double>(bits);
   if (dtype == kFloat32) return std::bit_cast<float>(static_cast<uint32_t>(bits));
+  if (dtype.is_coded()) return FormatOf(dtype).ValueOf(static_cast<uint8_t>(bits));
   if (dtype == kBFloat16) return std::bit_cast<float>(static_cast<uint32_t>(bits << 16));
   return static_cast<double>(std::bit_cast<_Float16>(static_cast<uint16_t>(bits)));
 }
 
 uint64_t EncodeFloat(DType dtype, double value) {
   if (dtype == kFloat64) return std::bit_cast<uint64_t>(value);
+  if (dtype.is_coded()) return FormatOf(dtype).CodeOf(value);
   const auto rounded = static_cast<float>(RoundTo(dtype, value));
   if (dtype == kFloat32) return std::bit_cast<uint32_t>(rounded);
   if (dtype == kBFloat16) return std::bit_cast<uint32_t>(rounded) >> 16;
@@ -45,6 +48,7 @@ uint64_t ReadBits(std::string_view bytes, DType dtype, int64_t index) {
 }
 
 void WriteBits(std::string& bytes, DType dtype, int64_t index, uint64_t bits) {
+  if (dtype.bits < 8) bits &= (1U << dtype.bits) - 1;
   std::memcpy(bytes.data() + index * dtype.bytes(), &bits, dtype.bytes());
 }
 

@@ -6,6 +6,7 @@
 #include <system_error>
 #include <vector>
 
+#include "base/coded_types.h"
 #include "base/formats/onnx_tensor.h"
 #include "base/formats/tensor_proto.h"
 #include "base/formats/user_file.h"
@@ -81,9 +82,10 @@ absl::Status AddExternalFile(const fs::path& model, const onnx::TensorProto& ten
     files[data.location] = *file;
   }
   const int64_t size = std::ssize(files[data.location].bytes());
-  if (type.bytes() > size - data.offset) {
-    return InputError(context, " is cut off: ", type, " needs ", type.bytes(), " bytes at offset ",
-                      data.offset, ", and ", data.location, " has ", size, " in all");
+  if (PackedSize(type) > size - data.offset) {
+    return InputError(context, " is cut off: ", type, " needs ", PackedSize(type),
+                      " bytes at offset ", data.offset, ", and ", data.location, " has ", size,
+                      " in all");
   }
   return absl::OkStatus();
 }

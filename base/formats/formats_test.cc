@@ -188,6 +188,20 @@ TEST(OnnxTensor, ReadsEveryField) {
             Tensor::FromInts({kUInt8, {1}}, {65}));
 }
 
+TEST(OnnxTensor, UnpacksElementsOfUnderAByte) {
+  const Tensor nibbles = Tensor::FromInts({kInt4, {3}}, {1, -8, -1});
+  EXPECT_EQ(OnnxTensor("data_type: 22 dims: 3 int32_data: [0x81, 0x0f]").value(), nibbles);
+  EXPECT_EQ(OnnxTensor("data_type: 25 dims: 5 raw_data: '\\xe4\\x02'").value(),
+            Tensor::FromInts({kUInt2, {5}}, {0, 1, 2, 3, 2}));
+  onnx::TensorProto written;
+  ASSERT_TRUE(written.ParseFromString(SerializeOnnxTensor({"w", nibbles})));
+  EXPECT_EQ(written.raw_data(), "\x81\x0f");
+  EXPECT_THAT(OnnxTensor("data_type: 22 dims: 3 raw_data: 'abc'"),
+              IsInputFaultWith("int4[3] needs 2 bytes, and has 3"));
+  EXPECT_THAT(OnnxTensor("data_type: 22 dims: 3 int32_data: 1"),
+              IsInputFaultWith("needs 2 values, and has 1"));
+}
+
 TEST(OnnxTensor, NamesTheTensorInErrors) {
   EXPECT_THAT(OnnxTensor("data_type: 1 dims: 2 raw_data: 'abc'"),
               IsInputFaultWith("tensor \"w\": float32[2] needs 8 bytes, and has 3"));

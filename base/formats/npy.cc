@@ -65,8 +65,11 @@ absl::StatusOr<DType> ParseDescr(std::string_view descr) {
   if (descr[1] == 'O') {
     return InputError("the array holds pickled Python objects; save an array of numbers");
   }
-  return Unsupported("NumPy's dtype \"", descr, "\" is not supported",
-                     descr.ends_with("V2") ? "; for bfloat16, use a .safetensors file" : "");
+  const bool is_one_byte = descr.ends_with("V1") || descr.ends_with("f1");
+  return Unsupported(
+      "NumPy's dtype \"", descr, "\" is not supported",
+      is_one_byte ? "; for the types of ml_dtypes, use a .pb or .safetensors file" : "",
+      descr.ends_with("V2") ? "; for bfloat16, use a .safetensors file" : "");
 }
 
 absl::StatusOr<Shape> ParseShape(std::string_view text) {

@@ -9,6 +9,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/strip.h"
+#include "base/coded_types.h"
 #include "base/status.h"
 #include "google/protobuf/io/coded_stream.h"
 #include "onnx/onnx_pb.h"
@@ -19,13 +20,29 @@ namespace {
 using onnx::TensorProto;
 
 constexpr std::pair<TensorProto::DataType, DType> kDTypes[] = {
-    {TensorProto::BOOL, kBool},      {TensorProto::INT8, kInt8},
-    {TensorProto::INT16, kInt16},    {TensorProto::INT32, kInt32},
-    {TensorProto::INT64, kInt64},    {TensorProto::UINT8, kUInt8},
-    {TensorProto::UINT16, kUInt16},  {TensorProto::UINT32, kUInt32},
-    {TensorProto::UINT64, kUInt64},  {TensorProto::FLOAT16, kFloat16},
-    {TensorProto::FLOAT, kFloat32},  {TensorProto::BFLOAT16, kBFloat16},
+    {TensorProto::BOOL, kBool},
+    {TensorProto::INT8, kInt8},
+    {TensorProto::INT16, kInt16},
+    {TensorProto::INT32, kInt32},
+    {TensorProto::INT64, kInt64},
+    {TensorProto::UINT8, kUInt8},
+    {TensorProto::UINT16, kUInt16},
+    {TensorProto::UINT32, kUInt32},
+    {TensorProto::UINT64, kUInt64},
+    {TensorProto::FLOAT16, kFloat16},
+    {TensorProto::FLOAT, kFloat32},
+    {TensorProto::BFLOAT16, kBFloat16},
     {TensorProto::DOUBLE, kFloat64},
+    {TensorProto::INT2, kInt2},
+    {TensorProto::INT4, kInt4},
+    {TensorProto::UINT2, kUInt2},
+    {TensorProto::UINT4, kUInt4},
+    {TensorProto::FLOAT4E2M1, kFloat4E2M1Fn},
+    {TensorProto::FLOAT8E4M3FN, kFloat8E4M3Fn},
+    {TensorProto::FLOAT8E4M3FNUZ, kFloat8E4M3Fnuz},
+    {TensorProto::FLOAT8E5M2, kFloat8E5M2},
+    {TensorProto::FLOAT8E5M2FNUZ, kFloat8E5M2Fnuz},
+    {TensorProto::FLOAT8E8M0, kFloat8E8M0Fnu},
 };
 
 bool IsHtml(std::string_view bytes) {
@@ -81,10 +98,18 @@ absl::StatusOr<Tensor> ReadElements(const TensorProto& proto, const TensorType& 
   }
   if (proto.has_segment()) return Unsupported("tensors in segments are not supported");
   if (proto.has_raw_data()) {
-    if (std::ssize(proto.raw_data()) != type.bytes()) {
-      return InputError(type, " needs ", type.bytes(), " bytes, and has ", proto.raw_data().size());
+    if (std::ssize(proto.raw_data()) != PackedSize(type)) {
+      return InputError(type, " needs ", PackedSize(type), " bytes, and has ",
+                        proto.raw_data().size());
     }
-    return Tensor(type, proto.raw_data());
+    return Unpack(type, proto.raw_data());
+  }
+  if (type.dtype.bits < 8) {
+    // Each number is a byte of several elements.
+    const absl::StatusOr<Tensor> bytes =
+        FromField(proto.int32_data(), {kUInt8, {PackedSize(type)}});
+    if (!bytes.ok()) return Annotate(bytes.status(), absl::StrCat(type, ", packed"));
+    return Unpack(type, bytes->bytes());
   }
   if (type.dtype == kFloat32) return FromField(proto.float_data(), type);
   if (type.dtype == kFloat64) return FromField(proto.double_data(), type);
@@ -123,6 +148,13 @@ absl::Status ParseOnnxModel(std::string_view bytes, onnx::ModelProto& model) {
 }
 
 absl::StatusOr<DType> DTypeFromOnnx(int32_t data_type) {
+  TENON_ASSIGN_OR_RETURN(const DType dtype, AnyDTypeFromOnnx(data_type));
+  if (!dtype.is_coded()) return dtype;
+  return Unsupported("the ONNX element type ", TensorProto::DataType_Name(data_type),
+                     " is only for storage, and is not supported here");
+}
+
+absl::StatusOr<DType> AnyDTypeFromOnnx(int32_t data_type) {
   for (const auto& [code, dtype] : kDTypes) {
     if (code == data_type) return dtype;
   }
@@ -146,12 +178,12 @@ std::string SerializeOnnxTensor(const NamedTensor& named) {
   proto.set_name(named.name);
   proto.set_data_type(DTypeToOnnx(named.tensor.dtype()));
   proto.mutable_dims()->Assign(named.tensor.shape().begin(), named.tensor.shape().end());
-  proto.set_raw_data(named.tensor.bytes());
+  proto.set_raw_data(Pack(named.tensor));
   return proto.SerializeAsString();
 }
 
 absl::StatusOr<TensorType> TypeOfOnnxTensor(const TensorProto& proto) {
-  const absl::StatusOr<DType> dtype = DTypeFromOnnx(proto.data_type());
+  const absl::StatusOr<DType> dtype = AnyDTypeFromOnnx(proto.data_type());
   if (!dtype.ok()) return Annotate(dtype.status(), Describe(proto));
   TensorType type{*dtype, {proto.dims().begin(), proto.dims().end()}};
   TENON_RETURN_IF_ERROR(Annotate(Validate(type), Describe(proto)));

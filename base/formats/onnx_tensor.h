@@ -23,8 +23,9 @@ namespace tenon {
 // pointer, an HTML page, the start of a model, or something else. The caller adds the file's name.
 absl::Status ParseOnnxModel(std::string_view bytes, onnx::ModelProto& model);
 
-// The dtype for a TensorProto.DataType. Strings, complex numbers and the types of under a byte or
-// with 8-bit floats are unsupported, by name.
+// The dtype for a TensorProto.DataType. Strings and complex numbers are unsupported, by name.
+absl::StatusOr<DType> AnyDTypeFromOnnx(int32_t data_type);
+// Likewise, and so are the coded types.
 absl::StatusOr<DType> DTypeFromOnnx(int32_t data_type);
 int32_t DTypeToOnnx(DType dtype);
 

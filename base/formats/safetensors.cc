@@ -17,10 +17,39 @@ using DTypeName = std::pair<std::string_view, DType>;
 constexpr std::string_view kMetadataKey = "__metadata__";
 
 constexpr DTypeName kDTypes[] = {
-    {"BOOL", kBool},     {"I8", kInt8},     {"I16", kInt16},   {"I32", kInt32},  {"I64", kInt64},
-    {"U8", kUInt8},      {"U16", kUInt16},  {"U32", kUInt32},  {"U64", kUInt64}, {"F16", kFloat16},
-    {"BF16", kBFloat16}, {"F32", kFloat32}, {"F64", kFloat64},
+    {"BOOL", kBool},
+    {"I8", kInt8},
+    {"I16", kInt16},
+    {"I32", kInt32},
+    {"I64", kInt64},
+    {"U8", kUInt8},
+    {"U16", kUInt16},
+    {"U32", kUInt32},
+    {"U64", kUInt64},
+    {"F16", kFloat16},
+    {"BF16", kBFloat16},
+    {"F32", kFloat32},
+    {"F64", kFloat64},
+    {"F8_E4M3", kFloat8E4M3Fn},
+    {"F8_E4M3FNUZ", kFloat8E4M3Fnuz},
+    {"F8_E5M2", kFloat8E5M2},
+    {"F8_E5M2FNUZ", kFloat8E5M2Fnuz},
+    {"F8_E8M0", kFloat8E8M0Fnu},
 };
+
+// A tensor whose elements are under a byte is written as U8. The metadata has its dtype, under this
+// and the tensor's name.
+constexpr char kDTypeKey[] = "tenon.dtype.";
+
+absl::StatusOr<Tensor> WithStatedDType(Tensor tensor, const std::string& name, const Json& header) {
+  const auto metadata = header.find(kMetadataKey);
+  if (metadata == header.end() || tensor.dtype() != kUInt8) return tensor;
+  const auto stated = metadata->find(kDTypeKey + name);
+  if (stated == metadata->end() || !stated->is_string()) return tensor;
+  TENON_ASSIGN_OR_RETURN(const DType dtype, ParseAnyDType(stated->get_ref<const std::string&>()));
+  if (dtype.bits >= 8) return InputError("it is U8, and the metadata calls it ", dtype);
+  return Tensor({dtype, tensor.shape()}, std::string(tensor.bytes()));
+}
 
 std::optional<std::vector<int64_t>> IntegersAt(const Json& entry, const char* key) {
   const auto list = entry.find(key);
@@ -72,6 +101,7 @@ absl::StatusOr<std::vector<NamedTensor>> ParseSafetensors(std::string_view bytes
   for (const auto& [name, entry] : header.items()) {
     if (name == kMetadataKey) continue;
     absl::StatusOr<Tensor> tensor = ParseTensor(entry, bytes.substr(header_size));
+    if (tensor.ok()) tensor = WithStatedDType(*std::move(tensor), name, header);
     if (!tensor.ok()) return Annotate(tensor.status(), absl::StrCat("tensor \"", name, "\""));
     tensors.push_back({name, *std::move(tensor)});
   }
@@ -86,8 +116,10 @@ absl::StatusOr<std::string> SafetensorsHeader(const std::vector<const NamedTenso
       return InputError("safetensors reserves the name ", kMetadataKey, "; write an .npz file");
     }
     const TensorType& type = named->tensor.type();
+    const DType written = type.dtype.bits < 8 ? kUInt8 : type.dtype;
+    if (written != type.dtype) header[kMetadataKey][kDTypeKey + named->name] = type.dtype.name();
     header[named->name] = {
-        {"dtype", std::ranges::find(kDTypes, type.dtype, &DTypeName::second)->first},
+        {"dtype", std::ranges::find(kDTypes, written, &DTypeName::second)->first},
         {"shape", type.shape},
         {"data_offsets", {offset, offset + type.bytes()}}};
     offset += type.bytes();

@@ -10,7 +10,7 @@ namespace tenon {
 namespace {
 
 absl::StatusOr<TensorType> UncheckedType(const v1::TensorType& proto) {
-  TENON_ASSIGN_OR_RETURN(const DType dtype, ParseDType(proto.dtype()));
+  TENON_ASSIGN_OR_RETURN(const DType dtype, ParseAnyDType(proto.dtype()));
   return TensorType{dtype, {proto.shape().begin(), proto.shape().end()}};
 }
 

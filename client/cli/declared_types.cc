@@ -19,7 +19,7 @@ DeclaredType TypeOf(const v1::Port& port) {
 DeclaredType TypeOf(const onnx::ValueInfoProto& value) {
   const onnx::TypeProto::Tensor& tensor = value.type().tensor_type();
   DeclaredType type;
-  if (const absl::StatusOr<DType> dtype = DTypeFromOnnx(tensor.elem_type()); dtype.ok())
+  if (const absl::StatusOr<DType> dtype = AnyDTypeFromOnnx(tensor.elem_type()); dtype.ok())
     type.dtype = *dtype;
   if (!tensor.has_shape()) return type;
   Shape& shape = type.shape.emplace();

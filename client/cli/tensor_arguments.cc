@@ -66,7 +66,8 @@ absl::Status CheckDeclared(const NamedType& array, const DeclaredTypes& all, boo
   }
   const DType dtype = port->second.dtype.value_or(array.type.dtype);
   const Shape shape = port->second.shape.value_or(array.type.shape);
-  const bool is_widened = is_output && dtype.is_float() && array.type.dtype == kFloat64;
+  const bool is_widened =
+      is_output && dtype.is_float() && !dtype.is_coded() && array.type.dtype == kFloat64;
   if ((dtype == array.type.dtype || is_widened) && Fits(array.type.shape, shape))
     return absl::OkStatus();
   return InputError(noun, " \"", array.name, "\" is ", TensorType{dtype, shape},

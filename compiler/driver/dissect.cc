@@ -199,7 +199,9 @@ absl::StatusOr<graph::Imported> Dissect(graph::Imported model, const v1::Dissect
     ports.parameters.assign(main->parameters().begin(), main->parameters().end());
   } else {
     model.bound_values.clear();
+    model.coded_inputs.clear();
   }
+  model.coded_outputs.clear();
   model.module.functions["main"] = MakeFunction(
       ports.parameters, ports.outputs.size() == 1 ? ports.outputs[0] : MakeTuple(ports.outputs),
       {.output_names = ports.output_names}, main->origin);

@@ -80,6 +80,17 @@ void Describe(const std::vector<graph::Dimension>& dimensions, v1::Port& port) {
   }
 }
 
+// Gives the ports that hold codes their own dtypes.
+void NameCodes(const std::map<std::string, DType>& coded,
+               google::protobuf::RepeatedPtrField<v1::Port>& ports) {
+  for (v1::Port& port : ports) {
+    const auto found = coded.find(port.name());
+    if (found == coded.end()) continue;
+    port.mutable_type()->set_dtype(found->second.name());
+    if (port.has_bound_value()) *port.mutable_bound_value()->mutable_type() = port.type();
+  }
+}
+
 // Each tensor of a result is an output. In a nested tuple, they are "name.0", "name.1" and so on.
 absl::Status AddOutputs(const Type& type, const std::string& name, const graph::Node& main,
                         v1::Signature& signature) {
@@ -181,6 +192,8 @@ absl::StatusOr<v1::Signature> SignatureOf(const graph::Imported& model, const Ex
     TENON_RETURN_IF_ERROR(AddOutputs(
         outputs[i], names.empty() ? absl::StrCat("output", i) : names[i], *entry, signature));
   }
+  NameCodes(model.coded_inputs, *signature.mutable_inputs());
+  NameCodes(model.coded_outputs, *signature.mutable_outputs());
   return signature;
 }
 

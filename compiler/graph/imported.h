@@ -17,6 +17,9 @@ struct Imported {
   std::map<std::string, Tensor> bound_values;
   // By name, the axes of the inputs that stay open, where the model describes them.
   std::map<std::string, std::vector<Dimension>> dimensions;
+  // By name, the inputs and outputs whose uint8 elements are the codes of another dtype.
+  std::map<std::string, DType> coded_inputs;
+  std::map<std::string, DType> coded_outputs;
   // If it is a dissection of the model: the origins in each part.
   std::vector<std::vector<std::string>> parts;
 };

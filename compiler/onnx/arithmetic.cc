@@ -156,6 +156,17 @@ Value Gelu(Node& node, const Value& x) {
   return x * 0.5 * (gate + 1);
 }
 
+Built SwiGlu(Node& node) {
+  const Value gate = node[0];
+  Value linear = node[1];
+  if (gate.rank() != linear.rank() || SurelyDiffer(gate.shape(), linear.shape()))
+    return InputError("its inputs must have one shape, and are ", gate.expr()->type, " and ",
+                      linear.expr()->type);
+  for (int64_t axis = 0; axis < gate.rank(); ++axis)
+    linear = linear.WithExtent(axis, gate.extent(axis));
+  return gate * (gate * node.Real("alpha", 1)).Apply("sigmoid") * linear;
+}
+
 Value SignOf(Node& /*node*/, const Value& x) {
   return Where(0 < x, 1, x.dtype().is_float() || x.dtype().is_signed() ? Where(x < 0, -1, x) : x);
 }
@@ -211,6 +222,7 @@ Converters ArithmeticConverters() {
       {"Clip", 1, 3, Clip},
       {"PRelu", 2, 2, PRelu},
       Unary("Gelu", Gelu),
+      {"SwiGLU", 2, 2, InFloat32(SwiGlu)},
       Unary("HardSigmoid",
             [](Node& node, const Value& x) {
               return HardSigmoid(x, node.Real("alpha", 0.2), node.Real("beta", 0.5));

@@ -6,6 +6,7 @@
 
 #include "base/formats/onnx_tensor.h"
 #include "base/status.h"
+#include "compiler/onnx/control.h"
 #include "compiler/onnx/layers.h"
 
 namespace tenon::onnx_import {
@@ -105,7 +106,37 @@ Built Attention(Node& node) {
       {y, key, value, Values{scores, capped, masked, weights}[shown].Cast(query.dtype())});
 }
 
+// `x` after the node's subgraph of this name, if it has one.
+Value Modified(Node& node, std::string_view name, const Value& x) {
+  if (!node.Find<Subgraph>(name)) return x;
+  const absl::StatusOr<Subgraph> graph = FindSubgraph(node, name, 1, 1);
+  if (!graph.ok()) return node.Keep(graph.status());
+  Value result = Call(node, *graph, {x})[0];
+  if (!result.expr()->type.is_tensor() || result.dtype() != x.dtype() ||
+      result.rank() != x.rank() || SurelyDiffer(result.shape(), x.shape())) {
+    return node.Keep(InputError("its ", name, " must give ", x.expr()->type, ", and gives ",
+                                result.expr()->type));
+  }
+  for (int64_t axis = 0; axis < x.rank(); ++axis) result = result.WithExtent(axis, x.extent(axis));
+  return result;
+}
+
+Built FlexAttention(Node& node) {
+  const Value query = node[kQuery];
+  if (query.rank() != 4 || node[kKey].rank() != 4 || node[kValue].rank() != 4)
+    return InputError("its inputs need four axes");
+  TENON_ASSIGN_OR_RETURN(const DType precision,
+                         DTypeFromOnnx(static_cast<int32_t>(
+                             node.Int("softmax_precision", DTypeToOnnx(query.Promote().dtype())))));
+  const Value scores = Modified(node, "score_mod", Scores(node, query, node[kKey]).Cast(precision));
+  const Value weights = Modified(node, "prob_mod", scores.Apply("nn.softmax"));
+  const Value value = node[kValue].Promote();
+  return GroupedProduct(weights.Cast(value.dtype()), value, query.dtype());
+}
+
 }  // namespace
+
+Converters FlexAttentionConverters() { return {{"FlexAttention", 3, 3, FlexAttention}}; }
 
 Converters AttentionConverters() { return {{"Attention", 3, kInputCount, Attention}}; }
 

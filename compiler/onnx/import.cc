@@ -7,9 +7,12 @@
 #include <variant>
 
 #include "absl/strings/strip.h"
+#include "base/coded_types.h"
 #include "base/formats/onnx_tensor.h"
 #include "base/status.h"
 #include "compiler/onnx/cases.h"
+#include "compiler/onnx/coded.h"
+#include "compiler/onnx/coded_operators.h"
 #include "compiler/onnx/flow.h"
 #include "compiler/onnx/functions.h"
 #include "compiler/onnx/node.h"
@@ -85,7 +88,11 @@ class Importer {
         std::move(parameters), outputs.size() == 1 ? outputs[0] : graph::MakeTuple(outputs),
         std::move(main));
     graph::Imported imported{std::move(module_), extents_.constants().bound_values()};
-    for (const graph::BoundInput& input : bound) imported.dimensions[input.name] = input.dimensions;
+    for (const graph::BoundInput& input : bound) {
+      imported.dimensions[input.name] = input.dimensions;
+      if (input.type.dtype.is_coded()) imported.coded_inputs[input.name] = input.type.dtype;
+    }
+    imported.coded_outputs = std::move(coded_outputs_);
     return imported;
   }
 
@@ -99,10 +106,12 @@ class Importer {
         shape.push_back(extent == kOpenExtent ? Extent::Symbol(input.TypicalExtent(shape.size()))
                                               : extent);
       }
+      const TensorType type = TypeOfCodes(input.type);
       const Expr& parameter = parameters.emplace_back(
-          MakeNode(graph::Variable{input.name}, {}, graph::Type::Of(input.type.dtype, shape)));
+          MakeNode(graph::Variable{input.name}, {}, graph::Type::Of(type.dtype, shape)));
       extents_.Define(parameter, /*is_input=*/true);
-      extents_.constants().AddInput(parameter, input.value);
+      extents_.constants().AddInput(
+          parameter, input.value ? Tensor(type, std::string(input.value->bytes())) : input.value);
     }
     return parameters;
   }
@@ -140,6 +149,10 @@ class Importer {
         const Extent& first = named.try_emplace(name, input.extent(axis)).first->second;
         if (composer.AssumesEqual(first, input.extent(axis))) input = input.WithExtent(axis, first);
       }
+      if (const DType dtype = bound[i].type.dtype; dtype.is_coded()) {
+        // The bits of a byte above its element may be anything.
+        input = dtype.bits < 8 ? Coded(LowBits(input, dtype.bits), dtype) : Coded(input, dtype);
+      }
       TENON_RETURN_IF_ERROR(composer.status());
       inputs.emplace(bound[i].name, composer_.Keep(input.expr()));
     }
@@ -148,7 +161,11 @@ class Importer {
     for (const auto& [name, input] : inputs) scope.values[name] = input.expr();
     TENON_ASSIGN_OR_RETURN(const Exprs results, ConvertGraph(model_.graph(), scope));
     Values outputs;
-    for (const Expr& result : results) outputs.push_back(composer_.Keep(result));
+    for (const Expr& result : results) {
+      const std::string& name = model_.graph().output(static_cast<int>(outputs.size())).name();
+      if (IsCoded(result)) coded_outputs_[name] = result->dtype();
+      outputs.push_back(CodesOf(composer_.Keep(result)));
+    }
     return outputs;
   }
 
@@ -238,7 +255,7 @@ class Importer {
     }
     Node node(origin, module_, extents_, cases_, scope.opset, std::move(inputs),
               proto.output_size(), std::move(attributes));
-    const Built result = converter.convert(node);
+    const Built result = ConvertWithCodes(converter, node);
     TENON_RETURN_IF_ERROR(node.status());
     TENON_RETURN_IF_ERROR(result.status());
     TENON_RETURN_IF_ERROR(node.CheckAllRead());
@@ -369,6 +386,7 @@ class Importer {
   OpenExtents extents_;
   int64_t opset_ = 0;
   std::unordered_map<const void*, Expr> constants_;  // By their place in the model.
+  std::map<std::string, DType> coded_outputs_;
   graph::Module module_;
   Composer composer_{{}, module_, extents_};  // For what belongs to no node.
   Cases cases_{composer_};

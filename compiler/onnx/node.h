@@ -50,6 +50,9 @@ class Node : public Composer {
     return HasInput(index) ? (*this)[index] : Scalar(dtype, fallback);
   }
   Values InputsFrom(size_t first);
+  // These two are for handing it, changed, to another converter.
+  void SetInput(size_t index, Expr input) { inputs_.at(index) = std::move(input); }
+  std::map<std::string, Attribute, std::less<>>& attributes() { return attributes_; }
   // From here on, its float16 and bfloat16 inputs are float32.
   void PromoteInputs();
 
@@ -135,6 +138,7 @@ Value AsMatrix(const Value& x, int64_t axis);
 
 inline constexpr std::string_view kStandardDomain = "ai.onnx";
 inline constexpr std::string_view kMlDomain = "ai.onnx.ml";
+inline constexpr std::string_view kPreviewDomain = "ai.onnx.preview";
 inline constexpr std::string_view kMicrosoftDomain = "com.microsoft";
 
 // Null if there is none. The empty domain is the standard one.
@@ -142,7 +146,9 @@ const Converter* FindConverter(std::string_view domain, std::string_view op_type
 
 Converters ArithmeticConverters();
 Converters AttentionConverters();
+Converters CodedConverters();
 Converters ControlConverters();
+Converters FlexAttentionConverters();
 Converters IndexingConverters();
 Converters LayerConverters();
 Converters OrderConverters();
@@ -155,6 +161,7 @@ Converters ResamplingConverters();
 Converters SequenceConverters();
 Converters ShapeConverters();
 Converters SignalConverters();
+Converters StateSpaceConverters();
 Converters WindowConverters();
 
 }  // namespace tenon::onnx_import

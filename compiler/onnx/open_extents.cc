@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/status.h"
+#include "compiler/onnx/coded.h"
 #include "compiler/ops/extents.h"
 #include "compiler/tensor/evaluate.h"
 
@@ -35,6 +36,10 @@ Built ElementAt(const Expr& tensor, int64_t position, const ops::Builder& build)
 
 void OpenExtents::Define(const Expr& tensor, bool is_input) {
   if (tensor == nullptr || tensor->is_constant()) return;
+  if (IsCoded(tensor)) {
+    Define(tensor->operands[0], is_input);  // The label is no part of the graph.
+    return;
+  }
   times_.try_emplace(tensor, time());
   const Extents& extents = tensor->type.formulas;
   for (int64_t axis = 0; axis < std::ssize(extents); ++axis) {

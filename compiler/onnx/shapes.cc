@@ -308,7 +308,8 @@ Built SpaceToDepth(Node& node) {
   TENON_ASSIGN_OR_RETURN(const int64_t block, BlockSize(node));
   const Value x = node[0];
   return x.Regroup(2, 2, {x.extent(2) / block, block, x.extent(3) / block, block})
-      .Transpose({0, 3, 5, 1, 2, 4})
+      .Transpose(node.Choice("mode", {"DCR", "CRD"}) == "DCR" ? Ints{0, 3, 5, 1, 2, 4}
+                                                              : Ints{0, 1, 3, 5, 2, 4})
       .Regroup(1, 3, {x.extent(1) * block * block});
 }
 

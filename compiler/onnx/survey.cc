@@ -32,6 +32,7 @@ constexpr std::pair<std::string_view, int64_t> kUnfollowedChanges[] = {
 // The newest opset that is known of each other domain.
 constexpr std::pair<std::string_view, int64_t> kNewestOfDomains[] = {
     {kMlDomain, 5},
+    {kPreviewDomain, 1},
     {kMicrosoftDomain, 1},
 };
 

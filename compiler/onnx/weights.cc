@@ -5,9 +5,11 @@
 #include <string_view>
 #include <vector>
 
+#include "base/coded_types.h"
 #include "base/formats/onnx_tensor.h"
 #include "base/status.h"
 #include "compiler/graph/constants.h"
+#include "compiler/onnx/coded.h"
 #include "onnx/onnx_pb.h"
 
 namespace tenon::onnx_import {
@@ -18,7 +20,7 @@ constexpr int64_t kMaxDenseGiB = 4;
 
 // An external tensor, in a mapping of its file.
 struct MappedTensor {
-  std::string_view bytes() const { return file.bytes().substr(offset, type.bytes()); }
+  std::string_view bytes() const { return file.bytes().substr(offset, PackedSize(type)); }
 
   TensorType type;
   MappedFile file;
@@ -34,18 +36,16 @@ absl::StatusOr<MappedTensor> MapExternal(const onnx::TensorProto& proto, Externa
   TENON_ASSIGN_OR_RETURN(const ExternalData data, ExternalDataOf(proto));
   const std::string where = absl::StrCat("tensor \"", proto.name(), "\" is in ", data.location);
   TENON_ASSIGN_OR_RETURN(const MappedFile file, files.Open(data.location, where));
-  if (data.length.value_or(type.bytes()) != type.bytes() ||
-      data.offset > std::ssize(file.bytes()) - type.bytes()) {
-    return InputError(where, ", which does not have its ", type.bytes(), " bytes at offset ",
-                      data.offset);
-  }
+  const int64_t size = PackedSize(type);
+  if (data.length.value_or(size) != size || data.offset > std::ssize(file.bytes()) - size)
+    return InputError(where, ", which does not have its ", size, " bytes at offset ", data.offset);
   return MappedTensor{type, file, data.offset};
 }
 
 absl::StatusOr<Tensor> Read(const onnx::TensorProto& proto, ExternalFiles& files) {
   if (!IsExternal(proto)) return FromOnnxTensor(proto);
   TENON_ASSIGN_OR_RETURN(const MappedTensor mapped, MapExternal(proto, files));
-  return Tensor(mapped.type, std::string(mapped.bytes()));
+  return Unpack(mapped.type, mapped.bytes());
 }
 
 // For each value, `indices` has a position in row-major order or a row of coordinates.
@@ -86,6 +86,19 @@ absl::StatusOr<Tensor> Read(const onnx::SparseTensorProto& proto, ExternalFiles&
   return Densify(values, indices, {proto.dims().begin(), proto.dims().end()});
 }
 
+// From its bytes as a file has them, which stay packed.
+ops::Built AsConstant(const TensorType& type, std::string_view bytes, const BlobFolder& blobs) {
+  if (!type.dtype.is_coded()) return graph::ImportConstant(type, bytes, blobs);
+  TENON_ASSIGN_OR_RETURN(const Expr packed,
+                         graph::ImportConstant({kUInt8, PackedShape(type)}, bytes, blobs));
+  return Packed(packed, graph::Type::Of(type));
+}
+
+ops::Built AsConstant(const Tensor& tensor, const BlobFolder& blobs) {
+  return tensor.dtype().bits < 8 ? AsConstant(tensor.type(), Pack(tensor), blobs)
+                                 : AsConstant(tensor.type(), tensor.bytes(), blobs);
+}
+
 }  // namespace
 
 absl::StatusOr<MappedFile> ExternalFiles::Open(const std::string& location,
@@ -102,10 +115,10 @@ ops::Built ImportTensor(const onnx::TensorProto& proto, ExternalFiles& files,
                         const BlobFolder& blobs) {
   if (IsExternal(proto)) {
     TENON_ASSIGN_OR_RETURN(const MappedTensor mapped, MapExternal(proto, files));
-    return graph::ImportConstant(mapped.type, mapped.bytes(), blobs);
+    return AsConstant(mapped.type, mapped.bytes(), blobs);
   }
   TENON_ASSIGN_OR_RETURN(const Tensor tensor, FromOnnxTensor(proto));
-  return graph::ImportConstant(tensor.type(), tensor.bytes(), blobs);
+  return AsConstant(tensor, blobs);
 }
 
 ops::Built ImportTensor(const onnx::SparseTensorProto& proto, ExternalFiles& files,
@@ -113,7 +126,7 @@ ops::Built ImportTensor(const onnx::SparseTensorProto& proto, ExternalFiles& fil
   const absl::StatusOr<Tensor> dense = Read(proto, files);
   if (!dense.ok())
     return Annotate(dense.status(), absl::StrCat("sparse tensor \"", proto.values().name(), "\""));
-  return graph::ImportConstant(dense->type(), dense->bytes(), blobs);
+  return AsConstant(*dense, blobs);
 }
 
 }  // namespace tenon::onnx_import

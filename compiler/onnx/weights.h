@@ -33,7 +33,8 @@ class ExternalFiles {
   std::map<std::string, MappedFile> opened_;
 };
 
-// The data may be in the model or in one of its external files. A sparse tensor becomes dense.
+// The data may be in the model or in one of its external files. A sparse tensor becomes dense. One
+// of a coded dtype gets the label of coded.h.
 ops::Built ImportTensor(const onnx::TensorProto& proto, ExternalFiles& files,
                         const BlobFolder& blobs);
 ops::Built ImportTensor(const onnx::SparseTensorProto& proto, ExternalFiles& files,

@@ -59,6 +59,7 @@ absl::StatusOr<VirtualDevice> DecodeDevice(const v1::VirtualDevice& proto) {
 }
 
 absl::StatusOr<Expr> DecodeConstant(const v1::Tensor& constant, const BlobFolder& blobs) {
+  TENON_RETURN_IF_ERROR(ParseDType(constant.type().dtype()).status());  // It may not be coded.
   TENON_ASSIGN_OR_RETURN(TensorType type, CheckedType(constant));
   if (!constant.has_blob()) return ImportConstant(std::move(type), constant.data(), blobs);
   BlobId blob = FromProto(constant.blob());
@@ -97,6 +98,7 @@ absl::StatusOr<Attribute> DecodeAttribute(const v1::Attribute& proto) {
 }
 
 absl::StatusOr<Type> DecodeTensorType(const v1::TensorType& proto) {
+  TENON_RETURN_IF_ERROR(ParseDType(proto.dtype()).status());  // It may not be coded.
   TENON_ASSIGN_OR_RETURN(TensorType type, DecodeOpenType(proto));
   return Type::Of(std::move(type));
 }

@@ -133,7 +133,10 @@ absl::StatusOr<tenon::Tensor> Evaluate(const Tensor& output, const Tensors& plac
                       [&values, i](int64_t at) { return ElementOf(*values[i], at); });
   TENON_ASSIGN_OR_RETURN(const Exprs elements, evaluator.Run(output));
   tenon::Tensor result({output->dtype, StaticShape(output)});
-  for (int64_t i = 0; i < std::ssize(elements); ++i) SetElement(result, i, elements[i]);
+  for (int64_t i = 0; i < std::ssize(elements); ++i) {
+    if (!elements[i]->operands.empty()) return Unsupported("an element does not fold to a number");
+    SetElement(result, i, elements[i]);
+  }
   return result;
 }
 

@@ -255,7 +255,8 @@ v1::OutputCheck Expectation::Compare(const Tensor& found) const {
 
 v1::OutputCheck Compare(const Tensor& found, const Tensor& expected, const Tolerances& overrides) {
   const DType dtype = found.dtype();
-  const bool widened = dtype.is_float() && expected.dtype() == kFloat64;
+  // Rounding to a coded type would hide too much of a difference.
+  const bool widened = dtype.is_float() && !dtype.is_coded() && expected.dtype() == kFloat64;
   if (found.shape() == expected.shape() && (dtype == expected.dtype() || widened))
     return Expectation(expected, dtype, overrides).Compare(found);
   v1::OutputCheck check;

@@ -372,7 +372,7 @@ std::vector<Tensor> Nudged(std::vector<Tensor> inputs, const std::vector<Port>& 
   std::mt19937 random(nudge.turn / 2);
   for (size_t index = 0; index < inputs.size(); ++index) {
     Tensor& input = inputs[index];
-    if (!input.dtype().is_float() || ports[index].bound_value) continue;
+    if (!input.dtype().is_float() || input.dtype().is_coded() || ports[index].bound_value) continue;
     const double size = SizeOf(nudge, input.dtype());
     for (int64_t i = 0; i < input.element_count(); ++i) {
       const double sign = (random() + nudge.turn) % 2 == 0 ? 1 : -1;

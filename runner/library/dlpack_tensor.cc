@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <cstring>
 #include <new>
+#include <utility>
 #include <vector>
 
+#include "base/coded_types.h"
 #include "base/status.h"
 
 namespace tenon::runner {
@@ -22,10 +24,20 @@ constexpr struct {
     {kDLBfloat, DType::Kind::kBFloat, "bfloat"},
 };
 
+constexpr std::pair<DLDataTypeCode, DType> kCodedFloats[] = {
+    {kDLFloat8_e4m3fn, kFloat8E4M3Fn},   {kDLFloat8_e4m3fnuz, kFloat8E4M3Fnuz},
+    {kDLFloat8_e5m2, kFloat8E5M2},       {kDLFloat8_e5m2fnuz, kFloat8E5M2Fnuz},
+    {kDLFloat8_e8m0fnu, kFloat8E8M0Fnu}, {kDLFloat4_e2m1fn, kFloat4E2M1Fn},
+};
+
 absl::StatusOr<DType> FromDlpack(DLDataType dtype) {
+  for (const auto& [code, each] : kCodedFloats) {
+    if (dtype.code == code && dtype.bits == each.bits && dtype.lanes == 1) return each;
+  }
   for (const auto& [code, kind, name] : kKinds) {
     if (dtype.code != code || dtype.lanes != 1) continue;
-    return code == kDLBool && dtype.bits == 8 ? kBool : ParseDType(absl::StrCat(name, dtype.bits));
+    return code == kDLBool && dtype.bits == 8 ? kBool
+                                              : ParseAnyDType(absl::StrCat(name, dtype.bits));
   }
   return InputError("Tenon has no dtype of DLPack's code ", dtype.code, ", with ", dtype.bits,
                     " bits and ", dtype.lanes, " lanes");
@@ -54,6 +66,17 @@ void Gather(const DLTensor& from, Tensor& to) {
   }
 }
 
+// Elements of under a byte are packed, and have no address of their own.
+absl::StatusOr<Tensor> ReadPacked(const DLTensor& from, const TensorType& type) {
+  int64_t run = 1;
+  for (int axis = from.ndim - 1; axis >= 0; run *= from.shape[axis--]) {
+    if (from.strides != nullptr && from.shape[axis] != 1 && from.strides[axis] != run)
+      return InputError("it is of ", type.dtype, ", and so must be dense and in row-major order");
+  }
+  return Unpack(type, std::string_view(static_cast<const char*>(from.data) + from.byte_offset,
+                                       PackedSize(type)));
+}
+
 struct Owner {
   struct Free {
     void operator()(void* memory) const { operator delete(memory, kAlignment); }
@@ -68,6 +91,9 @@ struct Owner {
 }  // namespace
 
 DLDataType ToDlpack(DType dtype) {
+  for (const auto& [code, each] : kCodedFloats) {
+    if (each == dtype) return {static_cast<uint8_t>(code), dtype.bits, 1};
+  }
   const auto* found =
       std::ranges::find_if(kKinds, [&](const auto& each) { return each.kind == dtype.kind; });
   return {static_cast<uint8_t>(found->code), dtype.bits, 1};
@@ -87,6 +113,7 @@ absl::StatusOr<Tensor> FromDlpack(const DLTensor& tensor) {
   TENON_RETURN_IF_ERROR(Validate(type));
   if (type.element_count() == 0) return Tensor(type);
   if (tensor.data == nullptr) return InputError("its data is NULL");
+  if (dtype.bits < 8) return ReadPacked(tensor, type);
   Tensor dense(type);
   Gather(tensor, dense);
   return dense;
@@ -94,8 +121,10 @@ absl::StatusOr<Tensor> FromDlpack(const DLTensor& tensor) {
 
 OwnedDlpack ToDlpack(const Tensor& tensor) {
   auto owner = std::make_unique<Owner>();
-  owner->memory.reset(operator new(tensor.bytes().size(), kAlignment));
-  std::ranges::copy(tensor.bytes(), static_cast<char*>(owner->memory.get()));
+  const std::string packed = tensor.dtype().bits < 8 ? Pack(tensor) : "";
+  const std::string_view bytes = tensor.dtype().bits < 8 ? packed : tensor.bytes();
+  owner->memory.reset(operator new(bytes.size(), kAlignment));
+  std::ranges::copy(bytes, static_cast<char*>(owner->memory.get()));
   owner->shape = tensor.shape();
   owner->strides.assign(owner->shape.size(), 1);
   for (size_t axis = owner->shape.size(); axis > 1; --axis)

@@ -6,6 +6,7 @@
 #include <variant>
 
 #include "absl/base/no_destructor.h"
+#include "base/coded_types.h"
 #include "base/status.h"
 #include "runner/vm/open_type.h"
 
@@ -86,11 +87,13 @@ int64_t Interpreter::held_bytes() const {
 
 absl::Status Interpreter::Bind(size_t input, const Tensor& value) {
   Value& bound = inputs_[input];
-  if (bound.empty() || *bound.tensor().type != value.type()) {
+  const TensorType held = TypeOfCodes(value.type());
+  if (bound.empty() || *bound.tensor().type != held) {
     bound = Value();
     const Port& port = signature().inputs[input];
-    const SharedType type =
-        IsOpen(port.type) ? SharedType::Computed(value.type()) : SharedType::Fixed(port.type);
+    const SharedType type = IsOpen(port.type) || port.type.dtype.is_coded()
+                                ? SharedType::Computed(held)
+                                : SharedType::Fixed(port.type);
     TENON_ASSIGN_OR_RETURN(bound, spaces_.AllocateReadOnly(type, port.device));
   }
   return spaces_.Write(value.bytes(), bound.tensor());
@@ -124,7 +127,8 @@ absl::StatusOr<std::vector<LaunchTime>> Interpreter::ProfileMain() {
 absl::StatusOr<Tensor> Interpreter::ReadOutput(size_t output) const {
   const TensorType& declared = signature().outputs[output].type;
   const DeviceTensor& tensor = outputs_[output].tensor();
-  return spaces_.Read(tensor, IsOpen(declared) ? *tensor.type : declared);
+  return spaces_.Read(tensor,
+                      IsOpen(declared) ? TensorType{declared.dtype, tensor.type->shape} : declared);
 }
 
 absl::Status Interpreter::Run(uint32_t routine, std::span<const Value> arguments) {
@@ -276,7 +280,8 @@ absl::Status Interpreter::Execute(const Return& exit) {
   for (size_t i = 0; i < exit.results.size(); ++i) {
     TENON_ASSIGN_OR_RETURN(const DeviceTensor* tensor, TensorIn(exit.results[i]));
     const Port& output = signature().outputs[i];
-    if (!Suits(output.type, *tensor->type)) {
+    if (output.type.dtype.is_coded() ? !Suits(TypeOfCodes(output.type), *tensor->type)
+                                     : !Suits(output.type, *tensor->type)) {
       return Malformed("result ", i, ": it must be ", output.type, ", and is ", *tensor->type);
     }
     if (const absl::Status status = spaces_.CheckOn(*tensor, output.device); !status.ok()) {

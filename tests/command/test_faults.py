@@ -93,8 +93,8 @@ def test_an_attribute_that_nothing_reads(assert_fails, save):
 
 def test_an_unsupported_dtype(assert_fails, save):
     graph = GraphBuilder(opset=20)
-    model = graph.model(graph.node("Cast", graph.input("x", [3]), to=TensorProto.FLOAT8E4M3FN))
-    assert_fails(INPUT_FAULT, ["compile", save(model)], "/Cast_0", "FLOAT8E4M3FN")
+    model = graph.model(graph.node("Cast", graph.input("x", [3]), to=TensorProto.COMPLEX64))
+    assert_fails(INPUT_FAULT, ["compile", save(model)], "/Cast_0", "COMPLEX64")
 
 
 def test_an_operator_of_an_old_opset(assert_fails, save):

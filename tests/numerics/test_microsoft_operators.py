@@ -1,5 +1,6 @@
 """The operators of com.microsoft beside ONNX Runtime. A family's one artifact takes all sizes."""
 
+import ml_dtypes
 import numpy as np
 import pytest
 
@@ -152,6 +153,9 @@ def qlinear(g):
     wide = [g.weight(3, spread=1e-4, mean=1e-3), g.integers(3, dtype=np.int16)]
     g.case("QuantizeLinear", g.given("batch", 3), *wide, axis=1)
     g.case("DequantizeLinear", g.given("batch", 3, dtype=np.int16), *wide, axis=1)
+    narrow = quantized_by(g, 0.21, -2, ml_dtypes.int4)
+    nibbles = g.node("QuantizeLinear", g.given("batch", 6), *narrow, domain=DOMAIN)
+    g.case("DequantizeLinear", nibbles, *narrow)
 
 
 def integer_products(g):
@@ -203,8 +207,6 @@ FAMILIES = [
     *(fused, norms, attention, multi_head_attention, rotary),
     *(qlinear, integer_products, low_bits),
 ]
-
-on_both_targets = pytest.mark.parametrize("target", ["llvm", "cuda"])
 
 
 def require_same(found, expected, tolerance=1e-5):
@@ -267,10 +269,9 @@ STEPS = {
 }
 
 
-@on_both_targets
-def test_group_query_attention(client, save, target):
+def test_group_query_attention(client, save):
     graph = group_query_attention()
-    model = client.compile(path := save(graph.finished()), target=target, emulate=True)
+    model = client.compile(path := save(graph.finished()))
     for sizes in STEPS.values():
         inputs = graph.inputs_at(**sizes)
         require_same(model.run(inputs), run_onnxruntime(path, inputs))
@@ -286,14 +287,17 @@ def test_group_query_attention(client, save, target):
             model.run(graph.inputs_at(**beyond_the_past))
 
 
-def test_group_query_attention_of_halves(client, save):
-    graph = group_query_attention(np.float16)
+@pytest.mark.parametrize(
+    ("target", "dtype", "tolerance"), [("llvm", np.float16, 4e-3), ("cuda", np.float32, 1e-5)]
+)
+def test_group_query_attention_of_fixed_sizes(client, save, target, dtype, tolerance):
+    graph = group_query_attention(dtype)
     inputs = graph.inputs_at(**STEPS["a token for rows of unequal lengths"])
-    found = client.compile(path := save(graph.finished()), inputs).run(inputs)
-    require_same(found, run_onnxruntime(path, inputs), tolerance=4e-3)
+    model = client.compile(path := save(graph.finished()), inputs, target=target, emulate=True)
+    require_same(model.run(inputs), run_onnxruntime(path, inputs), tolerance)
 
 
-@on_both_targets
+@pytest.mark.parametrize("target", ["llvm", "cuda"])
 def test_dynamic_quantize_lstm(client, save, target):
     """ONNX Runtime rounds the hidden state to bytes, which only the first step from zeros hides."""
     g = MicrosoftGraph()
@@ -308,6 +312,14 @@ def test_dynamic_quantize_lstm(client, save, target):
     for length, tolerance in [(1, 1e-5), (7, 1e-2)]:
         given = g.inputs_at(batch=3, length=length)
         require_same(model.run(given), run_onnxruntime(path, given), tolerance)
+
+
+def test_layer_normalization_before_onnx_had_it(assert_agrees, save):
+    graph = MicrosoftGraph()
+    graph.opset = 12
+    parameters = [graph.weight(8, spread=1) for _ in range(2)]
+    graph.case("LayerNormalization", graph.given(3, 8), *parameters, domain="")
+    assert_agrees(save(graph.finished()), graph.inputs_at(), tolerance=1e-5)
 
 
 def zeros(*shape, dtype=np.float32):

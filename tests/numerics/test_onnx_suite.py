@@ -61,7 +61,7 @@ def test_a_random_node_test_agrees_with_the_reference(check, name):
 def test_node_tests_pass_or_are_refused(farm):
     cases = check_suite(farm, "node")
     assert_only_the_disputed_are_wrong(cases)
-    assert sum(case["status"] == "passed" for case in cases) >= 1400
+    assert sum(case["status"] == "passed" for case in cases) >= 1650
     table = operator_table(cases)
     if os.environ.get("TENON_UPDATE_DOCS"):
         PAGE.write_text(TABLE.sub(table, PAGE.read_text()))
@@ -72,7 +72,7 @@ def test_node_tests_pass_or_are_refused(farm):
 def test_node_tests_pass_as_ptx(farm):
     cases = check_suite(farm, "node", "--target=cuda", "--emulate")
     assert_only_the_disputed_are_wrong(cases)
-    assert sum(case["status"] == "passed" for case in cases) >= 1400
+    assert sum(case["status"] == "passed" for case in cases) >= 1650
 
 
 @pytest.mark.parametrize("suite", ["pytorch-converted", "pytorch-operator"])

@@ -1,6 +1,7 @@
 """tenon_runtime.h, for ctypes."""
 
 import ctypes as c
+import math
 
 import numpy as np
 
@@ -19,6 +20,16 @@ class Tensor(c.Structure):
         ("shape", c.POINTER(c.c_int64)),
         ("strides", c.POINTER(c.c_int64)),
         ("byte_offset", c.c_uint64),
+    )
+
+
+class Managed(c.Structure):
+    _fields_ = (
+        ("version", c.c_uint32 * 2),
+        ("manager", c.c_void_p),
+        ("deleter", c.CFUNCTYPE(None, c.c_void_p)),
+        ("flags", c.c_uint64),
+        ("tensor", Tensor),
     )
 
 
@@ -60,6 +71,15 @@ class Output:
         )
         return make(self.pointer, b"dltensor_versioned", None)
 
+    def take_bytes(self):
+        """For a dtype that NumPy lacks: its code, its bits and the data. It frees the tensor."""
+        managed = Managed.from_address(self.pointer)
+        tensor, bits = managed.tensor, managed.tensor.dtype.bits
+        size = (math.prod(tensor.shape[: tensor.ndim]) * bits + 7) // 8
+        taken = tensor.dtype.code, bits, c.string_at(tensor.data, size)
+        managed.deleter(self.pointer)
+        return taken
+
 
 class RefusalError(Exception):
     pass
@@ -96,6 +116,9 @@ class Model:
         self.library.tenon_set_seed(self.handle, c.c_uint64(seed))
 
     def run(self, *arrays):
+        return [np.from_dlpack(output) for output in self.call(*arrays)]
+
+    def call(self, *arrays):
         inputs = (Tensor * len(arrays))(
             *(each if isinstance(each, Tensor) else tensor_of(each) for each in arrays)
         )
@@ -105,4 +128,4 @@ class Model:
                 self.handle, inputs, c.c_size_t(len(inputs)), outputs, c.c_size_t(len(outputs))
             )
         )
-        return [np.from_dlpack(Output(pointer)) for pointer in outputs]
+        return [Output(pointer) for pointer in outputs]

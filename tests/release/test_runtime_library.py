@@ -4,9 +4,10 @@ import functools
 import subprocess
 
 import numpy as np
+import onnx
 import pytest
 
-from tests.release.runtime_binding import Model, RefusalError, tensor_of
+from tests.release.runtime_binding import DType, Model, RefusalError, tensor_of
 from tests.stored.test_stored import EXPECTED, IDS, STORED, each_stored
 from tests.support.manual import ROOT
 from tests.support.models.agreement import require_agreement, run_onnxruntime
@@ -66,6 +67,26 @@ def test_a_seed_reaches_the_random_operators(load, compiled):
         assert model.run()[0].tolist() == [0, 3, 0]
         model.set_seed(2**63 + 1)
         assert model.run()[0].tolist() == [2**63 + 1, 3, 0]
+
+
+def test_8_bit_floats_and_packed_nibbles(load, farm, save, tmp_path):
+    source = onnx.parser.parse_model("""<ir_version: 10, opset_import: ["": 21]>
+        g (float8e4m3fn[3] a, int4[1, 3] b) => (int4[3] c, float8e5m2[1, 3] d) {
+            c = Cast<to = 22>(a)
+            d = Cast<to = 19>(b)
+        }""")
+    farm.json("compile", save(source), "-o", tmp_path / "coded.tenon")
+    floats, nibbles = np.uint8([0x38, 0xC0, 0x4E]), np.uint8([[0x81, 0x0F, 0]])
+    a, b = tensor_of(floats), tensor_of(nibbles)  # 1, -2, 7 and 1, -8, -1.
+    a.dtype, b.dtype = DType(10, 8, 1), DType(0, 4, 1)
+    with load(tmp_path / "coded.tenon") as model:
+        assert [each.take_bytes() for each in model.call(a, b)] == [
+            (0, 4, b"\xe1\x07"),
+            (12, 8, b"\x3c\xc8\xbc"),
+        ]
+        b.strides[1] = 2
+        with pytest.raises(RefusalError, match=r'^2: input "b": .* must be dense'):
+            model.call(a, b)
 
 
 def test_an_onnx_model_takes_any_size_within_its_ranges(load, farm, save, tmp_path):

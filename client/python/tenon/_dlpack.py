@@ -7,7 +7,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 _CPU = 1
-_UINT, _BFLOAT = 1, 4
+_UINT = 1
+# The floats that NumPy lacks, by DLPack's code.
+_FLOATS = {
+    4: "bfloat16",
+    10: "float8_e4m3fn",
+    11: "float8_e4m3fnuz",
+    12: "float8_e5m2",
+    13: "float8_e5m2fnuz",
+    14: "float8_e8m0fnu",
+}
 _CODE_OFFSET = 20  # In a DLTensor, after its data, its device and its number of axes.
 _VERSIONED_OFFSET = 32  # Of the DLTensor in a DLManagedTensorVersioned.
 
@@ -20,11 +29,11 @@ _pointer_of = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char
 
 
 class _OnHost:
-    """An array that NumPy can import: on the host, and with its bfloat16 labelled as uint16."""
+    """An array that NumPy can import: on the host, and with floats that it lacks as integers."""
 
     def __init__(self, source: Any) -> None:
         self._source = source
-        self.is_bfloat16 = False
+        self.dtype: str | None = None
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return _CPU, 0
@@ -40,14 +49,14 @@ class _OnHost:
         name = _name_of(capsule)
         tensor = _pointer_of(capsule, name) + (_VERSIONED_OFFSET if b"versioned" in name else 0)
         code = ctypes.c_uint8.from_address(tensor + _CODE_OFFSET)
-        self.is_bfloat16 = code.value == _BFLOAT
-        if self.is_bfloat16:
+        self.dtype = _FLOATS.get(code.value)
+        if self.dtype is not None:
             code.value = _UINT
         return capsule
 
 
-def from_dlpack(value: Any) -> tuple[NDArray[Any], bool]:
-    """Returns the array, and whether it holds the bits of bfloat16 as uint16."""
+def from_dlpack(value: Any) -> tuple[NDArray[Any], str | None]:
+    """Returns the array, and the dtype whose bits it holds as integers, if it does."""
     # PyTorch exports no tensor that tracks gradients.
     source = _OnHost(value.detach() if getattr(value, "requires_grad", False) else value)
-    return np.from_dlpack(source), source.is_bfloat16
+    return np.from_dlpack(source), source.dtype

@@ -26,22 +26,41 @@ _ALWAYS_IN_PLACE_BYTES = 1 << 10
 # Others ride in the request, which saves a round trip, while there is room.
 _IN_PLACE_BYTES = 1 << 20
 
+# The dtypes that NumPy lacks.
+_OF_ML_DTYPES = frozenset(
+    {
+        "bfloat16",
+        "float8_e4m3fn",
+        "float8_e4m3fnuz",
+        "float8_e5m2",
+        "float8_e5m2fnuz",
+        "float8_e8m0fnu",
+        "float4_e2m1fn",
+        "int4",
+        "uint4",
+        "int2",
+        "uint2",
+    }
+)
+
 
 def numpy_dtype(name: str) -> np.dtype[Any]:
-    if name == "bfloat16":
+    if name in _OF_ML_DTYPES:
         try:
             import ml_dtypes  # noqa: PLC0415
         except ImportError as error:
-            raise InputError("NumPy needs the package ml_dtypes for bfloat16") from error
-        return cast(np.dtype[Any], np.dtype(ml_dtypes.bfloat16))
+            raise InputError(f"NumPy needs the package ml_dtypes for {name}") from error
+        if not hasattr(ml_dtypes, name):
+            raise InputError(f"NumPy needs a newer ml_dtypes for {name}")
+        return cast(np.dtype[Any], np.dtype(getattr(ml_dtypes, name)))
     return np.dtype(name).newbyteorder("<")
 
 
 def _to_numpy(value: AnyArray) -> Array:
     if hasattr(value, "__dlpack__") and not isinstance(value, np.ndarray | np.generic):
         try:
-            array, is_bfloat16 = from_dlpack(value)
-            return array.view(numpy_dtype("bfloat16")) if is_bfloat16 else array
+            array, dtype = from_dlpack(value)
+            return array if dtype is None else array.view(numpy_dtype(dtype))
         except (AttributeError, BufferError, RuntimeError, TypeError):
             # Some libraries convert what they cannot export, such as an array on several devices.
             if not hasattr(value, "__array__"):
@@ -64,7 +83,7 @@ def as_array(value: AnyArray) -> Array:
         array = _to_numpy(value)
     except (AttributeError, BufferError, RuntimeError, TypeError, ValueError) as error:
         raise InputError(f"a {type(value).__name__} is no tensor: {error}") from error
-    if array.dtype.kind not in "biuf" and array.dtype.name != "bfloat16":
+    if array.dtype.kind not in "biuf" and array.dtype.name not in _OF_ML_DTYPES:
         raise InputError(f"a tensor holds numbers or bools, and not {array.dtype}")
     return array.astype(numpy_dtype(array.dtype.name), order="C", copy=False)
 

@@ -37,7 +37,7 @@ Value Allowed(Node& node, const Value& mask, const Extent& batch, const Extent& 
   const Value bounds = mask.Cast(kInt64).Require(
       Max(IsEqual(mask.count(), batch), IsEqual(mask.count(), 2 * batch)),
       "a mask of one axis must have one or two entries for each row of the batch");
-  const Value before_end = node.Ramp(keys) < bounds.Part(0, 0, batch).Widen(3);
+  Value before_end = node.Ramp(keys) < bounds.Part(0, 0, batch).Widen(3);
   if (mask.count() == batch) return before_end;
   const Value starts = bounds.Pad(0, 0, batch).Part(0, batch, batch);
   return before_end & (starts.Widen(3) <= node.Ramp(keys));

@@ -6,6 +6,7 @@
 
 #include <limits>
 #include <optional>
+#include <utility>
 
 #include "base/status.h"
 #include "compiler/onnx/microsoft/families.h"
@@ -105,21 +106,26 @@ Placement ReadPlacement(Node& node) {
   return {count, total, past, Max(total, past), is_prompt, lengths, starts};
 }
 
-// The row's past, then its new positions, and then zeros.
-Value UpdatedCache(Node& node, Input past, const Value& now, const Placement& placement) {
-  const Extent batch = now.extent(0);
-  const Extent groups = now.extent(1);
-  const Extent features = now.extent(3);
-  const Extent count = placement.count;
+// The keys and the values of the cache. A row has its past, then its new positions, and then zeros.
+std::pair<Value, Value> UpdatedCache(Node& node, const Value& key, const Value& value,
+                                     const Placement& placement) {
+  const Extent batch = key.extent(0);
+  const Extent groups = key.extent(1);
+  const Extent features = key.extent(3);
+  const Extent& count = placement.count;
   const Value offsets = node.Ramp(placement.capacity) - placement.starts.Widen(2);
-  const Value first_rows = (node.Ramp(batch * groups) * count).Reshape({batch, groups, 1});
-  const Value rows = now.Reshape({batch * groups * count, features})
-                         .Take(0, first_rows + Min(Max(offsets, 0), count - 1));
-  const Value fresh = Where((offsets < count).Widen(1), rows, 0);
-  if (!node.HasInput(past)) return fresh;
-  const Value old = Shaped(node[past], past == kPastKey ? "past_key" : "past_value",
-                           {batch, groups, placement.past, features});
-  return Where((offsets < 0).Widen(1), old.Pad(2, 0, placement.capacity - placement.past), fresh);
+  const Value sources = (node.Ramp(batch * groups) * count).Reshape({batch, groups, 1}) +
+                        Min(Max(offsets, 0), count - 1);
+  const Value is_past = (offsets < 0).Widen(1);
+  const Value is_filled = (offsets < count).Widen(1);
+  const auto update = [&](Input past, std::string_view name, const Value& now) {
+    const Value rows = now.Reshape({batch * groups * count, features}).Take(0, sources);
+    if (!node.HasInput(past)) return Where(is_filled, rows, 0);
+    const Value old = Shaped(node[past], name, {batch, groups, placement.past, features});
+    return Where(is_past, old.Pad(2, 0, placement.capacity - placement.past),
+                 Where(is_filled, rows, 0));
+  };
+  return {update(kPastKey, "past_key", key), update(kPastValue, "past_value", value)};
 }
 
 // Those of the rotary embedding, as [batch, count].
@@ -171,8 +177,7 @@ Built GroupQueryAttention(Node& node) {
     query = Rotate(query, positions, node[kCos], node[kSin], is_interleaved);
     key = Rotate(key, positions, node[kCos], node[kSin], is_interleaved);
   }
-  const Value keys = UpdatedCache(node, kPastKey, key, placement);
-  const Value values = UpdatedCache(node, kPastValue, value, placement);
+  const auto [keys, values] = UpdatedCache(node, key, value, placement);
 
   StepAttributes attributes = Forward(node, {"softcap"});
   attributes["is_causal"] = int64_t{1};

@@ -135,7 +135,7 @@ Built NhwcMaxPool(Node& node) {
 Converter Copy(std::string_view op_type, std::vector<Parameter> parameters) {
   return Checked(op_type, std::move(parameters), [op_type](Node& node) {
     return Standard(node, op_type, {node[0], node[1], OptionalInput(node, 2)},
-                    Forward(node, {"axis"}));
+                    Forward(node, {"axis", "output_dtype"}));
   });
 }
 

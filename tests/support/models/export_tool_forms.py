@@ -27,7 +27,7 @@ from onnxruntime.transformers import fusion_options, optimizer
 from tests.support.models.export_functions import strip_notes
 from tests.support.models.genai import build_decoder, decoder_inputs, without_accuracy_levels
 from tests.support.models.inputs import Tensors, normal, tokens
-from tests.support.models.quantize import statically
+from tests.support.models.quantized import write_quantized
 
 VOCABULARY = 40
 # The batch and the length of each run.
@@ -142,8 +142,11 @@ def chain(first: Tool, second: Tool) -> Tool:
 
 
 def tools_for(network: str, samples: list[Tensors]) -> dict[str, Tool]:
-    static = partial(statically, samples=samples, activation_type=quantization.QuantType.QUInt8)
-    qdq = partial(statically, samples=samples, per_channel=True)
+    def statically(source: Path, result: Path, **options: Any) -> None:
+        write_quantized(source, samples, result, **options)
+
+    static = partial(statically, activation_type=quantization.QuantType.QUInt8)
+    qdq = partial(statically, per_channel=True)
     # The quantiser cannot infer the types that operators of other domains give.
     typed = {"DefaultTensorType": onnx.TensorProto.FLOAT}
     unsigned = quantization.QuantType.QUInt8
