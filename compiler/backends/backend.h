@@ -13,7 +13,6 @@
 #include "absl/status/statusor.h"
 #include "compiler/backends/code.h"
 #include "compiler/backends/knobs.h"
-#include "compiler/backends/micro_kernel.h"
 #include "compiler/graph/expr.h"
 #include "compiler/loop/stmt.h"
 #include "compiler/loop/work.h"
@@ -25,6 +24,8 @@ struct BackendOptions {
   // Gives each kernel the plain loops of its formula. Only the processor runs a reference.
   bool is_reference = false;
   bool allows_tf32 = false;
+  // Whether the job asks for that precision. A kernel may then keep more bits, or drop denormals.
+  bool is_in_bfloat16 = false;
 };
 
 // The facts of one target.
@@ -33,8 +34,6 @@ struct Capabilities {
   std::string kind;
   std::string architecture;
   std::vector<std::string> features;
-
-  std::vector<MicroKernel> micro_kernels;
 
   // The name under which its tuned schedules are kept: KernelSchedule.device.
   std::string tuning_key;
@@ -52,8 +51,8 @@ class Backend {
 
   const Capabilities& capabilities() const { return capabilities_; }
 
-  // Computes a contraction of float16 or bfloat16 in float32, if no micro-kernel has its types.
-  absl::StatusOr<graph::Expr> Legalize(const graph::Expr& function, OwnsDevice owns) const;
+  // Gives tensors the dtypes that the micro-kernels take. By default it changes nothing.
+  virtual absl::StatusOr<graph::Expr> Legalize(const graph::Expr& function, OwnsDevice owns) const;
 
   // After passes::ChooseLayouts: chooses each contraction's algorithm, and lays out its operands as
   // the micro-kernel reads them. By default it changes nothing.
@@ -61,6 +60,9 @@ class Backend {
 
   // After passes::Fuse: joins kernels that are faster as one. By default it changes nothing.
   virtual absl::StatusOr<graph::Expr> Chain(const graph::Expr& function, OwnsDevice owns) const;
+
+  // What a device needs for a kernel, beyond the features of the capabilities. By default nothing.
+  virtual std::vector<std::string> FeaturesFor(const graph::Primitive& primitive) const;
 
   // What a kernel does under any schedule.
   virtual loop::Work WorkOf(const graph::Primitive& primitive) const;

@@ -35,8 +35,9 @@ struct RegisterTile {
 
 // How the right operand must lie in memory.
 enum class Packing : uint8_t {
-  kNone,    // As the operator has it.
-  kPanels,  // In panels as wide as the tile. See ops/panels.h.
+  kNone,     // As the operator has it.
+  kPanels,   // In panels as wide as the tile. See ops/panels.h.
+  kColumns,  // In panels of one column, so that it runs along the depth.
 };
 
 struct MicroKernel {

@@ -16,6 +16,7 @@
 #include "compiler/driver/module_file.h"
 #include "compiler/driver/optimize.h"
 #include "compiler/driver/source.h"
+#include "compiler/graph/walk.h"
 #include "compiler/syntax/print.h"
 #include "compiler/target/target_map.h"
 #include "tenon/v1/artifact.pb.h"
@@ -50,6 +51,26 @@ absl::Status CheckHasStage(const BackendSet& backends, std::string_view stage) {
 }
 
 // A manifest that says what the code is for, and has none yet.
+// Those of the back end's target, and any that the kernels on its devices add.
+std::vector<std::string> FeaturesFor(const bytecode::Program& program,
+                                     const backends::Backend& backend) {
+  std::vector<std::string> features = backend.capabilities().features;
+  graph::Exprs functions = {program.entry};
+  for (const auto& [name, function] : program.module.functions) functions.push_back(function);
+  for (const graph::Expr& function : functions) {
+    for (const graph::Expr& call : PostOrder(function)) {
+      const auto* kernel =
+          call->Is<graph::Call>() ? call->operands[0]->As<graph::Primitive>() : nullptr;
+      if (kernel == nullptr || program.KindOf(call->device) != backend.capabilities().kind)
+        continue;
+      for (const std::string& feature : backend.FeaturesFor(*kernel)) {
+        if (std::ranges::count(features, feature) == 0) features.push_back(feature);
+      }
+    }
+  }
+  return features;
+}
+
 v1::Manifest StartManifest(const v1::TargetMap& targets, const BackendSet& backends,
                            const bytecode::Program& program) {
   v1::Manifest manifest;
@@ -57,14 +78,15 @@ v1::Manifest StartManifest(const v1::TargetMap& targets, const BackendSet& backe
   manifest.set_reference(program.is_reference);
   *manifest.mutable_targets() = targets;
   for (const VirtualDevice& device : program.devices) {
-    const backends::Capabilities& needed =
-        backends.Find(program.KindOf(manifest.devices_size()))->capabilities();
+    const backends::Backend& backend = *backends.Find(program.KindOf(manifest.devices_size()));
+    const backends::Capabilities& needed = backend.capabilities();
     v1::DeviceCode& code = *manifest.add_devices();
     if (program.devices.size() > 1) code.set_name(device.ToString());
     v1::DeviceRequirement& requirement = *code.mutable_requirement();
     requirement.set_kind(needed.kind);
     requirement.set_architecture(needed.architecture);
-    requirement.mutable_features()->Assign(needed.features.begin(), needed.features.end());
+    for (const std::string& feature : FeaturesFor(program, backend))
+      requirement.add_features(feature);
   }
   return manifest;
 }
@@ -120,9 +142,12 @@ absl::StatusOr<v1::CompileResult> Compile(const v1::CompileSpec& spec,
   TENON_ASSIGN_OR_RETURN(const v1::TargetMap targets, ResolveTargetMap(spec.targets(), nullptr));
   TENON_ASSIGN_OR_RETURN(const CompilationConfig config, ConfigOf(targets));
   OptimizeOptions optimizing{.in_float64 = spec.reference(), .through = spec.optimize_through()};
-  TENON_ASSIGN_OR_RETURN(BackendSet backends,
-                         BackendSet::Create(config, {.is_reference = optimizing.is_reference(),
-                                                     .allows_tf32 = spec.precision() == "tf32"}));
+  TENON_ASSIGN_OR_RETURN(
+      BackendSet backends,
+      BackendSet::Create(config, {.is_reference = optimizing.is_reference(),
+                                  .allows_tf32 = spec.precision() == "tf32",
+                                  .is_in_bfloat16 = spec.precision() == "bfloat16" &&
+                                                    !optimizing.is_reference()}));
   TENON_ASSIGN_OR_RETURN(optimizing.narrow, NarrowTypeOf(spec));
 
   announce("import");

@@ -99,6 +99,7 @@ constexpr GraphPass kOptimizingPasses[] = {
     // It drops the transposes and pads that move nothing.
     {"simplify", Alone<passes::Simplify>, "choose_layouts"},
     // After the packing, which has taken the bytes that products read.
+    {"fold_steps", Alone<passes::FoldSteps>, "choose_layouts"},
     {"fold_requantization", Alone<passes::FoldRequantization>, "choose_layouts"},
     {"share_constants", Alone<passes::ShareConstants>},  // After all that packs them.
     {"fuse", FormKernels},

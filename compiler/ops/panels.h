@@ -7,10 +7,11 @@
 // of dequantize_blocks: then each byte holds adjacent rows of a column, the first in its lowest
 // bits, and the scales and zero points of the blocks are in panels too.
 //
-// An instruction on bytes adds a `group` of adjacent products to each sum. Its panels are
-// [ceil(N / width), K / group, width * group], with each column's group together, and each run of
-// the depth is padded with zeros to whole groups. Such an instruction may want the other sign on
-// the left: an `offset` of 128 makes int8 unsigned, and one of -128 makes uint8 signed.
+// An instruction on bytes or on bfloat16 adds a `group` of adjacent products to each sum, which is
+// of 32 bits. Its panels are [ceil(N / width), K / group, width * group], with each column's group
+// together, and each run of the depth is padded with zeros to whole groups. One on bytes may want
+// the other sign on the left: an `offset` of 128 makes int8 unsigned, and one of -128 makes uint8
+// signed.
 
 #ifndef TENON_COMPILER_OPS_PANELS_H_
 #define TENON_COMPILER_OPS_PANELS_H_
@@ -24,13 +25,17 @@ namespace tenon::ops {
 
 // How a packed contraction reads its operands. It is worked out from the call's attributes.
 struct PanelLayout {
-  // Those that a contraction of bytes adds to its own.
-  static std::vector<graph::AttributeSpec> WithByteAttributes(
+  // Those that a contraction in groups adds to its own.
+  static std::vector<graph::AttributeSpec> WithGroupAttributes(
       std::vector<graph::AttributeSpec> own);
+
+  static bool IsGrouped(const graph::Attributes& attributes) {
+    return attributes.contains("group");
+  }
 
   PanelLayout(const graph::Attributes& attributes, const loop::Exprs& panels);
 
-  DType SumsOf(DType operand) const { return group > 1 ? kInt32 : operand; }
+  DType SumsOf(DType operand) const;
 
   // Where a column's element is, along the last three axes of the panels. The depth is runs of
   // `run` elements, and this is at `step` in the run `segment`.
@@ -40,6 +45,7 @@ struct PanelLayout {
   // One term of a sum.
   loop::Expr Term(const loop::Expr& left, const loop::Expr& right) const;
 
+  bool is_grouped;
   int64_t group;
   int64_t offset;    // Added to the left operand.
   loop::Expr width;  // In columns.

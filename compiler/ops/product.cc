@@ -119,8 +119,9 @@ absl::StatusOr<SymbolicType> InferForDepthOfLeft(const TypeQuery& query, DType s
 
 te::Tensor ComputePackedMatmul(const ComputeQuery& query) {
   const PanelLayout layout(query.attributes, query.arguments[1]->shape);
+  const Expr& depth = query.arguments[0]->shape.back();
   return Multiply(
-      query, [&](const Expr& k, const Expr& column) { return layout.Index(0, 0, k, column); },
+      query, [&](const Expr& k, const Expr& column) { return layout.Index(0, depth, k, column); },
       [&](const Expr& left, const Expr& right) { return layout.Term(left, right); });
 }
 
@@ -210,12 +211,16 @@ std::vector<Op> ProductOps() {
           .internal = true,
       },
       {
-          .name = "bytes.matmul",
+          .name = "grouped.matmul",
           .arity = 2,
           .fusion = Fusion::kPacked,
           .role = graph::Role::kMatrixProduct,
-          .attributes = PanelLayout::WithByteAttributes({{"columns", 0, true}}),
-          .infer = [](const TypeQuery& q) { return InferForDepthOfLeft(q, kInt32); },
+          .attributes = PanelLayout::WithGroupAttributes({{"columns", 0, true}}),
+          .infer =
+              [](const TypeQuery& q) {
+                const PanelLayout layout(q.attributes, q.arguments[1].shape);
+                return InferForDepthOfLeft(q, layout.SumsOf(q.arguments[0].dtype));
+              },
           .compute = ComputePackedMatmul,
           .internal = true,
       },

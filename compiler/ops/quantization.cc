@@ -3,8 +3,10 @@
 #include "compiler/ops/quantization.h"
 
 #include <algorithm>
+#include <optional>
 
 #include "base/status.h"
+#include "compiler/graph/constants.h"
 #include "compiler/ops/registry.h"
 #include "compiler/ops/shapes.h"
 
@@ -82,6 +84,16 @@ te::Tensor ComputeDequantizeBlocks(const ComputeQuery& query) {
 }
 
 }  // namespace
+
+graph::Expr QuantizationCentredBy(const graph::Expr& call) {
+  if (!call->Calls("subtract") || call->dtype() != kInt32 || call->operands[1]->rank() > 0 ||
+      !call->operands[0]->Calls(graph::Role::kConvert))
+    return nullptr;
+  const graph::Expr& integers = call->operands[0]->operands[0];
+  if (!integers->Calls(kQuantize) || integers->operands[1]->rank() > 0) return nullptr;
+  const std::optional<double> zero = graph::ScalarOf(call->operands[1]);
+  return zero && zero == graph::ScalarOf(integers->operands[1]) ? integers : nullptr;
+}
 
 std::vector<graph::Op> QuantizationOps() {
   return {

@@ -341,7 +341,8 @@ Ints PaddingOf(const Attributes& attributes) {
 }
 
 bool SumsWholeRows(const Attributes& attributes, int64_t groups) {
-  return groups == 1 && attributes.List("dilation")[1] == 1;
+  return groups == 1 && attributes.List("dilation")[1] == 1 &&
+         !(attributes.contains("by_pixels") && attributes.Flag("by_pixels"));
 }
 
 absl::Status CheckLayouts(const Attributes& attributes, const std::string& layout) {
@@ -381,12 +382,12 @@ std::vector<Op> WindowOps() {
           .internal = true,
       },
       {
-          .name = "bytes.conv2d",
+          .name = "grouped.conv2d",
           .arity = 2,
           .fusion = Fusion::kPacked,
           .role = graph::Role::kConvolution,
-          .attributes = PanelLayout::WithByteAttributes(
-              WindowAttributes({{"size", Ints(), true}, {"columns", 0, true}})),
+          .attributes = PanelLayout::WithGroupAttributes(WindowAttributes(
+              {{"size", Ints(), true}, {"columns", 0, true}, {"by_pixels", false}})),
           .infer = InferPackedConv,
           .compute = ComputePackedConv,
           .internal = true,

@@ -1,4 +1,3 @@
-#include <optional>
 #include <unordered_map>
 #include <utility>
 
@@ -20,14 +19,8 @@ using ops::Built;
 // The call of quantize in  float32(int32(quantize(x, zero)) - zero),  or null.
 Expr QuantizationUndoneBy(const Expr& call) {
   if (!call->Calls(Role::kConvert) || call->dtype() != kFloat32) return nullptr;
-  const Expr& centred = call->operands[0];
-  if (!centred->Calls("subtract") || centred->dtype() != kInt32 ||
-      !centred->operands[0]->Calls(Role::kConvert))
-    return nullptr;
-  const Expr& integers = centred->operands[0]->operands[0];
-  if (!integers->Calls(ops::kQuantize) || integers->operands[0]->type != call->type) return nullptr;
-  const std::optional<double> zero = graph::ScalarOf(centred->operands[1]);
-  return zero && zero == graph::ScalarOf(integers->operands[1]) ? integers : nullptr;
+  const Expr integers = ops::QuantizationCentredBy(call->operands[0]);
+  return integers != nullptr && integers->operands[0]->type == call->type ? integers : nullptr;
 }
 
 Built RoundAsFloats(const Expr& quantize, const graph::Origin& origin) {

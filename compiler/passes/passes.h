@@ -49,6 +49,10 @@ bool BecomesChannelsLast(const graph::Node& call, bool has_channels_last_operand
 // values are the same.
 absl::StatusOr<graph::Expr> FoldRequantization(const graph::Expr& function);
 
+// Where a quantised layer divides its result by a constant step, divides its scales and its bias
+// instead.
+absl::StatusOr<graph::Expr> FoldSteps(const graph::Expr& function);
+
 // Merges equal calls on the same constants, so that a weight which is used many times is packed and
 // kept once.
 absl::StatusOr<graph::Expr> ShareConstants(const graph::Expr& function);

@@ -11,6 +11,7 @@ cc_library(
     ],
     hdrs = [
         "config.h",
+        "dot_products.h",
         "target.h",
         "target_map.h",
     ],

@@ -12,6 +12,7 @@
 #include "base/devices/cpu_features.h"
 #include "base/devices/kinds.h"
 #include "base/status.h"
+#include "compiler/target/dot_products.h"
 #include "compiler/target/tags.h"
 #include "compiler/target/virtual_device.h"
 
@@ -52,6 +53,13 @@ bool IsFeatureList(std::string_view value) {
   });
 }
 
+bool IsDotProductList(std::string_view value) {
+  const std::vector<std::string_view> items = absl::StrSplit(value, ',');
+  return std::ranges::all_of(items, [](std::string_view item) {
+    return std::ranges::count(kDotProductFeatures, item) > 0;
+  });
+}
+
 bool IsCacheSize(std::string_view value) {
   int64_t bytes = 0;
   return absl::SimpleAtoi(value, &bytes) && bytes >= 1024 && bytes <= (1 << 30);
@@ -79,6 +87,7 @@ constexpr OptionRule kOptionRules[] = {
     {"llvm", "mcpu", IsWord, "a processor's name, such as znver3"},
     {"llvm", "mtriple", IsLinuxTriple, "x86_64-linux-gnu or aarch64-linux-gnu"},
     {"llvm", "mattr", IsFeatureList, "instruction-set extensions, such as +avx2,+fma"},
+    {"llvm", kDotProductsOption, IsDotProductList, "some of avx512vnni,avxvnni,avx512bf16,dotprod"},
     {"llvm", "l1-cache", IsCacheSize, "a size in bytes, from 1024 to 2^30"},
     {"llvm", "l2-cache", IsCacheSize, "a size in bytes, from 1024 to 2^30"},
     {"llvm", "vector-width", IsVectorWidth, "128, 256 or 512"},

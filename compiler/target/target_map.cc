@@ -7,8 +7,10 @@
 #include <utility>
 #include <vector>
 
+#include "absl/strings/str_join.h"
 #include "base/devices/kinds.h"
 #include "base/status.h"
+#include "compiler/target/dot_products.h"
 #include "compiler/target/target.h"
 #include "tenon/v1/target.pb.h"
 
@@ -43,6 +45,9 @@ std::string_view X86Level(const v1::Device& device) {
 void DescribeDevice(const v1::Device& device, Target& target) {
   target.options["mtriple"] = device.architecture() + "-linux-gnu";
   target.options["mcpu"] = device.architecture() == "x86_64" ? X86Level(device) : "generic";
+  const std::vector<std::string> fast =
+      FastDotProducts({device.features().begin(), device.features().end()});
+  if (!fast.empty()) target.options.emplace(kDotProductsOption, absl::StrJoin(fast, ","));
   if (device.l1_cache_bytes() > 0) {
     target.options.emplace("l1-cache", absl::StrCat(device.l1_cache_bytes()));
   }

@@ -158,7 +158,7 @@ def test_a_quantised_layer_multiplies_bytes_and_rounds_to_the_nearest_step(
 ):
     model, x, exact = quantized_layer(op, left, right)
     fused = farm.json("compile", save(model), "--target=llvm -mcpu=x86-64-v3", "--emit=fused")
-    assert fused["emitted"].count("bytes.") == 1
+    assert fused["emitted"].count("grouped.") == 1
     found = client.compile(model).run(x)["y"]
     np.testing.assert_allclose(found.ravel(), exact.ravel(), 0, 0.501)
 
@@ -211,12 +211,12 @@ def inverted_residual():
 def test_a_chain_of_quantised_layers_gives_the_same_as_its_kernels(farm, client, save, tmp_path):
     inputs = {"x": normal(1, 16, 64, 64)}
     path = write_quantized(
-        save(inverted_residual()), [inputs], tmp_path / "bytes.onnx", per_channel=True
+        save(inverted_residual()), [inputs], tmp_path / "grouped.onnx", per_channel=True
     )
     chained, apart = (f"llvm -mcpu=x86-64-v3 -l2-cache={size}" for size in (1 << 17, 1 << 24))
     for target, links in [(chained, 2), (apart, 0)]:
         fused = farm.json("compile", path, "--target", target, "--emit=fused")["emitted"]
-        assert (fused.count("bytes.conv2d("), fused.count("chain.link(")) == (2, links)
+        assert (fused.count("grouped.conv2d("), fused.count("chain.link(")) == (2, links)
     found = [client.compile(path, target=each).run(**inputs)["y"] for each in (chained, apart)]
     np.testing.assert_array_equal(*found)
     # A value near a tie may round the other way, and then moves those after it by a step.

@@ -14,15 +14,19 @@
 #include "base/devices/cpu_features.h"
 #include "base/devices/kinds.h"
 #include "base/status.h"
+#include "compiler/backends/cpu/dot_product.h"
 #include "compiler/backends/cpu/emit.h"
 #include "compiler/backends/cpu/link.h"
 #include "compiler/backends/cpu/passes/passes.h"
 #include "compiler/backends/cpu/strategies/kernel.h"
 #include "compiler/backends/cpu/vector_math.h"
 #include "compiler/backends/llvm/passes.h"
+#include "compiler/graph/op_call.h"
 #include "compiler/loop/passes.h"
 #include "compiler/loop/text.h"
 #include "compiler/loop/walk.h"
+#include "compiler/ops/panels.h"
+#include "compiler/target/dot_products.h"
 
 namespace tenon::backends {
 namespace {
@@ -91,11 +95,40 @@ absl::StatusOr<std::vector<std::string>> FeaturesOf(const Target& target) {
   return features;
 }
 
+// Those `features` of the target that its kernels gain by, and its -dot-products.
+absl::StatusOr<std::vector<std::string>> UsableFeatures(const Target& target,
+                                                        std::vector<std::string> features,
+                                                        const BackendOptions& options) {
+  const std::vector<std::string> fast = FastDotProducts(features);
+  std::erase(features, "avx512bf16");
+  features.insert(features.end(), fast.begin(), fast.end());
+  const std::string listed = target.Option(kDotProductsOption);
+  for (const std::string_view name : absl::StrSplit(listed, ',', absl::SkipEmpty())) {
+    if (!IsFeatureOf(ArchitectureOf(target), name))
+      return InputError("-dot-products: ", ArchitectureOf(target), " has no extension ", name);
+    features.emplace_back(name);
+  }
+  if (!options.is_in_bfloat16) std::erase(features, "avx512bf16");
+  return features;
+}
+
+// The target's -mattr, with what the dot product in `function` needs.
+std::string AttributesFor(const loop::Function& function, const Target& target) {
+  std::string instruction;
+  ForEachExpr(function.body, [&](const loop::Expr& expr) {
+    if (IsCall(expr, loop::Intrinsic::kPrimitive)) instruction = expr->name;
+  });
+  std::string attributes = target.Option("mattr");
+  if (instruction.empty()) return attributes;
+  const DotProduct& dot = DotProduct::Named(instruction);
+  return absl::StrCat(attributes, ",+", dot.feature, dot.vector_bits == 512 ? ",+evex512" : "");
+}
+
 absl::StatusOr<KernelCode> GenerateCode(const loop::Function& function, const Target& target,
                                         CodeForm form) {
   const llvm::Triple triple = TripleOf(target);
   const std::unique_ptr<llvm::TargetMachine> machine(FindLlvmTarget(triple).createTargetMachine(
-      triple, target.Option("mcpu"), target.Option("mattr"), llvm::TargetOptions(),
+      triple, target.Option("mcpu"), AttributesFor(function, target), llvm::TargetOptions(),
       llvm::Reloc::PIC_, std::nullopt, llvm::CodeGenOptLevel::Default));
 
   llvm::LLVMContext context;
@@ -114,13 +147,29 @@ loop::Function WithVectorMath(loop::Function function) {
   return function;
 }
 
+// Has what passes between the operators of a kernel stay in float32.
+loop::Function WithoutInnerRounding(loop::Function function) {
+  function.body = RewriteExprs(WidenHalves(function.body), [](const loop::Expr& expr) {
+    const bool widens_rounded = expr->kind == loop::ExprKind::kCast &&
+                                expr->operands[0]->kind == loop::ExprKind::kCast &&
+                                expr->operands[0]->dtype == kBFloat16;
+    return widens_rounded ? expr->operands[0]->operands[0] : expr;
+  });
+  return function;
+}
+
 class CpuBackend : public Backend {
  public:
-  CpuBackend(Capabilities capabilities, Target target, CpuModel model, bool is_reference)
+  CpuBackend(Capabilities capabilities, Target target, CpuModel model, BackendOptions options)
       : Backend(std::move(capabilities)),
         target_(std::move(target)),
         model_(std::move(model)),
-        is_reference_(is_reference) {}
+        options_(options) {}
+
+  absl::StatusOr<graph::Expr> Legalize(const graph::Expr& function,
+                                       OwnsDevice owns) const override {
+    return LegalizeDTypes(function, model_, owns);
+  }
 
   absl::StatusOr<graph::Expr> Pack(const graph::Expr& function, OwnsDevice owns) const override {
     return PackContractions(function, model_, owns);
@@ -130,14 +179,29 @@ class CpuBackend : public Backend {
     return ChainKernels(function, model_, owns);
   }
 
+  std::vector<std::string> FeaturesFor(const graph::Primitive& primitive) const override {
+    std::vector<std::string> features;
+    for (const graph::Expr& call : CallsOf(primitive)) {
+      if (!ops::PanelLayout::IsGrouped(call->attributes())) continue;
+      const auto kernel = std::ranges::find_if(model_.micro_kernels, [&](const MicroKernel& each) {
+        return each.depth > 1 && each.types.sums == call->dtype();
+      });
+      if (!kernel->instruction.empty())
+        features.emplace_back(DotProduct::Named(kernel->instruction).feature);
+    }
+    return features;
+  }
+
   loop::Work WorkOf(const graph::Primitive& primitive) const override {
     return WorkOnCpu(primitive);
   }
 
   absl::StatusOr<loop::Function> Schedule(const graph::Primitive& primitive, std::string name,
                                           Knobs& knobs) const override {
-    return is_reference_ ? LowerPlainly(primitive, std::move(name))
-                         : LowerForCpu(primitive, std::move(name), model_, knobs);
+    if (options_.is_reference) return LowerPlainly(primitive, std::move(name));
+    TENON_ASSIGN_OR_RETURN(const loop::Function function,
+                           LowerForCpu(primitive, std::move(name), model_, knobs));
+    return options_.is_in_bfloat16 ? WithoutInnerRounding(function) : function;
   }
 
   absl::StatusOr<KernelCode> Emit(const loop::Function& function, CodeForm form) const override {
@@ -153,7 +217,7 @@ class CpuBackend : public Backend {
  private:
   const Target target_;
   const CpuModel model_;
-  const bool is_reference_;
+  const BackendOptions options_;
 };
 
 }  // namespace
@@ -161,16 +225,20 @@ class CpuBackend : public Backend {
 absl::StatusOr<std::unique_ptr<Backend>> CreateCpuBackend(const Target& target,
                                                           const BackendOptions& options) {
   TENON_ASSIGN_OR_RETURN(std::vector<std::string> features, FeaturesOf(target));
-  CpuModel model = CpuModel::For(target, features);
+  TENON_ASSIGN_OR_RETURN(const std::vector<std::string> usable,
+                         UsableFeatures(target, features, options));
+  // A kernel that uses a dot product says so itself, and the others keep their schedules.
+  Target level = target;
+  level.options.erase(kDotProductsOption);
   Capabilities capabilities{
       .kind = std::string(kCpuKind),
       .architecture = ArchitectureOf(target),
       .features = std::move(features),
-      .micro_kernels = model.micro_kernels,
-      .tuning_key = target.ToString(),
-      .cache_key = absl::StrCat(target, options.is_reference ? " reference" : "")};
-  return std::make_unique<CpuBackend>(std::move(capabilities), target, std::move(model),
-                                      options.is_reference);
+      .tuning_key = level.ToString(),
+      .cache_key = absl::StrCat(target, options.is_reference ? " reference" : "",
+                                options.is_in_bfloat16 ? " bfloat16" : "")};
+  return std::make_unique<CpuBackend>(std::move(capabilities), target,
+                                      CpuModel::For(target, usable), options);
 }
 
 }  // namespace tenon::backends

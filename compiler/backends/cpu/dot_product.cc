@@ -39,14 +39,18 @@ Value* Opaque(llvm::IRBuilderBase& builder, Value* vector) {
 
 }  // namespace
 
+const DotProduct& DotProduct::Named(std::string_view name) {
+  return *std::ranges::find(kDotProducts, name, &DotProduct::name);
+}
+
 Value* EmitDotProduct(llvm::IRBuilderBase& builder, std::string_view name, Value* sums, Value* left,
                       Value* right) {
-  if (name == kPortableDotProduct.name) return EmitPortably(builder, sums, left, right);
+  if (name.empty()) return EmitPortably(builder, sums, left, right);
   const llvm::Intrinsic::ID id = llvm::Intrinsic::lookupIntrinsicID(name);
   llvm::Type* type = sums->getType();
   Value* repeated =
       builder.CreateVectorSplat(LanesOf(sums), builder.CreateBitCast(left, builder.getInt32Ty()));
-  switch (std::ranges::find(kDotProducts, name, &DotProduct::name)->form) {
+  switch (DotProduct::Named(name).form) {
     case DotProduct::Form::kPairs: {
       llvm::Type* halves = right->getType()->getWithNewBitWidth(16);
       Value* products = builder.CreateIntrinsic(
@@ -59,6 +63,12 @@ Value* EmitDotProduct(llvm::IRBuilderBase& builder, std::string_view name, Value
     case DotProduct::Form::kSignedQuads:
       return builder.CreateIntrinsic(
           type, id, {sums, right, builder.CreateBitCast(repeated, right->getType())});
+    case DotProduct::Form::kBFloat16Pairs: {
+      llvm::Type* halves = right->getType()->getWithNewType(builder.getBFloatTy());
+      return builder.CreateIntrinsic(
+          type, id,
+          {sums, builder.CreateBitCast(right, halves), builder.CreateBitCast(repeated, halves)});
+    }
   }
 }
 

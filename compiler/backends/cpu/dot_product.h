@@ -11,17 +11,21 @@ class Value;
 
 namespace tenon::backends {
 
-// An instruction that adds a group of products of bytes to each int32 lane, exactly.
+// An instruction that adds a group of products to each lane of 32 bits. Those of bytes are exact.
 struct DotProduct {
   enum class Form : uint8_t {
     kPairs,          // Both sides are widened to 16 bits, so the left may have either sign.
     kUnsignedQuads,  // Of uint8 by int8.
     kSignedQuads,    // Of int8 by int8.
+    kBFloat16Pairs,  // It takes denormals as zeros.
   };
 
-  int64_t depth() const { return form == Form::kPairs ? 2 : 4; }
+  int64_t depth() const { return form == Form::kPairs || form == Form::kBFloat16Pairs ? 2 : 4; }
 
-  std::string_view feature;  // That a processor must have, if any.
+  // The one with this name, which must be in the table.
+  static const DotProduct& Named(std::string_view name);
+
+  std::string_view feature;  // That a processor must have.
   int64_t vector_bits;
   Form form;
   std::string_view name;  // LLVM's.
@@ -35,14 +39,11 @@ inline constexpr DotProduct kDotProducts[] = {
     {"avx2", 256, DotProduct::Form::kPairs, "llvm.x86.avx2.pmadd.wd"},
     {"ssse3", 128, DotProduct::Form::kPairs, "llvm.x86.sse2.pmadd.wd"},
     {"dotprod", 128, DotProduct::Form::kSignedQuads, "llvm.aarch64.neon.sdot"},
+    {"avx512bf16", 512, DotProduct::Form::kBFloat16Pairs, "llvm.x86.avx512bf16.dpbf16ps.512"},
 };
 
-// Plain multiplies and adds, in the layout of vpdpbusd, for any processor and vector.
-inline constexpr DotProduct kPortableDotProduct = {"", 0, DotProduct::Form::kUnsignedQuads,
-                                                   "dot_product"};
-
-// `sums` plus the products of the one group in `left` and each lane's group of int8 in `right`.
-// The group on the left has 32 bits in all.
+// `sums` plus the products of the one group in `left`, which has 32 bits in all, and each lane's
+// group in `right`. With no name, plain multiplies and adds do the work of vpdpbusd.
 llvm::Value* EmitDotProduct(llvm::IRBuilderBase& builder, std::string_view name, llvm::Value* sums,
                             llvm::Value* left, llvm::Value* right);
 

@@ -125,15 +125,17 @@ Value* LoadPointer(llvm::IRBuilder<>& builder, Value* base, size_t offset) {
                             builder.CreateConstGEP1_64(builder.getInt8Ty(), base, offset));
 }
 
-// Whether it takes a vector of float32 to integers whose limits are exact in float32.
+// Whether it takes a vector of float32 to integers that int32 holds.
 bool IsNarrowingCast(const Expr& expr) {
   return expr->kind == loop::ExprKind::kCast && expr->dtype.lanes > 1 && expr->dtype.is_integer() &&
-         expr->dtype.bits <= 16 && expr->operands[0]->dtype.element() == kFloat32;
+         (expr->dtype.bits <= 16 || expr->dtype.element() == kInt32) &&
+         expr->operands[0]->dtype.element() == kFloat32;
 }
 
 // LLVM's own saturating cast takes one lane at a time on x86.
 Value* EmitNarrowingCast(llvm::IRBuilder<>& builder, DType to, Value* value) {
   llvm::Type* floats = value->getType();
+  llvm::Type* integers = floats->getWithNewType(builder.getInt32Ty());
   const auto constant = [&](const Expr& integer) {
     return llvm::ConstantFP::get(floats, static_cast<double>(loop::IntValue(integer)));
   };
@@ -142,9 +144,14 @@ Value* EmitNarrowingCast(llvm::IRBuilder<>& builder, DType to, Value* value) {
   if (to.is_signed())
     value = builder.CreateSelect(builder.CreateFCmpORD(value, value), value, constant(0));
   value = builder.CreateSelect(builder.CreateFCmpOGT(value, lowest), value, lowest);
-  value = builder.CreateSelect(builder.CreateFCmpOLT(value, highest), value, highest);
+  Value* fits = builder.CreateFCmpOLT(value, highest);
+  // The highest int32 is no float32.
+  if (to.bits == 32) {
+    return builder.CreateSelect(fits, builder.CreateFPToSI(value, integers),
+                                llvm::ConstantInt::get(integers, INT32_MAX));
+  }
   return builder.CreateTrunc(
-      builder.CreateFPToSI(value, floats->getWithNewType(builder.getInt32Ty())),
+      builder.CreateFPToSI(builder.CreateSelect(fits, value, highest), integers),
       RegisterType(builder.getContext(), to));
 }
 

@@ -16,7 +16,6 @@ constexpr int64_t kDefaultWinogradSide = 4;
 
 // The micro-kernels of every processor, by the types of the left operand, the right and the sums.
 // Each multiplies one broadcast element by a row of a panel, and takes its tile from the registers.
-// None has 16-bit floats, so Backend::Legalize widens those.
 constexpr ContractionTypes kMultiplyAdds[] = {
     {kFloat32, kFloat32, kFloat32}, {kFloat64, kFloat64, kFloat64}, {kInt8, kInt8, kInt8},
     {kUInt8, kUInt8, kUInt8},       {kInt16, kInt16, kInt16},       {kUInt16, kUInt16, kUInt16},
@@ -33,17 +32,19 @@ RegisterTile TileFor(int64_t registers, int64_t lanes, int64_t temporaries) {
   return {.rows = std::min<int64_t>(spare / vectors, 6), .columns = vectors * lanes};
 }
 
-// The rows for an instruction on bytes, one for each sign that it takes on the left.
+// The rows for an instruction, one for each dtype that it takes on the left.
 void AddDotProduct(const DotProduct& dot, RegisterTile tile, std::vector<MicroKernel>& table) {
-  for (const DType left : {kUInt8, kInt8}) {
-    using Form = DotProduct::Form;
-    if (dot.form == (left.is_signed() ? Form::kUnsignedQuads : Form::kSignedQuads)) continue;
-    table.push_back({.types = {left, kInt8, kInt32},
+  const auto add = [&](const ContractionTypes& types) {
+    table.push_back({.types = types,
                      .tile = tile,
                      .depth = dot.depth(),
                      .packing = Packing::kPanels,
                      .instruction = dot.name});
-  }
+  };
+  using Form = DotProduct::Form;
+  if (dot.form == Form::kPairs || dot.form == Form::kUnsignedQuads) add({kUInt8, kInt8, kInt32});
+  if (dot.form == Form::kPairs || dot.form == Form::kSignedQuads) add({kInt8, kInt8, kInt32});
+  if (dot.form == Form::kBFloat16Pairs) add(ContractionTypes::Of(kBFloat16));
 }
 
 }  // namespace
@@ -67,11 +68,17 @@ CpuModel CpuModel::For(const Target& target, const std::vector<std::string>& fea
          .tile = TileFor(registers, cpu.Lanes(types.sums), has("fma") || has("neon") ? 1 : 3),
          .packing = Packing::kPanels});
   }
-  const auto* dot = std::ranges::find_if(kDotProducts, [&](const DotProduct& each) {
-    return has(each.feature) && each.vector_bits == bits;
-  });
-  AddDotProduct(dot == std::end(kDotProducts) ? kPortableDotProduct : *dot,
-                TileFor(registers, cpu.Lanes(kInt32), has("avx") ? 2 : 3), cpu.micro_kernels);
+  const RegisterTile tile = TileFor(registers, cpu.Lanes(kInt32), has("avx") ? 2 : 3);
+  DotProduct for_bytes = {.form = DotProduct::Form::kUnsignedQuads};
+  for (const DotProduct& dot : kDotProducts) {
+    if (!has(dot.feature) || dot.vector_bits != bits) continue;
+    if (dot.form == DotProduct::Form::kBFloat16Pairs) {
+      AddDotProduct(dot, tile, cpu.micro_kernels);
+    } else if (for_bytes.name.empty()) {
+      for_bytes = dot;
+    }
+  }
+  AddDotProduct(for_bytes, tile, cpu.micro_kernels);
   return cpu;
 }
 

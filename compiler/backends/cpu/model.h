@@ -17,7 +17,8 @@ struct CpuModel {
   // The widest window of a depthwise convolution or a pool whose rows stay in registers.
   static constexpr int64_t kWidestWindow = 7;
 
-  // `features` are the extensions that `target` has, which only LLVM knows for a processor's name.
+  // `features` are the extensions that its kernels may use, which only LLVM knows for a processor's
+  // name.
   static CpuModel For(const Target& target, const std::vector<std::string>& features);
 
   int64_t Lanes(DType dtype) const { return vector_bytes / dtype.bytes(); }

@@ -26,6 +26,16 @@ constexpr MicroKernel kTensorCores[] = {
      .depth = 8,
      .instruction = loop::kMmaTf32,
      .rounds_operands = true},
+    {.types = {kInt8, kInt8, kInt32},
+     .tile = {16, 8},
+     .depth = 32,
+     .packing = Packing::kColumns,
+     .instruction = loop::kMmaInt8},
+    {.types = {kUInt8, kInt8, kInt32},
+     .tile = {16, 8},
+     .depth = 32,
+     .packing = Packing::kColumns,
+     .instruction = loop::kMmaUInt8},
 };
 
 constexpr int64_t kMaxThreads = 1024;

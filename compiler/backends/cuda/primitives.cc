@@ -3,6 +3,8 @@
 #include <llvm/IR/InlineAsm.h>
 #include <llvm/IR/IntrinsicsNVPTX.h>
 
+#include <algorithm>
+#include <string_view>
 #include <vector>
 
 #include "compiler/backends/gpu/loops/primitives.h"
@@ -15,6 +17,19 @@ namespace ids = llvm::Intrinsic;
 using Builder = llvm::IRBuilder<>;
 using llvm::Value;
 using Values = llvm::ArrayRef<Value*>;
+
+struct Mma {
+  std::string_view name;
+  ids::ID id;
+};
+
+constexpr Mma kMmas[] = {
+    {loop::kMmaFloat16, ids::nvvm_mma_m16n8k16_row_col_f32_f32},
+    {loop::kMmaBFloat16, ids::nvvm_mma_m16n8k16_row_col_bf16},
+    {loop::kMmaTf32, ids::nvvm_mma_m16n8k8_row_col_tf32},
+    {loop::kMmaInt8, ids::nvvm_mma_m16n8k32_row_col_s8},
+    {loop::kMmaUInt8, ids::nvvm_mma_m16n8k32_row_col_u8_s8},
+};
 
 // A structure of four values, as a vector.
 Value* AsVector(Builder& builder, Value* four) {
@@ -108,12 +123,7 @@ Value* EmitCudaPrimitive(Builder& builder, const loop::Expr& call, Values operan
                            : ids::nvvm_ldmatrix_sync_aligned_m8n8_x4_b16;
     return AsVector(builder, builder.CreateIntrinsic(id, {operands[0]->getType()}, {operands[0]}));
   }
-  if (name == loop::kMmaFloat16)
-    return EmitMma(builder, ids::nvvm_mma_m16n8k16_row_col_f32_f32, operands);
-  return EmitMma(builder,
-                 name == loop::kMmaBFloat16 ? ids::nvvm_mma_m16n8k16_row_col_bf16
-                                            : ids::nvvm_mma_m16n8k8_row_col_tf32,
-                 operands);
+  return EmitMma(builder, std::ranges::find(kMmas, name, &Mma::name)->id, operands);
 }
 
 Value* EmitCudaHalfCast(Builder& builder, const loop::Expr& cast, Value* value) {

@@ -10,6 +10,10 @@
 #include "compiler/backends/gpu/strategies/schedules.h"
 #include "compiler/backends/gpu/strategies/threads.h"
 #include "compiler/backends/kernel.h"
+#include "compiler/backends/pack_bytes.h"
+#include "compiler/graph/constants.h"
+#include "compiler/graph/op_call.h"
+#include "compiler/graph/walk.h"
 #include "compiler/loop/walk.h"
 #include "tenon/v1/gpu.pb.h"
 
@@ -46,15 +50,26 @@ v1::GpuLibrary LibraryOf(std::span<const std::string_view> objects) {
   return library;
 }
 
-Capabilities WithMicroKernels(Capabilities capabilities, const GpuModel& model) {
-  capabilities.micro_kernels = model.micro_kernels;
-  return capabilities;
-}
-
 }  // namespace
 
 GpuBackend::GpuBackend(Capabilities capabilities, GpuModel model)
-    : Backend(WithMicroKernels(std::move(capabilities), model)), model_(std::move(model)) {}
+    : Backend(std::move(capabilities)), model_(std::move(model)) {}
+
+absl::StatusOr<graph::Expr> GpuBackend::Pack(const graph::Expr& function, OwnsDevice owns) const {
+  const auto varying = graph::VaryingNodes(PostOrder(function));
+  return graph::Rewrite(
+      function, [&](const graph::Expr& original, graph::Exprs operands) -> ops::Built {
+        TENON_ASSIGN_OR_RETURN(graph::Expr call, WithOperands(original, std::move(operands)));
+        if ((!call->Calls(graph::Role::kMatrixProduct) &&
+             !call->Calls(graph::Role::kConvolution)) ||
+            !owns(call->device))
+          return call;
+        const bool has_constant_weights = !varying.contains(original->operands[1].get());
+        TENON_ASSIGN_OR_RETURN(const graph::Expr packed,
+                               PackBytes(call, has_constant_weights, model_.micro_kernels));
+        return packed != nullptr ? packed : call;
+      });
+}
 
 absl::StatusOr<loop::Function> GpuBackend::Schedule(const graph::Primitive& primitive,
                                                     std::string name, Knobs& knobs) const {

@@ -17,6 +17,7 @@ namespace tenon::backends {
 // An object is a v1::GpuKernel, whose source is its assembly text. A library is a v1::GpuLibrary.
 class GpuBackend : public Backend {
  public:
+  absl::StatusOr<graph::Expr> Pack(const graph::Expr& function, OwnsDevice owns) const final;
   absl::StatusOr<loop::Function> Schedule(const graph::Primitive& primitive, std::string name,
                                           Knobs& knobs) const final;
   absl::StatusOr<KernelCode> Emit(const loop::Function& function, CodeForm form) const final;
@@ -24,7 +25,6 @@ class GpuBackend : public Backend {
   std::string SourceOf(std::span<const std::string_view> objects) const final;
 
  protected:
-  // The micro-kernels of `capabilities` are taken from `model`.
   GpuBackend(Capabilities capabilities, GpuModel model);
 
  private:

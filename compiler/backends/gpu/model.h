@@ -17,6 +17,10 @@ inline std::vector<MicroKernel> ThreadMicroKernels() {
                             kInt32, kUInt32, kInt64, kUInt64}) {
     table.push_back({.types = ContractionTypes::Of(dtype), .tile = {4, 4}, .depth = 4});
   }
+  for (const DType left : {kUInt8, kInt8}) {
+    table.push_back(
+        {.types = {left, kInt8, kInt32}, .tile = {4, 4}, .depth = 4, .packing = Packing::kColumns});
+  }
   return table;
 }
 

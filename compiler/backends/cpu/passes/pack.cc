@@ -1,12 +1,15 @@
 #include <algorithm>
+#include <optional>
 #include <ranges>
 #include <utility>
 
 #include "base/status.h"
-#include "compiler/backends/cpu/passes/pack_bytes.h"
 #include "compiler/backends/cpu/passes/pack_codes.h"
 #include "compiler/backends/cpu/passes/passes.h"
 #include "compiler/backends/cpu/passes/winograd.h"
+#include "compiler/backends/pack_bytes.h"
+#include "compiler/backends/pack_groups.h"
+#include "compiler/backends/quantized.h"
 #include "compiler/graph/constants.h"
 #include "compiler/graph/op_call.h"
 #include "compiler/graph/walk.h"
@@ -111,11 +114,49 @@ Built PackConvolution(const Expr& call, const Built& weights, const MicroKernel&
   return groups == 1 ? result : build("reshape", {result}, {{"newshape", Ints{0, 0, 0, hwio[3]}}});
 }
 
+// A depthwise convolution of bytes has no groups of products for an instruction on bytes. But its
+// sums are so short that float32 holds them exactly, and multiplies as fast as anything.
+Built OnWholeFloats(const Expr& call) {
+  constexpr int64_t kMostTaps = (1 << 24) / (255 * 255);
+  const std::optional<Quantized> data = Quantized::Of(call->operands[0]);
+  const std::optional<Quantized> weights = Quantized::Of(call->operands[1]);
+  if (!data || !weights || HasOpenExtent(weights->bytes->type)) return call;
+  const Shape& hwio = weights->bytes->shape();
+  const auto varies = [&](int64_t axis) {
+    return data->VariesAlong(axis) || weights->VariesAlong(axis);
+  };
+  if (hwio[0] * hwio[1] * hwio[2] > kMostTaps || data->VariesAlong(3) ||
+      std::ranges::any_of(Ints{0, 1, 2}, varies))
+    return call;
+  const ops::Builder build(call->origin);
+  const auto centred = [&](const Quantized& x) {
+    return build.Cast(build("subtract", {build.Cast(x.bytes, kInt32), x.zero}), kFloat32);
+  };
+  graph::Attributes attributes = call->attributes();
+  attributes.erase("out_dtype");
+  const Built sums = build(call->op().name, {centred(*data), centred(*weights)}, attributes);
+  if (call->dtype() == kInt32) return build.Cast(sums, kInt32);
+  return build("multiply", {sums, build("multiply", {data->ScaleOrOne(), weights->ScaleOrOne()})});
+}
+
+// Null unless both operands were widened from a dtype that a micro-kernel takes.
+Built PackHalves(const Expr& call, const Built& stored_right, const CpuModel& cpu) {
+  TENON_ASSIGN_OR_RETURN(const Expr right, stored_right);
+  TENON_ASSIGN_OR_RETURN(const Expr left, AsStored(call->operands[0]));
+  const MicroKernel* const kernel =
+      FindMicroKernel(cpu.micro_kernels, {left->dtype(), right->dtype(), call->dtype()});
+  if (!right->dtype().is_half() || kernel == nullptr || !HasKnownMatrix(call)) return Expr();
+  const GroupPacker packer(call, *kernel);
+  return packer.Multiply(packer.Padded(left, ops::Scalar(left->dtype(), 0)), right);
+}
+
 Built PackContraction(const Expr& call, bool has_constant_weights, const MicroKernel& kernel,
                       const CpuModel& cpu) {
-  TENON_ASSIGN_OR_RETURN(Expr packed, PackBytes(call, has_constant_weights, cpu));
+  TENON_ASSIGN_OR_RETURN(Expr packed, PackBytes(call, has_constant_weights, cpu.micro_kernels));
   if (packed != nullptr) return packed;
   const Built right = has_constant_weights ? AsStored(call->operands[1]) : call->operands[1];
+  TENON_ASSIGN_OR_RETURN(packed, PackHalves(call, right, cpu));
+  if (packed != nullptr) return packed;
   if (call->Calls(Role::kMatrixProduct)) {
     TENON_ASSIGN_OR_RETURN(packed, has_constant_weights ? PackCodes(call, kernel) : Expr());
     return packed != nullptr ? packed : PackProduct(call, right, kernel);
@@ -136,7 +177,7 @@ absl::StatusOr<Expr> PackContractions(const Expr& function, const CpuModel& cpu,
         !owns(call->device))
       return call;
     const MicroKernel* const kernel = MicroKernelFor(call, cpu);
-    if (kernel == nullptr) return call;
+    if (kernel == nullptr) return call->Calls(Role::kConvolution) ? OnWholeFloats(call) : call;
     return PackContraction(call, !varying.contains(original->operands[1].get()), *kernel, cpu);
   });
 }

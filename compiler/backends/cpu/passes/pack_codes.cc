@@ -1,11 +1,13 @@
 #include "compiler/backends/cpu/passes/pack_codes.h"
 
 #include <optional>
+#include <ranges>
 #include <utility>
 
 #include "base/status.h"
-#include "compiler/backends/cpu/passes/quantized.h"
+#include "compiler/backends/quantized.h"
 #include "compiler/graph/op.h"
+#include "compiler/graph/op_call.h"
 #include "compiler/loop/fold.h"
 #include "compiler/ops/quantization.h"
 #include "compiler/ops/shapes.h"
@@ -115,12 +117,19 @@ Built PackCodes(const Expr& call, const MicroKernel& kernel) {
        {"bits", weights->bits}});
 }
 
-Built AsStored(const Expr& weights) {
-  Expr source = weights;
+Built AsStored(const Expr& tensor) {
+  graph::Exprs moves;
+  Expr source = tensor;
   while (source->Calls(Role::kPermute) || source->Calls(Role::kView))
-    source = Expr(source->operands[0]);
-  if (weights->dtype() != kFloat32 || !WidensHalves(source)) return weights;
-  return Builder(weights->origin).Cast(weights, source->operands[0]->dtype());
+    source = moves.emplace_back(source)->operands[0];
+  if (tensor->dtype() != kFloat32 || !WidensHalves(source)) return tensor;
+  Expr halves = source->operands[0];
+  for (const Expr& move : std::views::reverse(moves)) {
+    graph::Exprs operands = move->operands;
+    operands[0] = halves;
+    TENON_ASSIGN_OR_RETURN(halves, WithOperands(move, std::move(operands)));
+  }
+  return halves;
 }
 
 }  // namespace tenon::backends

@@ -10,8 +10,8 @@ namespace tenon::backends {
 // own bits. Null if the call is no such product.
 ops::Built PackCodes(const graph::Expr& call, const MicroKernel& kernel);
 
-// Weights of float32 as the float16 or bfloat16 that they were widened from, if they were.
-ops::Built AsStored(const graph::Expr& weights);
+// A tensor of float32 as the float16 or bfloat16 that it was widened from, if it was.
+ops::Built AsStored(const graph::Expr& tensor);
 
 }  // namespace tenon::backends
 

@@ -1,4 +1,4 @@
-// The processor's own passes over the graph: Backend::Pack and Backend::Chain.
+// The processor's own passes over the graph: Backend::Legalize, Backend::Pack and Backend::Chain.
 
 #ifndef TENON_COMPILER_BACKENDS_CPU_PASSES_PASSES_H_
 #define TENON_COMPILER_BACKENDS_CPU_PASSES_PASSES_H_
@@ -9,6 +9,11 @@
 #include "compiler/graph/expr.h"
 
 namespace tenon::backends {
+
+// Computes contractions of float16 and bfloat16 in float32, and gives the bytes that pass between
+// quantised layers the sign that the micro-kernel takes.
+absl::StatusOr<graph::Expr> LegalizeDTypes(const graph::Expr& function, const CpuModel& cpu,
+                                           OwnsDevice owns);
 
 // Gives each contraction that has a micro-kernel its right operand in panels, and a convolution
 // Winograd's method where that pays. Work on weights ends up in `prepare`.

@@ -124,7 +124,7 @@ class ChainBuilder {
     int64_t row_bytes = 0;
     for (const LinkedLayer& layer : earlier_)
       row_bytes += Estimate(layer.output->shape.back()) * layer.output->dtype.bytes();
-    const int64_t height = cpu_.Tile(earlier_[0].output->dtype).rows;
+    const int64_t height = cpu_.Tile(kFloat32).rows;
     const int64_t fitting =
         std::clamp(cpu_.l2_bytes / 2 / row_bytes, kFewestTilesInBlock * height, kMostRowsInBlock);
     const std::optional<int64_t> rows = loop::AsInt(rows_);

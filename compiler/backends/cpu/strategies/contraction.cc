@@ -66,7 +66,7 @@ class ContractionBuilder {
       staged_.emplace(kernel, Exprs{cuts_.tall_rows, blocking_.segments.size, steps},
                       cpu.vector_bytes);
     }
-    if (types_.sums.is_float() && view_.contraction().right.load->dtype != types_.sums &&
+    if (types_.sums.is_float() && view_.contraction().right.load->dtype != types_.right &&
         cuts_.tiles.greatest_size > 1) {
       decoded_ = loop::MakeBuffer(
           "decoded", types_.sums,
@@ -191,7 +191,8 @@ class ContractionBuilder {
                                   .FactorsAt(Index(tile, row, 0), segments.first + segment,
                                              block[1] * size + position)
                                   .left;
-            return Cast(kInt32, left) + loop::IntConstant(kInt32, view_.contraction().left.offset);
+            const int64_t offset = view_.contraction().left.offset;
+            return offset == 0 ? left : Cast(kInt32, left) + loop::IntConstant(kInt32, offset);
           });
         };
         return If(Lt(block[1], last), fill(size), fill(loop::IntValue(view_.run()) - last * size));
@@ -400,7 +401,7 @@ class ContractionBuilder {
 Stmt BuildContraction(const Contraction& contraction, const te::Tensor& output,
                       const te::Region& region, const CpuModel& cpu, Knobs& knobs) {
   ContractionTypes types = contraction.types;
-  if (types.right.is_half()) types.right = types.sums;
+  if (types.right.is_half()) types.right = types.left;
   const MicroKernel* const kernel = FindMicroKernel(cpu.micro_kernels, types);
   CHECK(kernel != nullptr);
   return ContractionBuilder(MatrixView(contraction, output, region), *kernel, cpu, knobs).Build();

@@ -54,6 +54,8 @@ inline constexpr char kLoadMatrices[] = "load_matrices";
 inline constexpr char kMmaFloat16[] = "mma_float16";
 inline constexpr char kMmaBFloat16[] = "mma_bfloat16";
 inline constexpr char kMmaTf32[] = "mma_tf32";
+inline constexpr char kMmaInt8[] = "mma_int8";
+inline constexpr char kMmaUInt8[] = "mma_uint8";  // Of uint8 by int8.
 
 // A statement for an operation that gives nothing.
 Stmt Perform(const char* name, Exprs arguments = {});

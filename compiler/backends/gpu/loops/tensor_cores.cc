@@ -1,5 +1,5 @@
-// The layouts are those of "Matrix Fragments for mma.m16n8k16" and "mma.m16n8k8" in the PTX manual.
-// A lane is in the group `lane / 4`, at the place `lane % 4`.
+// The layouts are those of "Matrix Fragments for mma.m16n8k16", "mma.m16n8k8" and "mma.m16n8k32" in
+// the PTX manual. A lane is in the group `lane / 4`, at the place `lane % 4`.
 //
 // An operand is taken in blocks of 16 rows (or columns) by one step of the depth, of which each
 // lane has four words. Word w of A is at row `group + 8 * (w % 2)`, in the half `w / 2` of the
@@ -78,7 +78,7 @@ struct Nest {
 class Tensorizer {
  public:
   // `kernels` are those that the mark on `sums` allows. There is at least one, and they differ only
-  // in their types and instructions.
+  // in their operands' types and their instructions.
   Tensorizer(Buffer sums, std::span<const MicroKernel> kernels, const std::set<Buffer>& shared)
       : sums_(std::move(sums)),
         kernels_(kernels),
@@ -88,13 +88,15 @@ class Tensorizer {
   absl::StatusOr<Stmt> Run(const Stmt& body) {
     Stmt result = Visit(body);
     if (is_missed_ || !has_product_) {
+      const char* operands = is_tf32_ ? "float32" : "cast to that from float16 or bfloat16";
+      if (sums_->dtype == kInt32) operands = "cast to that, a from uint8 or int8 and b from int8";
       return Blame(
           sums_->origin,
           InputError(sums_->name,
                      ": tensor cores take three loops over sums[i, j] += a * b, with nothing else "
                      "in them. "
-                     "The sums are float32, and a and b are ",
-                     is_tf32_ ? "float32" : "cast to that from float16 or bfloat16",
+                     "The sums are ",
+                     kernels_[0].types.sums, ", and a and b are ", operands,
                      ". The extents of i and j are multiples of 16, and that of the depth of ",
                      depth()));
     }
@@ -146,15 +148,13 @@ class Tensorizer {
   // The factor as the tensor cores read it, or null.
   Expr OperandOf(const Expr& factor) const {
     if (is_tf32_) return factor;
-    return factor->kind == ExprKind::kCast && factor->operands[0]->dtype.is_half()
-               ? factor->operands[0]
-               : Expr();
+    return factor->kind == ExprKind::kCast ? factor->operands[0] : Expr();
   }
 
   Stmt Multiply(Nest nest) {
     const Stmt& store = nest.inside;
     if (store->kind != StmtKind::kStore || store->buffer != sums_ ||
-        store->operands[1]->dtype != kFloat32)
+        store->operands[1]->dtype != sums_->dtype)
       return nullptr;
     const Expr& index = store->operands[0];
     const Expr& sum = store->operands[1];
@@ -169,8 +169,9 @@ class Tensorizer {
     Expr b = OperandOf(sum->operands[1]->operands[1]);
     if (a && Uses(a, j)) std::swap(a, b);
     if (!a || !b || Uses(a, j) || Uses(b, i)) return nullptr;
-    const auto kernel = std::ranges::find(
-        kernels_, backends::ContractionTypes{a->dtype, b->dtype, kFloat32}, &MicroKernel::types);
+    const auto kernel =
+        std::ranges::find(kernels_, backends::ContractionTypes{a->dtype, b->dtype, sums_->dtype},
+                          &MicroKernel::types);
     if (kernel == kernels_.end()) return nullptr;
 
     has_product_ = true;
@@ -179,7 +180,7 @@ class Tensorizer {
     const int64_t columns = BlocksIn(nest.loops[1]);
     const Buffer left = MakeBuffer("left", kUInt32, {4 * rows}, "local");
     const Buffer right = MakeBuffer("right", kUInt32, {4 * columns}, "local");
-    const Buffer fresh = MakeBuffer("fresh", kFloat32, {4}, "local");
+    const Buffer fresh = MakeBuffer("fresh", sums_->dtype, {4}, "local");
     return ForAxis(kFirstThreadAxis, kWarpLanes, [&](const Expr& lane) {
       const auto tile = [&](const Expr& row, const Expr& column, const Expr& half) {
         Exprs operands;
@@ -196,7 +197,7 @@ class Tensorizer {
           stores.push_back(Store(sums_, {place}, Load(fresh, {own})));
         }
         return Seq(
-            {Store(fresh, {Ramp(0, 1, 4)}, PrimitiveCall(mma, kFloat32.WithLanes(4), operands)),
+            {Store(fresh, {Ramp(0, 1, 4)}, PrimitiveCall(mma, sums_->dtype.WithLanes(4), operands)),
              Seq(stores)});
       };
       const Stmt products = Unrolled("row", rows, [&](const Expr& row) {
@@ -224,8 +225,12 @@ class Tensorizer {
       const Expr row = FloorMod(lane, 8);
       const auto [own, k] = HalvesOf(side, FloorDiv(lane, 8));
       for (const bool is_transposed : {false, true}) {
-        if (!HasAlignedRows(operand, variables[is_transposed ? 0 : 1])) continue;
-        const Expr first = is_transposed ? at(own * 8, k * 8 + row) : at(own * 8 + row, k * 8);
+        // ldmatrix transposes elements of 16 bits.
+        if (!HasAlignedRows(operand, variables[is_transposed ? 0 : 1]) ||
+            (is_transposed && !operand->dtype.is_half()))
+          continue;
+        const Expr first =
+            is_transposed ? at(own * 8, k * 8 + row) : at(own * 8 + row, k * (depth() / 2));
         return Store(
             words, {Ramp(block * 4, 1, 4)},
             PrimitiveCall(kLoadMatrices, kUInt32.WithLanes(4), {first, Bool(is_transposed)}));
@@ -234,26 +239,31 @@ class Tensorizer {
       for (int word = 0; word < 4; ++word) {
         const auto [own_half, depth_half] = HalvesOf(side, word);
         const Expr line = FloorDiv(lane, 4) + own_half * 8;
-        const auto half = [&](int which) {
-          return Cast(kUInt32, Reinterpret(kUInt16, at(line, FloorMod(lane, 4) * 2 +
-                                                                 depth_half * 8 + which)));
-        };
+        const Expr first = FloorMod(lane, 4) * (depth() / 8) + depth_half * (depth() / 2);
         stores.push_back(Store(words, {block * 4 + word},
-                               is_tf32_
-                                   ? PrimitiveCall(kRoundToTf32, kUInt32,
-                                                   {at(line, FloorMod(lane, 4) + depth_half * 4)})
-                                   : half(0) + half(1) * IntConstant(kUInt32, 1 << 16)));
+                               WordOf([&](int64_t which) { return at(line, first + which); })));
       }
       return Seq(stores);
     });
   }
 
-  // Whether the operand is in shared memory, with each eight halves along `variable` in 16 aligned
-  // bytes.
+  // As many elements as fill a register, with the first in its lowest bits.
+  Expr WordOf(absl::FunctionRef<Expr(int64_t which)> element) const {
+    if (is_tf32_) return PrimitiveCall(kRoundToTf32, kUInt32, {element(0)});
+    const DType bits = element(0)->dtype.is_half() ? kUInt16 : kUInt8;
+    Expr word = IntConstant(kUInt32, 0);
+    for (int64_t which = 0; which < depth() / 8; ++which) {
+      word = word + Cast(kUInt32, Reinterpret(bits, element(which))) *
+                        IntConstant(kUInt32, int64_t{1} << (bits.bits * which));
+    }
+    return word;
+  }
+
+  // Whether the operand is in shared memory, and runs along `variable` in aligned rows of 16 bytes.
   bool HasAlignedRows(const Expr& operand, const Expr& variable) const {
     return !is_tf32_ && shared_.contains(operand->buffer) &&
            StrideOf(operand->operands[0], variable) == 1 &&
-           IsMultiple(operand->operands[0] - variable, 8);
+           IsMultiple(operand->operands[0] - variable, depth() / 2);
   }
 
   const Buffer sums_;
@@ -283,10 +293,12 @@ absl::StatusOr<Stmt> UseTensorCores(const Stmt& body, const GpuModel& gpu) {
     const auto mark = statement->annotations.find(kTensorCores);
     if (mark == statement->annotations.end()) return statement;
     const Buffer& sums = statement->buffer;
+    const bool is_tf32 = mark->second->name == "mma_tf32";
     std::vector<MicroKernel> kernels = gpu.micro_kernels;
     std::erase_if(kernels, [&](const MicroKernel& kernel) {
       return kernel.instruction.empty() ||
-             kernel.rounds_operands != (mark->second->name == "mma_tf32");
+             (kernel.types.sums == kInt32) != (sums->dtype == kInt32 && !is_tf32) ||
+             kernel.rounds_operands != is_tf32;
     });
     const absl::StatusOr<Stmt> inside =
         kernels.empty()

@@ -26,7 +26,7 @@ constexpr int64_t kLeastDepthOfSplit = 128;
 constexpr int64_t kMaxSplits = 16;
 // It leaves room for two blocks on one multiprocessor of an H100.
 constexpr int64_t kPipelineBytes = 110 << 10;
-// The most by which a tile's rows are padded.
+// The most by which a tile's rows are padded, or half of that for bytes.
 constexpr int64_t kPadding = 8;
 
 int64_t Blocks(const GpuProductShape& shape, const GpuTiling& tile) {
@@ -43,8 +43,9 @@ bool IsFilled(const GpuProductShape& shape, const GpuTiling& tile) {
 }
 
 int64_t StageBytes(const GpuTiling& tile, int64_t element_bytes) {
+  const int64_t padding = element_bytes == 1 ? 2 * kPadding : kPadding;
   return (tile.rows + tile.columns + 2 * kPadding) *
-         (tile.depth + (tile.uses_tensor_cores() ? kPadding : 0)) * element_bytes;
+         (tile.depth + (tile.uses_tensor_cores() ? padding : 0)) * element_bytes;
 }
 
 // Those of the first micro-kernel that has the types, is allowed, and fits the block's threads.
@@ -75,10 +76,12 @@ GpuTiling ChooseTiling(const GpuProductShape& shape, const GpuModel& gpu, Knobs&
   if (medium.threads() <= gpu.max_threads) sides.push_back(medium.rows);
   if (large.threads() <= gpu.max_threads && bytes <= 4) sides.push_back(large.rows);
   tile = *std::ranges::find(tilings, knobs.Choose("side", tile.rows, sides), &GpuTiling::rows);
+  const int64_t unit = std::max<int64_t>(tile.kernel.depth, 16);  // Of a step's depth.
   if (tile.uses_tensor_cores())
-    tile.depth = std::min(tile.depth * 2 / bytes, loop::RoundUp(shape.depth, 16));
+    tile.depth = std::min(tile.depth * 2 / bytes, loop::RoundUp(shape.depth, unit));
 
-  while (2 * StageBytes(tile, bytes) > gpu.shared_bytes && tile.depth % 32 == 0) tile.depth /= 2;
+  while (2 * StageBytes(tile, bytes) > gpu.shared_bytes && tile.depth % (2 * unit) == 0)
+    tile.depth /= 2;
   if (gpu.has_async_copies) {
     const int64_t stage = StageBytes(tile, bytes);
     const int64_t own =

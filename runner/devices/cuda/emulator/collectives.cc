@@ -44,15 +44,25 @@ struct Tf32 {
   }
 };
 
+// Its sums wrap.
+template <typename Byte>
+struct Quads {
+  static constexpr int kPacked = 4;
+  static uint32_t Element(uint64_t bits, int which) {
+    return static_cast<uint32_t>(int32_t{static_cast<Byte>(bits >> (8 * which))});
+  }
+};
+
 // D = A B + C, where A has 16 rows and B has 8 columns. See "Matrix Fragments for mma.m16n8k16 with
-// floating point type" and "Matrix Fragments for mma.m16n8k8". The manual leaves the order of the
-// sum open.
-template <typename Type>
+// floating point type", and those for mma.m16n8k8 and mma.m16n8k32. The manual leaves the order of
+// the sum open.
+template <typename Type, typename RightType = Type>
 void Multiply(const Instruction& mma, Lanes* registers, Mask /*active*/) {
   constexpr int kDepth = 8 * Type::kPacked;
-  std::array<std::array<float, kDepth>, 16> a;
-  std::array<std::array<float, 8>, kDepth> b;
-  std::array<std::array<float, 8>, 16> c;
+  using Sum = decltype(Type::Element(0, 0));
+  std::array<std::array<Sum, kDepth>, 16> a;
+  std::array<std::array<Sum, 8>, kDepth> b;
+  std::array<std::array<Sum, 8>, 16> c;
   const auto each_sum = [&](int first_operand, auto visit) {
     for (int i = 0; i < 4; ++i) {
       for (int lane = 0; lane < kWarpSize; ++lane)
@@ -68,18 +78,18 @@ void Multiply(const Instruction& mma, Lanes* registers, Mask /*active*/) {
         a[group + 8 * (i % 2)][k + kDepth / 2 * (i / 2)] =
             Type::Element(registers[mma.operands[4 + i]][lane], which);
       for (int i = 0; i < 2; ++i)
-        b[k + kDepth / 2 * i][group] = Type::Element(registers[mma.operands[8 + i]][lane], which);
+        b[k + kDepth / 2 * i][group] =
+            RightType::Element(registers[mma.operands[8 + i]][lane], which);
     }
   }
-  each_sum(10, [](float& sum, uint64_t bits) {
-    sum = std::bit_cast<float>(static_cast<uint32_t>(bits));
-  });
+  each_sum(10,
+           [](Sum& sum, uint64_t bits) { sum = std::bit_cast<Sum>(static_cast<uint32_t>(bits)); });
   for (int row = 0; row < 16; ++row) {
     for (int k = 0; k < kDepth; ++k) {
       for (int column = 0; column < 8; ++column) c[row][column] += a[row][k] * b[k][column];
     }
   }
-  each_sum(0, [](float sum, uint64_t& bits) { bits = std::bit_cast<uint32_t>(sum); });
+  each_sum(0, [](Sum sum, uint64_t& bits) { bits = std::bit_cast<uint32_t>(sum); });
 }
 
 }  // namespace
@@ -96,6 +106,9 @@ Computation FindMatrixProduct(std::string_view opcode) {
     return Multiply<Pairs<Float16>>;
   if (opcode == "mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32")
     return Multiply<Pairs<BFloat16>>;
+  if (opcode == "mma.sync.aligned.m16n8k32.row.col.s32.s8.s8.s32") return Multiply<Quads<int8_t>>;
+  if (opcode == "mma.sync.aligned.m16n8k32.row.col.s32.u8.s8.s32")
+    return Multiply<Quads<uint8_t>, Quads<int8_t>>;
   return opcode == "mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32" ? Multiply<Tf32> : nullptr;
 }
 

@@ -183,6 +183,21 @@ TEST_F(EmulatorTest, TensorCoresMultiply) {
   }
 }
 
+TEST_F(EmulatorTest, TensorCoresMultiplyBytesOfEitherSign) {
+  constexpr int kLeft = 16 * 32;
+  for (const auto& [entry, lowest] : {std::pair("product_int8", -128), {"product_uint8", 0}}) {
+    std::vector<int> operands(kLeft + 32 * 8);
+    for (int i = 0; i < std::ssize(operands); ++i)
+      operands[i] = i * (i + 1) / 2 % 256 + (i < kLeft ? lowest : -128);
+    std::vector<int> expected(128);
+    for (int i = 0; i < 128; ++i) {
+      for (int k = 0; k < 32; ++k)
+        expected[i] += operands[i / 8 * 32 + k] * operands[kLeft + k * 8 + i % 8];
+    }
+    EXPECT_EQ(Run(entry, operands, 128).value(), expected) << entry;
+  }
+}
+
 TEST_F(EmulatorTest, CountsTransactionsAndBankConflicts) {
   const auto traffic = [&](const char* entry) {
     gpu_->TakeTraffic();

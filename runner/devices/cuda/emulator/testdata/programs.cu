@@ -86,14 +86,15 @@ extern "C" __global__ void misaligned(const float* x, float4* y) {
 
 // The products take A of 16 by K and then B of K by 8, in rows, and give 16 by 8 sums. Their indices are
 // the formulas of the PTX manual's "Matrix Fragments", element by element.
-__device__ void StoreSums(const float (&c)[4], float* y) {
+template <typename Sum>
+__device__ void StoreSums(const Sum (&c)[4], Sum* y) {
   const int group = threadIdx.x >> 2, place = threadIdx.x % 4;
   for (int i = 0; i < 4; ++i) y[(i < 2 ? group : group + 8) * 8 + place * 2 + (i & 1)] = c[i];
 }
 
-#define MMA(types, a, b, c)                                                                        \
+#define MMA(types, sum, a, b, c)                                                                   \
   asm("mma.sync.aligned." types " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
-      : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])                                             \
+      : sum(c[0]), sum(c[1]), sum(c[2]), sum(c[3])                                                 \
       : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]))
 
 extern "C" __global__ void product_float16(const float* x, float* y) {
@@ -109,7 +110,7 @@ extern "C" __global__ void product_float16(const float* x, float* y) {
     b[i / 2] |= __half_as_ushort(__float2half(x[256 + row * 8 + group])) << 16 * (i & 1);
   }
   float c[4] = {};
-  MMA("m16n8k16.row.col.f32.f16.f16.f32", a, b, c);
+  MMA("m16n8k16.row.col.f32.f16.f16.f32", "+f", a, b, c);
   StoreSums(c, y);
 }
 
@@ -121,7 +122,7 @@ extern "C" __global__ void product_tf32(const float* x, float* y) {
   }
   for (int i = 0; i < 2; ++i) b[i] = __float_as_uint(x[128 + (i == 0 ? place : place + 4) * 8 + group]);
   float c[4] = {};
-  MMA("m16n8k8.row.col.f32.tf32.tf32.f32", a, b, c);
+  MMA("m16n8k8.row.col.f32.tf32.tf32.f32", "+f", a, b, c);
   StoreSums(c, y);
 }
 
@@ -140,6 +141,31 @@ extern "C" __global__ void product_bfloat16(const float* x, float* y) {
       : "r"(address(&staged[256 + threadIdx.x % 16 * 8]))
       : "memory");
   float c[4] = {};
-  MMA("m16n8k16.row.col.f32.bf16.bf16.f32", a, b, c);
+  MMA("m16n8k16.row.col.f32.bf16.bf16.f32", "+f", a, b, c);
   StoreSums(c, y);
 }
+
+// Its inputs are the low bytes of integers.
+template <bool kIsSigned>
+__device__ void MultiplyBytes(const int* x, int* y) {
+  const int group = threadIdx.x >> 2, place = threadIdx.x % 4;
+  uint32_t a[4] = {}, b[2] = {};
+  for (int i = 0; i < 16; ++i) {
+    const int row = i < 4 || (8 <= i && i < 12) ? group : group + 8;
+    const int column = place * 4 + (i & 3) + (i >= 8 ? 16 : 0);
+    a[i / 4] |= (x[row * 32 + column] & 0xffU) << 8 * (i & 3);
+  }
+  for (int i = 0; i < 8; ++i) {
+    const int row = place * 4 + (i & 3) + (i >= 4 ? 16 : 0);
+    b[i / 4] |= (x[512 + row * 8 + group] & 0xffU) << 8 * (i & 3);
+  }
+  int c[4] = {};
+  if (kIsSigned) {
+    MMA("m16n8k32.row.col.s32.s8.s8.s32", "+r", a, b, c);
+  } else {
+    MMA("m16n8k32.row.col.s32.u8.s8.s32", "+r", a, b, c);
+  }
+  StoreSums(c, y);
+}
+extern "C" __global__ void product_int8(const int* x, int* y) { MultiplyBytes<true>(x, y); }
+extern "C" __global__ void product_uint8(const int* x, int* y) { MultiplyBytes<false>(x, y); }

@@ -1,4 +1,4 @@
-#include "compiler/backends/cpu/passes/quantized.h"
+#include "compiler/backends/quantized.h"
 
 #include <algorithm>
 #include <ranges>
@@ -118,6 +118,8 @@ bool Quantized::VariesAlong(int64_t axis) const {
     return parameter != nullptr && parameter->rank() > 0 && parameter->shape()[axis] != 1;
   });
 }
+
+Expr Quantized::ScaleOrOne() const { return scale ? scale : ops::Scalar(kFloat32, 1); }
 
 bool IsZero(const Expr& tensor) {
   const auto* literal = tensor->As<graph::Literal>();

@@ -1,5 +1,5 @@
-#ifndef TENON_COMPILER_BACKENDS_CPU_PASSES_QUANTIZED_H_
-#define TENON_COMPILER_BACKENDS_CPU_PASSES_QUANTIZED_H_
+#ifndef TENON_COMPILER_BACKENDS_QUANTIZED_H_
+#define TENON_COMPILER_BACKENDS_QUANTIZED_H_
 
 #include <optional>
 
@@ -17,6 +17,8 @@ struct Quantized {
   // Whether the zero point or the scale may differ along an axis.
   bool VariesAlong(int64_t axis) const;
 
+  graph::Expr ScaleOrOne() const;
+
   graph::Expr bytes;
   graph::Expr zero;   // Of int32, and within the range of the bytes.
   graph::Expr scale;  // Null for 1.
@@ -27,4 +29,4 @@ bool IsZero(const graph::Expr& tensor);
 
 }  // namespace tenon::backends
 
-#endif  // TENON_COMPILER_BACKENDS_CPU_PASSES_QUANTIZED_H_
+#endif  // TENON_COMPILER_BACKENDS_QUANTIZED_H_
