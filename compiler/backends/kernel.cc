@@ -111,6 +111,11 @@ loop::Work Kernel::CountWork() const {
     if (const auto& reduction = tensor.reduction())
       counter.Add(reduction->combiner.results[0], terms);
   }
+  for (const Step& step : steps_) {
+    if (step.call->op().is_contraction() && step.result->dtype.is_integer())
+      counter.AddOperations(2 * CountForWork(step.result->shape) *
+                            CountForWork(ReducedExtents(step.result)));
+  }
   return counter.Total(With(loop::Seq({})).parameters);
 }
 

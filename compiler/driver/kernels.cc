@@ -178,6 +178,7 @@ absl::Status KernelSet::Link(const BlobFolder& blobs, v1::Manifest& manifest) co
     entry.set_symbol(kernel.symbol);
     entry.set_source(kernel.source);
     entry.set_flops(kernel.work.flops);
+    entry.set_saved_flops(kernel.work.saved_flops);
     entry.set_bytes(kernel.work.bytes);
     entry.set_schedule(TextOf(kernel.settings));
     entry.set_scratch_bytes(kernel.object.scratch_bytes);

@@ -24,6 +24,9 @@ Stmt FlattenAccesses(const Stmt& body);
 // apart becomes serial. Accesses must be flat.
 Stmt Vectorize(const Stmt& body);
 
+// Whether `condition` holds for every value of `lane` between two for which it does.
+bool IsConvex(const Expr& condition, const Expr& lane);
+
 // Lets vectorized loops stay so where they are guarded, or where an open extent may be broadcast.
 // Each becomes whole vectors where every lane does alike, masked ones at the end of a row, and a
 // serial loop otherwise.

@@ -7,19 +7,6 @@
 namespace tenon::loop {
 namespace {
 
-// Whether `condition` holds for every lane if it does for the first and the last.
-bool IsConvex(const Expr& condition, const Expr& lane) {
-  if (!Uses(condition, lane)) return true;
-  const Exprs& sides = condition->operands;
-  if (IsBinary(condition, BinaryOp::kAnd))
-    return IsConvex(sides[0], lane) && IsConvex(sides[1], lane);
-  if (!IsBinary(condition, BinaryOp::kLt) && !IsBinary(condition, BinaryOp::kLe)) return false;
-  if (sides[0]->dtype != kIndex) return false;
-  return std::ranges::all_of(LinearForm::Of(sides[0] - sides[1]).terms, [&](const auto& term) {
-    return term.expr.Is(lane) || !Uses(term.expr, lane);
-  });
-}
-
 // Whether `expr` is an index that moves with `lane`, times a test of two extents, as broadcasting
 // makes it.
 bool MayStandStill(const Expr& expr, const Expr& lane) {
@@ -65,6 +52,18 @@ Stmt Specialize(const Stmt& vector) {
 }
 
 }  // namespace
+
+bool IsConvex(const Expr& condition, const Expr& lane) {
+  if (!Uses(condition, lane)) return true;
+  const Exprs& sides = condition->operands;
+  if (IsBinary(condition, BinaryOp::kAnd))
+    return IsConvex(sides[0], lane) && IsConvex(sides[1], lane);
+  if (!IsBinary(condition, BinaryOp::kLt) && !IsBinary(condition, BinaryOp::kLe)) return false;
+  if (sides[0]->dtype != kIndex) return false;
+  return std::ranges::all_of(LinearForm::Of(sides[0] - sides[1]).terms, [&](const auto& term) {
+    return term.expr.Is(lane) || !Uses(term.expr, lane);
+  });
+}
 
 Stmt SpecializeVectors(const Stmt& body) {
   return RewriteStmts(body, [](const Stmt& statement) {

@@ -10,10 +10,11 @@
 
 namespace tenon::loop {
 
-// Both are 0 if they depend on a value that is known only at run time.
+// All are 0 if they depend on a value that is known only at run time.
 struct Work {
-  double flops = 0;  // A function such as exp counts as one.
-  double bytes = 0;  // Of the parameters' elements that are touched, each counted once.
+  double flops = 0;        // A function such as exp counts as one.
+  double bytes = 0;        // Of the parameters' elements that are touched, each counted once.
+  double saved_flops = 0;  // See Kernel.saved_flops in artifact.proto.
 };
 
 class WorkCounter {
@@ -24,6 +25,7 @@ class WorkCounter {
   void Add(const Expr& expr, double times);
   // Of a branch, both sides count.
   void Add(const Stmt& statement, double times);
+  void AddOperations(double count) { flops_ += count; }
   void AddAccesses(const Buffer& buffer, double times) { accesses_[buffer] += times; }
 
   Work Total(const std::vector<Buffer>& parameters) const;

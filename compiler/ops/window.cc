@@ -276,6 +276,32 @@ te::Tensor ComputePackedConv(const ComputeQuery& query) {
       });
 }
 
+// bytes.depthwise takes NHWC bytes, HWIO weights of float32 with one input each, and the zero point
+// of the bytes as an int32 scalar.
+absl::StatusOr<SymbolicType> InferByteDepthwise(const TypeQuery& query) {
+  const Exprs& hwio = query.arguments[1].shape;
+  TENON_ASSIGN_OR_RETURN(const Window window, CheckedWindow(query, "NHWC", {hwio[0], hwio[1]}));
+  SymbolicType result{kFloat32, window.OutputShape(query.arguments[0].shape, false)};
+  result.shape[3] = hwio[3];
+  return result;
+}
+
+te::Tensor ComputeByteDepthwise(const ComputeQuery& query) {
+  const te::Tensor& bytes = query.arguments[0];
+  const te::Tensor& weights = query.arguments[1];
+  const Exprs size = {weights->shape[0], weights->shape[1]};
+  const Window window = MakeWindow(bytes->shape, "NHWC", size, query.attributes);
+  const te::Tensor centred = te::Compute("centred", bytes->shape, [&](const Exprs& index) {
+    return Cast(kFloat32, Cast(kInt32, bytes(index)) - query.arguments[2]({}));
+  });
+  return te::Reduce(
+      query.name, query.shape, te::Reducer::kSum, size, [&](Exprs index, const Exprs& taps) {
+        const Expr weight = weights({taps[0], taps[1], 0, index[3]});
+        index[3] = FloorDiv(index[3], FloorDiv(weights->shape[3], bytes->shape[3]));
+        return window.Read(centred, index, taps, loop::Constant(kFloat32, 0)) * weight;
+      });
+}
+
 Window PoolWindow(const Exprs& data, const Attributes& attributes) {
   return MakeWindow(data, attributes.Text("layout"), te::ToExprs(attributes.List("pool_size")),
                     attributes);
@@ -390,6 +416,16 @@ std::vector<Op> WindowOps() {
               {{"size", Ints(), true}, {"columns", 0, true}, {"by_pixels", false}})),
           .infer = InferPackedConv,
           .compute = ComputePackedConv,
+          .internal = true,
+      },
+      {
+          .name = "bytes.depthwise",
+          .arity = 3,
+          .fusion = Fusion::kWindow,
+          .role = graph::Role::kConvolution,
+          .attributes = WindowAttributes({}),
+          .infer = InferByteDepthwise,
+          .compute = ComputeByteDepthwise,
           .internal = true,
       },
       {

@@ -1,4 +1,6 @@
+#include <algorithm>
 #include <unordered_map>
+#include <unordered_set>
 #include <utility>
 
 #include "base/status.h"
@@ -41,15 +43,26 @@ Built RoundAsFloats(const Expr& quantize, const graph::Origin& origin) {
 }  // namespace
 
 absl::StatusOr<Expr> FoldRequantization(const Expr& function) {
+  const graph::Exprs order = PostOrder(function);
   std::unordered_map<const graph::Node*, int> uses;
-  for (const Expr& node : PostOrder(function)) {
+  for (const Expr& node : order) {
     for (const Expr& operand : node->operands) ++uses[operand.get()];
+  }
+  std::unordered_set<Expr> folded;
+  for (const Expr& node : order) {
+    // Integers that have another reader are stored anyway, and are smaller than the floats.
+    const Expr integers = QuantizationUndoneBy(node);
+    if (integers != nullptr && uses[integers.get()] == 1) folded.insert(node);
+    // So is one side of a sum of two layers, since a kernel has only one product.
+    const auto is_folded = [&](const Expr& term) {
+      return term->Calls(Role::kScale) && folded.contains(term->operands[0]);
+    };
+    if (node->Calls(Role::kShift) && std::ranges::all_of(node->operands, is_folded))
+      folded.erase(node->operands[0]->operands[0]);
   }
   return graph::Rewrite(function, [&](const Expr& original, graph::Exprs operands) -> Built {
     TENON_ASSIGN_OR_RETURN(Expr call, WithOperands(original, std::move(operands)));
-    // Integers that have another reader are stored anyway, and are smaller than the floats.
-    const Expr integers = QuantizationUndoneBy(original);
-    if (integers == nullptr || uses[integers.get()] > 1) return call;
+    if (!folded.contains(original)) return call;
     return RoundAsFloats(QuantizationUndoneBy(call), call->origin);
   });
 }

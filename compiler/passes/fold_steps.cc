@@ -1,7 +1,10 @@
 // quantize((sums * s + b) / step)  becomes  quantize(sums * (s / step) + b / step).
 //
-// The new divisions are all of constants, so they end up in `prepare`.
+// The new divisions are all of constants, so they end up in `prepare`. Where integers are only
+// moved between a dequantisation and a quantisation with the same step, both go.
 
+#include <optional>
+#include <ranges>
 #include <unordered_set>
 #include <utility>
 
@@ -34,6 +37,38 @@ bool IsIntegers(const Expr& tensor) {
   return tensor->Calls(Role::kConvert) && tensor->operands[0]->dtype().is_integer();
 }
 
+// The step of a quantisation, if it is one ordinary number.
+std::optional<double> StepOf(const Expr& quotient) {
+  if (!quotient->Calls("divide") || quotient->dtype() != kFloat32 ||
+      quotient->operands[1]->rank() > 0)
+    return std::nullopt;
+  const double step = graph::ScalarOf(quotient->operands[1]).value_or(0);
+  return step >= kLeastStep && step <= kGreatestStep ? std::optional(step) : std::nullopt;
+}
+
+// The same as a call of quantize, without floats if it only moves or picks integers.
+Built OnIntegers(const Expr& call) {
+  const std::optional<double> step = StepOf(call->operands[0]);
+  if (!step) return call;
+  graph::Exprs moves;
+  Expr x = call->operands[0]->operands[0];
+  while (x->Calls(Role::kView) || x->Calls(Role::kPermute) || x->Calls("nn.max_pool2d"))
+    x = moves.emplace_back(x)->operands[0];
+  if (!x->Calls(Role::kScale) || x->operands[1]->rank() > 0 ||
+      graph::ScalarOf(x->operands[1]) != step || !IsIntegers(x->operands[0]))
+    return call;
+  Expr integers = ops::QuantizationCentredBy(x->operands[0]->operands[0]);
+  if (integers == nullptr || integers->dtype() != call->dtype() || call->operands[1]->rank() > 0 ||
+      graph::ScalarOf(integers->operands[1]) != graph::ScalarOf(call->operands[1]))
+    return call;
+  for (const Expr& move : std::views::reverse(moves)) {
+    graph::Exprs operands = move->operands;
+    operands[0] = integers;
+    TENON_ASSIGN_OR_RETURN(integers, WithOperands(move, std::move(operands)));
+  }
+  return integers;
+}
+
 class StepFolder {
  public:
   explicit StepFolder(const Expr& function) : varying_(VaryingNodes(PostOrder(function))) {}
@@ -44,19 +79,16 @@ class StepFolder {
       TENON_ASSIGN_OR_RETURN(operands[0], Divided(original->operands[0]->operands[0],
                                                   quotient->operands[0], quotient->operands[1]));
     }
-    return WithOperands(original, std::move(operands));
+    TENON_ASSIGN_OR_RETURN(Expr call, WithOperands(original, std::move(operands)));
+    return call->Calls(ops::kQuantize) ? OnIntegers(call) : call;
   }
 
  private:
   bool Varies(const Expr& tensor) const { return varying_.contains(tensor.get()); }
 
   bool Folds(const Expr& quotient) const {
-    if (!quotient->Calls("divide") || quotient->dtype() != kFloat32 || !Varies(quotient))
-      return false;
+    if (!StepOf(quotient) || !Varies(quotient)) return false;
     const Expr& x = quotient->operands[0];
-    const double step = graph::ScalarOf(quotient->operands[1]).value_or(0);
-    if (quotient->operands[1]->rank() > 0 || !(step >= kLeastStep && step <= kGreatestStep))
-      return false;
     if (x->Calls(Role::kShift)) return TakesStep(x->operands[0]) && TakesStep(x->operands[1]);
     // Integers that are only rescaled often fall on ties, which only a division finds.
     return TakesStep(x) && IsSums(x->operands[0]);

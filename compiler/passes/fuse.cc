@@ -28,6 +28,7 @@
 #include "compiler/graph/op_call.h"
 #include "compiler/graph/walk.h"
 #include "compiler/ops/builder.h"
+#include "compiler/ops/quantization.h"
 #include "compiler/ops/shapes.h"
 #include "compiler/passes/passes.h"
 
@@ -196,6 +197,8 @@ class Grouper {
   bool MayJoin(const Node& call, const Placement& place) {
     const Group& group = groups_[place.root];
     if (call.Calls(Role::kExtent) || call.op().loops) return false;
+    // A layer's bytes are a quarter of its sums, so its kernel ends with them.
+    if (call.Calls(ops::kQuantize) && epilogues_.contains(&call)) return false;
     // Work on constants stays apart, to be done once.
     if (group.size == kMaxGroupSize || varying_.contains(&call) != varying_.contains(place.root)) {
       return false;

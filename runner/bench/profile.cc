@@ -59,6 +59,8 @@ absl::StatusOr<double> Profile::Add(Model& model) {
     Entry& entry = entries_[launch.launch->number];
     entry.processor = launch.processor;
     entry.bytes_of_run = launch.kernel->bytes;
+    const double issued = launch.kernel->flops - launch.kernel->saved_flops;
+    entry.peak_factor = issued > 0 ? launch.kernel->flops / issued : 1;
     entry.seconds.push_back(launch.seconds);
     seconds += launch.seconds;
 
@@ -82,7 +84,7 @@ absl::Status Profile::WriteTo(v1::BenchResult& result, Roofline* roofline) const
     v1::KernelTime& time = *result.add_profile() = entry.last;
     time.set_median_ms(Median(entry.seconds) * kMsPerSecond);
     if (roofline == nullptr) continue;
-    time.set_peak_flops_per_second(roofline->PeakFlops(*entry.processor));
+    time.set_peak_flops_per_second(roofline->PeakFlops(*entry.processor) * entry.peak_factor);
     TENON_ASSIGN_OR_RETURN(const double bandwidth,
                            roofline->Bandwidth(*entry.processor, entry.bytes_of_run));
     time.set_peak_bytes_per_second(bandwidth);

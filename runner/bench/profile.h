@@ -40,6 +40,7 @@ class Profile {
     v1::KernelTime last;
     Device* processor;
     double bytes_of_run;
+    double peak_factor;  // Over that of float32.
     std::vector<double> seconds;
   };
 

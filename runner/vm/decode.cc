@@ -48,6 +48,7 @@ absl::StatusOr<KernelDeclaration> DecodeKernel(const v1::Kernel& proto) {
                            .input_count = proto.input_count(),
                            .scratch_bytes = proto.scratch_bytes(),
                            .flops = proto.flops(),
+                           .saved_flops = proto.saved_flops(),
                            .bytes = proto.bytes()};
   for (const v1::TensorType& parameter : proto.parameters()) {
     TENON_ASSIGN_OR_RETURN(kernel.parameters.emplace_back(), DecodeOpenType(parameter));

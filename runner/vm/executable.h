@@ -40,6 +40,7 @@ struct KernelDeclaration {
   uint32_t input_count = 0;
   uint64_t scratch_bytes = 0;
   double flops = 0;
+  double saved_flops = 0;
   double bytes = 0;
 };
 

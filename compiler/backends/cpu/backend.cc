@@ -183,17 +183,14 @@ class CpuBackend : public Backend {
     std::vector<std::string> features;
     for (const graph::Expr& call : CallsOf(primitive)) {
       if (!ops::PanelLayout::IsGrouped(call->attributes())) continue;
-      const auto kernel = std::ranges::find_if(model_.micro_kernels, [&](const MicroKernel& each) {
-        return each.depth > 1 && each.types.sums == call->dtype();
-      });
-      if (!kernel->instruction.empty())
-        features.emplace_back(DotProduct::Named(kernel->instruction).feature);
+      const std::string_view instruction = model_.InGroups(call->dtype()).instruction;
+      if (!instruction.empty()) features.emplace_back(DotProduct::Named(instruction).feature);
     }
     return features;
   }
 
   loop::Work WorkOf(const graph::Primitive& primitive) const override {
-    return WorkOnCpu(primitive);
+    return WorkOnCpu(primitive, model_);
   }
 
   absl::StatusOr<loop::Function> Schedule(const graph::Primitive& primitive, std::string name,

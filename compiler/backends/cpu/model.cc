@@ -82,6 +82,12 @@ CpuModel CpuModel::For(const Target& target, const std::vector<std::string>& fea
   return cpu;
 }
 
+const MicroKernel& CpuModel::InGroups(DType sums) const {
+  return *std::ranges::find_if(micro_kernels, [&](const MicroKernel& kernel) {
+    return kernel.depth > 1 && kernel.types.sums == sums;
+  });
+}
+
 RegisterTile CpuModel::Tile(DType dtype) const {
   const MicroKernel* const kernel = FindMicroKernel(micro_kernels, ContractionTypes::Of(dtype));
   CHECK(kernel != nullptr) << "no micro-kernel multiplies " << dtype.name();

@@ -24,6 +24,8 @@ struct CpuModel {
   int64_t Lanes(DType dtype) const { return vector_bytes / dtype.bytes(); }
   // The tile of the micro-kernel for contractions on `dtype`, which must have one.
   RegisterTile Tile(DType dtype) const;
+  // The first that adds groups of products to such sums, which one must.
+  const MicroKernel& InGroups(DType sums) const;
 
   int64_t vector_bytes;
   int64_t l1_bytes;

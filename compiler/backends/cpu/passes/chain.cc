@@ -19,6 +19,7 @@
 #include "compiler/graph/walk.h"
 #include "compiler/loop/fold.h"
 #include "compiler/ops/builder.h"
+#include "compiler/ops/panels.h"
 #include "compiler/ops/shapes.h"
 #include "compiler/ops/window.h"
 
@@ -103,6 +104,8 @@ std::optional<Layers> WindowLayer(const Expr& call) {
                 .padding = ops::PaddingOf(attributes)[0]};
   layer.multiplications =
       TypicalSize(Typical(call)) * static_cast<double>(size[0] * size[1] * inputs);
+  if (ops::PanelLayout::IsGrouped(attributes))
+    layer.multiplications /= static_cast<double>(attributes.Int("group"));
   return layer;
 }
 

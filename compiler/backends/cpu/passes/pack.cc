@@ -116,25 +116,25 @@ Built PackConvolution(const Expr& call, const Built& weights, const MicroKernel&
 
 // A depthwise convolution of bytes has no groups of products for an instruction on bytes. But its
 // sums are so short that float32 holds them exactly, and multiplies as fast as anything.
-Built OnWholeFloats(const Expr& call) {
+Built PackDepthwise(const Expr& call) {
   constexpr int64_t kMostTaps = (1 << 24) / (255 * 255);
   const std::optional<Quantized> data = Quantized::Of(call->operands[0]);
   const std::optional<Quantized> weights = Quantized::Of(call->operands[1]);
-  if (!data || !weights || HasOpenExtent(weights->bytes->type)) return call;
+  if (!data || !weights || HasOpenExtent(weights->bytes->type) || TouchesEmptyTensor(*call) ||
+      data->bytes->shape()[3] == kOpenExtent)
+    return call;
   const Shape& hwio = weights->bytes->shape();
-  const auto varies = [&](int64_t axis) {
-    return data->VariesAlong(axis) || weights->VariesAlong(axis);
-  };
-  if (hwio[0] * hwio[1] * hwio[2] > kMostTaps || data->VariesAlong(3) ||
-      std::ranges::any_of(Ints{0, 1, 2}, varies))
+  if (hwio[0] * hwio[1] > kMostTaps || data->zero->rank() > 0 || data->ScaleOrOne()->rank() > 0 ||
+      weights->VariesAlong(0) || weights->VariesAlong(1))
     return call;
   const ops::Builder build(call->origin);
-  const auto centred = [&](const Quantized& x) {
-    return build.Cast(build("subtract", {build.Cast(x.bytes, kInt32), x.zero}), kFloat32);
-  };
-  graph::Attributes attributes = call->attributes();
-  attributes.erase("out_dtype");
-  const Built sums = build(call->op().name, {centred(*data), centred(*weights)}, attributes);
+  const Built centred = build("subtract", {build.Cast(weights->bytes, kInt32), weights->zero});
+  const graph::Attributes& attributes = call->attributes();
+  const Built sums =
+      build("bytes.depthwise", {data->bytes, build.Cast(centred, kFloat32), data->zero},
+            {{"strides", attributes.List("strides")},
+             {"padding", attributes.List("padding")},
+             {"dilation", attributes.List("dilation")}});
   if (call->dtype() == kInt32) return build.Cast(sums, kInt32);
   return build("multiply", {sums, build("multiply", {data->ScaleOrOne(), weights->ScaleOrOne()})});
 }
@@ -177,7 +177,7 @@ absl::StatusOr<Expr> PackContractions(const Expr& function, const CpuModel& cpu,
         !owns(call->device))
       return call;
     const MicroKernel* const kernel = MicroKernelFor(call, cpu);
-    if (kernel == nullptr) return call->Calls(Role::kConvolution) ? OnWholeFloats(call) : call;
+    if (kernel == nullptr) return call->Calls(Role::kConvolution) ? PackDepthwise(call) : call;
     return PackContraction(call, !varying.contains(original->operands[1].get()), *kernel, cpu);
   });
 }

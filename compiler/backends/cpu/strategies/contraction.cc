@@ -4,7 +4,7 @@
 //     for each block of the depth
 //       of weights in few bits: decode the block, unless only one row tile reads it
 //       for each row tile
-//         of bytes: copy its rows into groups (see staged_rows.h)
+//         of bytes that the instruction takes in another type: copy its rows (see staged_rows.h)
 //         for each panel
 //           sums = 0, or the partial sums so far
 //           for each step of the depth:   sums[row, vector] += left[row] * right[vector]
@@ -50,6 +50,7 @@ class ContractionBuilder {
  public:
   ContractionBuilder(MatrixView view, const MicroKernel& kernel, const CpuModel& cpu, Knobs& knobs)
       : view_(std::move(view)),
+        kernel_(kernel),
         types_(kernel.types),
         step_depth_(kernel.depth),
         shape_(view_.shape(step_depth_)),
@@ -62,10 +63,8 @@ class ContractionBuilder {
                                    {cuts_.tiles.greatest_size, blocking_.panels.size,
                                     cuts_.tall_rows, blocking_.tile.columns})) {
     const int64_t steps = blocking_.run.size + blocking_.unroll;  // The most in a block.
-    if (step_depth_ > 1) {
-      staged_.emplace(kernel, Exprs{cuts_.tall_rows, blocking_.segments.size, steps},
-                      cpu.vector_bytes);
-    }
+    if (step_depth_ > 1 && view_.contraction().left.load->dtype != StagedRows::DTypeFor(kernel))
+      staged_.emplace(kernel, Exprs{cuts_.tall_rows, blocking_.segments.size, steps}, lanes_);
     if (types_.sums.is_float() && view_.contraction().right.load->dtype != types_.right &&
         cuts_.tiles.greatest_size > 1) {
       decoded_ = loop::MakeBuffer(
@@ -191,8 +190,7 @@ class ContractionBuilder {
                                   .FactorsAt(Index(tile, row, 0), segments.first + segment,
                                              block[1] * size + position)
                                   .left;
-            const int64_t offset = view_.contraction().left.offset;
-            return offset == 0 ? left : Cast(kInt32, left) + loop::IntConstant(kInt32, offset);
+            return Cast(kInt32, left) + loop::IntConstant(kInt32, view_.contraction().left.offset);
           });
         };
         return If(Lt(block[1], last), fill(size), fill(loop::IntValue(view_.run()) - last * size));
@@ -277,11 +275,36 @@ class ContractionBuilder {
     });
   }
 
+  // One step of an instruction that takes groups of products.
+  Stmt AddGroups(const Tile& tile, const Buffer& sums, const Step& step) const {
+    const auto factors = [&](const Expr& row, const Expr& column, const Expr& within) {
+      return view_.FactorsAt(Index(tile, row, column), step.segment, step.position + within);
+    };
+    const auto add = [&](const StagedRows& left, const Expr& segment, const Expr& slot) {
+      return ForEachVector(sums, [&](const Expr& row, const Expr& column) {
+        return left.Step(sums, row, column, segment, slot, factors(row, column, 0).right);
+      });
+    };
+    if (staged_) return add(*staged_, step.slot_segment, step.slot);
+    const auto in_place = [&](int64_t count) {
+      const StagedRows registers(kernel_, {tile.rows, 1, 1}, lanes_);
+      const Stmt fill = loop::Unrolled("row", tile.rows, [&](const Expr& row) {
+        return registers.Fill(row, 0, count,
+                              [&](const Expr& i) { return factors(row, 0, i).left; });
+      });
+      return registers.Around(loop::Seq({fill, add(registers, 0, 0)}));
+    };
+    const int64_t rest = loop::IntValue(view_.run()) % step_depth_;
+    if (rest == 0) return in_place(step_depth_);
+    return If(Lt(step.position + rest, view_.run()), in_place(step_depth_), in_place(rest));
+  }
+
   Stmt Accumulate(const Tile& tile, const Buffer& sums) const {
     const auto factors = [&](const Expr& row, const Expr& column, const Step& step) {
       return view_.FactorsAt(Index(tile, row, column), step.segment, step.position);
     };
     const auto multiply_and_add = [&](const Step& step) {
+      if (step_depth_ > 1) return AddGroups(tile, sums, step);
       const auto add = [&](const Expr& row, const Expr& column) {
         auto [left, right, weight] = factors(row, column, step);
         if (decoded_)
@@ -289,11 +312,7 @@ class ContractionBuilder {
         return Store(sums, {row, column},
                      Load(sums, {row, column}) + Cast(types_.sums, left) * weight);
       };
-      if (!staged_) return ForEachElement(tile.rows, loop::IntValue(sums->shape[1]), add);
-      return ForEachVector(sums, [&](const Expr& row, const Expr& column) {
-        return staged_->Step(sums, row, column, step.slot_segment, step.slot,
-                             factors(row, column, step).right);
-      });
+      return ForEachElement(tile.rows, loop::IntValue(sums->shape[1]), add);
     };
     return ForEachStep(tile.depth_block, multiply_and_add, [&](const Step& first) {
       const auto left = [&](const Expr& row) { return factors(row, 0, first).left; };
@@ -383,6 +402,7 @@ class ContractionBuilder {
   }
 
   MatrixView view_;
+  MicroKernel kernel_;
   ContractionTypes types_;
   int64_t step_depth_;
   OpenProductShape shape_;
@@ -393,7 +413,7 @@ class ContractionBuilder {
   Expr depth_blocks_;
   Buffer partials_;
   Buffer decoded_;  // A task's block of weights, if they are stored in fewer bits.
-  std::optional<StagedRows> staged_;  // For an instruction on bytes.
+  std::optional<StagedRows> staged_;
 };
 
 }  // namespace

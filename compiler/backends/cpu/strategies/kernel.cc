@@ -7,6 +7,7 @@
 #include "base/status.h"
 #include "compiler/backends/cpu/strategies/chain.h"
 #include "compiler/backends/cpu/strategies/contraction.h"
+#include "compiler/backends/cpu/strategies/interleave.h"
 #include "compiler/backends/cpu/strategies/schedules.h"
 #include "compiler/backends/cpu/strategies/tasks.h"
 #include "compiler/backends/cpu/strategies/transpose.h"
@@ -15,6 +16,7 @@
 #include "compiler/backends/kernel.h"
 #include "compiler/backends/tensor_facts.h"
 #include "compiler/loop/passes.h"
+#include "compiler/ops/panels.h"
 
 namespace tenon::backends {
 namespace {
@@ -44,8 +46,9 @@ absl::StatusOr<loop::Stmt> BuildLoops(const Kernel& kernel, const CpuModel& cpu,
   if (!earlier.empty()) return BuildChain(earlier, {output, contraction, is_window}, cpu, knobs);
   if (contraction)
     return BuildContraction(*contraction, output, te::Region::Whole(output), cpu, knobs);
-  return is_window ? BuildChannelWindow(output, te::Region::Whole(output), cpu, knobs)
-                   : BuildTranspose(output, cpu);
+  if (is_window) return BuildChannelWindow(output, te::Region::Whole(output), cpu, knobs);
+  const loop::Stmt squares = BuildTranspose(output, cpu);
+  return squares != nullptr ? squares : BuildInterleave(output, cpu);
 }
 
 absl::StatusOr<loop::Function> LowerSchedule(const Kernel& kernel, const te::Schedule& schedule) {
@@ -72,10 +75,14 @@ absl::StatusOr<loop::Function> LowerPlainly(const graph::Primitive& primitive, s
   return LowerSchedule(kernel, SchedulePlainly(kernel.output()));
 }
 
-loop::Work WorkOnCpu(const graph::Primitive& primitive) {
+loop::Work WorkOnCpu(const graph::Primitive& primitive, const CpuModel& cpu) {
   const Kernel kernel(primitive, "");
   loop::Work work = kernel.CountWork();
   for (const auto& [call, arguments, result] : kernel.steps()) {
+    if (work.flops > 0 && ops::PanelLayout::IsGrouped(call->attributes())) {
+      const double flops = 2 * CountForWork(result->shape) * CountForWork(ReducedExtents(result));
+      work.saved_flops += flops - flops / static_cast<double>(cpu.InGroups(call->dtype()).depth);
+    }
     if (!call->Calls(Role::kWinograd)) continue;
     // The formula is the direct sum, which the kernel does only for rare tiles.
     const ops::WinogradOperands winograd(arguments, call->attributes());

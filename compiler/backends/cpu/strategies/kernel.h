@@ -22,7 +22,7 @@ absl::StatusOr<loop::Function> LowerForCpu(const graph::Primitive& primitive, st
 absl::StatusOr<loop::Function> LowerPlainly(const graph::Primitive& primitive, std::string name);
 
 // See Backend::WorkOf. It counts the multiplications that Winograd's method leaves.
-loop::Work WorkOnCpu(const graph::Primitive& primitive);
+loop::Work WorkOnCpu(const graph::Primitive& primitive, const CpuModel& cpu);
 
 }  // namespace tenon::backends
 

@@ -24,12 +24,15 @@ Expr LoadVector(const loop::Buffer& buffer, const Exprs& first, int64_t lanes) {
 
 }  // namespace
 
-StagedRows::StagedRows(const MicroKernel& kernel, const Exprs& shape, int64_t vector_bytes)
+DType StagedRows::DTypeFor(const MicroKernel& kernel) {
+  return kernel.depth == 2 && kernel.types.left.is_integer() ? kInt16 : kernel.types.left;
+}
+
+StagedRows::StagedRows(const MicroKernel& kernel, const Exprs& shape, int64_t lanes)
     : kernel_(kernel),
-      lanes_(vector_bytes / kernel.types.sums.bytes()),
-      copy_(loop::MakeBuffer(
-          "staged", kernel.depth * kernel.types.left.bytes() == 2 ? kInt16 : kernel.types.left,
-          {shape[0], shape[1], shape[2] * kernel.depth})) {}
+      lanes_(lanes),
+      copy_(loop::MakeBuffer("staged", DTypeFor(kernel),
+                             {shape[0], shape[1], shape[2] * kernel.depth})) {}
 
 Stmt StagedRows::Fill(const Expr& row, const Expr& segment, int64_t count, Element element) const {
   const auto vector = [&](const Expr& first, int64_t lanes) {

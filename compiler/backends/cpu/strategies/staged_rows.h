@@ -9,16 +9,17 @@
 
 namespace tenon::backends {
 
-// A copy of a row tile's left operand for one block of the depth, as an instruction on bytes wants
-// it: in its type, and in whole groups of 32 bits, one for each step. All the tile's panels read
-// it.
+// A copy of a row tile's left operand for some steps of the depth, as a dot product wants it: in
+// its type, and in whole groups of 32 bits, one for each step. A copy of one step is only
+// registers.
 class StagedRows {
  public:
-  // The left operand's element, as int32.
   using Element = absl::FunctionRef<loop::Expr(const loop::Expr& position)>;
 
-  // With room for so many rows, segments and steps.
-  StagedRows(const MicroKernel& kernel, const loop::Exprs& shape, int64_t vector_bytes);
+  static DType DTypeFor(const MicroKernel& kernel);
+
+  // With room for so many rows, segments and steps. A vector has `lanes` sums.
+  StagedRows(const MicroKernel& kernel, const loop::Exprs& shape, int64_t lanes);
 
   loop::Stmt Around(const loop::Stmt& body) const { return Allocate(copy_, body); }
 
