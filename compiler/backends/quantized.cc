@@ -7,6 +7,7 @@
 #include "compiler/graph/op.h"
 #include "compiler/graph/op_call.h"
 #include "compiler/ops/builder.h"
+#include "compiler/ops/moves.h"
 
 namespace tenon::backends {
 namespace {
@@ -20,10 +21,8 @@ using ops::Built;
 // Exporters put only a few calls between the bytes and their product.
 constexpr size_t kMostCalls = 12;
 
-bool OnlyMoves(const Expr& call) { return call->Calls(Role::kView) || call->Calls(Role::kPermute); }
-
-bool IsWithinRangeOf(DType dtype, Expr integers) {
-  while (OnlyMoves(integers)) integers = Expr(integers->operands[0]);
+bool IsWithinRangeOf(DType dtype, const Expr& moved) {
+  const Expr integers = ops::Moves(moved).source;
   if (integers->Calls(Role::kConvert)) return integers->operands[0]->dtype() == dtype;
   const auto* literal = integers->As<graph::Literal>();
   const int64_t lowest = dtype.is_signed() ? -128 : 0;
@@ -70,7 +69,7 @@ Built Moved(const Expr& parameter, const Expr& call) {
 // What `call` makes of its first operand, which is `x`.
 absl::StatusOr<Quantized> Through(const Expr& call, Quantized x) {
   const Builder build(call->origin);
-  if (OnlyMoves(call)) {
+  if (ops::IsViewOrTranspose(call)) {
     Exprs operands = call->operands;
     operands[0] = x.bytes;
     TENON_ASSIGN_OR_RETURN(x.bytes, call->Calls(Role::kPermute)
@@ -99,8 +98,8 @@ std::optional<Quantized> Quantized::Of(const Expr& tensor) {
   Exprs calls;
   Expr source = tensor;
   while (calls.size() < kMostCalls && (source->dtype() == kInt32 || source->dtype() == kFloat32) &&
-         (OnlyMoves(source) || source->Calls(Role::kConvert) || source->Calls(Role::kScale) ||
-          source->Calls("subtract"))) {
+         (ops::IsViewOrTranspose(source) || source->Calls(Role::kConvert) ||
+          source->Calls(Role::kScale) || source->Calls("subtract"))) {
     source = calls.emplace_back(source)->operands[0];
   }
   if (calls.empty() || (source->dtype() != kInt8 && source->dtype() != kUInt8)) return std::nullopt;

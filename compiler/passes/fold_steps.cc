@@ -4,7 +4,6 @@
 // moved between a dequantisation and a quantisation with the same step, both go.
 
 #include <optional>
-#include <ranges>
 #include <unordered_set>
 #include <utility>
 
@@ -13,6 +12,7 @@
 #include "compiler/graph/op.h"
 #include "compiler/graph/walk.h"
 #include "compiler/ops/builder.h"
+#include "compiler/ops/moves.h"
 #include "compiler/ops/quantization.h"
 #include "compiler/passes/passes.h"
 
@@ -50,23 +50,18 @@ std::optional<double> StepOf(const Expr& quotient) {
 Built OnIntegers(const Expr& call) {
   const std::optional<double> step = StepOf(call->operands[0]);
   if (!step) return call;
-  graph::Exprs moves;
-  Expr x = call->operands[0]->operands[0];
-  while (x->Calls(Role::kView) || x->Calls(Role::kPermute) || x->Calls("nn.max_pool2d"))
-    x = moves.emplace_back(x)->operands[0];
+  const ops::Moves moves(call->operands[0]->operands[0], [](const Expr& move) {
+    return ops::IsViewOrTranspose(move) || move->Calls("nn.max_pool2d");
+  });
+  const Expr& x = moves.source;
   if (!x->Calls(Role::kScale) || x->operands[1]->rank() > 0 ||
       graph::ScalarOf(x->operands[1]) != step || !IsIntegers(x->operands[0]))
     return call;
-  Expr integers = ops::QuantizationCentredBy(x->operands[0]->operands[0]);
+  const Expr integers = ops::QuantizationCentredBy(x->operands[0]->operands[0]);
   if (integers == nullptr || integers->dtype() != call->dtype() || call->operands[1]->rank() > 0 ||
       graph::ScalarOf(integers->operands[1]) != graph::ScalarOf(call->operands[1]))
     return call;
-  for (const Expr& move : std::views::reverse(moves)) {
-    graph::Exprs operands = move->operands;
-    operands[0] = integers;
-    TENON_ASSIGN_OR_RETURN(integers, WithOperands(move, std::move(operands)));
-  }
-  return integers;
+  return moves.On(integers);
 }
 
 class StepFolder {

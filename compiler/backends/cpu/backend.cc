@@ -147,24 +147,13 @@ loop::Function WithVectorMath(loop::Function function) {
   return function;
 }
 
-// Has what passes between the operators of a kernel stay in float32.
-loop::Function WithoutInnerRounding(loop::Function function) {
-  function.body = RewriteExprs(WidenHalves(function.body), [](const loop::Expr& expr) {
-    const bool widens_rounded = expr->kind == loop::ExprKind::kCast &&
-                                expr->operands[0]->kind == loop::ExprKind::kCast &&
-                                expr->operands[0]->dtype == kBFloat16;
-    return widens_rounded ? expr->operands[0]->operands[0] : expr;
-  });
-  return function;
-}
-
 class CpuBackend : public Backend {
  public:
-  CpuBackend(Capabilities capabilities, Target target, CpuModel model, BackendOptions options)
+  CpuBackend(Capabilities capabilities, Target target, CpuModel model, bool is_reference)
       : Backend(std::move(capabilities)),
         target_(std::move(target)),
         model_(std::move(model)),
-        options_(options) {}
+        is_reference_(is_reference) {}
 
   absl::StatusOr<graph::Expr> Legalize(const graph::Expr& function,
                                        OwnsDevice owns) const override {
@@ -195,10 +184,8 @@ class CpuBackend : public Backend {
 
   absl::StatusOr<loop::Function> Schedule(const graph::Primitive& primitive, std::string name,
                                           Knobs& knobs) const override {
-    if (options_.is_reference) return LowerPlainly(primitive, std::move(name));
-    TENON_ASSIGN_OR_RETURN(const loop::Function function,
-                           LowerForCpu(primitive, std::move(name), model_, knobs));
-    return options_.is_in_bfloat16 ? WithoutInnerRounding(function) : function;
+    return is_reference_ ? LowerPlainly(primitive, std::move(name))
+                         : LowerForCpu(primitive, std::move(name), model_, knobs);
   }
 
   absl::StatusOr<KernelCode> Emit(const loop::Function& function, CodeForm form) const override {
@@ -214,7 +201,7 @@ class CpuBackend : public Backend {
  private:
   const Target target_;
   const CpuModel model_;
-  const BackendOptions options_;
+  const bool is_reference_;
 };
 
 }  // namespace
@@ -235,7 +222,7 @@ absl::StatusOr<std::unique_ptr<Backend>> CreateCpuBackend(const Target& target,
       .cache_key = absl::StrCat(target, options.is_reference ? " reference" : "",
                                 options.is_in_bfloat16 ? " bfloat16" : "")};
   return std::make_unique<CpuBackend>(std::move(capabilities), target,
-                                      CpuModel::For(target, usable), options);
+                                      CpuModel::For(target, usable), options.is_reference);
 }
 
 }  // namespace tenon::backends

@@ -1,14 +1,13 @@
 #include "compiler/backends/cpu/passes/pack_codes.h"
 
 #include <optional>
-#include <ranges>
 #include <utility>
 
 #include "base/status.h"
 #include "compiler/backends/quantized.h"
 #include "compiler/graph/op.h"
-#include "compiler/graph/op_call.h"
 #include "compiler/loop/fold.h"
+#include "compiler/ops/moves.h"
 #include "compiler/ops/quantization.h"
 #include "compiler/ops/shapes.h"
 
@@ -118,18 +117,9 @@ Built PackCodes(const Expr& call, const MicroKernel& kernel) {
 }
 
 Built AsStored(const Expr& tensor) {
-  graph::Exprs moves;
-  Expr source = tensor;
-  while (source->Calls(Role::kPermute) || source->Calls(Role::kView))
-    source = moves.emplace_back(source)->operands[0];
-  if (tensor->dtype() != kFloat32 || !WidensHalves(source)) return tensor;
-  Expr halves = source->operands[0];
-  for (const Expr& move : std::views::reverse(moves)) {
-    graph::Exprs operands = move->operands;
-    operands[0] = halves;
-    TENON_ASSIGN_OR_RETURN(halves, WithOperands(move, std::move(operands)));
-  }
-  return halves;
+  const ops::Moves moves(tensor);
+  if (tensor->dtype() != kFloat32 || !WidensHalves(moves.source)) return tensor;
+  return moves.On(moves.source->operands[0]);
 }
 
 }  // namespace tenon::backends

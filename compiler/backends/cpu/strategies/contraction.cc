@@ -46,6 +46,11 @@ MicroKernel InSteps(MicroKernel kernel) {
   return kernel;
 }
 
+// Whether the weights are stored in fewer bits than the micro-kernel takes.
+bool NeedsDecoding(const Contraction& contraction, const ContractionTypes& types) {
+  return contraction.right.load->dtype != types.right;
+}
+
 class ContractionBuilder {
  public:
   ContractionBuilder(MatrixView view, const MicroKernel& kernel, const CpuModel& cpu, Knobs& knobs)
@@ -65,8 +70,7 @@ class ContractionBuilder {
     const int64_t steps = blocking_.run.size + blocking_.unroll;  // The most in a block.
     if (step_depth_ > 1 && view_.contraction().left.load->dtype != StagedRows::DTypeFor(kernel))
       staged_.emplace(kernel, Exprs{cuts_.tall_rows, blocking_.segments.size, steps}, lanes_);
-    if (types_.sums.is_float() && view_.contraction().right.load->dtype != types_.right &&
-        cuts_.tiles.greatest_size > 1) {
+    if (NeedsDecoding(view_.contraction(), types_) && cuts_.tiles.greatest_size > 1) {
       decoded_ = loop::MakeBuffer(
           "decoded", types_.sums,
           {blocking_.panels.size, blocking_.segments.size, steps, blocking_.tile.columns});
@@ -424,7 +428,20 @@ Stmt BuildContraction(const Contraction& contraction, const te::Tensor& output,
   if (types.right.is_half()) types.right = types.left;
   const MicroKernel* const kernel = FindMicroKernel(cpu.micro_kernels, types);
   CHECK(kernel != nullptr);
-  return ContractionBuilder(MatrixView(contraction, output, region), *kernel, cpu, knobs).Build();
+  const MatrixView view(contraction, output, region);
+  Stmt general = ContractionBuilder(view, *kernel, cpu, knobs).Build();
+  const Expr rows = view.shape(kernel->depth).rows;
+  if (loop::AsInt(rows) || !NeedsDecoding(contraction, kernel->types)) return general;
+
+  // A decoder's step has one row, which would not pay for a decoded block.
+  te::Region row = region;
+  for (size_t axis = 0; axis + 1 < row.extents.size(); ++axis) {
+    if (!contraction.axes[axis].in_right) row.extents[axis] = 1;
+  }
+  Knobs untuned;
+  return If(Eq(rows, 1),
+            ContractionBuilder(MatrixView(contraction, output, row), *kernel, cpu, untuned).Build(),
+            general);
 }
 
 }  // namespace tenon::backends
