@@ -16,7 +16,7 @@ from bench.models import measure_convolutions, measure_models, measure_shapes
 from bench.open_shapes import measure_decided, measure_open
 from bench.pipelines import measure_pipelines
 from bench.planning import measure_planning
-from bench.quantized import measure_quantized
+from bench.quantized import measure_bfloat16, measure_forms, measure_quantized
 from bench.suite import Setting
 from bench.trust import measure_tuning, measure_verdicts
 
@@ -27,6 +27,8 @@ _SUITES = {
     "decided": measure_decided,
     "convolutions": measure_convolutions,
     "quantized": measure_quantized,
+    "forms": measure_forms,
+    "bfloat16": measure_bfloat16,
     "growth": measure_growth,
     "pipelines": measure_pipelines,
     "matmul": measure_matmul,

@@ -20,6 +20,7 @@ from tests.support.models.inputs import Tensors
 _MODULES = {
     "ONNX Runtime": "onnx_runtime",
     "OpenVINO": "open_vino",
+    "OpenVINO in bfloat16": "open_vino_bfloat16",
     "ncnn": "tencent_ncnn",
     "IREE": "iree_cpu",
     "Apache TVM": "apache_tvm",
@@ -28,6 +29,7 @@ _MODULES = {
 }
 
 _ROUNDS = 9  # The fewest whose interval leaves out the best and the worst round.
+_SHORT_MS = 3  # A shorter time gets a second decimal.
 _FAR_BEHIND = 3  # A peer that takes this many times as long in the first round gets no more.
 
 Timer = Callable[[float], float]  # Calls a model for some seconds, and gives its median in ms.
@@ -43,7 +45,10 @@ class Race:
     notes: set[str] = field(default_factory=set)  # The peers' versions and refusals.
 
     def median(self, engine: str) -> str:
-        return f"{statistics.median(self.ms[engine]):.1f}" if engine in self.ms else "none"
+        if engine not in self.ms:
+            return "none"
+        ms = statistics.median(self.ms[engine])
+        return f"{ms:.{1 if ms >= _SHORT_MS else 2}f}"
 
     def speedups(self, peers: Sequence[str]) -> list[float]:
         """For each round, the time of the fastest of these peers over Tenon's."""

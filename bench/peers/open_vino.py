@@ -6,7 +6,7 @@ import sys
 from bench.peers.engine import Engine, Task, fastest
 
 
-def load(task: Task) -> Engine:
+def load(task: Task, precision: str = "f32") -> Engine:
     sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]  # It reports its use.
     openvino = importlib.import_module("openvino")
     core = openvino.Core()
@@ -16,7 +16,7 @@ def load(task: Task) -> Engine:
     def compiled(*, pins: bool) -> Engine:
         settings = {
             "PERFORMANCE_HINT": "LATENCY",
-            "INFERENCE_PRECISION_HINT": "f32",
+            "INFERENCE_PRECISION_HINT": precision,
             "INFERENCE_NUM_THREADS": task.threads,
             "ENABLE_HYPER_THREADING": True,  # Or it leaves out cores of a virtual machine.
             "ENABLE_CPU_PINNING": pins,

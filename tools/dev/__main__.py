@@ -21,7 +21,7 @@ from tools.dev.workspace import ENVIRONMENTS, ROOT, DevError, python
 _SUITES = (
     *("models", "shapes", "convolutions", "growth", "matmul", "libraries", "verdicts", "tuning"),
     *("kernels", "latency", "compile", "memory", "planning", "farm", "pipelines"),
-    *("open", "decided", "quantized"),
+    *("open", "decided", "quantized", "forms", "bfloat16"),
 )
 
 
@@ -85,7 +85,7 @@ def _bench(suite: str | None, words: list[str]) -> int:
         bazel.output("build", "//bench:beside_fma_peak")
     if suite in (None, "farm"):
         bazel.output("build", "//bench:farm_load")
-    beside_peers = (None, "models", "shapes", "decided", "quantized")
+    beside_peers = (None, "models", "shapes", "decided", "quantized", "forms", "bfloat16")
     if suite in (*beside_peers, "convolutions", "libraries"):
         variables["TENON_PEERS"] = str(python("peers"))
     if suite in (*beside_peers, "open", "tuning", "compile", "memory"):
