@@ -76,9 +76,11 @@ TEST(CodedFloats, EveryNumberKeepsItsCodeAndTiesGoToEven) {
     const FloatFormat& format = FormatOf(dtype);
     for (int code = 0; code < 1 << dtype.bits; ++code) {
       const double value = format.ValueOf(code);
-      EXPECT_EQ(format.CodeOf(value), std::isnan(value) ? format.nan : code) << dtype << code;
+      EXPECT_EQ(format.CodeOf(value), std::isnan(value) ? format.nan : code)
+          << dtype.name() << code;
       if (code >= format.largest || format.mantissa_bits == 0) continue;
-      EXPECT_EQ(format.CodeOf((value + format.ValueOf(code + 1)) / 2), code + code % 2) << dtype;
+      EXPECT_EQ(format.CodeOf((value + format.ValueOf(code + 1)) / 2), code + code % 2)
+          << dtype.name();
     }
   }
   EXPECT_EQ(RoundTo(kFloat8E4M3Fn, 464), 448);

@@ -126,8 +126,8 @@ TEST(Safetensors, RefusesAHeaderThatDoesNotFitTheData) {
               IsInputFaultWith("tensor \"w\": the file is cut off"));
   EXPECT_THAT(parse(R"({"dtype": "F32", "shape": [2], "data_offsets": [0, 4]})"),
               IsInputFaultWith("needs 8 bytes"));
-  EXPECT_THAT(parse(R"({"dtype": "F8_E4M3", "shape": [4], "data_offsets": [0, 4]})"),
-              IsInputFaultWith("F8_E4M3 is not supported"));
+  EXPECT_THAT(parse(R"({"dtype": "F6_E2M3", "shape": [4], "data_offsets": [0, 4]})"),
+              IsInputFaultWith("F6_E2M3 is not supported"));
   EXPECT_THAT(parse("7"), IsInputFaultWith("needs a dtype"));
   EXPECT_THAT(parse("{"), IsInputFaultWith("not a JSON object"));
 }

@@ -88,6 +88,16 @@ TEST(TargetMap, ResolvesABareTargetFromItsDevice) {
   EXPECT_EQ(Resolved("llvm", &arm), "llvm -mcpu=generic -mtriple=aarch64-linux-gnu");
 }
 
+TEST(TargetMap, TakesTheDotProductsThatItsDeviceGainsBy) {
+  const v1::Device intel = DeviceWith("x86_64", {"avx512bf16", "avx512vnni"});
+  EXPECT_THAT(Resolved("llvm", &intel), testing::HasSubstr(" -dot-products=avx512vnni "));
+  const v1::Device amd = DeviceWith("x86_64", {"avx512bf16", "avx512vnni", "sse4a"});
+  EXPECT_THAT(Resolved("llvm", &amd), testing::HasSubstr(" -dot-products=avx512vnni,avx512bf16 "));
+  const v1::Device arm = DeviceWith("aarch64", {"neon", "dotprod"});
+  EXPECT_THAT(Resolved("llvm", &arm), testing::HasSubstr(" -dot-products=dotprod "));
+  EXPECT_THAT(Target::Parse("llvm -dot-products=avx2"), IsInputFaultWith("some of avx512vnni"));
+}
+
 TEST(TargetMap, KeepsAStatedProcessor) {
   const v1::Device arm = DeviceWith("aarch64", {"neon"});
   EXPECT_EQ(Resolved("llvm -mcpu=znver3", &arm), "llvm -mcpu=znver3 -mtriple=x86_64-linux-gnu");

@@ -37,10 +37,14 @@ std::string Environment(const char* name) {
 // Each test builds one module, whose nodes are named by their indices.
 class AArch64Test : public testing::Test {
  protected:
-  void SetUp() override {
+  void SetUp() override { StartQemu(/*has_dot_product=*/false); }
+
+  void StartQemu(bool has_dot_product) {
+    qemu_.reset();
     const QemuTools tools{.qemu = Environment("TENON_AARCH64_QEMU"),
                           .system_root = Environment("TENON_AARCH64_SYSROOT"),
-                          .clang = Environment("TENON_TOOLCHAIN") + "/bin/clang"};
+                          .clang = Environment("TENON_TOOLCHAIN") + "/bin/clang",
+                          .has_dot_product = has_dot_product};
     if (access(tools.qemu.c_str(), X_OK) != 0) GTEST_SKIP() << "no qemu; ./dev test installs it";
     absl::StatusOr<std::unique_ptr<Device>> device = CreateQemuDevice(tools, folder_.path());
     ASSERT_THAT(device.status(), IsOk());
@@ -161,6 +165,36 @@ TEST_F(AArch64Test, WinogradKeepsAnExtremeInputInItsWindows) {
           << "element " << i << " with" << side;
     }
   }
+}
+
+TEST_F(AArch64Test, BytesOfEitherSignAreExactWithTheDotProductAndWithout) {
+  constexpr int64_t kDepth = 1031;
+  const auto as_int32 = [&](int bytes) {
+    const int cast = Call("cast", {bytes});
+    (*module_.mutable_nodes(cast)->mutable_call()->mutable_attributes())["dtype"].set_text("int32");
+    return cast;
+  };
+  // The first row of each side has only its extreme.
+  const auto bytes = [](const TensorType& type, int64_t extreme) {
+    std::vector<int64_t> values(type.element_count(), extreme);
+    for (int64_t i = kDepth; i < std::ssize(values); ++i) values[i] = WrapTo(type.dtype, i * i / 7);
+    return Tensor::FromInts(type, values);
+  };
+  const int right = as_int32(Constant(bytes({kInt8, {21, kDepth}}, -128)));
+  const int sums = Call("add", {Call("nn.dense", {as_int32(Input({13, kDepth}, kUInt8)), right}),
+                                Call("nn.dense", {as_int32(Input({13, kDepth}, kInt8)), right})});
+  const std::vector<Tensor> inputs = {bytes({kUInt8, {13, kDepth}}, 255),
+                                      bytes({kInt8, {13, kDepth}}, -128)};
+  const auto expected =
+      Load(sums, "llvm -mcpu=x86-64", /*reference=*/true, *cpu_).value().Run(inputs).value();
+  EXPECT_EQ(Load(sums, kAArch64, /*reference=*/false, *qemu_).value().Run(inputs).value(),
+            expected);
+
+  const std::string target = absl::StrCat(kAArch64, " -dot-products=dotprod");
+  EXPECT_THAT(Load(sums, target, /*reference=*/false, *qemu_).status().message(),
+              HasSubstr("dotprod"));
+  StartQemu(/*has_dot_product=*/true);
+  EXPECT_EQ(Load(sums, target, /*reference=*/false, *qemu_).value().Run(inputs).value(), expected);
 }
 
 TEST_F(AArch64Test, Softmax) {

@@ -37,8 +37,9 @@ class QemuDevice final : public Device {
     description_.set_name("cpu");
     description_.set_kind("cpu");
     description_.set_architecture("aarch64");
-    description_.set_model("cortex-a53");
+    description_.set_model(tools_.has_dot_product ? "cortex-a76" : "cortex-a53");
     description_.add_features("neon");
+    if (tools_.has_dot_product) description_.add_features("dotprod");
   }
 
   absl::Status BuildLauncher() const {

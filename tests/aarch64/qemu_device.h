@@ -15,11 +15,12 @@ struct QemuTools {
   std::string qemu;
   std::string system_root;  // Holds glibc for AArch64.
   std::string clang;
+  bool has_dot_product = false;
 };
 
 // A device whose memory is a file in `folder`, and which starts launcher.c under qemu for each
 // launch. The processor is a Cortex-A53, which has nothing beyond the base instruction set and
-// NEON. New memory is full of NaNs, and is never reused.
+// NEON, or with the dot product a Cortex-A76. New memory is full of NaNs, and is never reused.
 absl::StatusOr<std::unique_ptr<Device>> CreateQemuDevice(const QemuTools& tools,
                                                          const std::string& folder);
 

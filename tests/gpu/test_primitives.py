@@ -13,8 +13,9 @@ def small_product(dtype, size=32, intrinsic="mma"):
     """One warp, which reads its operands straight from global memory."""
     a, b = (te.placeholder((size, size), dtype, name=name) for name in "ab")
     k = te.reduce_axis((0, size), name="k")
+    wide = "int32" if dtype == "int8" else "float32"
     c = te.compute(
-        (size, size), lambda i, j: te.sum(a[i, k].astype("float32") * b[k, j].astype("float32"), k)
+        (size, size), lambda i, j: te.sum(a[i, k].astype(wide) * b[k, j].astype(wide), k)
     )
     schedule = te.create_schedule(c.op)
     sums = schedule.cache_write(c, "local")
@@ -25,7 +26,9 @@ def small_product(dtype, size=32, intrinsic="mma"):
     return tenon.lower(schedule, [a, b, c])
 
 
-@pytest.mark.parametrize(("dtype", "intrinsic"), [("float16", "mma"), ("float32", "mma_tf32")])
+@pytest.mark.parametrize(
+    ("dtype", "intrinsic"), [("float16", "mma"), ("int8", "mma"), ("float32", "mma_tf32")]
+)
 @pytest.mark.parametrize("target", ["cuda", "llvm"])
 def test_tensorize_keeps_the_result(client, target, dtype, intrinsic):
     a, b = np.random.default_rng(0).integers(-9, 10, (2, 32, 32)).astype(dtype)

@@ -2,26 +2,39 @@
 
 import itertools
 import re
+from collections import Counter
+from pathlib import Path
 
 import numpy as np
 import pytest
+from onnxruntime.quantization import QuantType
 
+import tenon
 from tests.support.models import agreement
 from tests.support.models.builder import GraphBuilder
 from tests.support.models.inputs import normal
 from tests.support.models.quantized import write_quantized
 
-# The last two take the portable form of vpdpbusd, with its packing, on 4 and on 16 lanes.
-each_target = pytest.mark.parametrize(
-    "target",
-    [
-        "llvm",
-        "llvm -mcpu=x86-64-v2",
-        "llvm -mcpu=x86-64-v3",
-        "llvm -mcpu=x86-64",
-        "llvm -mcpu=x86-64-v3 -vector-width=512",
-    ],
-)
+FLAGS = Path("/proc/cpuinfo").read_text().split()
+
+
+def needing(flag, target):
+    return pytest.param(target, marks=pytest.mark.skipif(flag not in FLAGS, reason=f"no {flag}"))
+
+
+CPUS = [
+    "llvm -mcpu=x86-64-v2",
+    "llvm -mcpu=x86-64-v3",
+    needing("avx512bw", "llvm -mcpu=x86-64-v4"),
+    needing("avx_vnni", "llvm -mcpu=x86-64-v3 -dot-products=avxvnni"),
+    needing("avx512_vnni", "llvm -mcpu=x86-64-v4 -dot-products=avx512vnni"),
+    # These two take the portable form of vpdpbusd, with its packing, on 4 and on 16 lanes.
+    "llvm -mcpu=x86-64",
+    "llvm -mcpu=x86-64-v3 -vector-width=512",
+]
+# With tensor cores, and without.
+GPUS = ["cuda -arch=sm_80", "cuda -arch=sm_75"]
+each_target = pytest.mark.parametrize("target", CPUS + GPUS)
 SIGNS = list(itertools.product([np.uint8, np.int8], repeat=2))
 
 
@@ -58,7 +71,8 @@ class Cases:
         return self.graph.input(name, shape or values.shape, values.dtype)
 
     def assert_exact(self, client, target):
-        found = client.compile(self.graph.model(*self.expected), target=target).run(**self.inputs)
+        model = client.compile(self.graph.model(*self.expected), target=target, emulate=True)
+        found = model.run(**self.inputs)
         for name, values in self.expected.items():
             np.testing.assert_array_equal(found[name], values.astype(np.int32), name, strict=True)
 
@@ -130,37 +144,83 @@ def quantized_layer(op, left, right):
         "Conv": ((1, 24, 9, 9), (20, 24, 3, 3)),
         "Gemm": ((7, 216), (20, 216)),
         "Conv1d": ((1, 72, 30), (20, 72, 3)),
+        "ConvDepthwise": ((1, 20, 9, 19), (20, 1, 3, 3)),
+        "ConvDepthwiseTwice": ((1, 10, 9, 9), (20, 1, 5, 5)),
     }[op]
     x, w = integers(random, left, *x_shape), integers(random, right, *w_shape)
     x_zero, w_zero = left(20), np.full(20, 128 * (right == np.uint8), right)
     scales, bias = np.float32(random.uniform(1e-3, 2e-3, 20)), normal(20)
+    group = x_shape[1] // w_shape[1]
     y = graph.node(
         op[:4],
         dequantized(graph, graph.input("x", x_shape, left), 0.02, x_zero),
         dequantized(graph, graph.constant(w), scales, w_zero, axis=0),
         graph.constant(bias),
-        **({"transB": 1} if op == "Gemm" else {}),
+        **({"transB": 1} if op == "Gemm" else {"group": group}),
     )
     y = graph.node("QuantizeLinear", y, graph.constant(0.07), graph.constant(left(100)), output="y")
     a, b = (
         values.reshape(values.shape + (1,) * (4 - values.ndim))
         for values in (centred(x, x_zero), centred(w, w_zero[0]))
     )
-    sums = convolve(a, b, [1, 1], [1, 1], [0] * 4, 1)
+    sums = convolve(a, b, [1, 1], [1, 1], [0] * 4, group)
     exact = (sums * 0.02 * scales[:, None, None] + bias[:, None, None]) / 0.07 + 100
     return graph.model(y), x, np.clip(exact, np.iinfo(left).min, np.iinfo(left).max)
 
 
-@pytest.mark.parametrize("op", ["Conv", "Gemm", "Conv1d"])
+@pytest.mark.parametrize("op", ["Conv", "Gemm", "Conv1d", "ConvDepthwise", "ConvDepthwiseTwice"])
 @pytest.mark.parametrize(("left", "right"), SIGNS)
 def test_a_quantised_layer_multiplies_bytes_and_rounds_to_the_nearest_step(
     farm, client, save, op, left, right
 ):
     model, x, exact = quantized_layer(op, left, right)
     fused = farm.json("compile", save(model), "--target=llvm -mcpu=x86-64-v3", "--emit=fused")
-    assert fused["emitted"].count("grouped.") == 1
-    found = client.compile(model).run(x)["y"]
-    np.testing.assert_allclose(found.ravel(), exact.ravel(), 0, 0.501)
+    assert fused["emitted"].count("bytes.depthwise" if "Depthwise" in op else "grouped.") == 1
+    for target in ["llvm", "cuda"]:
+        found = client.compile(model, target=target, emulate=True).run(x)["y"]
+        np.testing.assert_allclose(found.ravel(), exact.ravel(), 0, 0.501)
+
+
+@pytest.mark.parametrize("op", ["Conv", "Gemm"])
+@pytest.mark.parametrize(("left", "name"), [(np.uint8, "u8"), (np.int8, "s8")])
+def test_a_gpu_multiplies_bytes_on_its_tensor_cores(client, op, left, name):
+    model = client.compile(quantized_layer(op, left, np.int8)[0], target="cuda", emulate=True)
+    assert f"mma.sync.aligned.m16n8k32.row.col.s32.{name}.s8.s32" in model.emit("ptx")
+    assert "ldmatrix" in model.emit("ptx")
+
+
+@pytest.mark.parametrize(
+    ("has_bytes", "options", "wanted"),
+    [
+        (True, {}, {"avx512vnni"}),
+        (False, {}, set()),
+        (False, {"precision": "bfloat16"}, {"avx512bf16"}),
+    ],
+)
+def test_an_artifact_requires_a_dot_product_only_if_it_uses_it(client, has_bytes, options, wanted):
+    """So a model of floats still runs on every machine of its level."""
+    model = quantized_layer("Conv", np.int8, np.int8)[0] if has_bytes else inverted_residual()
+    target = "llvm -mcpu=x86-64-v4 -dot-products=avx512vnni,avx512bf16"
+    (device,) = client.compile(model, target=target, **options)._manifest.devices
+    assert {"avx512vnni", "avx512bf16"} & set(device.requirement.features) == wanted
+
+
+def test_a_dot_product_of_another_architecture_is_refused(client):
+    with pytest.raises(tenon.InputError, match="x86_64 has no extension dotprod"):
+        client.compile(inverted_residual(), target="llvm -mcpu=haswell -dot-products=dotprod")
+
+
+def test_a_profile_counts_products_of_bytes_against_their_own_peak(farm, save):
+    graph = GraphBuilder()
+    weights = graph.constant(np.ones((216, 20), np.int8))
+    sums = graph.node("MatMulInteger", graph.input("a", [7, 216], np.uint8), weights)
+    path = save(graph.model(sums, graph.node("Relu", graph.input("b", [9]))))
+    flags = ["--target=llvm -mcpu=x86-64-v3", "--profile", "--min-time=1ms"]
+    relu, product = sorted(
+        farm.json("bench", path, *flags)["profile"], key=lambda each: each["flops"]
+    )
+    assert product["flops"] == 2 * 7 * 216 * 20
+    assert product["peak_flops_per_second"] == pytest.approx(2 * relu["peak_flops_per_second"])
 
 
 @pytest.mark.parametrize("left", [np.uint8, np.int8])
@@ -168,6 +228,8 @@ def test_a_quantised_layer_multiplies_bytes_and_rounds_to_the_nearest_step(
     ("processor", "instruction"),
     [
         ("-mcpu=znver4", r"vpdpbusd\t.*%zmm"),
+        ("-mcpu=haswell -mattr=+avx512vnni", r"vpdpbusd\t.*%zmm"),
+        ("-mcpu=haswell -dot-products=avxvnni", r"vpdpbusd\t.*%ymm"),
         ("-mcpu=alderlake", r"vpdpbusd\t.*%ymm"),
         ("-mcpu=skylake-avx512", r"vpmaddwd\t.*%zmm"),
         ("-mcpu=haswell", r"vpmaddwd\t.*%ymm"),
@@ -213,7 +275,7 @@ def test_a_chain_of_quantised_layers_gives_the_same_as_its_kernels(farm, client,
     path = write_quantized(
         save(inverted_residual()), [inputs], tmp_path / "grouped.onnx", per_channel=True
     )
-    chained, apart = (f"llvm -mcpu=x86-64-v3 -l2-cache={size}" for size in (1 << 17, 1 << 24))
+    chained, apart = (f"llvm -mcpu=x86-64-v3 -l2-cache={size}" for size in (1 << 15, 1 << 24))
     for target, links in [(chained, 2), (apart, 0)]:
         fused = farm.json("compile", path, "--target", target, "--emit=fused")["emitted"]
         assert (fused.count("grouped.conv2d("), fused.count("chain.link(")) == (2, links)
@@ -223,3 +285,27 @@ def test_a_chain_of_quantised_layers_gives_the_same_as_its_kernels(farm, client,
     expected = agreement.run_onnxruntime(path, inputs)["y"]
     assert np.mean(found[0] != expected) < 0.01
     np.testing.assert_allclose(found[0], expected, 0, 2.01 * np.diff(np.unique(expected)).min())
+
+
+@pytest.mark.parametrize("activations", [QuantType.QInt8, QuantType.QUInt8])
+def test_bytes_stay_bytes_through_a_pool_and_two_branches(
+    farm, client, save, tmp_path, activations
+):
+    graph, inputs = GraphBuilder(), {"x": normal(1, 3, 37, 41)}
+    graph.input("x", inputs["x"].shape)
+    stem = graph.node("Conv", "x", graph.weight(24, 3, 7, 7, spread=0.1), pads=[3] * 4)
+    pooled = graph.node("MaxPool", stem, kernel_shape=[3, 3], strides=[2, 2], pads=[1] * 4)
+    branches = (graph.node("Conv", pooled, graph.weight(8, 24, 1, 1, spread=0.3)) for _ in "ab")
+    path = write_quantized(
+        save(graph.model(graph.node("Add", *branches, output="y"))),
+        [inputs],
+        tmp_path / "bytes.onnx",
+        activation_type=activations,
+    )
+    fused = farm.json("compile", path, "--emit=fused")["emitted"]
+    images = re.findall(r"Tensor\[\(1, (?:37, 41|19, 21), \d+\), (\w+)\]", fused)
+    assert Counter(images) == {"uint8": 4, "float32": 1}  # The floats are the output.
+    found = client.compile(path).run(**inputs)["y"]
+    expected = agreement.run_onnxruntime(path, inputs)["y"]
+    assert np.mean(found != expected) < 0.01
+    np.testing.assert_allclose(found, expected, 0, 2.01 * np.diff(np.unique(expected)).min())

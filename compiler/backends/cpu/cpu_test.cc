@@ -95,7 +95,8 @@ TEST(MicroKernel, WithOperandsNarrowerThanItsSumsIsOneMoreRow) {
   constexpr int64_t kWidth = 8;
   constexpr int64_t kColumns = 2 * kWidth;
   CpuModel cpu = CpuModel::For({"llvm"}, {});
-  cpu.micro_kernels.push_back(
+  cpu.micro_kernels.insert(
+      cpu.micro_kernels.begin(),
       {.types = {kUInt8, kInt8, kInt32}, .tile = {4, kWidth}, .packing = Packing::kPanels});
 
   const te::Tensor left = te::Placeholder("left", kUInt8, {kRows, kDepth});
