@@ -5,19 +5,16 @@
 //     for each vector of pixels between
 //       compute a vector of each plane
 //       shuffle those into pixels, and store
-//
-// The last vector goes back over a few pixels, so that all have one shape.
 
 #include "compiler/backends/cpu/strategies/interleave.h"
 
-#include <algorithm>
 #include <optional>
 
+#include "compiler/backends/cpu/strategies/rows.h"
 #include "compiler/backends/tensor_facts.h"
 #include "compiler/loop/passes.h"
 #include "compiler/loop/simplify.h"
 #include "compiler/loop/walk.h"
-#include "compiler/tensor/read_graph.h"
 
 namespace tenon::backends {
 namespace {
@@ -28,7 +25,6 @@ using loop::LoopKind;
 using loop::Stmt;
 
 constexpr int64_t kMostPlanes = 4;
-constexpr int64_t kTaskElements = 8192;
 
 // An output whose last axes are the pixels of a row, and their planes.
 struct Planes {
@@ -65,14 +61,7 @@ class InterleaveBuilder {
       : output_(output), planes_(planes), lanes_(lanes) {}
 
   Stmt Build() const {
-    const Exprs grid(output_->shape.begin(), output_->shape.end() - 2);
-    const Expr rows = Product(grid);
-    const int64_t per_task = loop::CeilDivide(kTaskElements, Estimate(width() * count()));
-    return loop::For("task", CeilDiv(rows, per_task), LoopKind::kParallel, [&](const Expr& task) {
-      const Expr first = task * per_task;
-      return loop::For("row", Min(rows - first, per_task), LoopKind::kSerial,
-                       [&](const Expr& row) { return Row(Unflatten(first + row, grid)); });
-    });
+    return ForEachRow(output_->shape, 2, [&](const Exprs& row) { return Row(row); });
   }
 
  private:
@@ -92,10 +81,7 @@ class InterleaveBuilder {
     const Expr& begin = planes_.begin;
     const Expr& end = planes_.end;
     const Stmt vectors =
-        loop::For("vector", CeilDiv(end - begin, lanes_), LoopKind::kSerial, [&](const Expr& v) {
-          return loop::Let("x", Min(begin + v * lanes_, end - lanes_),
-                           [&](const Expr& x) { return Vector(row, x); });
-        });
+        ForEachWholeVector(begin, end, lanes_, [&](const Expr& x) { return Vector(row, x); });
     const Expr is_inside =
         And(At(planes_.inside, Index(row, begin, 0)), At(planes_.inside, Index(row, end - 1, 0)));
     return If(And(Le(begin + lanes_, end), is_inside),
@@ -139,8 +125,7 @@ class InterleaveBuilder {
 }  // namespace
 
 Stmt BuildInterleave(const te::Tensor& output, const CpuModel& cpu) {
-  const auto reduces = [](const te::Tensor& tensor) { return !!tensor.reduction(); };
-  if (output.rank() < 3 || std::ranges::any_of(te::PostOrder({output}), reduces)) return nullptr;
+  if (output.rank() < 3 || HasReduction(output)) return nullptr;
   const int64_t count = loop::AsInt(output->shape.back()).value_or(0);
   const int64_t lanes = cpu.Lanes(kFloat32);
   if (count < 2 || count > kMostPlanes || output->dtype.bytes() > kFloat32.bytes() ||

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "base/status.h"
+#include "compiler/backends/cpu/strategies/borders.h"
 #include "compiler/backends/cpu/strategies/chain.h"
 #include "compiler/backends/cpu/strategies/contraction.h"
 #include "compiler/backends/cpu/strategies/interleave.h"
@@ -47,8 +48,10 @@ absl::StatusOr<loop::Stmt> BuildLoops(const Kernel& kernel, const CpuModel& cpu,
   if (contraction)
     return BuildContraction(*contraction, output, te::Region::Whole(output), cpu, knobs);
   if (is_window) return BuildChannelWindow(output, te::Region::Whole(output), cpu, knobs);
-  const loop::Stmt squares = BuildTranspose(output, cpu);
-  return squares != nullptr ? squares : BuildInterleave(output, cpu);
+  for (const auto build : {BuildTranspose, BuildInterleave, BuildBorderedRows}) {
+    if (loop::Stmt loops = build(output, cpu)) return loops;
+  }
+  return loop::Stmt();
 }
 
 absl::StatusOr<loop::Function> LowerSchedule(const Kernel& kernel, const te::Schedule& schedule) {

@@ -46,21 +46,26 @@ Expr Expanded(const Tensor& tensor) {
   });
 }
 
-// Whether the axes from `first` on can be one loop without dividing its variable to find an
-// element.
-bool MergesFreely(const Tensor& tensor, int64_t first) {
+// Whether the last `count` of a tensor's axes, or of those that it reduces, can be one loop without
+// dividing its variable to find an element.
+bool MergesFreely(const Tensor& tensor, int64_t count) {
+  Exprs axes = tensor.axes();
+  Exprs shape = tensor->shape;
+  if (const auto& reduction = tensor.reduction()) {
+    axes.insert(axes.end(), reduction->axes.begin(), reduction->axes.end());
+    shape.insert(shape.end(), reduction->extents.begin(), reduction->extents.end());
+  }
   const Expr merged = loop::Variable("merged");
-  const Exprs extents(tensor->shape.begin() + first, tensor->shape.end());
+  const Exprs extents(shape.end() - count, shape.end());
   loop::Simplifier simplifier;
   const auto assume = [&](const Expr& index, const Expr& extent) {
     simplifier.Assume(index, loop::Interval{0, loop::AsInt(extent).value_or(loop::kMaxExtent) - 1});
   };
-  for (int64_t i = 0; i < first; ++i) assume(tensor.axes()[i], tensor->shape[i]);
+  for (int64_t i = 0; i < std::ssize(axes) - count; ++i) assume(axes[i], shape[i]);
   assume(merged, Product(extents));
 
   const Expr body =
-      Substitute(Expanded(tensor), {tensor.axes().begin() + first, tensor.axes().end()},
-                 Unflatten(merged, extents));
+      Substitute(Expanded(tensor), {axes.end() - count, axes.end()}, Unflatten(merged, extents));
   const Expr flat = Rewrite(body, [](const Expr& expr) {
     if (expr->kind != loop::ExprKind::kLoad) return expr;
     return Load(expr->buffer, {FlatIndex(expr->operands, expr->buffer->shape)});
@@ -169,14 +174,22 @@ class CpuScheduler {
 
   void VectorizeInnermost(Stage& stage) const {
     const int64_t vectors = stage.tensor().reduction() ? reduce_vectors_ : map_vectors_;
-    stage.Vectorize(stage.Split(stage.loops().back(), vectors * lanes_).inner);
+    const Exprs reduced = ReducedExtents(stage.tensor());
+    int64_t count = 1;
+    while (count < std::ssize(reduced) &&
+           loop::IsStatic({reduced.end() - count - 1, reduced.end()}) &&
+           MergesFreely(stage.tensor(), count + 1))
+      ++count;
+    const Axis run = stage.Fuse({stage.loops().end() - count, stage.loops().end()});
+    stage.Vectorize(stage.Split(run, vectors * lanes_).inner);
   }
 
   // Vectors along the output's last axes. A reduction runs once for each vector, in registers.
   void ScheduleColumns() {
     int64_t first_column = rank() - 1;
-    while (first_column > 0 && (loop::AsInt(CountOf(shape_, first_column, rank())) == 1 ||
-                                (reductions_.empty() && MergesFreely(output_, first_column - 1)))) {
+    while (first_column > 0 &&
+           (loop::AsInt(CountOf(shape_, first_column, rank())) == 1 ||
+            (reductions_.empty() && MergesFreely(output_, rank() - first_column + 1)))) {
       --first_column;
     }
     const int64_t width = (reductions_.empty() ? map_vectors_ : reduce_vectors_) * lanes_;

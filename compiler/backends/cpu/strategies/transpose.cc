@@ -14,10 +14,10 @@
 #include <optional>
 
 #include "compiler/backends/cpu/strategies/blocking.h"
+#include "compiler/backends/cpu/strategies/rows.h"
 #include "compiler/backends/tensor_facts.h"
 #include "compiler/loop/simplify.h"
 #include "compiler/loop/walk.h"
-#include "compiler/tensor/read_graph.h"
 
 namespace tenon::backends {
 namespace {
@@ -161,8 +161,7 @@ class TransposeBuilder {
 }  // namespace
 
 Stmt BuildTranspose(const te::Tensor& output, const CpuModel& cpu) {
-  const auto reduces = [](const te::Tensor& tensor) { return !!tensor.reduction(); };
-  if (output.rank() < 2 || std::ranges::any_of(te::PostOrder({output}), reduces)) return nullptr;
+  if (output.rank() < 2 || HasReduction(output)) return nullptr;
   const Expr body = OverPlaceholders(output);
   const std::optional<Crossing> crossing = body ? FindCrossing(output, body) : std::nullopt;
   if (!crossing || crossing->load->dtype.bytes() < 4) return nullptr;
