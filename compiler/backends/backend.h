@@ -24,7 +24,7 @@ struct BackendOptions {
   // Gives each kernel the plain loops of its formula. Only the processor runs a reference.
   bool is_reference = false;
   bool allows_tf32 = false;
-  // Whether the job asks for that precision. A product may then take denormals as zeros.
+  // Whether the job asks for that precision. A kernel may then take denormals as zeros.
   bool is_in_bfloat16 = false;
 };
 

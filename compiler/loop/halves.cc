@@ -108,6 +108,10 @@ Expr ExpandCast(const Expr& node) {
 
 Stmt WidenHalves(const Stmt& body) { return RewriteExprs(body, Widen); }
 
-Stmt ExpandHalfCasts(const Stmt& body) { return RewriteExprs(body, ExpandCast); }
+Stmt ExpandHalfCasts(const Stmt& body, bool rounds_to_bfloat16) {
+  return RewriteExprs(body, [&](const Expr& node) {
+    return rounds_to_bfloat16 && node->dtype.element() == kBFloat16 ? node : ExpandCast(node);
+  });
+}
 
 }  // namespace tenon::loop

@@ -1,6 +1,8 @@
 #include "compiler/loop/passes.h"
 
+#include <functional>
 #include <string_view>
+#include <vector>
 
 #include "base/status.h"
 #include "compiler/loop/math.h"
@@ -12,19 +14,22 @@ namespace {
 
 struct Pass {
   std::string_view name;
-  Stmt (*run)(const Stmt& body);
+  std::function<Stmt(const Stmt& body)> run;
 };
 
-constexpr Pass kPasses[] = {
-    {"flatten", FlattenAccesses},
-    // After flattening, which lets the divisions of a reshape cancel.
-    {"simplify", [](const Stmt& body) { return Simplifier().Simplify(body); }},
-    {"widen_halves", WidenHalves},
-    {"expand_half_casts", ExpandHalfCasts},
-    {"expand_math", [](const Stmt& body) { return RewriteExprs(body, ExpandMath); }},
-    // Last: the simplifier works on scalars, and a load is dense only if its index is linear.
-    {"vectorize", Vectorize},
-};
+std::vector<Pass> Passes(bool rounds_to_bfloat16) {
+  return {
+      {"flatten", FlattenAccesses},
+      // After flattening, which lets the divisions of a reshape cancel.
+      {"simplify", [](const Stmt& body) { return Simplifier().Simplify(body); }},
+      {"widen_halves", WidenHalves},
+      {"expand_half_casts",
+       [=](const Stmt& body) { return ExpandHalfCasts(body, rounds_to_bfloat16); }},
+      {"expand_math", [](const Stmt& body) { return RewriteExprs(body, ExpandMath); }},
+      // Last: the simplifier works on scalars, and a load is dense only if its index is linear.
+      {"vectorize", Vectorize},
+  };
+}
 
 }  // namespace
 
@@ -35,9 +40,9 @@ Stmt FlattenAccesses(const Stmt& body) {
   });
 }
 
-absl::StatusOr<Function> Optimize(Function function) {
+absl::StatusOr<Function> Optimize(Function function, bool rounds_to_bfloat16) {
   TENON_RETURN_IF_ERROR(Verify(function));
-  for (const Pass& pass : kPasses) {
+  for (const Pass& pass : Passes(rounds_to_bfloat16)) {
     function.body = pass.run(function.body);
     if (const absl::Status broken = Verify(function); !broken.ok()) {
       return absl::InternalError(absl::StrCat("after ", pass.name, ": ", broken.message()));

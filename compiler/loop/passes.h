@@ -37,7 +37,8 @@ Stmt SpecializeVectors(const Stmt& body);
 Stmt WidenHalves(const Stmt& body);
 
 // Turns those casts into integer arithmetic.
-Stmt ExpandHalfCasts(const Stmt& body);
+// With `rounds_to_bfloat16`, the code generator does that one itself.
+Stmt ExpandHalfCasts(const Stmt& body, bool rounds_to_bfloat16 = false);
 
 // An error that names the first variable or buffer that is used where it is not defined, or is
 // defined where it already is, or the first block that breaks a rule of block.h.
@@ -47,7 +48,7 @@ absl::Status Verify(const Function& function);
 absl::Status VerifyAllocations(const Stmt& body);
 
 // Takes a normalised function through the passes in order, and verifies it after each.
-absl::StatusOr<Function> Optimize(Function function);
+absl::StatusOr<Function> Optimize(Function function, bool rounds_to_bfloat16 = false);
 
 // The name of a vectorised loop whose body is an if that holds in the first lane. Vectorize gives
 // that if a vector as its condition, and the lanes in which it is false touch no memory.

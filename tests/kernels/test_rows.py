@@ -44,6 +44,16 @@ def test_rows_of_any_width_get_their_borders(client, dtype, mode):
         np.testing.assert_array_equal(found[name], values, name, strict=True)
 
 
+@pytest.mark.parametrize("dtype", [np.float16, np.int8, np.int16])
+def test_narrow_elements_are_transposed_and_joined(client, dtype):
+    graph, x = GraphBuilder(opset=21), np.random.default_rng(0).integers(-99, 99, (2, 37, 21))
+    turned = graph.node("Transpose", graph.input("x", x.shape, dtype), perm=[0, 2, 1])
+    joined = graph.node("Concat", "x", graph.node("Neg", "x"), "x", axis=2)
+    found = client.compile(graph.model(turned, joined)).run(dtype(x))
+    np.testing.assert_array_equal(found[turned], x.transpose(0, 2, 1))
+    np.testing.assert_array_equal(found[joined], np.concatenate([x, -x, x], 2))
+
+
 @pytest.mark.parametrize("shape", [(3, 5, 7, 9), (2, 3, 56, 56)])
 def test_a_reduction_runs_on_through_adjacent_axes(client, shape):
     graph, x = GraphBuilder(opset=21), np.random.default_rng(0).integers(-9, 10, shape, np.int32)

@@ -8,6 +8,7 @@
 
 #include <memory>
 #include <mutex>
+#include <set>
 #include <utility>
 
 #include "absl/strings/str_split.h"
@@ -112,23 +113,29 @@ absl::StatusOr<std::vector<std::string>> UsableFeatures(const Target& target,
   return features;
 }
 
-// The target's -mattr, with what the dot product in `function` needs.
-std::string AttributesFor(const loop::Function& function, const Target& target) {
-  std::string instruction;
+// The target's -mattr, with what the instructions in `function` need.
+std::string AttributesFor(const loop::Function& function, const Target& target,
+                          const CpuModel& cpu) {
+  std::set<std::string_view> instructions;
+  if (cpu.has_bfloat16()) instructions.insert(cpu.InGroups(kFloat32).instruction);
   ForEachExpr(function.body, [&](const loop::Expr& expr) {
-    if (IsCall(expr, loop::Intrinsic::kPrimitive)) instruction = expr->name;
+    if (IsCall(expr, loop::Intrinsic::kPrimitive) && !expr->name.empty())
+      instructions.insert(expr->name);
   });
   std::string attributes = target.Option("mattr");
-  if (instruction.empty()) return attributes;
-  const DotProduct& dot = DotProduct::Named(instruction);
-  return absl::StrCat(attributes, ",+", dot.feature, dot.vector_bits == 512 ? ",+evex512" : "");
+  for (const std::string_view instruction : instructions) {
+    const DotProduct& dot = DotProduct::Named(instruction);
+    absl::StrAppend(&attributes, ",+", dot.feature,
+                    dot.vector_bits == 512 ? ",+evex512,+avx512vl" : "");
+  }
+  return attributes;
 }
 
 absl::StatusOr<KernelCode> GenerateCode(const loop::Function& function, const Target& target,
-                                        CodeForm form) {
+                                        const CpuModel& cpu, CodeForm form) {
   const llvm::Triple triple = TripleOf(target);
   const std::unique_ptr<llvm::TargetMachine> machine(FindLlvmTarget(triple).createTargetMachine(
-      triple, target.Option("mcpu"), AttributesFor(function, target), llvm::TargetOptions(),
+      triple, target.Option("mcpu"), AttributesFor(function, target, cpu), llvm::TargetOptions(),
       llvm::Reloc::PIC_, std::nullopt, llvm::CodeGenOptLevel::Default));
 
   llvm::LLVMContext context;
@@ -189,9 +196,10 @@ class CpuBackend : public Backend {
   }
 
   absl::StatusOr<KernelCode> Emit(const loop::Function& function, CodeForm form) const override {
-    TENON_ASSIGN_OR_RETURN(const loop::Function lowered, loop::Optimize(WithVectorMath(function)));
+    TENON_ASSIGN_OR_RETURN(const loop::Function lowered,
+                           loop::Optimize(WithVectorMath(function), model_.has_bfloat16()));
     if (form == CodeForm::kLoopText) return KernelCode{ToText(lowered)};
-    return GenerateCode(lowered, target_, form);
+    return GenerateCode(lowered, target_, model_, form);
   }
 
   absl::StatusOr<std::string> Link(std::span<const std::string_view> objects) const override {
@@ -211,6 +219,10 @@ absl::StatusOr<std::unique_ptr<Backend>> CreateCpuBackend(const Target& target,
   TENON_ASSIGN_OR_RETURN(std::vector<std::string> features, FeaturesOf(target));
   TENON_ASSIGN_OR_RETURN(const std::vector<std::string> usable,
                          UsableFeatures(target, features, options));
+  CpuModel model = CpuModel::For(target, usable);
+  // Any kernel may round with it.
+  if (model.has_bfloat16() && std::ranges::count(features, "avx512bf16") == 0)
+    features.emplace_back("avx512bf16");
   // A kernel that uses a dot product says so itself, and the others keep their schedules.
   Target level = target;
   level.options.erase(kDotProductsOption);
@@ -221,8 +233,8 @@ absl::StatusOr<std::unique_ptr<Backend>> CreateCpuBackend(const Target& target,
       .tuning_key = level.ToString(),
       .cache_key = absl::StrCat(target, options.is_reference ? " reference" : "",
                                 options.is_in_bfloat16 ? " bfloat16" : "")};
-  return std::make_unique<CpuBackend>(std::move(capabilities), target,
-                                      CpuModel::For(target, usable), options.is_reference);
+  return std::make_unique<CpuBackend>(std::move(capabilities), target, std::move(model),
+                                      options.is_reference);
 }
 
 }  // namespace tenon::backends

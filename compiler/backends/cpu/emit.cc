@@ -174,6 +174,11 @@ class CpuEmitter : public LlvmEmitter {
     const loop::Exprs& operands = expr->operands;
     if (IsNarrowingCast(expr))
       return EmitNarrowingCast(builder(), expr->dtype, ValueOf(operands[0]));
+    if (expr->kind == loop::ExprKind::kCast && expr->dtype.element() == kBFloat16) {
+      llvm::Type* bits = RegisterType(builder().getContext(), expr->dtype);
+      llvm::Type* halves = bits->getWithNewType(builder().getBFloatTy());
+      return builder().CreateBitCast(builder().CreateFPTrunc(ValueOf(operands[0]), halves), bits);
+    }
     if (!IsCall(expr, loop::Intrinsic::kPrimitive)) return nullptr;
     Value* sums = ValueOf(operands[0]);
     Value* left = ValueOf(operands[1]);

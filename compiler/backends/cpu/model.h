@@ -27,6 +27,10 @@ struct CpuModel {
   // The first that adds groups of products to such sums, which one must.
   const MicroKernel& InGroups(DType sums) const;
 
+  bool has_bfloat16() const {
+    return FindMicroKernel(micro_kernels, ContractionTypes::Of(kBFloat16)) != nullptr;
+  }
+
   int64_t vector_bytes;
   int64_t l1_bytes;
   int64_t l2_bytes;

@@ -139,31 +139,33 @@ Built PackDepthwise(const Expr& call) {
   return build("multiply", {sums, build("multiply", {data->ScaleOrOne(), weights->ScaleOrOne()})});
 }
 
-// Null unless both operands were widened from a dtype that a micro-kernel takes.
-Built PackHalves(const Expr& call, const Built& stored_right, const CpuModel& cpu) {
-  TENON_ASSIGN_OR_RETURN(const Expr right, stored_right);
-  TENON_ASSIGN_OR_RETURN(const Expr left, AsStored(call->operands[0]));
-  const MicroKernel* const kernel =
-      FindMicroKernel(cpu.micro_kernels, {left->dtype(), right->dtype(), call->dtype()});
-  if (!right->dtype().is_half() || kernel == nullptr || !HasKnownMatrix(call)) return Expr();
-  const GroupPacker packer(call, *kernel);
-  return packer.Multiply(packer.Padded(left, ops::Scalar(left->dtype(), 0)), right);
+// The micro-kernel for a call whose operands were widened, if it takes them as they were.
+const MicroKernel* KernelForHalves(const Expr& call, const Expr& left, const Expr& right,
+                                   const CpuModel& cpu) {
+  if (!right->dtype().is_half() || !HasKnownMatrix(call)) return nullptr;
+  return FindMicroKernel(cpu.micro_kernels, {left->dtype(), right->dtype(), call->dtype()});
 }
 
 Built PackContraction(const Expr& call, bool has_constant_weights, const MicroKernel& kernel,
                       const CpuModel& cpu) {
   TENON_ASSIGN_OR_RETURN(Expr packed, PackBytes(call, has_constant_weights, cpu.micro_kernels));
   if (packed != nullptr) return packed;
-  const Built right = has_constant_weights ? AsStored(call->operands[1]) : call->operands[1];
-  TENON_ASSIGN_OR_RETURN(packed, PackHalves(call, right, cpu));
-  if (packed != nullptr) return packed;
-  if (call->Calls(Role::kMatrixProduct)) {
-    TENON_ASSIGN_OR_RETURN(packed, has_constant_weights ? PackCodes(call, kernel) : Expr());
-    return packed != nullptr ? packed : PackProduct(call, right, kernel);
-  }
+  TENON_ASSIGN_OR_RETURN(const Expr left, AsStored(call->operands[0]));
+  TENON_ASSIGN_OR_RETURN(const Expr right,
+                         has_constant_weights ? AsStored(call->operands[1]) : call->operands[1]);
+  const MicroKernel* const of_halves = KernelForHalves(call, left, right, cpu);
   // Transforming the weights pays only if it is done once, at load.
-  const int64_t side = has_constant_weights ? WinogradSide(call, cpu) : 0;
-  return side > 0 ? PackForWinograd(call, side, kernel, cpu) : PackConvolution(call, right, kernel);
+  if (call->Calls(Role::kConvolution) && has_constant_weights) {
+    const int64_t side = WinogradSide(call, cpu, of_halves != nullptr ? of_halves->depth : 1);
+    if (side > 0) return PackForWinograd(call, side, kernel, cpu);
+  }
+  if (of_halves != nullptr) {
+    const GroupPacker packer(call, *of_halves);
+    return packer.Multiply(packer.Padded(left, ops::Scalar(left->dtype(), 0)), right);
+  }
+  if (call->Calls(Role::kConvolution)) return PackConvolution(call, right, kernel);
+  TENON_ASSIGN_OR_RETURN(packed, has_constant_weights ? PackCodes(call, kernel) : Expr());
+  return packed != nullptr ? packed : PackProduct(call, right, kernel);
 }
 
 }  // namespace

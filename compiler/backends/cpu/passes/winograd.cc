@@ -52,7 +52,7 @@ ops::Built Gains(const ops::Builder& build, const graph::Expr& panels) {
 
 }  // namespace
 
-int64_t WinogradSide(const graph::Expr& convolution, const CpuModel& cpu) {
+int64_t WinogradSide(const graph::Expr& convolution, const CpuModel& cpu, int64_t group) {
   const graph::Extents image = convolution->operands[0]->extents();
   const Shape& hwio = convolution->operands[1]->shape();
   const graph::Attributes& attributes = convolution->attributes();
@@ -74,9 +74,12 @@ int64_t WinogradSide(const graph::Expr& convolution, const CpuModel& cpu) {
   const auto outputs = static_cast<double>(hwio[3]);
 
   int64_t best = 0;
-  double least = kMargin * kTaps * kTaps * inputs * outputs * std::max(tiles_of(1), kFetchCost);
+  double least = kMargin * kTaps * kTaps * inputs * outputs * std::max(tiles_of(1), kFetchCost) /
+                 static_cast<double>(group);
   for (int64_t side = 2; side <= cpu.winograd_side; side += 2) {
     const double tiles = tiles_of(side);
+    // Beside weights of half the size, the method's must at least be used more often than fetched.
+    if (group > 1 && tiles <= kFetchCost) continue;
     const double cost = static_cast<double>(Winograd(side).points()) *
                         (inputs * outputs * std::max(tiles, kFetchCost) +
                          (inputs + outputs) * tiles * kTransformCost);

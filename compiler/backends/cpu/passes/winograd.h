@@ -11,8 +11,8 @@
 namespace tenon::backends {
 
 // The side of the tiles with which a channels-last convolution is fastest. It is 0 if the method
-// does not apply, or does not pay.
-int64_t WinogradSide(const graph::Expr& convolution, const CpuModel& cpu);
+// does not apply, or does not pay. The direct sum would add `group` products at a time.
+int64_t WinogradSide(const graph::Expr& convolution, const CpuModel& cpu, int64_t group);
 
 // The convolution by that method. `panels` hold its weights as a matrix for each tap.
 ops::Built ConvolveByWinograd(const graph::Expr& convolution, const graph::Expr& panels,

@@ -46,11 +46,6 @@ MicroKernel InSteps(MicroKernel kernel) {
   return kernel;
 }
 
-// Whether the weights are stored in fewer bits than the micro-kernel takes.
-bool NeedsDecoding(const Contraction& contraction, const ContractionTypes& types) {
-  return contraction.right.load->dtype != types.right;
-}
-
 class ContractionBuilder {
  public:
   ContractionBuilder(MatrixView view, const MicroKernel& kernel, const CpuModel& cpu, Knobs& knobs)
@@ -70,7 +65,7 @@ class ContractionBuilder {
     const int64_t steps = blocking_.run.size + blocking_.unroll;  // The most in a block.
     if (step_depth_ > 1 && view_.contraction().left.load->dtype != StagedRows::DTypeFor(kernel))
       staged_.emplace(kernel, Exprs{cuts_.tall_rows, blocking_.segments.size, steps}, lanes_);
-    if (NeedsDecoding(view_.contraction(), types_) && cuts_.tiles.greatest_size > 1) {
+    if (view_.contraction().right.load->dtype != types_.right && cuts_.tiles.greatest_size > 1) {
       decoded_ = loop::MakeBuffer(
           "decoded", types_.sums,
           {blocking_.panels.size, blocking_.segments.size, steps, blocking_.tile.columns});
@@ -428,19 +423,24 @@ Stmt BuildContraction(const Contraction& contraction, const te::Tensor& output,
   if (types.right.is_half()) types.right = types.left;
   const MicroKernel* const kernel = FindMicroKernel(cpu.micro_kernels, types);
   CHECK(kernel != nullptr);
-  const MatrixView view(contraction, output, region);
-  Stmt general = ContractionBuilder(view, *kernel, cpu, knobs).Build();
-  const Expr rows = view.shape(kernel->depth).rows;
-  if (loop::AsInt(rows) || !NeedsDecoding(contraction, kernel->types)) return general;
+  return ContractionBuilder(MatrixView(contraction, output, region), *kernel, cpu, knobs).Build();
+}
 
-  // A decoder's step has one row, which would not pay for a decoded block.
-  te::Region row = region;
-  for (size_t axis = 0; axis + 1 < row.extents.size(); ++axis) {
-    if (!contraction.axes[axis].in_right) row.extents[axis] = 1;
+Stmt BuildWholeContraction(const Contraction& contraction, const te::Tensor& output,
+                           const CpuModel& cpu, Knobs& knobs) {
+  // With fewer, the spare rows of a tile cost less than a launch.
+  constexpr int64_t kFewestWeights = 1 << 14;
+  te::Region region = te::Region::Whole(output);
+  const OpenProductShape shape = MatrixView(contraction, output, region).shape(1);
+  Stmt general = BuildContraction(contraction, output, region, cpu, knobs);
+  if (loop::AsInt(shape.rows) || contraction.depth.variables.size() > 1 ||
+      loop::AsInt(shape.run * shape.columns).value_or(0) < kFewestWeights)
+    return general;
+  for (size_t axis = 0; axis + 1 < region.extents.size(); ++axis) {
+    if (!contraction.axes[axis].in_right) region.extents[axis] = 1;
   }
   Knobs untuned;
-  return If(Eq(rows, 1),
-            ContractionBuilder(MatrixView(contraction, output, row), *kernel, cpu, untuned).Build(),
+  return If(Eq(shape.rows, 1), BuildContraction(contraction, output, region, cpu, untuned),
             general);
 }
 

@@ -21,6 +21,11 @@ namespace tenon::backends {
 loop::Stmt BuildContraction(const Contraction& contraction, const te::Tensor& output,
                             const te::Region& region, const CpuModel& cpu, Knobs& knobs);
 
+// The same for all of `output`. A matrix product with an open number of rows also gets code for
+// just one, as in a decoder's step.
+loop::Stmt BuildWholeContraction(const Contraction& contraction, const te::Tensor& output,
+                                 const CpuModel& cpu, Knobs& knobs);
+
 }  // namespace tenon::backends
 
 #endif  // TENON_COMPILER_BACKENDS_CPU_STRATEGIES_CONTRACTION_H_

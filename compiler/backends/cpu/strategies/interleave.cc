@@ -29,16 +29,16 @@ constexpr int64_t kMostPlanes = 4;
 // An output whose last axes are the pixels of a row, and their planes.
 struct Planes {
   static std::optional<Planes> Of(const te::Tensor& output) {
-    const Expr body = OverPlaceholders(output);
-    const bool is_padded = IsCall(body, loop::Intrinsic::kIfThenElse);
-    Planes planes{.body = body,
-                  .inside = is_padded ? body->operands[0] : loop::Bool(true),
-                  .value = is_padded ? body->operands[1] : body};
+    Planes planes{.body = OverPlaceholders(output), .inside = loop::Bool(true)};
+    planes.value = Rewrite(planes.body, [&](const Expr& node) {
+      if (!IsCall(node, loop::Intrinsic::kIfThenElse)) return node;
+      planes.inside = And(planes.inside, node->operands[0]);
+      return node->operands[1];
+    });
     const Expr& x = output.axes().end()[-2];
     bool fits = !Loads(planes.inside) && IsConvex(planes.inside, x) &&
                 !Uses(planes.inside, output.axes().back());
     ForEach(planes.value, [&](const Expr& node) {
-      fits &= !IsCall(node, loop::Intrinsic::kIfThenElse);
       if (node->kind != loop::ExprKind::kLoad || !Uses(node, x)) return;
       const int64_t before = Difference(x, node->operands.back()).value_or(-1);
       fits &= before >= 0 && !planes.end && node->dtype.bytes() <= kFloat32.bytes();

@@ -5,10 +5,10 @@
 #include <vector>
 
 #include "base/status.h"
-#include "compiler/backends/cpu/strategies/borders.h"
 #include "compiler/backends/cpu/strategies/chain.h"
 #include "compiler/backends/cpu/strategies/contraction.h"
 #include "compiler/backends/cpu/strategies/interleave.h"
+#include "compiler/backends/cpu/strategies/pieces.h"
 #include "compiler/backends/cpu/strategies/schedules.h"
 #include "compiler/backends/cpu/strategies/tasks.h"
 #include "compiler/backends/cpu/strategies/transpose.h"
@@ -45,10 +45,9 @@ absl::StatusOr<loop::Stmt> BuildLoops(const Kernel& kernel, const CpuModel& cpu,
     }
   }
   if (!earlier.empty()) return BuildChain(earlier, {output, contraction, is_window}, cpu, knobs);
-  if (contraction)
-    return BuildContraction(*contraction, output, te::Region::Whole(output), cpu, knobs);
+  if (contraction) return BuildWholeContraction(*contraction, output, cpu, knobs);
   if (is_window) return BuildChannelWindow(output, te::Region::Whole(output), cpu, knobs);
-  for (const auto build : {BuildTranspose, BuildInterleave, BuildBorderedRows}) {
+  for (const auto build : {BuildTranspose, BuildInterleave, BuildRowsInPieces}) {
     if (loop::Stmt loops = build(output, cpu)) return loops;
   }
   return loop::Stmt();

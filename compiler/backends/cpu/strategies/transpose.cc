@@ -113,17 +113,22 @@ class TransposeBuilder {
   }
 
   Stmt Square(const Exprs& corner) const {
+    // Elements of under 32 bits have few shuffles of their own, so each gets a whole lane.
+    const DType dtype = crossing_.load->dtype;
+    const bool is_narrow = dtype.bits < 32;
+    const DType bits = {DType::Kind::kUInt, dtype.bits};
     std::vector<Buffer> steps;
     loop::Stmts work;
     const auto add_step = [&](absl::FunctionRef<Expr(const Expr& row, const Expr& lane)> value) {
-      const Buffer square = loop::MakeBuffer("square", crossing_.load->dtype, {side_, side_});
+      const Buffer square = loop::MakeBuffer("square", is_narrow ? kUInt32 : dtype, {side_, side_});
       work.push_back(EachVector([&](const Expr& row, const Expr& lane) {
         return Store(square, {row, lane}, value(row, lane));
       }));
       steps.push_back(square);
     };
     add_step([&](const Expr& row, const Expr& lane) {
-      return Substitute(crossing_.load, output_.axes(), Moved(corner, lane, row));
+      const Expr element = Substitute(crossing_.load, output_.axes(), Moved(corner, lane, row));
+      return is_narrow ? Cast(kUInt32, Reinterpret(bits, element)) : element;
     });
     // Each vector comes from two, and so is a shuffle.
     for (int64_t half = side_ / 2; half > 0; half /= 2) {
@@ -135,7 +140,9 @@ class TransposeBuilder {
     }
     work.push_back(EachVector([&](const Expr& row, const Expr& lane) {
       const Expr value = Rewrite(body_, [&](const Expr& node) {
-        return Equal(node, crossing_.load) ? Load(steps.back(), {row, lane}) : node;
+        if (!Equal(node, crossing_.load)) return node;
+        const Expr element = Load(steps.back(), {row, lane});
+        return is_narrow ? Reinterpret(dtype, Cast(bits, element)) : element;
       });
       const Exprs index = Moved(corner, row, lane);
       return Store(output_.buffer(), index, Substitute(value, output_.axes(), index));
@@ -164,8 +171,9 @@ Stmt BuildTranspose(const te::Tensor& output, const CpuModel& cpu) {
   if (output.rank() < 2 || HasReduction(output)) return nullptr;
   const Expr body = OverPlaceholders(output);
   const std::optional<Crossing> crossing = body ? FindCrossing(output, body) : std::nullopt;
-  if (!crossing || crossing->load->dtype.bytes() < 4) return nullptr;
-  const int64_t side = std::min(cpu.Lanes(crossing->load->dtype), kWidestSquare);
+  if (!crossing || crossing->load->dtype.is_bool()) return nullptr;
+  const int64_t side =
+      std::min({cpu.Lanes(crossing->load->dtype), cpu.Lanes(kUInt32), kWidestSquare});
   const auto is_short = [&](const Expr& extent) {
     return loop::AsInt(extent).value_or(side) < side;
   };
