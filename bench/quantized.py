@@ -60,14 +60,16 @@ def measure_bfloat16(setting: Setting) -> Table:
 
 
 def _compare(farm: Farm, pairs: list[_Pair], peers: list[str]) -> Table:
+    """Any peer but the first may refuse a file."""
     engines = ["Tenon", _FLOAT, *peers]
     table = Table(["Median, ms", "Threads", *engines, "Speed-up (95% interval)", "Weights"])
     speedups = []
     for threads in (1, 2):
         for narrow, original in pairs:
             workload = replace(narrow, tolerance=_TOLERANCE)
-            each = race(farm, workload, threads, peers, beside=replace(original, title=_FLOAT))
-            speedups.append(each.speedups(peers))
+            beside = replace(original, title=_FLOAT)
+            each = race(farm, workload, threads, peers[:1], optional=peers[1:], beside=beside)
+            speedups.append(each.speedups([peer for peer in peers if peer in each.ms]))
             speedup = median_with_interval(speedups[-1], ".2f")
             weights = f"{_weights_over_file(farm, workload):.2f}"
             table.add(workload.title, threads, *map(each.median, engines), speedup, weights)

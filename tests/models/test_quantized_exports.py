@@ -44,3 +44,9 @@ def test_smollm2_reads_a_prompt_and_goes_on_from_its_cache(client, save):
             "attention_mask": np.ones((2, total), np.int64),
             **{name.replace("present", "past_key_values"): cache for name, cache in found.items()},
         }
+
+
+@pytest.mark.parametrize("name", [QUANTIZED_MINILM, SMOLLM2])
+def test_prepared_weights_are_about_as_large_as_the_file(farm, name):
+    stored = sum(each.stat().st_size for each in path_of(name).parent.glob("model.onnx*"))
+    assert farm.json("compile", path_of(name))["prepared_bytes"] < 1.25 * stored

@@ -23,6 +23,7 @@ def check(farm, tmp_path):
     return run
 
 
+# OpenCL takes seconds to compile each kernel of a sort.
 _SLOW = pytest.mark.skipif(
     "TENON_MODELS" not in os.environ, reason="slow, so it comes with --models"
 )

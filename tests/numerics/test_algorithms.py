@@ -1,7 +1,5 @@
 """Operators with loops of their own: one artifact for every size, on each kind of device."""
 
-import os
-
 import ml_dtypes
 import numpy as np
 import pytest
@@ -14,24 +12,10 @@ from tests.support.models.onnx_text import parse, require_agreement_on
 RANDOM = np.random.default_rng(0)
 
 
-# OpenCL takes seconds to compile each kernel of a sort.
-SLOW = pytest.mark.skipif(
-    "TENON_MODELS" not in os.environ, reason="slow, so it comes with --models"
-)
-
-
-@pytest.fixture(params=["llvm", "cuda", pytest.param("opencl", marks=SLOW)])
-def compile_text(request, client, save):
+@pytest.fixture
+def compile_text(compile_model):
     """Gives a model and its file."""
-    has_opencl = any(each.startswith("opencl") for each in client.devices())
-    if request.param == "opencl" and not has_opencl:
-        pytest.skip("there is no OpenCL device")
-
-    def compile_it(text):
-        path = save(parse(text))
-        return client.compile(path, target=request.param, emulate=request.param == "cuda"), path
-
-    return compile_it
+    return lambda text: compile_model(parse(text))
 
 
 def coarse(*shape, dtype=np.float32):

@@ -150,6 +150,23 @@ def _numeric_rules(folder: Path) -> Case:
     return Case([["check", "./model.rly", *_GIVEN]])
 
 
+def _products_of_bytes(folder: Path) -> Case:
+    """Of both signs, with whole and with ragged rows. The reference's integer sums are exact."""
+    (folder / "model.rly").write_text(
+        """def @main(%a: Tensor[(150, 320), uint8], %b: Tensor[(320, 70), int8],
+                     %x: Tensor[(2, 19, 9, 11), int8], %w: Tensor[(40, 19, 3, 3), int8]) {
+             (matmul(cast(%a, dtype="int32"), cast(%b, dtype="int32")),
+              nn.conv2d(cast(%x, dtype="int32"), cast(%w, dtype="int32"), padding=[1, 1]))
+           }"""
+    )
+    random = np.random.default_rng(0)
+    shapes = {"b": (320, 70), "x": (2, 19, 9, 11), "w": (40, 19, 3, 3)}
+    inputs: Tensors = {"a": random.integers(256, size=(150, 320), dtype=np.uint8)}
+    inputs |= {name: random.integers(-128, 128, shape, np.int8) for name, shape in shapes.items()}
+    save_tensors(folder / "inputs.npz", inputs)
+    return Case([["check", "./model.rly", *_GIVEN[:2]]])
+
+
 def _with_sizes_open(module: str) -> Case:
     return Case([["compile", module, "-o", "./open.tenon"], ["check", "./open.tenon", *_GIVEN]])
 
@@ -218,6 +235,7 @@ def _all() -> dict[str, Callable[[Path], Case]]:
         _concat_of_5000,
         _bad_index,
         _numeric_rules,
+        _products_of_bytes,
         _open_extents,
         _bound_kernel,
         _tensorized_kernel,
