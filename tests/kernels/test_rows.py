@@ -69,3 +69,20 @@ def test_a_reduction_runs_on_through_adjacent_axes(client, shape):
     found = client.compile(graph.model(*expected)).run(x)
     for name, values in expected.items():
         np.testing.assert_array_equal(found[name], values, name)
+
+
+@pytest.mark.parametrize("result", ["int8", "float32"])
+def test_the_mean_of_integers_follows_a_product_that_is_open_on_both_sides(
+    client, tmp_path, result
+):
+    """Floats would form a chain, as attention does."""
+    (tmp_path / "model.rly").write_text(
+        f"""def @main(%a: Tensor[(5, ?, ?), int8], %b: Tensor[(?, ?), int8]) {{
+              %0 = matmul(%a, %b);
+              cast(%0 - mean(%0, axis=[-1], keepdims=True), dtype="{result}")
+            }}"""
+    )
+    random = np.random.default_rng(0)
+    a, b = (random.integers(6, size=shape, dtype=np.int8) for shape in [(5, 7, 3), (3, 19)])
+    (found,) = client.compile(tmp_path / "model.rly").run(a, b).values()
+    np.testing.assert_array_equal(found, a @ b - (a @ b).sum(-1, keepdims=True) // 19)

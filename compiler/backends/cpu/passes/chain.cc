@@ -109,7 +109,9 @@ std::optional<Layers> WindowLayer(const Expr& call) {
   return layer;
 }
 
+// The mean of integers widens its terms, and so has no schedule by rows.
 bool ReducesRows(const Expr& call) {
+  if (!call->dtype().is_float()) return false;
   if (call->op().fusion == Fusion::kRow) return true;
   return call->op().fusion == Fusion::kReduce && call->attributes().Flag("keepdims") &&
          *ops::ReducedAxes(call->attributes(), call->rank()) == graph::Ints{call->rank() - 1};

@@ -40,6 +40,8 @@ constexpr int64_t kFewestTilesInBlock = 4;
 absl::StatusOr<Stmt> BuildRowReductions(const te::Tensor& output, const te::Region& region,
                                         const CpuModel& cpu) {
   te::Tensors parameters = te::PostOrder({output});
+  if (std::ranges::none_of(parameters, ReducesAlongRows))
+    return absl::InternalError("this reduction fits no chain");
   std::erase_if(parameters,
                 [&](const te::Tensor& each) { return !each.is_placeholder() && each != output; });
   TENON_ASSIGN_OR_RETURN(const loop::Function whole,
