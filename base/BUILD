@@ -10,12 +10,12 @@ cc_library(
 cc_library(
     name = "tensor",
     srcs = [
-        "coded_types.cc",
+        "coded/types.cc",
         "dtype.cc",
         "tensor.cc",
     ],
     hdrs = [
-        "coded_types.h",
+        "coded/types.h",
         "dtype.h",
         "tensor.h",
     ],

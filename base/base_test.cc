@@ -6,7 +6,7 @@
 
 #include "base/blobs/blob_folder.h"
 #include "base/blobs/digest.h"
-#include "base/coded_types.h"
+#include "base/coded/types.h"
 #include "base/devices/kinds.h"
 #include "base/dtype.h"
 #include "base/rpc/address.h"

@@ -5,7 +5,7 @@
 #include <limits>
 
 #include "absl/strings/str_join.h"
-#include "base/coded_types.h"
+#include "base/coded/types.h"
 #include "base/status.h"
 
 namespace tenon {

@@ -8,7 +8,7 @@
 
 #include "absl/log/check.h"
 #include "absl/strings/str_join.h"
-#include "base/coded_types.h"
+#include "base/coded/types.h"
 #include "base/status.h"
 
 namespace tenon {

@@ -6,7 +6,7 @@
 #include <system_error>
 #include <vector>
 
-#include "base/coded_types.h"
+#include "base/coded/types.h"
 #include "base/formats/onnx_tensor.h"
 #include "base/formats/tensor_proto.h"
 #include "base/formats/user_file.h"

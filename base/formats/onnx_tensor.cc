@@ -9,7 +9,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/strip.h"
-#include "base/coded_types.h"
+#include "base/coded/types.h"
 #include "base/status.h"
 #include "google/protobuf/io/coded_stream.h"
 #include "onnx/onnx_pb.h"

@@ -1,6 +1,6 @@
 #include "compiler/onnx/coded.h"
 
-#include "base/coded_types.h"
+#include "base/coded/types.h"
 
 namespace tenon::onnx_import {
 namespace {

@@ -20,7 +20,7 @@ bool IsCoded(const Expr& expr);
 Expr Coded(const Expr& codes, DType dtype);
 Value Coded(const Value& codes, DType dtype);
 
-// The tensor of `type` whose codes are packed in `bytes`, as base/coded_types.h packs them. Those
+// The tensor of `type` whose codes are packed in `bytes`, as base/coded/types.h packs them. Those
 // have the shape of PackedShape.
 Expr Packed(const Expr& bytes, const graph::Type& type);
 // That of the tensor with a shorter last axis if its rows are whole bytes, and otherwise a

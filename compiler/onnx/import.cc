@@ -7,7 +7,7 @@
 #include <variant>
 
 #include "absl/strings/strip.h"
-#include "base/coded_types.h"
+#include "base/coded/types.h"
 #include "base/formats/onnx_tensor.h"
 #include "base/status.h"
 #include "compiler/onnx/cases.h"

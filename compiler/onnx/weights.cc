@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "base/coded_types.h"
+#include "base/coded/types.h"
 #include "base/formats/onnx_tensor.h"
 #include "base/status.h"
 #include "compiler/graph/constants.h"

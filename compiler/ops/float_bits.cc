@@ -5,7 +5,7 @@
 #include <cmath>
 #include <string>
 
-#include "base/coded_types.h"
+#include "base/coded/types.h"
 #include "base/status.h"
 #include "compiler/ops/registry.h"
 

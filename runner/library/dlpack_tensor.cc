@@ -6,7 +6,7 @@
 #include <utility>
 #include <vector>
 
-#include "base/coded_types.h"
+#include "base/coded/types.h"
 #include "base/status.h"
 
 namespace tenon::runner {

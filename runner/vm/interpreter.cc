@@ -6,7 +6,7 @@
 #include <variant>
 
 #include "absl/base/no_destructor.h"
-#include "base/coded_types.h"
+#include "base/coded/types.h"
 #include "base/status.h"
 #include "runner/vm/open_type.h"
 

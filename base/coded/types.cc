@@ -1,4 +1,4 @@
-#include "base/coded_types.h"
+#include "base/coded/types.h"
 
 #include <algorithm>
 #include <cmath>
