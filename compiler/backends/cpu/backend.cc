@@ -11,6 +11,7 @@
 #include <set>
 #include <utility>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_split.h"
 #include "base/devices/cpu_features.h"
 #include "base/devices/kinds.h"
@@ -123,6 +124,8 @@ std::string AttributesFor(const loop::Function& function, const Target& target,
       instructions.insert(expr->name);
   });
   std::string attributes = target.Option("mattr");
+  // LLVM may abort if AVX-512 is added to an older processor without this.
+  if (absl::StrContains(attributes, "+avx512")) attributes.insert(0, "+evex512,");
   for (const std::string_view instruction : instructions) {
     const DotProduct& dot = DotProduct::Named(instruction);
     absl::StrAppend(&attributes, ",+", dot.feature,
