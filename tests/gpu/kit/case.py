@@ -3,10 +3,11 @@
 import json
 import os
 import re
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Self
 
+from tests.gpu.kit.deadline import NEVER, Deadline
 from tests.support.farm import Client
 
 _INPUT_FAULT = 2
@@ -18,6 +19,25 @@ def target_flags(device: str) -> list[str]:
     return (
         [] if kind == "cpu" else ["--target=llvm", f"--target={kind}", f"--default-device={kind}"]
     )
+
+
+def _compile_then_check(command: list[str]) -> list[list[str]]:
+    """Splits a check that its expected outputs and its own tolerances decide. Others stay whole."""
+    verb, model, *flags = command
+    names = {flag.partition("=")[0] for flag in flags}
+    if verb != "check" or model.endswith(".tenon") or not {"--expect", "--atol"} <= names:
+        return [command]
+    compiling = ["compile", model, "-o", "./compiled.tenon"]
+    checking = ["check", "./compiled.tenon"]
+    name = ""
+    for word in flags:
+        if word.startswith("--"):
+            name = word.partition("=")[0]
+        if name in ("--input", "--expect", "--rtol", "--atol", "--seed", "--threads"):
+            checking.append(word)
+        if name not in ("--expect", "--rtol", "--atol", "--seed", "--threads"):
+            compiling.append(word)
+    return [compiling, checking]
 
 
 @dataclass(frozen=True)
@@ -37,7 +57,18 @@ class Case:
     def suits(self, device: str) -> bool:
         return device.startswith("cuda") or not self.needs_cuda
 
-    def failure(self, client: Client, folder: Path, device: str) -> str:
+    def without_search(self) -> Self:
+        """The same test, with no search for the first wrong kernel where a check can do without.
+
+        A compiled model has no reference, and so no search. A check that needs the reference, for
+        its outputs or to excuse rounding, keeps both.
+        """
+        if self.refusal:
+            return self
+        commands = [part for each in self.commands for part in _compile_then_check(each)]
+        return replace(self, commands=commands)
+
+    def failure(self, client: Client, folder: Path, device: str, deadline: Deadline = NEVER) -> str:
         """Runs it, and returns what went wrong, if anything."""
         for command in self.commands:
             kind = re.split("[:-]", device)[0]
@@ -46,6 +77,7 @@ class Case:
                 for word in command
             ]
             words += [] if words[1].endswith(".tenon") else target_flags(device)
+            words += deadline.flags()
             result = client.call(*words, *(["--emulate"] if device == "cuda-emulated" else []))
             if self.refusal and command is self.commands[-1]:
                 is_right = result.returncode == _INPUT_FAULT and self.refusal in result.stderr
