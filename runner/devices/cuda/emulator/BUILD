@@ -10,10 +10,12 @@ cc_library(
         exclude = [
             "*_test.cc",
             "emulator.h",
+            "program_fixture.h",
         ],
     ),
     hdrs = ["emulator.h"],
     deps = [
+        "//base:status",
         "//base/system:rounding",
         "//runner/devices/cuda:driver",
     ],
@@ -22,8 +24,8 @@ cc_library(
 cc_test(
     name = "emulator_test",
     size = "small",
-    srcs = ["emulator_test.cc"],
-    data = ["testdata/programs.ptx"],
+    srcs = glob(["*_test.cc"]) + ["program_fixture.h"],
+    data = glob(["testdata/*.ptx"]),
     deps = [
         ":emulator",
         "//base/testing",

@@ -213,6 +213,12 @@ void AddConversions(Table& table) {
   from_single("cvt.rn.bf16", [](float a) { return BFloat16::Of(a); });
   Family{table, "f16"}("cvt.f32", [](uint16_t a) { return Float16::ToFloat(a); });
   Family{table, "bf16"}("cvt.f32", [](uint16_t a) { return BFloat16::ToFloat(a); });
+  from_single("cvt.rn.f16x2", [](float high, float low) {
+    return Word{Float16::Of(high)} << 16 | Float16::Of(low);
+  });
+  from_single("cvt.rn.bf16x2", [](float high, float low) {
+    return Word{BFloat16::Of(high)} << 16 | BFloat16::Of(low);
+  });
   // Ties go away from zero.
   from_single("cvt.rna.tf32", [](float a) {
     return std::isnan(a) ? 0x7fffffff : (ToBits(a) + 0x1000) & 0xffffe000;
@@ -232,10 +238,43 @@ void AddConversions(Table& table) {
 void AddAddresses(const Family& add) {
   add("cvta.global", [](Word a) { return a; });
   add("cvta.to.global", [](Word a) { return a; });
-  add("cvta.shared", [](Word a) { return a + WindowOf(Space::kShared); });
-  add("cvta.to.shared", [](Word a) { return a - WindowOf(Space::kShared); });
+  for (const std::string shared : {"shared", "shared::cta", "shared::cluster"}) {
+    add("cvta." + shared, [](Word a) { return a + WindowOf(Space::kShared); });
+    add("cvta.to." + shared, [](Word a) { return a - WindowOf(Space::kShared); });
+  }
+  add("cvta.param", [](Word a) { return a + WindowOf(Space::kParameter); });
+  add("cvta.to.param", [](Word a) { return a - WindowOf(Space::kParameter); });
   add("cvta.local", [](Word a) { return a + WindowOf(Space::kLocal); });
   add("cvta.to.local", [](Word a) { return a - WindowOf(Space::kLocal); });
+}
+
+// The same offset, in the shared memory of the block of that rank.
+void AddMappings(const Family& add) {
+  for (const char* name : {"mapa", "mapa.shared::cluster"}) {
+    add(name, [](Word address, uint8_t rank) {
+      return (address & ~(Word{0xff} << kRankShift)) | Word{rank} << kRankShift;
+    });
+  }
+}
+
+float Flush(float a) { return std::fpclassify(a) == FP_SUBNORMAL ? std::copysign(0.0F, a) : a; }
+
+// These are exact, and so within the error that the manual allows.
+template <typename Function>
+void AddApproximation(const Family& add, const std::string& name, Function /*function*/) {
+  add(name + ".approx", [](float a) { return Function()(a); });
+  add(name + ".approx.ftz", [](float a) { return Flush(Function()(Flush(a))); });
+}
+
+void AddApproximations(const Family& add) {
+  AddApproximation(add, "ex2", [](float a) { return std::exp2(a); });
+  AddApproximation(add, "lg2", [](float a) { return std::log2(a); });
+  AddApproximation(add, "rcp", [](float a) { return 1 / a; });
+  AddApproximation(add, "sqrt", [](float a) { return std::sqrt(a); });
+  AddApproximation(add, "rsqrt", [](float a) { return 1 / std::sqrt(a); });
+  AddApproximation(add, "tanh", [](float a) { return std::tanh(a); });
+  for (const char* name : {"div.approx", "div.full"})
+    add(name, [](float a, float b) { return a / b; });
 }
 
 // Each nibble of `selector` picks one of the eight bytes or, with its top bit, that byte's sign.
@@ -284,6 +323,9 @@ Table MakeTable() {
   table["fma.rn.f32"].compute = MultiplyAndAdd;
   AddConversions(table);
   AddAddresses({table, "u64"});
+  AddMappings({table, "u32"});
+  AddMappings({table, "u64"});
+  AddApproximations({table, "f32"});
   const Family words{table, "b32"};
   words("prmt", [](uint32_t a, uint32_t b, uint32_t c) { return Permute(a, b, c); });
   words("shf.l.wrap", [](uint32_t low, uint32_t high, uint32_t distance) {

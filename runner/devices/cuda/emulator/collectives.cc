@@ -2,6 +2,7 @@
 
 #include <array>
 #include <bit>
+#include <utility>
 
 #include "runner/devices/cuda/emulator/halves.h"
 
@@ -25,6 +26,15 @@ void Shuffle(const Instruction& shuffle, Lanes* registers, Mask active) {
     const bool is_in_range = kMode == Mode::kUp ? source >= bound : source <= bound;
     registers[shuffle.operands[0]][lane] = values[is_in_range ? source : lane];
     registers[shuffle.operands[1]][lane] = is_in_range ? 1 : 0;
+  });
+}
+
+// The manual lets it choose any lane, so long as that is always the same one.
+void Elect(const Instruction& elect, Lanes* registers, Mask active) {
+  ForEachLane(active, [&](int lane) {
+    const int leader = std::countr_zero(registers[elect.operands[2]][lane] & active);
+    registers[elect.operands[0]][lane] = leader;
+    registers[elect.operands[1]][lane] = lane == leader ? 1 : 0;
   });
 }
 
@@ -94,11 +104,18 @@ void Multiply(const Instruction& mma, Lanes* registers, Mask /*active*/) {
 
 }  // namespace
 
-Computation FindShuffle(std::string_view opcode) {
-  if (opcode == "shfl.sync.up.b32") return Shuffle<Mode::kUp>;
-  if (opcode == "shfl.sync.down.b32") return Shuffle<Mode::kDown>;
-  if (opcode == "shfl.sync.bfly.b32") return Shuffle<Mode::kButterfly>;
-  return opcode == "shfl.sync.idx.b32" ? Shuffle<Mode::kIndex> : nullptr;
+Collective FindCollective(std::string_view opcode) {
+  static constexpr std::pair<std::string_view, Collective> kCollectives[] = {
+      {"shfl.sync.up.b32", {Shuffle<Mode::kUp>, 3}},
+      {"shfl.sync.down.b32", {Shuffle<Mode::kDown>, 3}},
+      {"shfl.sync.bfly.b32", {Shuffle<Mode::kButterfly>, 3}},
+      {"shfl.sync.idx.b32", {Shuffle<Mode::kIndex>, 3}},
+      {"elect.sync", {Elect, 0}},
+  };
+  for (const auto& [name, collective] : kCollectives) {
+    if (opcode == name) return collective;
+  }
+  return {};
 }
 
 Computation FindMatrixProduct(std::string_view opcode) {

@@ -10,10 +10,16 @@
 
 namespace tenon::runner::ptx {
 
-// Null for any other opcode. The operands are d, p, a, b and c.
-Computation FindShuffle(std::string_view opcode);
+struct Collective {
+  Computation compute = nullptr;  // Null if the opcode is unknown.
+  int source_count = 0;
+};
 
-// Likewise. The operands are four of D, four of A, two of B and four of C.
+// A shuffle, a vote or the like. The operands are two results, the sources, and the mask of
+// members.
+Collective FindCollective(std::string_view opcode);
+
+// Null for any other opcode. The operands are four of D, four of A, two of B and four of C.
 Computation FindMatrixProduct(std::string_view opcode);
 
 }  // namespace tenon::runner::ptx

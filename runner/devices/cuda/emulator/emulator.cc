@@ -15,9 +15,10 @@
 
 #include "absl/base/no_destructor.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_join.h"
-#include "runner/devices/cuda/emulator/block.h"
+#include "runner/devices/cuda/emulator/grid.h"
+#include "runner/devices/cuda/emulator/launch.h"
 #include "runner/devices/cuda/emulator/parse.h"
+#include "runner/devices/cuda/emulator/tensor_maps.h"
 
 namespace tenon::runner::cuda {
 namespace {
@@ -101,30 +102,16 @@ Result Run(const ptx::Launch& launch) {
   return status.ok() ? kSuccess : state.lasting = Fail(kLaunchFailed, status.message());
 }
 
-Result Launch(Handle function, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned block_x,
-              unsigned block_y, unsigned block_z, unsigned shared_bytes, Handle /*stream*/,
-              void** parameters, void** /*extra*/) {
-  const Entry& entry = *static_cast<const Entry*>(function);
-  ptx::Launch launch{&entry, {grid_x, grid_y, grid_z}, {block_x, block_y, block_z}, shared_bytes};
-  const auto within = [](uint64_t size, uint64_t limit) { return size >= 1 && size <= limit; };
-  if (!within(grid_x, INT32_MAX) || !within(grid_y, 65'535) || !within(grid_z, 65'535) ||
-      !within(block_x, 1024) || !within(block_y, 1024) || !within(block_z, 64) ||
-      !within(uint64_t{block_x} * block_y * block_z, entry.max_threads) ||
-      shared_bytes > entry.max_dynamic_shared_bytes) {
-    return Fail(kInvalidValue, absl::StrCat(absl::StrJoin(launch.grid, "x"), " blocks of ",
-                                            absl::StrJoin(launch.block, "x"), " threads and ",
-                                            shared_bytes, " bytes are beyond the entry's limits"));
-  }
-  size_t count = 0;
-  while (parameters[count] != nullptr) ++count;
-  if (count != entry.parameter_bytes.size()) {
-    return Fail(kInvalidValue, absl::StrCat(entry.name, " has ", entry.parameter_bytes.size(),
-                                            " parameters, and is given ", count));
-  }
-  for (size_t i = 0; i < count; ++i)
-    std::memcpy(&launch.arguments.emplace_back(), parameters[i], entry.parameter_bytes[i]);
-  if (TheState().captured == nullptr) return Run(launch);
-  TheState().captured->push_back(std::move(launch));
+Result Check(const absl::Status& status) {
+  return status.ok() ? kSuccess : Fail(kInvalidValue, status.message());
+}
+
+Result Launch(const LaunchConfig* config, Handle function, void** parameters, void** /*extra*/) {
+  absl::StatusOr<ptx::Launch> launch =
+      ptx::MakeLaunch(*static_cast<const Entry*>(function), *config, parameters);
+  if (!launch.ok()) return Check(launch.status());
+  if (TheState().captured == nullptr) return Run(*launch);
+  TheState().captured->push_back(*std::move(launch));
   return kSuccess;
 }
 
@@ -230,7 +217,12 @@ constexpr Driver kDriver = {
     .module_unload = Destroy<Module>,
     .module_get_function = GetFunction,
     .func_set_attribute = SetAttribute,
-    .launch_kernel = Launch,
+    .launch_kernel =
+        [](Handle function, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned x,
+           unsigned y, unsigned z, unsigned bytes, Handle stream, void** parameters, void** extra) {
+          const LaunchConfig config{{grid_x, grid_y, grid_z}, {x, y, z}, bytes, stream};
+          return Launch(&config, function, parameters, extra);
+        },
     .stream_begin_capture =
         [](Handle, int) {
           TheState().captured = std::make_unique<Graph>();
@@ -250,6 +242,24 @@ constexpr Driver kDriver = {
     .event_record = [](Handle, Handle) { return TheState().lasting; },
     .event_elapsed_time = [](float* milliseconds, Handle,
                              Handle) { return Give(milliseconds, 0.0F); },
+    .launch_kernel_ex = Launch,
+    .tensor_map_encode_tiled =
+        [](TensorMap* map, int type, uint32_t rank, void* address, const uint64_t* extents,
+           const uint64_t* strides, const uint32_t* box, const uint32_t* steps, int interleave,
+           int swizzle, int promotion, int fill) {
+          return Check(ptx::EncodeTiled({type, rank, reinterpret_cast<Address>(address), extents,
+                                         strides, steps, interleave, swizzle, promotion, fill},
+                                        box, map));
+        },
+    .tensor_map_encode_im2col =
+        [](TensorMap* map, int type, uint32_t rank, void* address, const uint64_t* extents,
+           const uint64_t* strides, const int* lower, const int* upper, uint32_t channels,
+           uint32_t pixels, const uint32_t* steps, int interleave, int swizzle, int promotion,
+           int fill) {
+          return Check(ptx::EncodeIm2col({type, rank, reinterpret_cast<Address>(address), extents,
+                                          strides, steps, interleave, swizzle, promotion, fill},
+                                         lower, upper, channels, pixels, map));
+        },
     .take_traffic = [] { return std::exchange(TheState().traffic, Traffic()).value_or(Traffic()); },
 };
 

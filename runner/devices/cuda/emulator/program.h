@@ -6,8 +6,8 @@
 #include <array>
 #include <bit>
 #include <cstdint>
+#include <optional>
 #include <string>
-#include <utility>
 #include <vector>
 
 namespace tenon::runner::ptx {
@@ -22,20 +22,30 @@ inline constexpr Mask kAllLanes = ~Mask{0};
 using Lanes = std::array<uint64_t, kWarpSize>;
 // An index into a warp's registers. Constants, parameters and special registers have one too.
 using Register = uint32_t;
+// The register "_", which takes the results that nothing reads.
+inline constexpr Register kSink = 0;
 
-// The first registers: x, y and z of each of these, and then the parameters.
-inline constexpr const char* kSpecialRegisters[] = {"%tid", "%ntid", "%ctaid", "%nctaid"};
-inline constexpr Register kThreadIndex = 0;
-inline constexpr Register kBlockSize = 3;
-inline constexpr Register kBlockIndex = 6;
-inline constexpr Register kGridSize = 9;
-inline constexpr Register kFirstParameter = 12;
+using Sizes = std::array<uint32_t, 3>;
 
-// The top bits of a generic address say which memory it is in.
-enum class Space : uint8_t { kGeneric = 0, kShared = 5, kLocal = 6, kGlobal = 15 };
+// The top bits of a generic address say which memory it is in. kCluster is the shared memory of any
+// block of the cluster, and has the window of kShared.
+enum class Space : uint8_t {
+  kGeneric = 0,
+  kCluster = 1,
+  kShared = 5,
+  kLocal = 6,
+  kParameter = 7,
+  kGlobal = 15
+};
 inline constexpr int kSpaceShift = 60;
 inline constexpr uint64_t WindowOf(Space space) {
   return static_cast<uint64_t>(space) << kSpaceShift;
+}
+
+// As on an H100, the top byte of a shared address is its block's rank in the cluster.
+inline constexpr int kRankShift = 24;
+inline constexpr uint32_t OffsetInBlock(uint64_t address) {
+  return address & ((1U << kRankShift) - 1);
 }
 
 struct Instruction;
@@ -48,22 +58,56 @@ struct Address {
   int64_t offset = 0;
 };
 
+// The semantics of an access, a fence or an arrival. kWeak is a plain access, which may not race.
+enum class Order : uint8_t { kWeak, kRelaxed, kAcquire, kRelease, kAcquireRelease };
+inline bool Acquires(Order order) {
+  return order == Order::kAcquire || order == Order::kAcquireRelease;
+}
+inline bool Releases(Order order) { return order >= Order::kRelease; }
+
+// The type of a wgmma's operands.
+enum class Element : uint8_t { kFloat16, kBFloat16, kTf32 };
+
 struct Instruction {
+  // A comment lists the operands. The results come first.
   enum class Kind : uint8_t {
-    // The operands are the results, and then the sources.
-    kCompute,
-    // The operands are the elements of the vector.
-    kLoad,
-    kStore,
-    kLoadMatrices,
-    // The operands are the old value, and those that `compute` makes the new one from.
-    kAtomic,
-    // The operand is the number of bytes to take from `source`; the rest are zeros.
-    kCopyAsync,
+    kCompute,        // The results, and the sources.
+    kLoad,           // The elements of the vector.
+    kStore,          // Likewise.
+    kLoadMatrices,   // A register for each matrix.
+    kStoreMatrices,  // Likewise.
+    kAtomic,         // The old elements, and those that `compute` makes the new ones from.
+    kCopyAsync,      // The number of bytes to take from `source`; the rest are zeros.
     kCommitCopies,
     kAwaitCopies,
+    kArriveAfterCopies,
+
+    kCopyBulk,    // The blocks to multicast to, and the number of bytes.
+    kCopyTensor,  // The blocks to multicast to, `count` coordinates, and the offsets of im2col.
+    kCommitBulk,
+    kAwaitBulkReads,
+    kAwaitBulk,
+
+    kInitMbarrier,  // The count.
+    kInvalidateMbarrier,
+    kArriveAtMbarrier,  // The state, the count of arrivals, and the bytes to expect.
+    kAwaitMbarrier,     // Whether the phase is complete, and its parity or its state.
+
+    kArriveAtBarrier,  // The barrier, the count of threads or else 0, and a vote.
+    kAwaitBarrier,     // The count of true votes, and that of false ones.
+    kArriveAtCluster,
+    kAwaitCluster,
+    kSyncWarp,
+    kFence,
+    kFenceProxy,
+
+    // `result_count` sums, A as a descriptor or four registers, B, and whether to add to the sums.
+    kMultiplyAsync,
+    kFenceProducts,
+    kCommitProducts,
+    kAwaitProducts,
+
     kBranch,
-    kBarrier,
     kExit,
     kTrap
   };
@@ -72,20 +116,35 @@ struct Instruction {
   // It runs in the lanes where `guard` has the value `guard_value`.
   bool is_guarded = false;
   bool guard_value = true;
-  bool is_collective = false;  // Whether it waits for all the lanes of the warp.
+  bool is_collective = false;  // Whether it waits for the lanes that `members` names.
+  bool is_move = false;        // Whether ptxas makes nothing of it but a choice of registers.
+  uint8_t result_count = 0;
   Register guard = 0;
+  Register members = 0;
   Computation compute = nullptr;
-  std::array<Register, 14> operands{};
+  std::vector<Register> operands;
 
   // Of an access.
   Address address;
   Address source;
+  Address mbarrier;
+  Order order = Order::kWeak;
   bool is_signed = false;
   bool is_transposed = false;
+  bool is_multicast = false;
   uint8_t bytes = 0;  // Of an element.
-  uint8_t count = 1;  // Of the elements, or of the matrices.
+  uint8_t count = 1;  // Of the elements, the matrices or the coordinates.
 
-  uint32_t target = 0;  // Of a branch; or the groups of copies that need not be awaited.
+  // Of a barrier.
+  bool is_aligned = false;  // Whether a warp's lanes must all arrive by this instruction.
+  bool waits = false;       // Whether a kAwaitBarrier follows.
+
+  // Of a wgmma. `is_transposed` is of B.
+  Element element = Element::kFloat16;
+  bool is_a_transposed = false;
+  bool is_negated = false;
+
+  uint32_t target = 0;  // Of a branch; or the groups that need not be awaited.
   int line = 0;
 };
 
@@ -98,7 +157,7 @@ void ForEachLane(Mask lanes, Visitor visit) {
   for (; lanes != 0; lanes &= lanes - 1) visit(std::countr_zero(lanes));
 }
 
-// A shared or a local variable. There are gaps between them, which no access may touch.
+// A parameter, or a shared or a local variable. No access may touch the gaps between them.
 struct Variable {
   uint64_t start;
   uint64_t bytes;
@@ -110,17 +169,70 @@ inline uint64_t TotalBytes(const std::vector<Variable>& variables) {
   return total;
 }
 
+inline uint64_t EndOf(const std::vector<Variable>& variables) {
+  return variables.empty() ? 0 : variables.back().start + variables.back().bytes;
+}
+
+inline bool IsWithin(const std::vector<Variable>& variables, uint64_t offset, uint64_t bytes) {
+  for (const Variable& each : variables) {
+    if (bytes <= each.bytes && offset - each.start <= each.bytes - bytes) return true;
+  }
+  return false;
+}
+
+// A register that has its value before the first instruction.
+struct Preset {
+  enum class Kind : uint8_t {
+    kConstant,       // `value`.
+    kParameter,      // The 8 bytes at the offset `value`.
+    kSharedAddress,  // Of the offset `value`.
+    kDynamicSharedAddress,
+    kDynamicSharedBytes,
+    kLane,
+    kWarp,
+    kLanesBelow,  // Those below this lane plus `value`.
+    kLanesFrom,   // The others.
+    kRank,
+    kRankCount,
+    // `value` is the axis.
+    kThreadIndex,
+    kBlockSize,
+    kBlockIndex,
+    kGridSize,
+    kIndexInCluster,
+    kClusterSize,
+    kClusterIndex,
+    kClusterCount
+  };
+
+  Register place;
+  Kind kind;
+  uint64_t value;
+};
+
 struct Entry {
   std::string name;
-  std::vector<int> parameter_bytes;
+  std::vector<Variable> parameters;
   uint64_t max_threads = 1024;
+  std::optional<Sizes> required_block;
+  std::optional<Sizes> required_cluster;
+  bool needs_cluster = false;
   uint32_t register_count = 0;
-  std::vector<std::pair<Register, uint64_t>> constants;
+  std::vector<Preset> presets;
   std::vector<Variable> shared;
   uint64_t dynamic_shared_start = 0;
   uint64_t max_dynamic_shared_bytes = 0;  // The driver's caller may raise it.
   std::vector<Variable> local;
   std::vector<Instruction> instructions;  // The last is an exit.
+};
+
+struct Launch {
+  const Entry* entry;
+  Sizes grid;
+  Sizes block;
+  Sizes cluster;
+  uint32_t dynamic_shared_bytes;
+  std::vector<char> arguments;  // As `entry->parameters` lays them out, and 8 bytes more.
 };
 
 }  // namespace tenon::runner::ptx

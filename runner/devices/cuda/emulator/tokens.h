@@ -13,7 +13,8 @@
 
 namespace tenon::runner::ptx {
 
-// A token is a word, which may hold dots, or else one character. An empty one ends the text.
+// A token is a word, which may hold dots and "::", or else one character.
+// An empty one ends the text.
 class Tokens {
  public:
   explicit Tokens(std::string_view text) : rest_(text) { Take(); }
@@ -30,13 +31,23 @@ class Tokens {
     const auto is_word = [](char c) {
       return absl::ascii_isalnum(c) || c == '_' || c == '.' || c == '$' || c == '%';
     };
-    const size_t length = std::ranges::find_if_not(rest_, is_word) - rest_.begin();
+    size_t length = 0;
+    while (length < rest_.size()) {
+      const size_t step = rest_.substr(length).starts_with("::") ? 2 : is_word(rest_[length]);
+      if (step == 0) break;
+      length += step;
+    }
     const std::string_view token = rest_.substr(0, std::max<size_t>(length, 1));
     rest_.remove_prefix(token.size());
     return std::exchange(next_, token);
   }
 
   bool Accept(std::string_view token) { return next_ == token && !Take().empty(); }
+
+  // The rest of the line of the token that was taken last.
+  void SkipLine() {
+    for (const int line = line_; !next_.empty() && next_line_ == line;) Take();
+  }
 
   absl::Status Expect(std::string_view token) {
     if (Accept(token)) return absl::OkStatus();
