@@ -18,6 +18,30 @@ bool IsWithinLimits(const v1::GpuLaunch& launch) {
          launch.block(0) * launch.block(1) * launch.block(2) <= 1024;
 }
 
+// The driver checks the values, but cannot know the lengths of the lists.
+bool IsComplete(const v1::GpuTensorMap& map) {
+  const int rank = map.extents_size();
+  const bool has_windows = !map.lower_corner().empty();
+  const int corners = has_windows ? rank - 2 : 0;
+  return map.strides_size() == rank - 1 && map.steps_size() == rank &&
+         map.box_size() == (has_windows ? 2 : rank) && map.lower_corner_size() == corners &&
+         map.upper_corner_size() == corners;
+}
+
+absl::Status CheckLaunches(const v1::GpuKernel& kernel, bool may_have_maps) {
+  for (const v1::GpuLaunch& launch : kernel.launches()) {
+    if (!IsWithinLimits(launch)) {
+      return InputError("the artifact launches ", kernel.symbol(), " with ",
+                        absl::StrJoin(launch.grid(), "x"), " blocks of ",
+                        absl::StrJoin(launch.block(), "x"), " threads, which no GPU allows");
+    }
+    if (may_have_maps ? !std::ranges::all_of(launch.tensor_maps(), IsComplete)
+                      : !launch.tensor_maps().empty())
+      return InputError("the artifact has a corrupt tensor map for ", kernel.symbol());
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 absl::StatusOr<v1::GpuLibrary> ParseGpuLibrary(std::string_view bytes) {
@@ -29,12 +53,8 @@ absl::StatusOr<v1::GpuLibrary> ParseGpuLibrary(std::string_view bytes) {
                        ", and this Tenon reads up to version ", kGpuLibraryVersion);
   }
   for (const v1::GpuKernel& kernel : library.kernels()) {
-    for (const v1::GpuLaunch& launch : kernel.launches()) {
-      if (IsWithinLimits(launch)) continue;
-      return InputError("the artifact launches ", kernel.symbol(), " with ",
-                        absl::StrJoin(launch.grid(), "x"), " blocks of ",
-                        absl::StrJoin(launch.block(), "x"), " threads, which no GPU allows");
-    }
+    TENON_RETURN_IF_ERROR(CheckLaunches(kernel, /*may_have_maps=*/false));
+    TENON_RETURN_IF_ERROR(CheckLaunches(kernel.for_sm_90a(), /*may_have_maps=*/true));
   }
   return library;
 }
@@ -48,11 +68,14 @@ absl::StatusOr<const v1::GpuKernel*> FindKernel(const v1::GpuLibrary& library,
 }
 
 std::string SourceOf(const v1::GpuLibrary& library) {
-  std::string text;
+  std::string header;
+  std::string entries;
   for (const v1::GpuKernel& kernel : library.kernels()) {
-    text.append(kernel.source(), text.empty() ? 0 : PtxHeader(kernel.source()).size());
+    const std::string& source = (kernel.has_for_sm_90a() ? kernel.for_sm_90a() : kernel).source();
+    if (header.empty() || kernel.has_for_sm_90a()) header = PtxHeader(source);
+    entries.append(source, PtxHeader(source).size());
   }
-  return text;
+  return header + entries;
 }
 
 std::string_view PtxHeader(std::string_view source) {

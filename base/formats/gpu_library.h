@@ -24,7 +24,8 @@ absl::StatusOr<v1::GpuLibrary> ParseGpuLibrary(std::string_view bytes);
 absl::StatusOr<const v1::GpuKernel*> FindKernel(const v1::GpuLibrary& library,
                                                 std::string_view symbol);
 
-// The source of all its kernels, such as their PTX, as one module.
+// The source of all its kernels, such as their PTX, as one module. Of a kernel with two forms, it
+// has the one for sm_90a.
 std::string SourceOf(const v1::GpuLibrary& library);
 
 // What a module of PTX starts with: its version and its target. Empty for any other text.

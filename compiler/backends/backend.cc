@@ -14,6 +14,10 @@ absl::StatusOr<Expr> Backend::Pack(const Expr& function, OwnsDevice /*owns*/) co
   return function;
 }
 
+absl::StatusOr<Expr> Backend::Outline(const Expr& function, OwnsDevice /*owns*/) const {
+  return function;
+}
+
 absl::StatusOr<Expr> Backend::Chain(const Expr& function, OwnsDevice /*owns*/) const {
   return function;
 }

@@ -58,6 +58,10 @@ class Backend {
   // the micro-kernel reads them. By default it changes nothing.
   virtual absl::StatusOr<graph::Expr> Pack(const graph::Expr& function, OwnsDevice owns) const;
 
+  // Before passes::Fuse: makes kernels of the groups of operators for which it has loops of its
+  // own. By default it changes nothing.
+  virtual absl::StatusOr<graph::Expr> Outline(const graph::Expr& function, OwnsDevice owns) const;
+
   // After passes::Fuse: joins kernels that are faster as one. By default it changes nothing.
   virtual absl::StatusOr<graph::Expr> Chain(const graph::Expr& function, OwnsDevice owns) const;
 

@@ -73,8 +73,10 @@ absl::StatusOr<Expr> FormKernels(const Expr& function, const PassContext& contex
                                                               : passes::Isolate(function);
 }
 
-absl::StatusOr<Expr> Chain(const Expr& function, const PassContext& context) {
-  return context.uses_storage ? function : OnEachBackend<&Backend::Chain>(function, context);
+// For a pass that joins kernels, and so moves reads as inlining does.
+template <auto kPass>
+absl::StatusOr<Expr> JoinOnEachBackend(const Expr& function, const PassContext& context) {
+  return context.uses_storage ? function : OnEachBackend<kPass>(function, context);
 }
 
 // The bytes of a storage are laid out for the dtypes that the program states.
@@ -102,8 +104,9 @@ constexpr GraphPass kOptimizingPasses[] = {
     {"fold_steps", Alone<passes::FoldSteps>, "choose_layouts"},
     {"fold_requantization", Alone<passes::FoldRequantization>, "choose_layouts"},
     {"share_constants", Alone<passes::ShareConstants>},  // After all that packs them.
+    {"outline", JoinOnEachBackend<&Backend::Outline>, kFuse},
     {"fuse", FormKernels},
-    {"chain", Chain, kFuse},
+    {"chain", JoinOnEachBackend<&Backend::Chain>, kFuse},
 };
 
 constexpr GraphPass kReferencePasses[] = {

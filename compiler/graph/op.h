@@ -42,6 +42,9 @@ enum class Role : uint8_t {
   kJoin,     // Puts its arguments side by side. Joining them in groups first gives the same.
   kPool,     // Reduces a window of "pool_size" in each channel of images in its "layout".
 
+  kSoftmax,
+  kSafeSoftmax,  // It gives zeros for a row of -inf.
+
   // The contractions. Each is a sum of products of its two arguments.
   kMatrixProduct,      // Of [..., rows, depth] and [..., depth, columns].
   kTransposedProduct,  // Of [..., rows, depth] and [columns, depth].

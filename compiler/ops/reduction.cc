@@ -124,6 +124,7 @@ Op Softmax(std::string_view name, bool is_safe) {
       .name = name,
       .arity = 1,
       .fusion = Fusion::kRow,
+      .role = is_safe ? graph::Role::kSafeSoftmax : graph::Role::kSoftmax,
       .attributes = {{"axis", -1}},
       .infer = InferSoftmax,
       .compute = [=](const ComputeQuery& query) { return ComputeSoftmax(query, is_safe); },

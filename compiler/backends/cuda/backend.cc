@@ -5,8 +5,14 @@
 
 #include "base/status.h"
 #include "compiler/backends/cuda/emit.h"
+#include "compiler/backends/cuda/kernels/hopper_attention.h"
+#include "compiler/backends/cuda/kernels/hopper_product.h"
+#include "compiler/backends/cuda/kernels/warp_attention.h"
+#include "compiler/backends/cuda/launch_facts.h"
+#include "compiler/backends/cuda/outline.h"
 #include "compiler/backends/cuda/ptxas.h"
 #include "compiler/backends/gpu/backend.h"
+#include "tenon/v1/gpu.pb.h"
 
 namespace tenon::backends {
 namespace {
@@ -39,6 +45,7 @@ constexpr MicroKernel kTensorCores[] = {
 };
 
 constexpr int64_t kMaxThreads = 1024;
+constexpr int64_t kMaxCluster = 8;
 
 // For one block. Code for sm_80 also runs on sm_86, which has less.
 int64_t SharedBytes(const CudaArchitecture& gpu) {
@@ -57,6 +64,7 @@ GpuModel ModelOf(const CudaArchitecture& gpu, const Target& target, const Backen
       .has_shuffles = true,
       .has_async_copies = gpu.is_ampere(),
       .has_half_casts = gpu.is_ampere(),
+      .max_cluster = gpu.is_hopper() ? kMaxCluster : 1,
       .allows_rounding = options.allows_tf32,
   };
   if (gpu.is_ampere()) {
@@ -66,19 +74,67 @@ GpuModel ModelOf(const CudaArchitecture& gpu, const Target& target, const Backen
   return model;
 }
 
+void Describe(const TensorMap& map, const loop::GpuFunction& function, v1::GpuTensorMap& to) {
+  to.set_buffer(std::ranges::find(function.parameters, map.buffer) - function.parameters.begin());
+  const auto assign = [](auto* field, const graph::Ints& list) {
+    field->Assign(list.begin(), list.end());
+  };
+  assign(to.mutable_extents(), map.extents);
+  assign(to.mutable_strides(), map.strides);
+  assign(to.mutable_box(), map.box);
+  assign(to.mutable_steps(), map.steps);
+  assign(to.mutable_lower_corner(), map.lower_corner);
+  assign(to.mutable_upper_corner(), map.upper_corner);
+}
+
 class CudaBackend : public GpuBackend {
  public:
   CudaBackend(Capabilities capabilities, GpuModel model, CudaArchitecture gpu)
       : GpuBackend(std::move(capabilities), std::move(model)), gpu_(std::move(gpu)) {}
 
+  absl::StatusOr<graph::Expr> Outline(const graph::Expr& function, OwnsDevice owns) const override {
+    return OutlineAttention(function, model(), owns);
+  }
+
  private:
+  absl::StatusOr<loop::Function> ScheduleKernel(const Kernel& kernel, Knobs& knobs) const override {
+    const std::optional<Attention> attention = Attention::Of(kernel);
+    loop::Stmt specialized;
+    // Those kernels take all that a block may have.
+    if (gpu_.capability == 90 && !kernel.has_open_extents() && model().max_threads == kMaxThreads &&
+        model().shared_bytes == SharedBytes(gpu_)) {
+      specialized =
+          attention ? BuildHopperAttention(*attention, knobs) : BuildHopperProduct(kernel, knobs);
+    }
+    Knobs untuned;  // Tuning times the form that the target runs.
+    TENON_ASSIGN_OR_RETURN(loop::Function function,
+                           attention
+                               ? kernel.With(BuildWarpAttention(*attention))
+                               : GpuBackend::ScheduleKernel(kernel, specialized ? untuned : knobs));
+    if (specialized != nullptr) {
+      function.body =
+          If(loop::PrimitiveCall(loop::kIsSpecialized, kBool, {}), specialized, function.body);
+    }
+    return function;
+  }
+
+  void DescribeLaunch(const loop::GpuFunction& function, const loop::Launch& launch,
+                      v1::GpuLaunch& description) const override {
+    const LaunchFacts facts(launch);
+    description.set_starts_early(gpu_.is_hopper());
+    if (facts.persists) description.set_resident_blocks(facts.resident_blocks);
+    for (const loop::Expr& map : facts.tensor_maps)
+      Describe(TensorMap::Of(map), function, *description.add_tensor_maps());
+  }
+
   absl::StatusOr<std::string> EmitSource(const loop::GpuFunction& function,
                                          CodeForm form) const override {
     return GenerateCuda(function, gpu_, form);
   }
 
-  absl::StatusOr<std::string> Assemble(std::string_view source) const override {
-    return InstalledPtxas().Assemble(source, gpu_.name);
+  absl::StatusOr<std::string> Assemble(const loop::GpuFunction& function,
+                                       std::string_view source) const override {
+    return InstalledPtxas().Assemble(source, gpu_.NameFor(function));
   }
 
   const CudaArchitecture gpu_;

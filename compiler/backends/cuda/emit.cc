@@ -13,6 +13,8 @@
 #include <mutex>
 #include <vector>
 
+#include "absl/strings/str_join.h"
+#include "compiler/backends/cuda/launch_facts.h"
 #include "compiler/backends/cuda/primitives.h"
 #include "compiler/backends/gpu/loops/primitives.h"
 #include "compiler/backends/gpu/signature.h"
@@ -33,6 +35,10 @@ using loop::Stmt;
 constexpr char kTriple[] = "nvptx64-nvidia-cuda";
 constexpr unsigned kGlobalSpace = 1;
 constexpr unsigned kSharedSpace = 3;
+// The swizzle of a tile that the copy engine fills repeats at this distance.
+constexpr int64_t kSwizzleBytes = 1024;
+constexpr int64_t kTensorMapBytes = 128;
+constexpr int64_t kTensorMapAlignment = 64;
 
 constexpr llvm::Intrinsic::ID kIndexReaders[] = {
     llvm::Intrinsic::nvvm_read_ptx_sreg_ctaid_x, llvm::Intrinsic::nvvm_read_ptx_sreg_ctaid_y,
@@ -67,8 +73,9 @@ struct SharedVariable {
 
 class CudaEmitter : public LlvmEmitter {
  public:
-  CudaEmitter(llvm::Function* entry, const loop::Launch& launch, const CudaArchitecture& gpu)
-      : LlvmEmitter(entry), entry_(entry), launch_(launch), gpu_(gpu) {}
+  CudaEmitter(llvm::Function* entry, const loop::Launch& launch, const LaunchFacts& facts,
+              const CudaArchitecture& gpu)
+      : LlvmEmitter(entry), entry_(entry), launch_(launch), maps_(facts.tensor_maps), gpu_(gpu) {}
 
   void Place(const GpuParameter& memory, Value* start) {
     for (const auto& [buffer, offset] : memory.parts)
@@ -77,20 +84,29 @@ class CudaEmitter : public LlvmEmitter {
 
   // Adds to `sized` those variables whose memory the launch does not give.
   void PlaceShared(std::vector<SharedVariable>& sized) {
+    std::vector<Buffer> shared = launch_.shared;
+    std::ranges::stable_partition(shared, [this](const Buffer& each) { return IsSwizzled(each); });
     if (DynamicSharedBytes(launch_) > 0)
-      return Place(GpuParameter::Holding(launch_.shared), DeclareShared());
-    for (const Buffer& buffer : launch_.shared)
-      Bind(buffer, sized.emplace_back(DeclareShared(), PaddedBytes(buffer)).variable);
+      return Place(GpuParameter::Holding(shared), DeclareShared(shared[0]));
+    for (const Buffer& buffer : shared)
+      Bind(buffer, sized.emplace_back(DeclareShared(buffer), PaddedBytes(buffer)).variable);
   }
 
  private:
-  llvm::GlobalVariable* DeclareShared() {
+  bool IsSwizzled(const Buffer& buffer) const {
+    return !maps_.empty() && PaddedBytes(buffer) % kSwizzleBytes == 0;
+  }
+
+  // The tensor maps come last, and the fault record and the launch's number before them.
+  Value* ArgumentFromEnd(size_t count) const { return entry_->getArg(entry_->arg_size() - count); }
+
+  llvm::GlobalVariable* DeclareShared(const Buffer& first) {
     llvm::Module& module = *entry_->getParent();
     auto* memory = new llvm::GlobalVariable(
         llvm::ArrayType::get(builder().getInt8Ty(), 0), false, llvm::GlobalValue::ExternalLinkage,
         nullptr, absl::StrCat(entry_->getName().str(), "_shared", module.global_size()),
         llvm::GlobalValue::NotThreadLocal, kSharedSpace);
-    memory->setAlignment(llvm::Align(loop::kVectorBytes));
+    memory->setAlignment(llvm::Align(IsSwizzled(first) ? kSwizzleBytes : loop::kVectorBytes));
     module.insertGlobalVariable(memory);
     return memory;
   }
@@ -125,12 +141,16 @@ class CudaEmitter : public LlvmEmitter {
           ValueOf(expr->operands[1]));
     }
     if (!IsCall(expr, loop::Intrinsic::kPrimitive)) return nullptr;
+    if (expr->name == TensorMap::kPrimitive) {
+      const auto map = std::ranges::find_if(maps_, [&](const Expr& e) { return Equal(e, expr); });
+      return builder().CreatePtrToInt(ArgumentFromEnd(maps_.end() - map), builder().getInt64Ty());
+    }
     // Before sm_80, a copy is over when the next barrier is passed.
     if (!gpu_.is_ampere() &&
         (expr->name == loop::kCommitCopies || expr->name == loop::kAwaitCopies))
       return builder().getTrue();
-    const size_t places =
-        expr->name == loop::kCopyAsync ? 2 : (expr->name == loop::kLoadMatrices ? 1 : 0);
+    size_t places = expr->name == loop::kCopyAsync ? 2 : 0;
+    if (expr->name == loop::kLoadMatrices || expr->name == ptx::kSharedAddress) places = 1;
     std::vector<Value*> operands;
     for (const Expr& operand : expr->operands) {
       operands.push_back(operands.size() < places
@@ -157,7 +177,7 @@ class CudaEmitter : public LlvmEmitter {
 
   void EmitBadIndexReport(Value* check, Value* index, Value* extent) override {
     llvm::IRBuilder<>& code = builder();
-    Value* record = entry_->getArg(entry_->arg_size() - 2);
+    Value* record = ArgumentFromEnd(maps_.size() + 2);
     Value* claim =
         code.CreateAtomicCmpXchg(record, code.getInt64(0), code.getInt64(1), llvm::Align(8),
                                  llvm::AtomicOrdering::Monotonic, llvm::AtomicOrdering::Monotonic);
@@ -167,7 +187,7 @@ class CudaEmitter : public LlvmEmitter {
     code.SetInsertPoint(first);
     int field = 0;
     for (Value* value :
-         std::vector<Value*>{entry_->getArg(entry_->arg_size() - 1), check, index, extent}) {
+         std::vector<Value*>{ArgumentFromEnd(maps_.size() + 1), check, index, extent}) {
       code.CreateStore(value, code.CreateConstGEP1_64(code.getInt64Ty(), record, ++field));
     }
     code.CreateBr(after);
@@ -176,16 +196,42 @@ class CudaEmitter : public LlvmEmitter {
 
   llvm::Function* entry_;
   const loop::Launch& launch_;
+  const loop::Exprs& maps_;
   const CudaArchitecture& gpu_;
 };
 
+// Makes an entry's last `count` parameters tensor maps, which are read where they lie.
+void DeclareTensorMaps(llvm::Function* entry, size_t count) {
+  llvm::LLVMContext& context = entry->getContext();
+  const auto number = [&](size_t value) {
+    return llvm::ConstantAsMetadata::get(
+        llvm::ConstantInt::get(llvm::Type::getInt32Ty(context), value));
+  };
+  std::vector<llvm::Metadata*> positions;
+  for (size_t i = entry->arg_size() - count; i < entry->arg_size(); ++i) {
+    entry->addParamAttr(
+        i, llvm::Attribute::getWithByValType(
+               context, llvm::ArrayType::get(llvm::Type::getInt8Ty(context), kTensorMapBytes)));
+    entry->addParamAttr(
+        i, llvm::Attribute::getWithAlignment(context, llvm::Align(kTensorMapAlignment)));
+    positions.push_back(number(i + 1));
+  }
+  entry->getParent()
+      ->getOrInsertNamedMetadata("nvvm.annotations")
+      ->addOperand(llvm::MDNode::get(context, {llvm::ValueAsMetadata::get(entry),
+                                               llvm::MDString::get(context, "grid_constant"),
+                                               llvm::MDNode::get(context, positions)}));
+}
+
 llvm::Function* DeclareEntry(llvm::Module& module, const std::string& name,
                              const std::vector<GpuParameter>& parameters,
-                             const loop::Launch& launch) {
+                             const loop::Launch& launch, const LaunchFacts& facts,
+                             const CudaArchitecture& gpu) {
   llvm::LLVMContext& context = module.getContext();
   std::vector<llvm::Type*> types(parameters.size() + 1,
                                  llvm::PointerType::get(context, kGlobalSpace));
   types.push_back(llvm::Type::getInt64Ty(context));
+  types.insert(types.end(), facts.tensor_maps.size(), llvm::PointerType::get(context, 0));
   auto* entry =
       llvm::Function::Create(llvm::FunctionType::get(llvm::Type::getVoidTy(context), types, false),
                              llvm::Function::ExternalLinkage, name, module);
@@ -194,11 +240,18 @@ llvm::Function* DeclareEntry(llvm::Module& module, const std::string& name,
   entry->addFnAttr(llvm::Attribute::Convergent);
   entry->addFnAttr("nvvm.maxntid", absl::StrCat(launch.threads()));
   // Otherwise ptxas may spill, to fit one more block on a multiprocessor.
-  entry->addFnAttr("nvvm.minctasm", "1");
+  entry->addFnAttr("nvvm.minctasm", absl::StrCat(facts.resident_blocks));
+  if (!facts.cluster.empty()) {
+    entry->addFnAttr("nvvm.cluster_dim",
+                     absl::StrJoin(facts.cluster, ",", [](auto* text, const Expr& size) {
+                       absl::StrAppend(text, IntValue(size));
+                     }));
+  }
+  if (!facts.tensor_maps.empty()) DeclareTensorMaps(entry, facts.tensor_maps.size());
+  // An input of a launch that starts early is still being written at first. Told that it is
+  // constant, the compilers might read it before the wait.
+  if (gpu.is_hopper()) return entry;
 
-  bool has_barrier = false;
-  ForEachStmt(launch.body,
-              [&](const Stmt& statement) { has_barrier |= Performs(statement, loop::kBarrier); });
   const loop::Effects effects = loop::Effects::Of(launch.body);
   for (unsigned i = 0; i < parameters.size(); ++i) {
     const bool is_written = std::ranges::any_of(parameters[i].parts, [&](const auto& part) {
@@ -206,7 +259,7 @@ llvm::Function* DeclareEntry(llvm::Module& module, const std::string& name,
     });
     if (!is_written) entry->addParamAttr(i, llvm::Attribute::ReadOnly);
     // With noalias, LLVM would move a buffer's loads and stores across a barrier.
-    if (!is_written || !has_barrier) entry->addParamAttr(i, llvm::Attribute::NoAlias);
+    if (!is_written || !facts.has_barrier) entry->addParamAttr(i, llvm::Attribute::NoAlias);
   }
   return entry;
 }
@@ -228,9 +281,10 @@ absl::StatusOr<std::string> GenerateCuda(const loop::GpuFunction& function,
                                          const CudaArchitecture& gpu, CodeForm form) {
   // The least versions of PTX that have the instructions which we use.
   const char* version = gpu.is_ampere() ? "+ptx71" : "+ptx60";
+  if (function.is_specialized) version = "+ptx80";
   const llvm::Triple triple(kTriple);
-  const std::unique_ptr<llvm::TargetMachine> machine(
-      Nvptx().createTargetMachine(triple, gpu.name, version, llvm::TargetOptions(), std::nullopt));
+  const std::unique_ptr<llvm::TargetMachine> machine(Nvptx().createTargetMachine(
+      triple, gpu.NameFor(function), version, llvm::TargetOptions(), std::nullopt));
   llvm::LLVMContext context;
   llvm::Module module(function.name, context);
   module.setTargetTriple(triple);
@@ -240,11 +294,15 @@ absl::StatusOr<std::string> GenerateCuda(const loop::GpuFunction& function,
   std::vector<SharedVariable> shared;
   for (size_t number = 0; number < function.launches.size(); ++number) {
     const loop::Launch& launch = function.launches[number];
-    llvm::Function* entry = DeclareEntry(module, EntryName(function, number), parameters, launch);
-    CudaEmitter emitter(entry, launch, gpu);
+    const LaunchFacts facts(launch);
+    llvm::Function* entry =
+        DeclareEntry(module, EntryName(function, number), parameters, launch, facts, gpu);
+    CudaEmitter emitter(entry, launch, facts, gpu);
     for (unsigned i = 0; i < parameters.size(); ++i) emitter.Place(parameters[i], entry->getArg(i));
     emitter.PlaceShared(shared);
-    emitter.EmitBody(launch.body);
+    const bool must_wait = gpu.is_hopper() && !facts.awaits_previous;
+    emitter.EmitBody(
+        loop::Seq({must_wait ? loop::Perform(ptx::kAwaitPrevious) : nullptr, launch.body}));
   }
   return FinishModule(module, *machine, form,
                       [&] { std::ranges::for_each(shared, &SharedVariable::Define); });

@@ -17,6 +17,13 @@ struct CudaArchitecture {
   // Whether it has the tensor cores, the asynchronous copies and the bfloat16 of sm_80.
   bool is_ampere() const { return capability >= 80; }
 
+  // Whether it has the clusters of sm_90, and launches that start early.
+  bool is_hopper() const { return capability >= 90; }
+  // The name under which a function is compiled.
+  std::string NameFor(const loop::GpuFunction& function) const {
+    return function.is_specialized ? "sm_90a" : name;
+  }
+
   std::string name;
   int capability = 0;  // 90 for sm_90.
 };

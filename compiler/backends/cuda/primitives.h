@@ -9,8 +9,8 @@
 
 namespace tenon::backends {
 
-// `call` is one of gpu/loops/primitives.h. Where it takes a load for its place, the operand is the
-// address.
+// `call` is one of gpu/loops/primitives.h or of kernels/ptx.h. Where it takes a load for its place,
+// the operand is the address.
 llvm::Value* EmitCudaPrimitive(llvm::IRBuilder<>& builder, const loop::Expr& call,
                                llvm::ArrayRef<llvm::Value*> operands);
 

@@ -5,11 +5,11 @@
 #include "absl/log/check.h"
 #include "base/formats/gpu_library.h"
 #include "base/status.h"
+#include "compiler/backends/gpu/passes/passes.h"
 #include "compiler/backends/gpu/signature.h"
 #include "compiler/backends/gpu/strategies/contraction.h"
 #include "compiler/backends/gpu/strategies/schedules.h"
 #include "compiler/backends/gpu/strategies/threads.h"
-#include "compiler/backends/kernel.h"
 #include "compiler/backends/pack_bytes.h"
 #include "compiler/graph/constants.h"
 #include "compiler/graph/op_call.h"
@@ -57,7 +57,7 @@ GpuBackend::GpuBackend(Capabilities capabilities, GpuModel model)
 
 absl::StatusOr<graph::Expr> GpuBackend::Pack(const graph::Expr& function, OwnsDevice owns) const {
   const auto varying = graph::VaryingNodes(PostOrder(function));
-  return graph::Rewrite(
+  const absl::StatusOr<graph::Expr> packed = graph::Rewrite(
       function, [&](const graph::Expr& original, graph::Exprs operands) -> ops::Built {
         TENON_ASSIGN_OR_RETURN(graph::Expr call, WithOperands(original, std::move(operands)));
         if ((!call->Calls(graph::Role::kMatrixProduct) &&
@@ -65,10 +65,12 @@ absl::StatusOr<graph::Expr> GpuBackend::Pack(const graph::Expr& function, OwnsDe
             !owns(call->device))
           return call;
         const bool has_constant_weights = !varying.contains(original->operands[1].get());
-        TENON_ASSIGN_OR_RETURN(const graph::Expr packed,
+        TENON_ASSIGN_OR_RETURN(const graph::Expr of_bytes,
                                PackBytes(call, has_constant_weights, model_.micro_kernels));
-        return packed != nullptr ? packed : call;
+        if (of_bytes != nullptr) return of_bytes;
+        return model_.has_async_copies ? AlignRows(call) : call;
       });
+  return packed.ok() ? MergeProducts(*packed, owns) : packed;
 }
 
 absl::StatusOr<loop::Function> GpuBackend::Schedule(const graph::Primitive& primitive,
@@ -76,6 +78,11 @@ absl::StatusOr<loop::Function> GpuBackend::Schedule(const graph::Primitive& prim
   const Kernel kernel(primitive, std::move(name));
   if (kernel.is_empty()) return kernel.With(loop::Seq({}));
   if (kernel.own_loops() != nullptr) return kernel.With(BindToThreads(kernel.own_loops()));
+  return ScheduleKernel(kernel, knobs);
+}
+
+absl::StatusOr<loop::Function> GpuBackend::ScheduleKernel(const Kernel& kernel,
+                                                          Knobs& knobs) const {
   for (const Kernel::Step& step : kernel.steps()) {
     if (!step.call->op().is_contraction()) continue;
     const std::optional<Contraction> contraction = Contraction::Recognize(step.result);
@@ -86,23 +93,54 @@ absl::StatusOr<loop::Function> GpuBackend::Schedule(const graph::Primitive& prim
   return kernel.Lower(schedule);
 }
 
+absl::StatusOr<std::vector<loop::GpuFunction>> GpuBackend::LowerForms(
+    const loop::Function& function) const {
+  const loop::Stmt& body = function.body;
+  const bool has_two = body->kind == loop::StmtKind::kIf &&
+                       body->operands[0]->name == loop::kIsSpecialized &&
+                       IsCall(body->operands[0], loop::Intrinsic::kPrimitive);
+  std::vector<loop::GpuFunction> forms;
+  for (const loop::Stmt& each :
+       has_two ? loop::Stmts{body->children[1], body->children[0]} : loop::Stmts{body}) {
+    loop::Function own = function;
+    own.body = each;
+    TENON_ASSIGN_OR_RETURN(forms.emplace_back(), LowerForGpu(own, model_));
+  }
+  if (has_two) {
+    // A runner passes both the same buffers.
+    CHECK(forms[1].workspace.empty());
+    forms[1].workspace = forms[0].workspace;
+    forms[1].is_specialized = true;
+  }
+  return forms;
+}
+
 absl::StatusOr<KernelCode> GpuBackend::Emit(const loop::Function& function, CodeForm form) const {
-  TENON_ASSIGN_OR_RETURN(const loop::GpuFunction lowered, LowerForGpu(function, model_));
-  if (form == CodeForm::kLoopText) return KernelCode{ToText(lowered)};
-  if (const size_t count = ParametersOf(lowered).size(); count > kMaxBuffers) {
+  TENON_ASSIGN_OR_RETURN(const std::vector<loop::GpuFunction> forms, LowerForms(function));
+  const loop::GpuFunction& fastest = forms.back();
+  if (form == CodeForm::kLoopText) return KernelCode{ToText(fastest)};
+  if (const size_t count = ParametersOf(fastest).size(); count > kMaxBuffers) {
     return Unsupported("a GPU kernel may have at most ", kMaxBuffers, " buffers, and this has ",
                        count);
   }
-  KernelCode kernel{.workspace_bytes = GpuParameter::Holding(lowered.workspace).bytes};
-  TENON_ASSIGN_OR_RETURN(
-      kernel.code, EmitSource(lowered, form == CodeForm::kObject ? CodeForm::kAssemblyText : form));
-  if (form != CodeForm::kObject) return kernel;
-
-  v1::GpuKernel object = Describe(lowered);
-  if (!lowered.launches.empty()) {
-    TENON_ASSIGN_OR_RETURN(*object.mutable_cubin(), Assemble(kernel.code));
+  KernelCode kernel{.workspace_bytes = GpuParameter::Holding(fastest.workspace).bytes};
+  if (form != CodeForm::kObject) {
+    TENON_ASSIGN_OR_RETURN(kernel.code, EmitSource(fastest, form));
+    return kernel;
   }
-  object.set_source(std::move(kernel.code));
+
+  v1::GpuKernel object;
+  for (const loop::GpuFunction& each : forms) {
+    v1::GpuKernel& own = each.is_specialized ? *object.mutable_for_sm_90a() : object;
+    own = Describe(each);
+    for (int i = 0; i < own.launches_size(); ++i)
+      DescribeLaunch(each, each.launches[i], *own.mutable_launches(i));
+    TENON_ASSIGN_OR_RETURN(*own.mutable_source(), EmitSource(each, CodeForm::kAssemblyText));
+    // The other form is for later GPUs, which could not load this target's binary.
+    if (&each == &fastest && !each.launches.empty()) {
+      TENON_ASSIGN_OR_RETURN(*own.mutable_cubin(), Assemble(each, own.source()));
+    }
+  }
   kernel.code = object.SerializeAsString();
   return kernel;
 }
@@ -115,6 +153,13 @@ std::string GpuBackend::SourceOf(std::span<const std::string_view> objects) cons
   return tenon::SourceOf(LibraryOf(objects));
 }
 
-absl::StatusOr<std::string> GpuBackend::Assemble(std::string_view /*source*/) const { return ""; }
+absl::StatusOr<std::string> GpuBackend::Assemble(const loop::GpuFunction& /*function*/,
+                                                 std::string_view /*source*/) const {
+  return "";
+}
+
+void GpuBackend::DescribeLaunch(const loop::GpuFunction& /*function*/,
+                                const loop::Launch& /*launch*/,
+                                v1::GpuLaunch& /*description*/) const {}
 
 }  // namespace tenon::backends

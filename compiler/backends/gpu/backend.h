@@ -6,11 +6,17 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "compiler/backends/backend.h"
 #include "compiler/backends/gpu/loops/launches.h"
 #include "compiler/backends/gpu/model.h"
+#include "compiler/backends/kernel.h"
+
+namespace tenon::v1 {
+class GpuLaunch;
+}  // namespace tenon::v1
 
 namespace tenon::backends {
 
@@ -27,6 +33,11 @@ class GpuBackend : public Backend {
  protected:
   GpuBackend(Capabilities capabilities, GpuModel model);
 
+  const GpuModel& model() const { return model_; }
+
+  // By default, the strategies that every GPU has. The body may branch on loop::kIsSpecialized.
+  virtual absl::StatusOr<loop::Function> ScheduleKernel(const Kernel& kernel, Knobs& knobs) const;
+
  private:
   // A module with an entry for each launch, as signature.h lays them out. `form` is kAssemblyText
   // or kLlvmText.
@@ -34,7 +45,15 @@ class GpuBackend : public Backend {
                                                  CodeForm form) const = 0;
 
   // The binary of such a module, which spares the runner's driver the work. By default it is empty.
-  virtual absl::StatusOr<std::string> Assemble(std::string_view source) const;
+  virtual absl::StatusOr<std::string> Assemble(const loop::GpuFunction& function,
+                                               std::string_view source) const;
+
+  // Adds what only this kind of GPU has to a launch's description. By default nothing.
+  virtual void DescribeLaunch(const loop::GpuFunction& function, const loop::Launch& launch,
+                              v1::GpuLaunch& description) const;
+
+  // A function, and then its specialised form if it has one.
+  absl::StatusOr<std::vector<loop::GpuFunction>> LowerForms(const loop::Function& function) const;
 
   const GpuModel model_;
 };

@@ -35,6 +35,7 @@ struct GpuModel {
   bool has_async_copies = false;  // From global to shared memory: loop::kCopyAsync.
   bool has_half_casts = false;    // Between float32 and both 16-bit floats.
   bool has_math_library = false;  // For the functions of loops/wide_math.h.
+  int64_t max_cluster = 1;        // The blocks that can wait for each other: loop::kClusterBarrier.
 
   // One that has an instruction is for the tensor cores, and a whole warp runs it.
   std::vector<MicroKernel> micro_kernels = ThreadMicroKernels();

@@ -12,6 +12,8 @@ cc_library(
     name = "cuda",
     srcs = [
         "cuda_device.cc",
+        "function.cc",
+        "function.h",
         "management.cc",
         "stream.cc",
         "stream.h",

@@ -59,6 +59,8 @@ struct Gpu {
   Context context{driver};
   cuda::Stream stream{driver};
   FaultRecord faults;
+  uint32_t multiprocessors = 0;
+  bool runs_sm_90a = false;
 };
 
 class CudaKernel : public Kernel {
@@ -83,7 +85,8 @@ class CudaKernel : public Kernel {
       TENON_RETURN_IF_ERROR(check(driver.module_load_data(&module_, code_.source().c_str())));
     }
     for (const v1::GpuLaunch& launch : code_.launches()) {
-      cuda::Function& function = functions_.emplace_back(nullptr, &launch, "run " + code_.symbol());
+      cuda::Function& function =
+          functions_.emplace_back(nullptr, &launch, gpu_.multiprocessors, "run " + code_.symbol());
       TENON_RETURN_IF_ERROR(
           check(driver.module_get_function(&function.handle, module_, launch.entry().c_str())));
       const auto bytes = static_cast<int>(launch.dynamic_shared_bytes());
@@ -117,6 +120,7 @@ class CudaLibrary : public Library {
   absl::StatusOr<std::unique_ptr<Kernel>> Find(const std::string& symbol,
                                                int64_t /*scratch_bytes*/) override {
     TENON_ASSIGN_OR_RETURN(const v1::GpuKernel* code, FindKernel(code_, symbol));
+    if (gpu_.runs_sm_90a && code->has_for_sm_90a()) code = &code->for_sm_90a();
     auto kernel = std::make_unique<CudaKernel>(gpu_, *code);
     TENON_RETURN_IF_ERROR(kernel->Load());
     return kernel;
@@ -133,6 +137,9 @@ class CudaDevice : public Device {
 
   absl::Status Open(int ordinal) {
     TENON_ASSIGN_OR_RETURN(description_, DescribeCudaDevice(gpu_.driver, ordinal));
+    gpu_.multiprocessors = description_.cores();
+    gpu_.runs_sm_90a =
+        description_.architecture() == "sm_90" && gpu_.driver.tensor_map_encode_tiled != nullptr;
     TENON_RETURN_IF_ERROR(gpu_.context.Open(ordinal));
     TENON_RETURN_IF_ERROR(gpu_.stream.Open());
     return gpu_.faults.Allocate(*this);

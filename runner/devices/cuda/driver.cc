@@ -49,6 +49,13 @@ absl::StatusOr<Driver> Load() {
   library.Find("cuEventElapsedTime", driver.event_elapsed_time);
   library.Find("cuDriverGetVersion", driver.driver_get_version);
   library.Find("cuDeviceGetPCIBusId", driver.device_get_pci_bus_id);
+  constexpr int kCuda12Point3 = 12'030;
+  if (int version = 0; library.status().ok() && driver.driver_get_version(&version) == kSuccess &&
+                       version >= kCuda12Point3) {
+    library.Find("cuLaunchKernelEx", driver.launch_kernel_ex);
+    library.Find("cuTensorMapEncodeTiled", driver.tensor_map_encode_tiled);
+    library.Find("cuTensorMapEncodeIm2col", driver.tensor_map_encode_im2col);
+  }
   if (!library.status().ok()) return library.status();
   if (const Result result = init(0); result != kSuccess) {
     return absl::NotFoundError(absl::StrCat("the CUDA driver does not start: error ", result));

@@ -4,6 +4,7 @@
 #ifndef TENON_RUNNER_DEVICES_CUDA_DRIVER_H_
 #define TENON_RUNNER_DEVICES_CUDA_DRIVER_H_
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <string_view>
@@ -36,6 +37,35 @@ inline constexpr int kThreadLocalCapture = 1;
 using Address = uint64_t;
 // A context, a module, a function, a stream, an event or a graph.
 using Handle = void*;
+
+// A CUtensorMap: how the copy engine of sm_90 finds a tensor's tiles. Its bytes are the driver's
+// own.
+struct alignas(64) TensorMap {
+  std::array<uint64_t, 16> opaque;
+};
+
+// Values of CUtensorMapDataType, CUtensorMapSwizzle and CUtensorMapL2promotion.
+inline constexpr int kUInt16Elements = 1;
+inline constexpr int kSwizzle128Bytes = 3;
+inline constexpr int kPromote128Bytes = 2;
+
+// A CUlaunchAttribute whose value is an int.
+struct LaunchAttribute {
+  int id;
+  alignas(8) std::array<int, 16> value;
+};
+// The kernel may start before the one ahead of it ends, and waits for it with griddepcontrol.
+inline constexpr int kProgrammaticSerialization = 6;
+
+// A CUlaunchConfig.
+struct LaunchConfig {
+  std::array<unsigned, 3> grid;
+  std::array<unsigned, 3> block;
+  unsigned shared_bytes;
+  Handle stream;
+  LaunchAttribute* attributes;
+  unsigned attribute_count;
+};
 
 struct Driver {
   Result (*get_error_string)(Result result, const char** text);
@@ -75,6 +105,19 @@ struct Driver {
   Result (*event_destroy)(Handle event);
   Result (*event_record)(Handle event, Handle stream);
   Result (*event_elapsed_time)(float* milliseconds, Handle start, Handle end);
+
+  // Null in a driver from before CUDA 12.3, the first whose graphs keep a launch's attributes.
+  Result (*launch_kernel_ex)(const LaunchConfig* config, Handle function, void** parameters,
+                             void** extra);
+  Result (*tensor_map_encode_tiled)(TensorMap* map, int element_type, uint32_t rank, void* address,
+                                    const uint64_t* extents, const uint64_t* strides,
+                                    const uint32_t* box, const uint32_t* steps, int interleave,
+                                    int swizzle, int promotion, int fill);
+  Result (*tensor_map_encode_im2col)(TensorMap* map, int element_type, uint32_t rank, void* address,
+                                     const uint64_t* extents, const uint64_t* strides,
+                                     const int* lower_corner, const int* upper_corner,
+                                     uint32_t channels, uint32_t pixels, const uint32_t* steps,
+                                     int interleave, int swizzle, int promotion, int fill);
 
   // NVIDIA's own; null in the emulator's.
   Result (*driver_get_version)(int* version);

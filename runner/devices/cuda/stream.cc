@@ -8,7 +8,6 @@
 #include "absl/cleanup/cleanup.h"
 #include "base/status.h"
 #include "base/system/rounding.h"
-#include "tenon/v1/gpu.pb.h"
 
 namespace tenon::runner::cuda {
 namespace {
@@ -66,20 +65,10 @@ absl::Status Stream::Flush() {
 }
 
 absl::Status Stream::Issue(Run& run) {
-  std::vector<void*> parameters;
-  for (size_t next = 0; next < run.size();) {
-    const Function& function = *std::bit_cast<const Function*>(run[next++]);
-    parameters.clear();
-    for (uint64_t count = run[next++]; count > 0; --count) parameters.push_back(&run[next++]);
-    parameters.push_back(nullptr);  // For the emulator, which counts them.
-    const auto& grid = function.sizes->grid();
-    const auto& block = function.sizes->block();
+  for (size_t next = 0; next < run.size(); next += 2 + run[next + 1]) {
+    const Function& function = *std::bit_cast<const Function*>(run[next]);
     TENON_RETURN_IF_ERROR(
-        Check(driver_,
-              driver_.launch_kernel(function.handle, grid[0], grid[1], grid[2], block[0], block[1],
-                                    block[2], function.sizes->dynamic_shared_bytes(), stream_,
-                                    parameters.data(), nullptr),
-              function.action));
+        function.Launch(driver_, std::span(run).subspan(next + 2, run[next + 1]), stream_));
   }
   return absl::OkStatus();
 }

@@ -11,19 +11,9 @@
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "runner/devices/cuda/driver.h"
-
-namespace tenon::v1 {
-class GpuLaunch;
-}  // namespace tenon::v1
+#include "runner/devices/cuda/function.h"
 
 namespace tenon::runner::cuda {
-
-// An entry of a loaded module.
-struct Function {
-  Handle handle;
-  const v1::GpuLaunch* sizes;
-  std::string action;  // For errors.
-};
 
 // A queue of work in the current context.
 //

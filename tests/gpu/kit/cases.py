@@ -7,6 +7,7 @@ import os
 import shutil
 import sys
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -33,6 +34,7 @@ _PROGRAMS = {
     "sum_of_65536_by_1": (["65536, 1"], "(sum(%a, axis=[0]), sum(%a, axis=[1]), max(%a))"),
     "sum_of_a_million": (["1000003"], "sum(abs(%a))"),
     "sums_of_columns": (["3000, 70"], "mean(%a, axis=[0])"),
+    "sums_of_long_columns": (["4100, 64", "300, 3, 44"], "(sum(%a, axis=[0]), max(%b, axis=[0]))"),
     "long_rows": (["9, 4096", "7, 1001"], "(nn.softmax(%a), nn.log_softmax(%b))"),
     "layer_norm": (["33, 768", "768"], "nn.layer_norm(%a, %b, %b)"),
     "vectors": (["300, 1024", "1024"], "nn.relu(%a * %b + %b)"),
@@ -49,6 +51,46 @@ _PRODUCTS = {
     "convolution": (
         ["2, 24, 15, 13", "40, 24, 3, 3"],
         "nn.conv2d(%a, %b, padding=[1, 1], strides=[2, 1])",
+    ),
+}
+
+# Ragged in every extent, yet aligned for the copy engine of sm_90.
+_HALF_PRODUCTS = {
+    "ragged_product": (["203, 136", "136, 328", "203, 328"], "nn.relu(matmul(%a, %b) + %c)"),
+    "deep_product": (["70, 1400", "1400, 72", "72"], "matmul(%a, %b) + %c"),
+    "one_row": (["1, 520", "520, 264"], "matmul(%a, %b)"),
+    "many_tiles": (["4500, 24", "24, 1000"], "matmul(%a, %b)"),
+    "broadcast_stacks": (["3, 1, 70, 40", "2, 40, 88"], "matmul(%a, %b)"),
+    "odd_rows": (["300, 251", "251, 243"], "matmul(%a, %b)"),
+    "windows": (
+        ["3, 72, 11, 14", "40, 72, 3, 2"],
+        "nn.conv2d(%a, %b, padding=[2, 0, 1, 1], strides=[1, 2], dilation=[2, 3])",
+    ),
+    "strided_pixels": (["2, 64, 13, 9", "72, 64, 1, 1"], "nn.conv2d(%a, %b, strides=[2, 2])"),
+    "rows_of_windows": (["2, 16, 9, 12", "24, 16, 2, 5"], "nn.conv2d(%a, %b, padding=[1, 0])"),
+    "three_channels": (
+        ["2, 3, 77, 91", "64, 3, 7, 7"],
+        "nn.conv2d(%a, %b, padding=[3, 3], strides=[2, 2])",
+    ),
+}
+
+_SCORES = "matmul(%a, transpose(%b, axes=[0, 1, 3, 2]))"
+_ATTENTIONS = {
+    "attention": (
+        ["2, 2, 70, 64", "2, 2, 203, 64", "2, 2, 203, 64"],
+        f"matmul(nn.softmax({_SCORES} * 0.125f), %c)",
+    ),
+    "attention_with_mask": (
+        ["2, 3, 45, 40", "2, 1, 77, 40", "2, 1, 77, 24", "2, 1, 45, 77"],
+        f"transpose(matmul(nn.softmax({_SCORES} / 6f + %d), %c), axes=[0, 2, 1, 3])",
+    ),
+    "attention_of_wide_heads": (
+        ["1, 2, 130, 128", "1, 2, 300, 128", "1, 2, 300, 128"],
+        f"matmul(nn.softmax(tanh({_SCORES} * 0.02f) * 4f), %c)",
+    ),
+    "attention_of_one_query": (
+        ["1, 3, 1, 20", "1, 3, 20, 129", "1, 3, 129, 72"],
+        "matmul(nn.softmax(matmul(%a * 0.5f, %b * 0.5f)), %c)",
     ),
 }
 
@@ -76,7 +118,7 @@ def _operator(call: Call, folder: Path) -> Case:
 
 def _write_program(folder: Path, shapes: list[str], body: str) -> None:
     parameters = (
-        f"%{name}: Tensor[({shape}), float32]" for name, shape in zip("abc", shapes, strict=False)
+        f"%{name}: Tensor[({shape}), float32]" for name, shape in zip("abcd", shapes, strict=False)
     )
     (folder / "model.rly").write_text(f"def @main({', '.join(parameters)}) {{ {body} }}")
 
@@ -85,6 +127,10 @@ def _program(shapes: list[str], body: str, folder: Path, precision: str = "") ->
     _write_program(folder, shapes, body)
     flags = ["--precision", precision] if precision else []
     return Case([["check", "./model.rly", *flags]], needs_cuda=precision == "tf32")
+
+
+def _cuda_program(shapes: list[str], body: str, folder: Path, precision: str) -> Case:
+    return replace(_program(shapes, body, folder, precision), needs_cuda=True)
 
 
 def _network(name: str) -> tuple[onnx.ModelProto, Tensors]:
@@ -228,6 +274,14 @@ def _all() -> dict[str, Callable[[Path], Case]]:
             cases[f"{name}_{precision}"] = partial(_program, shapes, body, precision=precision)
         for name in ("resnet", "bert"):
             cases[f"{name}_{precision}"] = partial(_narrowed_network, name, precision)
+    for precision, programs in (
+        ("float16", _HALF_PRODUCTS | _ATTENTIONS),
+        ("bfloat16", _ATTENTIONS),
+        ("float32", _ATTENTIONS),
+    ):
+        for name, (shapes, body) in programs.items():
+            narrow = "" if precision == "float32" else precision
+            cases[f"{name}_{precision}"] = partial(_cuda_program, shapes, body, precision=narrow)
     for name in ("resnet", "bert"):
         cases[name] = partial(_whole_network, name)
     for write in (

@@ -51,7 +51,7 @@ class BarrierPlacer {
       : sizes_(sizes), exempt_(exempt) {}
 
   Stmt Place(const Stmt& statement) {
-    if (Performs(statement, kBarrier)) pending_ = {};
+    if (IsBarrier(statement)) pending_ = {};
     if (Binds(statement, kThreadAxes)) {
       const Effects own = Effects::Of(statement);
       const Stmt barrier = BarrierBefore(own);

@@ -72,7 +72,8 @@ absl::Status CheckRoom(const std::vector<Buffer>& buffers, std::string_view whos
 
 // Whether each tensor-core operation is reached by whole warps.
 bool HasWholeWarps(const Stmt& statement, const GpuSizes& sizes, const GpuModel& gpu) {
-  if (GpuAxisOf(statement) == kFirstThreadAxis && AsInt(statement->operands[0]) == kWarpLanes &&
+  if (GpuAxisOf(statement) == kFirstThreadAxis &&
+      AsInt(FloorMod(statement->operands[0], kWarpLanes)) == 0 &&
       sizes[kFirstThreadAxis] % kWarpLanes == 0) {
     return true;
   }

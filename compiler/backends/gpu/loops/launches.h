@@ -35,6 +35,7 @@ struct GpuFunction {
   std::vector<Buffer> parameters;
   std::vector<Buffer> workspace;  // The allocations that outlast a launch.
   std::vector<Launch> launches;
+  bool is_specialized = false;  // See kIsSpecialized.
 };
 
 // `function` must be normalised. It is an input error if it needs more than the GPU has.

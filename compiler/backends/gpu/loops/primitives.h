@@ -1,5 +1,5 @@
-// What only a GPU can do: its axes, and the operations that PrimitiveCall names. Only the passes of
-// this folder make those.
+// What only a GPU can do: its axes, and the operations that PrimitiveCall names. Only the back
+// ends of GPUs make those.
 
 #ifndef TENON_COMPILER_BACKENDS_GPU_LOOPS_PRIMITIVES_H_
 #define TENON_COMPILER_BACKENDS_GPU_LOOPS_PRIMITIVES_H_
@@ -35,6 +35,9 @@ Stmt ForAxis(int axis, const Expr& extent, absl::FunctionRef<Stmt(const Expr&)> 
 
 // (): waits for all the threads of the block.
 inline constexpr char kBarrier[] = "barrier";
+// (x, y, z): likewise, for those of a cluster of that many blocks. Each then sees what the others
+// stored before it.
+inline constexpr char kClusterBarrier[] = "cluster_barrier";
 // (to, from, bytes, condition): starts a copy, from one load's place in global memory to another's
 // in shared memory. Where the condition is false it reads nothing, and writes zeros.
 inline constexpr char kCopyAsync[] = "copy_async";
@@ -44,6 +47,10 @@ inline constexpr char kCommitCopies[] = "commit_copies";
 inline constexpr char kAwaitCopies[] = "await_copies";
 // (value): a float32 rounded to TF32, as a uint32.
 inline constexpr char kRoundToTf32[] = "round_to_tf32";
+
+// (): the condition of a function's outermost branch, if it has two forms. It holds in the one for
+// the target's architecture alone.
+inline constexpr char kIsSpecialized[] = "is_specialized";
 
 // All the lanes of a warp must reach these together.
 // (value, mask): the value of the lane whose number differs in those bits.
@@ -60,6 +67,9 @@ inline constexpr char kMmaUInt8[] = "mma_uint8";  // Of uint8 by int8.
 // A statement for an operation that gives nothing.
 Stmt Perform(const char* name, Exprs arguments = {});
 bool Performs(const Stmt& statement, std::string_view name);
+inline bool IsBarrier(const Stmt& statement) {
+  return Performs(statement, kBarrier) || Performs(statement, kClusterBarrier);
+}
 
 std::set<Buffer> AllocatedIn(const Stmt& statement);
 

@@ -113,6 +113,7 @@ class Splitter {
 
   // All the threads of a block go through this together.
   Stmt InBlock(const Stmt& statement) const {
+    if (IsBarrier(statement)) return statement;
     if (const Stmt by_warp = has_warp_ ? AsWarpReduction(statement) : nullptr)
       return InBlock(by_warp);
     if (Binds(statement, kThreadAxes) || !HasLoopOver(statement, kThreadAxes) ||

@@ -5,7 +5,10 @@
 //     for each step of the depth
 //       all the threads copy a tile of each operand to shared memory
 //       each thread, or each warp, adds to its own sums
-//     apply the epilogue and store; or store partial sums, for a second launch to finish
+//     apply the epilogue and store; or store partial sums
+//
+// The blocks that split a tile are a cluster, if the GPU has those: they wait for each other, and
+// each finishes a share of it. Otherwise a second launch does. Both add the parts in order.
 //
 // The passes of gpu/loops put the sums in registers, overlap the copies with the arithmetic, and
 // bring in the barriers and the tensor cores, as they do for a user's schedule.
@@ -89,7 +92,8 @@ class ProductBuilder {
         epilogue_(product_, output),
         left_{contraction.left},
         right_{contraction.right},
-        depth_(contraction.depth) {
+        depth_(contraction.depth),
+        has_clusters_(gpu.max_cluster > 1) {
     using Axis = Contraction::Axis;
     const Exprs& shape = product_->shape;
     left_.own =
@@ -102,7 +106,8 @@ class ProductBuilder {
     FindVectors(right_, depth_);
     tile_ = ChooseTiling(
         {contraction.types, Estimate(batches_.count()), Estimate(rows()), Estimate(columns()),
-         Estimate(depth_.count()), !IsStatic(shape) || !IsStatic(depth_.extents)},
+         Estimate(depth_.count()), !IsStatic(shape) || !IsStatic(depth_.extents),
+         left_.runs_along_depth, right_.runs_along_depth},
         gpu, knobs);
     sums_ = loop::MakeBuffer("sums", product_->dtype, {tile_.rows, tile_.columns}, "local");
     partials_ = loop::MakeBuffer("partials", product_->dtype,
@@ -120,7 +125,8 @@ class ProductBuilder {
                 });
           });
         });
-    return tile_.splits == 1 ? tiles : Allocate(partials_, loop::Seq({tiles, AddPartials()}));
+    if (tile_.splits == 1) return tiles;
+    return Allocate(partials_, has_clusters_ ? tiles : loop::Seq({tiles, FinishAll()}));
   }
 
  private:
@@ -177,17 +183,17 @@ class ProductBuilder {
     loop::Annotations marks;
     if (tile_.uses_tensor_cores())
       marks[loop::kTensorCores] = loop::String(tile_.kernel.rounds_operands ? "mma_tf32" : "mma");
-    return Allocate(sums_, loop::Seq({clear, accumulate, store}), loop::Bool(true), marks);
+    const Stmt own =
+        Allocate(sums_, loop::Seq({clear, accumulate, store}), loop::Bool(true), marks);
+    if (tile_.splits == 1 || !has_clusters_) return own;
+    return loop::Seq(
+        {own, loop::Perform(loop::kClusterBarrier, {1, 1, tile_.splits}), FinishShare(place)});
   }
 
-  // It lies as the operand does in memory. A warp reads several of its rows at once for the tensor
-  // cores, so those are padded to start in different banks.
   Buffer SharedTile(const char* name, const Operand& operand, int64_t size) const {
-    const DType dtype = operand.load->dtype;
-    const int64_t padding = operand.runs_along_depth ? loop::kVectorBytes / dtype.bytes() : 8;
-    Exprs shape = InTile(operand, size, tile_.depth);
-    if (tile_.uses_tensor_cores()) shape[1] = shape[1] + padding;
-    return loop::MakeBuffer(name, dtype, shape, "shared");
+    return loop::MakeBuffer(name, operand.load->dtype,
+                            te::ToExprs(tile_.SharedShape(size, operand.runs_along_depth)),
+                            "shared");
   }
 
   static Exprs InTile(const Operand& operand, const Expr& own, const Expr& k) {
@@ -213,19 +219,21 @@ class ProductBuilder {
                    IfThenElse(And(exists, at(operand.inside)), at(operand.load),
                               loop::Constant(tile->dtype, 0)));
     };
-    const auto own_share = [&](const Expr& thread) {
+    return ForEachThread([&](const Expr& thread) {
       return Unrolled("round", loop::CeilDivide(vectors, tile_.threads()), [&](const Expr& round) {
         const Expr vector = round * tile_.threads() + thread;
         return If(Lt(vector, vectors),
                   Vectorized(operand.lanes, [&](const Expr& lane) { return copy(vector, lane); }));
       });
-    };
+    });
+  }
+
+  Stmt ForEachThread(absl::FunctionRef<Stmt(const Expr&)> body) const {
     return ForEachOwner([&](const Expr& row, const Expr& column) {
       const Expr owner = row * tile_.owner_columns + column;
-      if (!tile_.uses_tensor_cores()) return own_share(owner);
-      return loop::ForAxis(kThreadX, loop::kWarpLanes, [&](const Expr& lane) {
-        return own_share(owner * loop::kWarpLanes + lane);
-      });
+      if (!tile_.uses_tensor_cores()) return body(owner);
+      return loop::ForAxis(kThreadX, loop::kWarpLanes,
+                           [&](const Expr& lane) { return body(owner * loop::kWarpLanes + lane); });
     });
   }
 
@@ -330,17 +338,38 @@ class ProductBuilder {
     });
   }
 
-  Stmt AddPartials() const {
+  Stmt FinishPartials(const Expr& batch, const Expr& row, const Expr& column) const {
+    Expr sum = Load(partials_, {0, batch, row, column});
+    for (int64_t split = 1; split < tile_.splits; ++split)
+      sum = sum + Load(partials_, {split, batch, row, column});
+    return Finish(batch, row, column, sum);
+  }
+
+  Stmt FinishShare(const Place& place) const {
+    const int64_t across = tile_.columns / kStoredLanes;
+    const int64_t rounds = loop::CeilDivide(tile_.rows * across, tile_.splits * tile_.threads());
+    return ForEachThread([&](const Expr& thread) {
+      return loop::For("round", rounds, LoopKind::kSerial, [&](const Expr& round) {
+        const Expr vector = (round * tile_.splits + place.split) * tile_.threads() + thread;
+        const Expr row = place.row + FloorDiv(vector, across);
+        return Vectorized(kStoredLanes, [&](const Expr& lane) {
+          const Expr column = place.column + FloorMod(vector, across) * kStoredLanes + lane;
+          return If(And(Lt(vector, tile_.rows * across),
+                        And(Lt(row, rows()), IsWithin(column, columns(), kStoredLanes))),
+                    FinishPartials(place.batch, row, column));
+        });
+      });
+    });
+  }
+
+  Stmt FinishAll() const {
     const Exprs shape = {batches_.count(), rows(), columns()};
     return loop::ForAxis(
         kBlockX, CeilDiv(Product(shape), kFinishingThreads), [&](const Expr& block) {
           return loop::ForAxis(kThreadX, kFinishingThreads, [&](const Expr& thread) {
             const Expr element = block * kFinishingThreads + thread;
             const Exprs at = Unflatten(element, shape);
-            Expr sum = Load(partials_, {0, at[0], at[1], at[2]});
-            for (int64_t split = 1; split < tile_.splits; ++split)
-              sum = sum + Load(partials_, {split, at[0], at[1], at[2]});
-            return If(Lt(element, Product(shape)), Finish(at[0], at[1], at[2], sum));
+            return If(Lt(element, Product(shape)), FinishPartials(at[0], at[1], at[2]));
           });
         });
   }
@@ -350,6 +379,7 @@ class ProductBuilder {
   Operand left_;
   Operand right_;
   AxisGroup depth_;
+  bool has_clusters_;
   AxisGroup batches_;
   GpuTiling tile_{};
   Buffer sums_;

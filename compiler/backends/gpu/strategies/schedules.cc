@@ -24,6 +24,8 @@ using te::Tensor;
 constexpr int64_t kBlockThreads = 256;
 // With fewer than this, much of a GPU is idle.
 constexpr int64_t kEnoughThreads = 16'384;
+// It takes about this many to keep its memory busy.
+constexpr int64_t kThreadsInFlight = 131'072;
 // A block gets a thread for about this many terms of its row.
 constexpr int64_t kTermsPerThread = 8;
 // A transposed tile is a warp wide and high, and this many warps move it.
@@ -65,7 +67,10 @@ class GpuScheduler {
     const bool has_few_sums = reductions_.size() == 1 &&
                               TermCount(reductions_[0]) >= kBlockThreads &&
                               Elements() < kEnoughThreads / kWarpLanes;
-    if (has_few_sums || std::ranges::any_of(reductions_, ReducesAlongRows)) {
+    if (HasLongColumns()) {
+      TENON_RETURN_IF_ERROR(ShortenColumns());
+      TENON_RETURN_IF_ERROR(ScheduleRows());
+    } else if (has_few_sums || std::ranges::any_of(reductions_, ReducesAlongRows)) {
       TENON_RETURN_IF_ERROR(ScheduleRows());
     } else if (const std::optional<int64_t> axis = TransposedAxis()) {
       TENON_RETURN_IF_ERROR(ScheduleTranspose(*axis));
@@ -79,11 +84,46 @@ class GpuScheduler {
   int64_t rank() const { return output_.rank(); }
   int64_t Elements() const { return Estimate(loop::Product(output_->shape)); }
 
+  // Whether there are too few sums to give every thread one, and their terms lie across the rows.
+  bool HasLongColumns() const {
+    if (reductions_.size() != 1 || ReducesAlongRows(reductions_[0])) return false;
+    const Tensor& reduction = reductions_[0];
+    return IsStatic(reduction->shape) && IsStatic(ReducedExtents(reduction)) &&
+           reduction.rank() > 0 && Elements() >= kWarpLanes && Elements() < kEnoughThreads &&
+           TermCount(reduction) >= kTermsPerThread * kWarpLanes;
+  }
+
+  // In a launch of their own, neighbouring threads each reduce a part of neighbouring columns.
+  absl::Status ShortenColumns() {
+    const Tensor& reduction = reductions_[0];
+    const int64_t lanes = Divides(lanes_, reduction->shape.back()) ? lanes_ : 1;
+    const int64_t parts = static_cast<int64_t>(std::bit_floor<uint64_t>(
+        std::min(kThreadsInFlight * lanes / Elements(), TermCount(reduction) / kTermsPerThread)));
+    Stage& stage = schedule_[reduction];
+    TENON_ASSIGN_OR_RETURN(const te::Operation first,
+                           schedule_.Factor(stage, stage.Split(TermLoop(stage), parts).inner));
+    Stage& wide = schedule_[first.output()];
+    TENON_ASSIGN_OR_RETURN(const te::Operation sums, schedule_.CacheWrite(wide, "local"));
+    const auto [vector, lane] = wide.Split(Stage::axis(reduction.rank()), lanes);
+    std::vector<Axis> outer = AxisRange(0, reduction.rank());
+    outer.push_back(vector);
+    wide.Vectorize(lane);
+    Stage& own = schedule_[sums.output()];
+    own.ComputeAt(wide, OverThreads(wide, wide.Fuse(outer)));
+    const auto [round, term] = own.Split(own.loops().back(), kTermsPerThread);
+    own.Reorder({round, term, Stage::axis(reduction.rank())});
+    own.Unroll(term);
+    own.Vectorize(Stage::axis(reduction.rank()));
+    parts_ = parts;
+    return absl::OkStatus();
+  }
+
   // A long row has a block, whose threads each reduce a part of it. A short one has a thread.
   absl::Status ScheduleRows() {
     const int64_t row_rank = RowRank(output_, reductions_);
     int64_t terms = 1;
     for (const Tensor& reduction : reductions_) terms = std::max(terms, TermCount(reduction));
+    if (parts_ > 0) terms = parts_;
     const bool is_long = terms >= kWarpLanes;
     const auto threads =
         std::clamp(static_cast<int64_t>(std::bit_floor<uint64_t>(terms / kTermsPerThread)),
@@ -130,7 +170,7 @@ class GpuScheduler {
   absl::Status StartAcrossBlocks(const Tensor& reduction) {
     const int64_t sums = loop::AsInt(loop::Product(reduction->shape)).value_or(INT32_MAX);
     const int64_t parts = static_cast<int64_t>(std::bit_floor<uint64_t>(4 * kEnoughThreads / sums));
-    if (reductions_.size() > 1 || parts <= 4 * kBlockThreads ||
+    if (reductions_.size() > 1 || parts_ > 0 || parts <= 4 * kBlockThreads ||
         TermCount(reduction) < kTermsPerThread * parts)
       return absl::OkStatus();
     Stage& stage = schedule_[reduction];
@@ -235,6 +275,7 @@ class GpuScheduler {
   te::Schedule schedule_;
   te::Tensors reductions_;
   int64_t lanes_;
+  int64_t parts_ = 0;  // The terms that ShortenColumns has left in each sum, if it has run.
 };
 
 }  // namespace

@@ -24,10 +24,10 @@ constexpr int64_t kEnoughBlocks = 128;
 // A split must have the work to pay for its partial sums.
 constexpr int64_t kLeastDepthOfSplit = 128;
 constexpr int64_t kMaxSplits = 16;
+// With more tiles, their splits might not all have a block of their own.
+constexpr int64_t kMaxSplitBlocks = 4095;
 // It leaves room for two blocks on one multiprocessor of an H100.
 constexpr int64_t kPipelineBytes = 110 << 10;
-// The most by which a tile's rows are padded, or half of that for bytes.
-constexpr int64_t kPadding = 8;
 
 int64_t Blocks(const GpuProductShape& shape, const GpuTiling& tile) {
   return shape.batches * CeilDivide(shape.rows, tile.rows) *
@@ -42,10 +42,10 @@ bool IsFilled(const GpuProductShape& shape, const GpuTiling& tile) {
   return share(shape.rows, tile.rows) * share(shape.columns, tile.columns) >= 0.7;
 }
 
-int64_t StageBytes(const GpuTiling& tile, int64_t element_bytes) {
-  const int64_t padding = element_bytes == 1 ? 2 * kPadding : kPadding;
-  return (tile.rows + tile.columns + 2 * kPadding) *
-         (tile.depth + (tile.uses_tensor_cores() ? padding : 0)) * element_bytes;
+int64_t StageBytes(const GpuProductShape& shape, const GpuTiling& tile) {
+  const Shape left = tile.SharedShape(tile.rows, shape.left_runs_along_depth);
+  const Shape right = tile.SharedShape(tile.columns, shape.right_runs_along_depth);
+  return (left[0] * left[1] + right[0] * right[1]) * shape.types.left.bytes();
 }
 
 // Those of the first micro-kernel that has the types, is allowed, and fits the block's threads.
@@ -61,6 +61,13 @@ Tilings TilingsFor(const ContractionTypes& types, const GpuModel& gpu) {
 
 }  // namespace
 
+Shape GpuTiling::SharedShape(int64_t size, bool runs_along_depth) const {
+  const int64_t padding = runs_along_depth ? 16 / kernel.types.left.bytes() : 8;
+  Shape shape = runs_along_depth ? Shape{size, depth} : Shape{depth, size};
+  if (uses_tensor_cores()) shape[1] += padding;
+  return shape;
+}
+
 GpuTiling ChooseTiling(const GpuProductShape& shape, const GpuModel& gpu, Knobs& knobs) {
   const int64_t bytes = shape.types.left.bytes();
   const Tilings tilings = TilingsFor(shape.types, gpu);
@@ -68,7 +75,8 @@ GpuTiling ChooseTiling(const GpuProductShape& shape, const GpuModel& gpu, Knobs&
   const auto suits = [&](const GpuTiling& each) {
     return IsFilled(shape, each) && each.threads() <= gpu.max_threads;
   };
-  const int64_t most_splits = std::clamp<int64_t>(shape.depth / kLeastDepthOfSplit, 1, kMaxSplits);
+  const int64_t limit = gpu.max_cluster > 1 ? gpu.max_cluster : kMaxSplits;
+  const int64_t most_splits = std::clamp<int64_t>(shape.depth / kLeastDepthOfSplit, 1, limit);
   const bool is_busy = 2 * Blocks(shape, medium) * most_splits >= kEnoughBlocks;
   GpuTiling tile = suits(medium) && is_busy ? medium : small;
   if (bytes <= 4 && suits(large) && Blocks(shape, large) >= kEnoughBlocks) tile = large;
@@ -80,10 +88,10 @@ GpuTiling ChooseTiling(const GpuProductShape& shape, const GpuModel& gpu, Knobs&
   if (tile.uses_tensor_cores())
     tile.depth = std::min(tile.depth * 2 / bytes, loop::RoundUp(shape.depth, unit));
 
-  while (2 * StageBytes(tile, bytes) > gpu.shared_bytes && tile.depth % (2 * unit) == 0)
+  while (2 * StageBytes(shape, tile) > gpu.shared_bytes && tile.depth % (2 * unit) == 0)
     tile.depth /= 2;
   if (gpu.has_async_copies) {
-    const int64_t stage = StageBytes(tile, bytes);
+    const int64_t stage = StageBytes(shape, tile);
     const int64_t own =
         std::clamp<int64_t>(std::min(kPipelineBytes, gpu.shared_bytes) / stage, 2, 3);
     tile.stages = std::min(knobs.Choose("stages", own, {2, 3, 4}),
@@ -94,8 +102,9 @@ GpuTiling ChooseTiling(const GpuProductShape& shape, const GpuModel& gpu, Knobs&
     const int64_t own =
         blocks < kEnoughBlocks ? std::min(2 * kEnoughBlocks / blocks, most_splits) : 1;
     std::vector<int64_t> options;
-    for (int64_t splits = 1; splits <= std::min(2 * most_splits, kMaxSplits); splits *= 2)
+    for (int64_t splits = 1; splits <= std::min(2 * most_splits, limit); splits *= 2)
       options.push_back(splits);
+    if (blocks > kMaxSplitBlocks) options = {1};
     const int64_t steps = CeilDivide(shape.depth, tile.depth);
     tile.splits = CeilDivide(steps, CeilDivide(steps, knobs.Choose("splits", own, options)));
   }

@@ -5,6 +5,7 @@
 
 #include <cstdint>
 
+#include "base/tensor.h"
 #include "compiler/backends/gpu/model.h"
 #include "compiler/backends/knobs.h"
 
@@ -17,11 +18,17 @@ struct GpuProductShape {
   int64_t columns;
   int64_t depth;
   bool is_open;  // If so, some of the extents above are estimates.
+  // How each operand lies in memory, and so in its tiles.
+  bool left_runs_along_depth;
+  bool right_runs_along_depth;
 };
 
 struct GpuTiling {
   bool uses_tensor_cores() const { return !kernel.instruction.empty(); }
   int64_t threads() const { return owner_rows * owner_columns * (uses_tensor_cores() ? 32 : 1); }
+  // An operand's tile in shared memory, which lies as the operand does. A warp reads several of its
+  // lines at once for the tensor cores, so those are padded to start in different banks.
+  Shape SharedShape(int64_t size, bool runs_along_depth) const;
 
   // What a block takes at each step.
   int64_t rows;

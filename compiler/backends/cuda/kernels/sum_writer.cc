@@ -1,0 +1,179 @@
+#include "compiler/backends/cuda/kernels/sum_writer.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "compiler/backends/cuda/kernels/ptx.h"
+#include "compiler/backends/gpu/loops/primitives.h"
+#include "compiler/loop/fold.h"
+#include "compiler/loop/walk.h"
+
+namespace tenon::backends {
+namespace {
+
+using loop::Expr;
+using loop::kWarpLanes;
+using loop::Seq;
+using loop::Stmt;
+using loop::Unrolled;
+
+constexpr int64_t kPatchColumns = 64;
+constexpr int64_t kPatchRuns = kWarpRows * kPatchColumns / SumWriter::kRun;
+constexpr int64_t kHalfRun = SumWriter::kRun / 2;
+// More would take the registers of the sums.
+constexpr int64_t kMaxFetchedBytes = 8;
+
+// Whether a load may be made wherever it is, with no guard.
+bool IsPlain(const Expr& value) {
+  return !Any(value, [](const Expr& node) {
+    return IsCall(node, loop::Intrinsic::kIfThenElse) ||
+           IsCall(node, loop::Intrinsic::kCheckedIndex) ||
+           (node->kind == loop::ExprKind::kLoad &&
+            std::ranges::any_of(node->operands, loop::Loads));
+  });
+}
+
+Stmt ForEachElement(absl::FunctionRef<Stmt(const Expr&)> body) {
+  return For("element", SumWriter::kRun, loop::LoopKind::kVectorized, body);
+}
+
+}  // namespace
+
+loop::Buffer SumWriter::SharedFor(int64_t warps) {
+  return loop::MakeBuffer("patches", kFloat32, {warps * kWarpRows * kPatchColumns}, "shared");
+}
+
+SumWriter::SumWriter(loop::Buffer shared, Tile tile, Expr rows, int64_t columns, Finish finish)
+    : shared_(std::move(shared)),
+      tile_(std::move(tile)),
+      rows_(std::move(rows)),
+      columns_(columns),
+      totals_(ptx::Registers("totals", kFloat32, Rounds() * kRun)),
+      variables_{loop::Variable("row"), loop::Variable("column"), loop::Variable("sum", kFloat32),
+                 loop::Variable("slot")},
+      store_(finish(variables_[0], variables_[1], variables_[2])) {
+  if (!IsPlain(store_->operands.back())) return;
+  int64_t bytes = 0;
+  store_ = RewriteExprs(store_, [&](const Expr& node) {
+    if (node->kind != loop::ExprKind::kLoad) return node;
+    auto input =
+        std::ranges::find_if(inputs_, [&](const Input& each) { return Equal(each.load, node); });
+    if (input == inputs_.end()) {
+      if ((bytes += node->dtype.bytes()) > kMaxFetchedBytes) return node;
+      input = inputs_.insert(input,
+                             {node, ptx::Registers("fetched", node->dtype, 2 * Rounds() * kRun)});
+    }
+    return Load(input->fetched, {variables_[3]});
+  });
+}
+
+int64_t SumWriter::PatchesAcross() const { return loop::CeilDivide(tile_.columns, kPatchColumns); }
+
+int64_t SumWriter::RunsAcross(int64_t patch) const {
+  return std::min(tile_.columns - patch % PatchesAcross() * kPatchColumns, kPatchColumns) / kRun;
+}
+
+int64_t SumWriter::Rounds() const {
+  return loop::CeilDivide(kPatchRuns / tile_.splits, kWarpLanes);
+}
+
+// The first halves of a row's runs come before the second halves. They are permuted so that neither
+// the stores, which go down rows, nor the loads, which go along one, meet in a bank.
+Expr SumWriter::StagedIndex(const Expr& row, const Expr& run, const Expr& half) const {
+  const Expr place = FloorMod(Binary(loop::BinaryOp::kXor, run, FloorMod(row, 4) * 2 + half), 8);
+  return (tile_.warp * kWarpRows + row) * kPatchColumns + (half * 8 + place) * kHalfRun;
+}
+
+Stmt SumWriter::ForEachRun(int64_t patch, absl::FunctionRef<Stmt(const Run&)> body) const {
+  const int64_t share = kPatchRuns / tile_.splits;
+  return Unrolled("round", Rounds(), [&](const Expr& round) {
+    const Expr own = round * kWarpLanes + tile_.lane;
+    const Expr number = tile_.rank * share + FloorMod(own, share);
+    const Expr staged_row = FloorDiv(number, kPatchColumns / kRun);
+    const Expr wanted = FloorMod(number, kPatchColumns / kRun);
+    const Expr staged_run = Min(wanted, RunsAcross(patch) - 1);
+    const Expr row = tile_.bands[patch / PatchesAcross()] + staged_row;
+    const Expr run =
+        FloorDiv(tile_.first_column + patch % PatchesAcross() * kPatchColumns, kRun) + staged_run;
+    const Expr exists = And(And(Lt(own, share), Lt(wanted, RunsAcross(patch))),
+                            And(Lt(row, rows_), Lt(run, columns_ / kRun)));
+    return Let("row", Min(row, rows_ - 1), [&](const Expr& inside) {
+      return body({staged_row, staged_run, inside, Min(run, columns_ / kRun - 1) * kRun, exists,
+                   round * kRun});
+    });
+  });
+}
+
+Expr SumWriter::At(const Expr& expr, const Run& run, const Expr& element, int64_t patch) const {
+  return Substitute(expr, variables_,
+                    {run.row, run.column + element, Load(totals_, {run.slot + element}),
+                     patch % 2 * Rounds() * kRun + run.slot + element});
+}
+
+Stmt SumWriter::Fetch(int64_t patch) const {
+  return ForEachRun(patch, [&](const Run& run) {
+    loop::Stmts loads;
+    for (const Input& input : inputs_) {
+      loads.push_back(ForEachElement([&](const Expr& element) {
+        return Store(input.fetched, {At(variables_[3], run, element, patch)},
+                     At(input.load, run, element, patch));
+      }));
+    }
+    return Seq(loads);
+  });
+}
+
+Stmt SumWriter::Stage(int64_t patch) const {
+  const int64_t first =
+      (patch / PatchesAcross() * tile_.columns + patch % PatchesAcross() * kPatchColumns) / 2;
+  const Expr pair = FloorMod(tile_.lane, 4);
+  return Unrolled("run", RunsAcross(patch), [&](const Expr& run) {
+    return Unrolled("lower", 2, [&](const Expr& lower) {
+      const Expr index = StagedIndex(FloorDiv(tile_.lane, 4) + lower * 8, run, FloorDiv(pair, 2));
+      return ptx::StoreRun(shared_, index + FloorMod(pair, 2) * 2,
+                           ptx::LoadRun(tile_.sums, first + run * 4 + lower * 2, 2));
+    });
+  });
+}
+
+Stmt SumWriter::Gather(int64_t patch) const {
+  return ForEachRun(patch, [&](const Run& run) {
+    return Unrolled("half", 2, [&](const Expr& half) {
+      const Expr index = StagedIndex(run.staged_row, run.staged_run, half);
+      const auto part = [&](int64_t rank) {
+        return ptx::Ordered("ld.shared::cluster.v4.f32 $r, [$0];", kFloat32.WithLanes(kHalfRun),
+                            {ptx::InBlock(ptx::SharedAddress(shared_, index), rank)});
+      };
+      Expr total = tile_.splits == 1 ? ptx::LoadRun(shared_, index, kHalfRun) : part(0);
+      for (int64_t rank = 1; rank < tile_.splits; ++rank) total = total + part(rank);
+      return ptx::StoreRun(totals_, run.slot + half * kHalfRun, total);
+    });
+  });
+}
+
+Stmt SumWriter::Write(int64_t patch) const {
+  return ForEachRun(patch, [&](const Run& run) {
+    return If(run.exists, ForEachElement([&](const Expr& element) {
+                loop::Exprs operands;
+                for (const Expr& operand : store_->operands)
+                  operands.push_back(At(operand, run, element, patch));
+                return WithParts(store_, operands, {});
+              }));
+  });
+}
+
+Stmt SumWriter::After(const Stmt& accumulate) const {
+  const Stmt meet = tile_.splits == 1 ? ptx::SyncWarp()
+                                      : loop::Perform(loop::kClusterBarrier, {tile_.splits, 1, 1});
+  const int64_t patches = std::ssize(tile_.bands) * PatchesAcross();
+  loop::Stmts steps = {Fetch(0), accumulate};
+  for (int64_t patch = 0; patch < patches; ++patch) {
+    steps.insert(steps.end(), {Stage(patch), patch + 1 < patches ? Fetch(patch + 1) : nullptr, meet,
+                               Gather(patch), Write(patch), meet});
+  }
+  std::vector<loop::Buffer> registers = {totals_};
+  for (const Input& input : inputs_) registers.push_back(input.fetched);
+  return ptx::AllocateAll(registers, Seq(steps));
+}
+
+}  // namespace tenon::backends

@@ -1,0 +1,17 @@
+#ifndef TENON_COMPILER_BACKENDS_CUDA_OUTLINE_H_
+#define TENON_COMPILER_BACKENDS_CUDA_OUTLINE_H_
+
+#include "absl/status/statusor.h"
+#include "compiler/backends/backend.h"
+#include "compiler/backends/gpu/model.h"
+
+namespace tenon::backends {
+
+// Makes one kernel of each attention: its two products and what is between them, the moves that
+// split its heads, and the transpose that joins them again. Its scores are then never stored.
+absl::StatusOr<graph::Expr> OutlineAttention(const graph::Expr& function, const GpuModel& gpu,
+                                             OwnsDevice owns);
+
+}  // namespace tenon::backends
+
+#endif  // TENON_COMPILER_BACKENDS_CUDA_OUTLINE_H_
