@@ -18,6 +18,8 @@ using Agent = uint16_t;
 
 // All the clusters that ran before this one, as one agent.
 inline constexpr Agent kEarlierClusters = 0;
+// The launch ahead of this one. A clock has any time for it once that is known to have ended.
+inline constexpr Agent kEarlierLaunch = 1;
 
 class Clock {
  public:
@@ -62,14 +64,14 @@ class Timeline {
 
   void StartCluster() {
     start_ = Tick();
-    next_agent_ = 1 + 3 * warps_;
+    next_agent_ = OfWarp(3 * warps_);
   }
   Time start() const { return start_; }
   Time Tick() { return ++now_; }
 
   int warp_count() const { return warps_; }
-  static Agent OfWarp(int warp) { return 1 + warp; }
-  static int WarpOf(Agent agent) { return agent - 1; }
+  static Agent OfWarp(int warp) { return 2 + warp; }
+  static int WarpOf(Agent agent) { return agent - 2; }
   // How far a warp is known to have run. It orders no accesses, so a relaxed arrival passes it on.
   Agent Progress(Agent warp) const { return warp + warps_; }
   // Those of a warp's writes that a proxy fence has shown to the async proxy.

@@ -100,9 +100,10 @@ void DecodeFence(Statement& statement) {
   statement.Append(Kind::kFence);
 }
 
-// Launches run in order, so there is nothing to wait for.
+// Launches run in order, so nothing waits for launch_dependents.
 void DecodeGridDependency(Statement& statement) {
-  if (!statement.TakeOneOf({"wait", "launch_dependents"})) statement.Refuse();
+  if (statement.Take("wait")) return statement.Append(Kind::kAwaitLaunch);
+  statement.Require({"launch_dependents"});
 }
 
 }  // namespace tenon::runner::ptx

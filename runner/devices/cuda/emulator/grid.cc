@@ -116,6 +116,9 @@ absl::Status Execute(const Instruction& instruction, Issue& issue) {
     case Kind::kFenceProxy:
       FenceProxy(issue);
       break;
+    case Kind::kAwaitLaunch:
+      issue.warp.clock.Raise(kEarlierLaunch, 1);
+      break;
     case Kind::kMultiplyAsync:
       return MultiplyAsync(instruction, issue);
     case Kind::kFenceProducts:
@@ -330,7 +333,8 @@ class Scheduler {
 
 absl::Status RunGrid(const Launch& launch, GlobalMemory& memory, Traffic* traffic) {
   Scheduler scheduler(launch, memory, traffic);
-  const auto& [entry, grid, block, cluster, shared_bytes, arguments] = launch;
+  const Sizes& grid = launch.grid;
+  const Sizes& cluster = launch.cluster;
   for (uint32_t z = 0; z < grid[2]; z += cluster[2]) {
     for (uint32_t y = 0; y < grid[1]; y += cluster[1]) {
       for (uint32_t x = 0; x < grid[0]; x += cluster[0])

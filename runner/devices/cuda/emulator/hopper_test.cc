@@ -28,7 +28,7 @@ class HopperTest : public ProgramTest {
     expected_ = Product(a, b, kDepth);
     expected_.resize(256 * 16);
     y_ = Zeros(expected_.size());
-    return Launch("pipeline", {{blocks, 1, 1}, 160, 2 * 80 * 128},
+    return Launch("pipeline", {{blocks, 1, 1}, 160, 2 * 80 * 128, /*overlaps=*/true},
                   MapMatrix(Upload(ToBFloat16(a)), 2, {kDepth, kRows}, {64, 64}),
                   MapMatrix(Upload(ToBFloat16(b)), 2, {kDepth, 16}, {64, 8}), y_, 5);
   }
@@ -97,6 +97,11 @@ TEST_F(HopperTest, NamesTheBytesThatADeadlockWaitsFor) {
 TEST_F(HopperTest, NamesAnMbarrierThatIsUsedBeforeItsInitialisationIsFenced) {
   Plant("fence.mbarrier_init.*", "");
   EXPECT_THAT(RunPipeline(), HasSubstr("mbarrier in shared memory races with a write by thread 0"));
+}
+
+TEST_F(HopperTest, NamesAnAccessThatMayOverlapTheLaunchAhead) {
+  Plant("griddepcontrol.wait;", "");
+  EXPECT_THAT(RunPipeline(), HasSubstr("comes before any griddepcontrol.wait"));
 }
 
 TEST_F(HopperTest, ThreadsMayLayOutOperandsWithNoSwizzle) {

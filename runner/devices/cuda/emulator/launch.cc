@@ -67,6 +67,9 @@ absl::StatusOr<Launch> MakeLaunch(const Entry& entry, const cuda::LaunchConfig& 
                 .dynamic_shared_bytes = config.shared_bytes};
   TENON_RETURN_IF_ERROR(CheckSizes(launch));
   TENON_ASSIGN_OR_RETURN(launch.cluster, ClusterOf(entry, config));
+  for (const cuda::LaunchAttribute& attribute :
+       std::span(config.attributes, config.attribute_count))
+    launch.overlaps |= attribute.id == cuda::kProgrammaticSerialization && attribute.value[0] != 0;
   size_t count = 0;
   while (parameters[count] != nullptr) ++count;
   if (count != entry.parameters.size()) {

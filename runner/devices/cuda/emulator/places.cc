@@ -82,10 +82,16 @@ char* Refuse(absl::Status& status, absl::Status reason) {
   const GlobalMemory::Span span = global.Find(address, bytes);
   if (span.data == nullptr) [[unlikely]]
     return Refuse(status, Fault("is out of bounds, at ", global.Describe(address)));
+  if (issue.cluster.launch.overlaps && (*access.clock)[kEarlierLaunch] == 0) [[unlikely]]
+    return Refuse(status, Fault("in global memory comes before any griddepcontrol.wait"));
   if (access.use == Use::kWrite) std::memset(span.is_written, 1, bytes);
   if (std::memcmp(span.is_written, kWritten, bytes) != 0) [[unlikely]]
     return Refuse(status, Fault("reads uninitialised memory, at ", global.Describe(address)));
-  // GLOBAL
+  if (const Hazard hazard = issue.cluster.global_shadow.Touch(address, bytes, access))
+      [[unlikely]] {
+    return Refuse(status, Fault("in global memory, at ", global.Describe(address), ", ",
+                                Describe(hazard, issue)));
+  }
   return span.data;
 }
 

@@ -100,6 +100,7 @@ struct Instruction {
     kSyncWarp,
     kFence,
     kFenceProxy,
+    kAwaitLaunch,
 
     // `result_count` sums, A as a descriptor or four registers, B, and whether to add to the sums.
     kMultiplyAsync,
@@ -232,6 +233,7 @@ struct Launch {
   Sizes block;
   Sizes cluster;
   uint32_t dynamic_shared_bytes;
+  bool overlaps;                // Whether a GPU may start it before the launch ahead of it ends.
   std::vector<char> arguments;  // As `entry->parameters` lays them out, and 8 bytes more.
 };
 
