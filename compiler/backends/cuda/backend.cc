@@ -7,9 +7,10 @@
 #include "compiler/backends/cuda/emit.h"
 #include "compiler/backends/cuda/kernels/hopper_attention.h"
 #include "compiler/backends/cuda/kernels/hopper_product.h"
+#include "compiler/backends/cuda/kernels/row_product.h"
 #include "compiler/backends/cuda/kernels/warp_attention.h"
 #include "compiler/backends/cuda/launch_facts.h"
-#include "compiler/backends/cuda/outline.h"
+#include "compiler/backends/cuda/passes/passes.h"
 #include "compiler/backends/cuda/ptxas.h"
 #include "compiler/backends/gpu/backend.h"
 #include "tenon/v1/gpu.pb.h"
@@ -93,11 +94,24 @@ class CudaBackend : public GpuBackend {
       : GpuBackend(std::move(capabilities), std::move(model)), gpu_(std::move(gpu)) {}
 
   absl::StatusOr<graph::Expr> Outline(const graph::Expr& function, OwnsDevice owns) const override {
-    return OutlineAttention(function, model(), owns);
+    if (!has_own_kernels()) return function;
+    TENON_ASSIGN_OR_RETURN(const graph::Expr outlined, OutlineAttention(function, model(), owns));
+    return TransposeRowWeights(outlined, owns);
+  }
+
+  absl::StatusOr<graph::Expr> Chain(const graph::Expr& function, OwnsDevice owns) const override {
+    TENON_ASSIGN_OR_RETURN(graph::Expr joined, GpuBackend::Chain(function, owns));
+    return has_own_kernels() ? JoinRowProducts(joined, owns) : joined;
   }
 
  private:
+  // Those of the folder kernels.
+  bool has_own_kernels() const { return gpu_.is_ampere() && model().max_threads >= 128; }
+
   absl::StatusOr<loop::Function> ScheduleKernel(const Kernel& kernel, Knobs& knobs) const override {
+    if (!has_own_kernels()) return GpuBackend::ScheduleKernel(kernel, knobs);
+    if (const std::optional<RowProduct> row = RowProduct::Of(kernel))
+      return kernel.With(row->Build(knobs));
     const std::optional<Attention> attention = Attention::Of(kernel);
     loop::Stmt specialized;
     // Those kernels take all that a block may have.

@@ -145,12 +145,13 @@ class CudaEmitter : public LlvmEmitter {
       const auto map = std::ranges::find_if(maps_, [&](const Expr& e) { return Equal(e, expr); });
       return builder().CreatePtrToInt(ArgumentFromEnd(maps_.end() - map), builder().getInt64Ty());
     }
+    if (!gpu_.is_hopper() && expr->name == ptx::kAwaitPrevious) return builder().getTrue();
     // Before sm_80, a copy is over when the next barrier is passed.
     if (!gpu_.is_ampere() &&
         (expr->name == loop::kCommitCopies || expr->name == loop::kAwaitCopies))
       return builder().getTrue();
     size_t places = expr->name == loop::kCopyAsync ? 2 : 0;
-    if (expr->name == loop::kLoadMatrices || expr->name == ptx::kSharedAddress) places = 1;
+    if (expr->name == loop::kLoadMatrices || expr->name == ptx::kAddress) places = 1;
     std::vector<Value*> operands;
     for (const Expr& operand : expr->operands) {
       operands.push_back(operands.size() < places

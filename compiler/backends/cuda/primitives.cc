@@ -193,7 +193,8 @@ Value* EmitCudaPrimitive(Builder& builder, const loop::Expr& call, Values operan
         call->dtype.is_bool() ? nullptr : RegisterType(builder.getContext(), call->dtype),
         operands);
   }
-  if (name == ptx::kSharedAddress) return builder.CreatePtrToInt(operands[0], builder.getInt32Ty());
+  if (name == ptx::kAddress)
+    return builder.CreatePtrToInt(operands[0], builder.getIntNTy(call->dtype.bits));
   if (name == ptx::kFitBlocks || name == ptx::kPersist) return builder.getTrue();
   if (name == ptx::kAwaitPrevious)
     return EmitOrdered(builder, "griddepcontrol.wait; griddepcontrol.launch_dependents;");

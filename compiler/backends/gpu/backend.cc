@@ -73,6 +73,10 @@ absl::StatusOr<graph::Expr> GpuBackend::Pack(const graph::Expr& function, OwnsDe
   return packed.ok() ? MergeProducts(*packed, owns) : packed;
 }
 
+absl::StatusOr<graph::Expr> GpuBackend::Chain(const graph::Expr& function, OwnsDevice owns) const {
+  return JoinSmallKernels(function, owns);
+}
+
 absl::StatusOr<loop::Function> GpuBackend::Schedule(const graph::Primitive& primitive,
                                                     std::string name, Knobs& knobs) const {
   const Kernel kernel(primitive, std::move(name));

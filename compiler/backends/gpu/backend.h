@@ -24,6 +24,7 @@ namespace tenon::backends {
 class GpuBackend : public Backend {
  public:
   absl::StatusOr<graph::Expr> Pack(const graph::Expr& function, OwnsDevice owns) const final;
+  absl::StatusOr<graph::Expr> Chain(const graph::Expr& function, OwnsDevice owns) const override;
   absl::StatusOr<loop::Function> Schedule(const graph::Primitive& primitive, std::string name,
                                           Knobs& knobs) const final;
   absl::StatusOr<KernelCode> Emit(const loop::Function& function, CodeForm form) const final;

@@ -48,6 +48,7 @@ absl::StatusOr<Driver> Load() {
   library.Find("cuEventRecord", driver.event_record);
   library.Find("cuEventElapsedTime", driver.event_elapsed_time);
   library.Find("cuDriverGetVersion", driver.driver_get_version);
+  library.Find("cuLaunchHostFunc", driver.launch_host_func);
   library.Find("cuDeviceGetPCIBusId", driver.device_get_pci_bus_id);
   constexpr int kCuda12Point3 = 12'030;
   if (int version = 0; library.status().ok() && driver.driver_get_version(&version) == kSuccess &&

@@ -121,6 +121,7 @@ struct Driver {
 
   // NVIDIA's own; null in the emulator's.
   Result (*driver_get_version)(int* version);
+  Result (*launch_host_func)(Handle stream, void (*function)(void*), void* argument);
   Result (*device_get_pci_bus_id)(char* id, int size, int device);
 
   // The emulator's own; null in NVIDIA's. See Device::TakeTraffic.

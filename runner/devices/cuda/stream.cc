@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <bit>
+#include <chrono>
 #include <cstring>
+#include <thread>
 #include <utility>
 
 #include "absl/cleanup/cleanup.h"
@@ -20,6 +22,9 @@ constexpr size_t kStagingAlignment = 256;
 // Thousands of launches. A program that loops must not hold back its work for ever.
 constexpr size_t kLongestRun = 1 << 15;
 constexpr size_t kMaxRemembered = 64;
+
+// Holds a stream while the host queues the work to be timed, so that its launch is not counted.
+void Pause(void* /*nothing*/) { std::this_thread::sleep_for(std::chrono::microseconds(50)); }
 
 }  // namespace
 
@@ -142,6 +147,8 @@ absl::Status Stream::Synchronize() {
 absl::StatusOr<double> Stream::Time(absl::FunctionRef<absl::Status()> work) {
   const auto check = [this](Result result) { return Check(driver_, result, "time its work"); };
   TENON_RETURN_IF_ERROR(Flush());
+  if (driver_.launch_host_func != nullptr)
+    TENON_RETURN_IF_ERROR(check(driver_.launch_host_func(stream_, Pause, nullptr)));
   TENON_RETURN_IF_ERROR(check(driver_.event_record(start_, stream_)));
   TENON_RETURN_IF_ERROR(work());
   TENON_RETURN_IF_ERROR(Flush());

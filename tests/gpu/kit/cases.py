@@ -3,6 +3,7 @@
 python -m tests.gpu.kit.cases FOLDER writes them all.
 """
 
+import json
 import os
 import shutil
 import sys
@@ -151,6 +152,36 @@ def _narrowed_network(name: str, precision: str, folder: Path) -> Case:
     return Case([["check", "./model.onnx", *_GIVEN, "--precision", precision]], needs_cuda=True)
 
 
+def _decoder_layer(dtype: str, folder: Path) -> Case:
+    """One token through a norm, merged projections, a rotation, attention and a gated pair."""
+    shapes = [(72,), (72, 64), (72, 32), (72, 32), (64, 72), (72, 264), (72, 264), (264, 72)]
+    weights = {f"w{i}": normal(*shape, seed=i) * shape[0] ** -0.5 for i, shape in enumerate(shapes)}
+    for name, weight in weights.items():
+        np.save(folder / f"{name}.npy", weight.astype(np.float32))
+    (folder / "meta.json").write_text(json.dumps({"relay.Constant": [f"{n}.npy" for n in weights]}))
+    gain, query, key, value, merge, gate, up, down = (
+        f"meta[relay.Constant][{i}]" for i in range(len(shapes))
+    )
+    (folder / "model.rly").write_text(
+        f"""def @main(%x: Tensor[(1, 72), float32], %keys: Tensor[(1, 9, 32), float32],
+                      %values: Tensor[(1, 9, 32), float32]) {{
+              %0 = %x * rsqrt(mean(%x * %x, axis=[-1], keepdims=True)) * ({gain} + 1f);
+              %1 = reshape(matmul(%0, {query}), newshape=[1, 2, 32]);
+              %2 = reshape(matmul(%0, {key}), newshape=[1, 1, 32]);
+              %3 = split(%2, indices_or_sections=2, axis=2);
+              %4 = concatenate((%keys, %2 + concatenate((-%3.1, %3.0), axis=2)), axis=1);
+              %5 = concatenate((%values, reshape(matmul(%0, {value}), newshape=[1, 1, 32])), axis=1);
+              %6 = matmul(nn.softmax(matmul(%1, transpose(%4, axes=[0, 2, 1])) * 0.125f), %5);
+              %7 = %x + matmul(reshape(%6, newshape=[1, 64]), {merge});
+              %8 = nn.layer_norm(%7, {gain} + 1f, {gain});
+              %9 = matmul(%8, {gate});
+              (%7 + matmul(%9 * sigmoid(%9) * matmul(%8, {up}), {down}), %4, %5)
+            }}"""
+    )
+    flags = [] if dtype == "float32" else ["--precision", dtype]
+    return Case([["check", "./model.rly", "--meta", "./meta.json", *flags]])
+
+
 def _split_network(folder: Path) -> Case:
     pins = ["--pin", "*Pool*=cpu", "--pin", "*Conv*={kind}", "--place", "auto"]
     return _like_onnxruntime(*_network("resnet"), 1e-4, folder, *pins)
@@ -284,6 +315,8 @@ def _all() -> dict[str, Callable[[Path], Case]]:
             cases[f"{name}_{precision}"] = partial(_cuda_program, shapes, body, precision=narrow)
     for name in ("resnet", "bert"):
         cases[name] = partial(_whole_network, name)
+    for dtype in ("float32", "float16"):
+        cases[f"decoder_layer_{dtype}"] = partial(_decoder_layer, dtype)
     for write in (
         _split_network,
         _concat_of_5000,

@@ -116,7 +116,7 @@ class Builder {
               .resident = tile_.resident,
               .cluster = tile_.splits * pair(),
               .shares_rings = tile_.is_paired,
-              .moves_registers = tile_.groups == 2 && bands() * tile_.columns > 128},
+              .moves_registers = bands() * tile_.columns > 128},
         ring_("tiles", product_.dtype, tile_.stages, (tile_.rows + tile_.columns) * kPanelWidth,
               tile_.is_paired),
         patches_(SumWriter::SharedFor(tile_.groups * kGroupWarps)) {}
@@ -129,6 +129,9 @@ class Builder {
         },
         [&](const Expr& block, const Expr& warp, const Expr& lane) {
           return ForEachTile(block, [&](const Place& place) { return Consume(place, warp, lane); });
+        },
+        [&](const Expr& block) {
+          return ForEachTile(block, [&](const Place& place) { return Prefetch(place); });
         });
   }
 
@@ -166,28 +169,58 @@ class Builder {
     });
   }
 
+  // Where one of a block's steps lies in the depth.
+  struct Step {
+    Expr tap;
+    Expr start;
+  };
+
+  Step StepOf(const Place& place, const Expr& own) const {
+    const Expr step = place.first_step + own;
+    return {FloorDiv(step, product_.panels_per_tap()),
+            FloorMod(step, product_.panels_per_tap()) * kPanelWidth};
+  }
+
+  Expr MatrixOf(const MatrixSource& source, const Place& place, const Step& step) const {
+    return product_.taps.At(product_.batches.At(source.matrix(), place.batch), step.tap);
+  }
+
+  // `body` for the first column of each panel of the right tile that this block copies.
+  Stmt ForEachPanel(const Place& place, absl::FunctionRef<Stmt(const Expr&)> body) const {
+    return Unrolled("panel", tile_.columns / kPanelWidth / pair(), [&](const Expr& i) {
+      return body((i * pair() + (tile_.is_paired ? place.rank : 0)) * kPanelWidth);
+    });
+  }
+
+  Stmt Prefetch(const Place& place) const {
+    const MatrixSource& right = *product_.right;
+    const Stmt steps = For("step", Min(place.steps, tile_.prefetched), loop::LoopKind::kSerial,
+                           [&](const Expr& own) {
+                             const Step step = StepOf(place, own);
+                             return ForEachPanel(place, [&](const Expr& column) {
+                               return right.Prefetch(kPanelWidth, MatrixOf(right, place, step),
+                                                     step.start, place.column + column);
+                             });
+                           });
+    return If(Eq(place.row, 0), steps);
+  }
+
   Stmt Produce(const Place& place) const {
     return For("step", place.steps, loop::LoopKind::kSerial, [&](const Expr& own) {
       const Expr turn = place.first_turn + own;
-      const Expr step = place.first_step + own;
-      const Expr tap = FloorDiv(step, product_.panels_per_tap());
-      const Expr start = FloorMod(step, product_.panels_per_tap()) * kPanelWidth;
-      const auto matrix = [&](const MatrixSource& source) {
-        return product_.taps.At(product_.batches.At(source.matrix(), place.batch), tap);
-      };
+      const Step step = StepOf(place, own);
       const PanelTarget target = ring_.Target(turn, 0);
       const Stmt left =
           product_.windows
-              ? product_.windows->Copy(target, tile_.rows, tap, place.row, start)
-              : product_.left->Copy(target, tile_.rows, matrix(*product_.left), place.row, start);
-      const Stmt right =
-          Unrolled("panel", tile_.columns / kPanelWidth / pair(), [&](const Expr& i) {
-            const Expr column = (i * pair() + (tile_.is_paired ? place.rank : 0)) * kPanelWidth;
-            PanelTarget panel = ring_.Target(turn, right_start() + column * kPanelWidth);
-            panel.is_for_pair = tile_.is_paired;
-            return product_.right->Copy(panel, kPanelWidth, matrix(*product_.right), start,
-                                        place.column + column);
-          });
+              ? product_.windows->Copy(target, tile_.rows, step.tap, place.row, step.start)
+              : product_.left->Copy(target, tile_.rows, MatrixOf(*product_.left, place, step),
+                                    place.row, step.start);
+      const Stmt right = ForEachPanel(place, [&](const Expr& column) {
+        PanelTarget panel = ring_.Target(turn, right_start() + column * kPanelWidth);
+        panel.is_for_pair = tile_.is_paired;
+        return product_.right->Copy(panel, kPanelWidth, MatrixOf(*product_.right, place, step),
+                                    step.start, place.column + column);
+      });
       return Seq({ring_.Reserve(turn), left, right});
     });
   }

@@ -94,6 +94,7 @@ HopperTiling ChooseHopperTiling(const HopperProductShape& shape, Knobs& knobs) {
   const int64_t waves = CeilDivide(Tiles(shape, tile), kMultiprocessors * tile.resident);
   tile.stages = std::min({room / ((tile.rows + tile.columns) * kPanelWidth * 2), kMaxStages,
                           std::max<int64_t>(CeilDivide(shape.steps, tile.splits) * waves, 2)});
+  if (waves == 1) tile.prefetched = knobs.Choose("prefetched", 0, {0, 8, 32});
   return tile;
 }
 

@@ -24,6 +24,8 @@ struct HopperTiling {
   int64_t stages = 2;
   int64_t splits = 1;      // The blocks of a cluster that share the depth of one tile.
   bool is_paired = false;  // Whether two blocks, one above the other, share their right tiles.
+  // The steps for which a block prefetches the right operand, which is most often weights.
+  int64_t prefetched = 0;
 };
 
 HopperTiling ChooseHopperTiling(const HopperProductShape& shape, Knobs& knobs);

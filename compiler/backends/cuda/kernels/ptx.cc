@@ -40,8 +40,10 @@ Stmt AllocateAll(const std::vector<Buffer>& buffers, Stmt body) {
 }
 
 Expr SharedAddress(const Buffer& buffer, const Expr& index) {
-  return loop::PrimitiveCall(kSharedAddress, kUInt32, {Load(buffer, {index})});
+  return loop::PrimitiveCall(kAddress, kUInt32, {Load(buffer, {index})});
 }
+
+Expr GlobalAddress(const Expr& load) { return loop::PrimitiveCall(kAddress, kUInt64, {load}); }
 
 Expr InBlock(const Expr& address, const Expr& rank) {
   return Pure("mapa.shared::cluster.u32 $r, $0, $1;", kUInt32, {address, Word(rank)});

@@ -24,16 +24,16 @@ inline constexpr std::string_view kPure = "ptx ";
 inline constexpr std::string_view kOrdered = "ptx! ";    // It keeps its place among accesses.
 inline constexpr std::string_view kUpdating = "ptx!+ ";  // And its result is $0, changed in place.
 
-// (load): the place of an element in shared memory, as a uint32.
-inline constexpr char kSharedAddress[] = "shared_address";
+// (load): the place of an element, as an integer.
+inline constexpr char kAddress[] = "address";
 
 // These describe the launch, and do nothing. (count): how many blocks must fit on a multiprocessor.
 inline constexpr char kFitBlocks[] = "fit_blocks";
 // (): the grid along x may be cut to the blocks that fit the GPU. They loop by BlockCount().
 inline constexpr char kPersist[] = "persist";
 
-// (): waits for the launch ahead of this one, and lets the next one start. No access of global
-// memory may come before it. A launch that lacks it starts with it.
+// (): waits for the launch ahead of this one, and lets the next one start. Only a prefetch
+// may touch global memory before it. A launch that lacks it starts with it.
 inline constexpr char kAwaitPrevious[] = "await_previous";
 
 Expr Pure(const std::string& text, DType result, Exprs operands);
@@ -57,7 +57,8 @@ Stmt AllocateAll(const std::vector<Buffer>& buffers, Stmt body);
 
 inline Expr Word(const Expr& index) { return Cast(kUInt32, index); }
 Expr SharedAddress(const Buffer& buffer, const Expr& index);
-// The same place in another block of the cluster.
+Expr GlobalAddress(const Expr& load);
+// The same shared place in another block of the cluster.
 Expr InBlock(const Expr& address, const Expr& rank);
 Expr BlockCount();
 

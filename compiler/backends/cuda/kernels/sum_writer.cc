@@ -20,8 +20,8 @@ using loop::Unrolled;
 constexpr int64_t kPatchColumns = 64;
 constexpr int64_t kPatchRuns = kWarpRows * kPatchColumns / SumWriter::kRun;
 constexpr int64_t kHalfRun = SumWriter::kRun / 2;
-// More would take the registers of the sums.
-constexpr int64_t kMaxFetchedBytes = 8;
+// With so many sums, a lane has few registers to spare.
+constexpr int64_t kManySums = 128;
 
 // Whether a load may be made wherever it is, with no guard.
 bool IsPlain(const Expr& value) {
@@ -48,22 +48,29 @@ SumWriter::SumWriter(loop::Buffer shared, Tile tile, Expr rows, int64_t columns,
       tile_(std::move(tile)),
       rows_(std::move(rows)),
       columns_(columns),
-      totals_(ptx::Registers("totals", kFloat32, Rounds() * kRun)),
-      variables_{loop::Variable("row"), loop::Variable("column"), loop::Variable("sum", kFloat32),
-                 loop::Variable("slot")},
-      store_(finish(variables_[0], variables_[1], variables_[2])) {
+      totals_(ptx::Registers("totals", kFloat32, kRun)),
+      variables_{loop::Variable("row"), loop::Variable("column"), loop::Variable("round"),
+                 loop::Variable("element")} {
+  const Expr& element = variables_[3];
+  store_ = finish(variables_[0], variables_[1], Load(totals_, {element}));
+  const auto is_input = [&](const Expr& node) {
+    return node->kind == loop::ExprKind::kLoad && node->buffer != totals_;
+  };
   if (!IsPlain(store_->operands.back())) return;
-  int64_t bytes = 0;
+  // The bytes of one element that there are registers for, without rows and with them.
+  int64_t room[] = {8, IntValue(tile_.sums->shape[0]) >= kManySums ? 2 : 4};
   store_ = RewriteExprs(store_, [&](const Expr& node) {
-    if (node->kind != loop::ExprKind::kLoad) return node;
+    if (!is_input(node)) return node;
+    const bool has_rows = Uses(node, variables_[0]);
     auto input =
         std::ranges::find_if(inputs_, [&](const Input& each) { return Equal(each.load, node); });
     if (input == inputs_.end()) {
-      if ((bytes += node->dtype.bytes()) > kMaxFetchedBytes) return node;
-      input = inputs_.insert(input,
-                             {node, ptx::Registers("fetched", node->dtype, 2 * Rounds() * kRun)});
+      if ((room[has_rows ? 1 : 0] -= node->dtype.bytes()) < 0) return node;
+      const int64_t count = (has_rows ? Rounds() : 1) * kRun;
+      input =
+          inputs_.insert(input, {node, ptx::Registers("fetched", node->dtype, count), has_rows});
     }
-    return Load(input->fetched, {variables_[3]});
+    return Load(input->fetched, {has_rows ? variables_[2] * kRun + element : element});
   });
 }
 
@@ -84,39 +91,36 @@ Expr SumWriter::StagedIndex(const Expr& row, const Expr& run, const Expr& half) 
   return (tile_.warp * kWarpRows + row) * kPatchColumns + (half * 8 + place) * kHalfRun;
 }
 
-Stmt SumWriter::ForEachRun(int64_t patch, absl::FunctionRef<Stmt(const Run&)> body) const {
+Stmt SumWriter::WithRun(int64_t patch, const Expr& round,
+                        absl::FunctionRef<Stmt(const Run&)> body) const {
   const int64_t share = kPatchRuns / tile_.splits;
-  return Unrolled("round", Rounds(), [&](const Expr& round) {
-    const Expr own = round * kWarpLanes + tile_.lane;
-    const Expr number = tile_.rank * share + FloorMod(own, share);
-    const Expr staged_row = FloorDiv(number, kPatchColumns / kRun);
-    const Expr wanted = FloorMod(number, kPatchColumns / kRun);
-    const Expr staged_run = Min(wanted, RunsAcross(patch) - 1);
-    const Expr row = tile_.bands[patch / PatchesAcross()] + staged_row;
-    const Expr run =
-        FloorDiv(tile_.first_column + patch % PatchesAcross() * kPatchColumns, kRun) + staged_run;
-    const Expr exists = And(And(Lt(own, share), Lt(wanted, RunsAcross(patch))),
-                            And(Lt(row, rows_), Lt(run, columns_ / kRun)));
-    return Let("row", Min(row, rows_ - 1), [&](const Expr& inside) {
-      return body({staged_row, staged_run, inside, Min(run, columns_ / kRun - 1) * kRun, exists,
-                   round * kRun});
-    });
+  const Expr own = round * kWarpLanes + tile_.lane;
+  const Expr number = tile_.rank * share + FloorMod(own, share);
+  const Expr staged_row = FloorDiv(number, kPatchColumns / kRun);
+  const Expr wanted = FloorMod(tile_.lane, kPatchColumns / kRun);
+  const Expr staged_run = Min(wanted, RunsAcross(patch) - 1);
+  const Expr row = tile_.bands[patch / PatchesAcross()] + staged_row;
+  const Expr run =
+      FloorDiv(tile_.first_column + patch % PatchesAcross() * kPatchColumns, kRun) + staged_run;
+  const Expr exists = And(And(Lt(own, share), Lt(wanted, RunsAcross(patch))),
+                          And(Lt(row, rows_), Lt(run, columns_ / kRun)));
+  return Let("row", Min(row, rows_ - 1), [&](const Expr& inside) {
+    return body(
+        {staged_row, staged_run, inside, Min(run, columns_ / kRun - 1) * kRun, exists, round});
   });
 }
 
-Expr SumWriter::At(const Expr& expr, const Run& run, const Expr& element, int64_t patch) const {
-  return Substitute(expr, variables_,
-                    {run.row, run.column + element, Load(totals_, {run.slot + element}),
-                     patch % 2 * Rounds() * kRun + run.slot + element});
+Expr SumWriter::At(const Expr& expr, const Run& run, const Expr& element) const {
+  return Substitute(expr, variables_, {run.row, run.column + element, run.round, element});
 }
 
-Stmt SumWriter::Fetch(int64_t patch) const {
-  return ForEachRun(patch, [&](const Run& run) {
+Stmt SumWriter::Fetch(int64_t patch, const Expr& round, bool has_rows) const {
+  return WithRun(patch, round, [&](const Run& run) {
     loop::Stmts loads;
     for (const Input& input : inputs_) {
+      if (input.has_rows != has_rows) continue;
       loads.push_back(ForEachElement([&](const Expr& element) {
-        return Store(input.fetched, {At(variables_[3], run, element, patch)},
-                     At(input.load, run, element, patch));
+        return Store(input.fetched, {round * kRun + element}, At(input.load, run, element));
       }));
     }
     return Seq(loads);
@@ -136,40 +140,45 @@ Stmt SumWriter::Stage(int64_t patch) const {
   });
 }
 
-Stmt SumWriter::Gather(int64_t patch) const {
-  return ForEachRun(patch, [&](const Run& run) {
-    return Unrolled("half", 2, [&](const Expr& half) {
-      const Expr index = StagedIndex(run.staged_row, run.staged_run, half);
-      const auto part = [&](int64_t rank) {
-        return ptx::Ordered("ld.shared::cluster.v4.f32 $r, [$0];", kFloat32.WithLanes(kHalfRun),
-                            {ptx::InBlock(ptx::SharedAddress(shared_, index), rank)});
-      };
-      Expr total = tile_.splits == 1 ? ptx::LoadRun(shared_, index, kHalfRun) : part(0);
-      for (int64_t rank = 1; rank < tile_.splits; ++rank) total = total + part(rank);
-      return ptx::StoreRun(totals_, run.slot + half * kHalfRun, total);
-    });
+Stmt SumWriter::Gather(const Run& run) const {
+  return Unrolled("half", 2, [&](const Expr& half) {
+    const Expr index = StagedIndex(run.staged_row, run.staged_run, half);
+    const auto part = [&](int64_t rank) {
+      return ptx::Ordered("ld.shared::cluster.v4.f32 $r, [$0];", kFloat32.WithLanes(kHalfRun),
+                          {ptx::InBlock(ptx::SharedAddress(shared_, index), rank)});
+    };
+    Expr total = tile_.splits == 1 ? ptx::LoadRun(shared_, index, kHalfRun) : part(0);
+    for (int64_t rank = 1; rank < tile_.splits; ++rank) total = total + part(rank);
+    return ptx::StoreRun(totals_, half * kHalfRun, total);
   });
 }
 
-Stmt SumWriter::Write(int64_t patch) const {
-  return ForEachRun(patch, [&](const Run& run) {
-    return If(run.exists, ForEachElement([&](const Expr& element) {
-                loop::Exprs operands;
-                for (const Expr& operand : store_->operands)
-                  operands.push_back(At(operand, run, element, patch));
-                return WithParts(store_, operands, {});
-              }));
-  });
+Stmt SumWriter::Write(const Run& run) const {
+  return If(run.exists, ForEachElement([&](const Expr& element) {
+              loop::Exprs operands;
+              for (const Expr& operand : store_->operands)
+                operands.push_back(At(operand, run, element));
+              return WithParts(store_, operands, {});
+            }));
 }
 
 Stmt SumWriter::After(const Stmt& accumulate) const {
   const Stmt meet = tile_.splits == 1 ? ptx::SyncWarp()
                                       : loop::Perform(loop::kClusterBarrier, {tile_.splits, 1, 1});
   const int64_t patches = std::ssize(tile_.bands) * PatchesAcross();
-  loop::Stmts steps = {Fetch(0), accumulate};
+  const bool is_tight = IntValue(tile_.sums->shape[0]) >= kManySums;
+  loop::Stmts steps = {
+      Unrolled("round", Rounds(), [&](const Expr& round) { return Fetch(0, round, true); }),
+      is_tight ? nullptr : Fetch(0, 0, false), accumulate};
   for (int64_t patch = 0; patch < patches; ++patch) {
-    steps.insert(steps.end(), {Stage(patch), patch + 1 < patches ? Fetch(patch + 1) : nullptr, meet,
-                               Gather(patch), Write(patch), meet});
+    const Stmt rounds = Unrolled("round", Rounds(), [&](const Expr& round) {
+      return Seq(
+          {WithRun(patch, round, [&](const Run& run) { return Seq({Gather(run), Write(run)}); }),
+           patch + 1 < patches ? Fetch(patch + 1, round, true) : nullptr});
+    });
+    steps.insert(steps.end(),
+                 {Stage(patch), is_tight || patch > 0 ? Fetch(patch, 0, false) : nullptr, meet,
+                  rounds, meet});
   }
   std::vector<loop::Buffer> registers = {totals_};
   for (const Input& input : inputs_) registers.push_back(input.fetched);

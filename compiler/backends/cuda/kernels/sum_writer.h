@@ -2,7 +2,7 @@
 //
 // Of each 16 rows by 8 columns, a lane holds two adjacent sums in each of two rows. Those would
 // make short accesses. So a warp passes a patch of 16 by 64 through shared memory, and each lane
-// takes back runs of 8. What the epilogue reads is fetched a patch ahead.
+// takes back runs of 8. What the epilogue reads is fetched ahead of its use.
 
 #ifndef TENON_COMPILER_BACKENDS_CUDA_KERNELS_SUM_WRITER_H_
 #define TENON_COMPILER_BACKENDS_CUDA_KERNELS_SUM_WRITER_H_
@@ -53,6 +53,7 @@ class SumWriter {
   struct Input {
     loop::Expr load;
     loop::Buffer fetched;
+    bool has_rows;  // Otherwise one run serves for all of a lane's rows, as a bias does.
   };
   // One lane's run of a patch.
   struct Run {
@@ -61,7 +62,7 @@ class SumWriter {
     loop::Expr row;     // Of the result, and clamped to it.
     loop::Expr column;  // Likewise.
     loop::Expr exists;
-    loop::Expr slot;  // Its first element among the patch's registers.
+    loop::Expr round;
   };
 
   int64_t PatchesAcross() const;
@@ -69,21 +70,21 @@ class SumWriter {
   int64_t Rounds() const;
   loop::Expr StagedIndex(const loop::Expr& row, const loop::Expr& run,
                          const loop::Expr& half) const;
-  loop::Stmt ForEachRun(int64_t patch, absl::FunctionRef<loop::Stmt(const Run&)> body) const;
-  loop::Expr At(const loop::Expr& expr, const Run& run, const loop::Expr& element,
-                int64_t patch) const;
+  loop::Stmt WithRun(int64_t patch, const loop::Expr& round,
+                     absl::FunctionRef<loop::Stmt(const Run&)> body) const;
+  loop::Expr At(const loop::Expr& expr, const Run& run, const loop::Expr& element) const;
 
-  loop::Stmt Fetch(int64_t patch) const;
+  loop::Stmt Fetch(int64_t patch, const loop::Expr& round, bool has_rows) const;
   loop::Stmt Stage(int64_t patch) const;
-  loop::Stmt Gather(int64_t patch) const;
-  loop::Stmt Write(int64_t patch) const;
+  loop::Stmt Gather(const Run& run) const;
+  loop::Stmt Write(const Run& run) const;
 
   loop::Buffer shared_;
   Tile tile_;
   loop::Expr rows_;
   int64_t columns_;
   loop::Buffer totals_;
-  loop::Exprs variables_;  // Of `store_`: the row, the column, the sum and the slot of the inputs.
+  loop::Exprs variables_;  // Of `store_`: the row, the column, the round and the run's element.
   loop::Stmt store_;
   std::vector<Input> inputs_;
 };

@@ -142,6 +142,12 @@ Stmt MatrixSource::Copy(const PanelTarget& target, int64_t lines, const Expr& ma
                    Map(lines), {Word(column), Word(line), Word(matrix)});
 }
 
+Stmt MatrixSource::Prefetch(int64_t lines, const Expr& matrix, const Expr& line,
+                            const Expr& column) const {
+  return ptx::Run("cp.async.bulk.prefetch.tensor.3d.L2.global [$0, {$1, $2, $3}];",
+                  {Map(lines), Word(column), Word(line), Word(matrix)});
+}
+
 std::optional<WindowSource> WindowSource::Of(const loop::Buffer& images, const AxisGroup& pixels,
                                              const AxisGroup& window,
                                              const graph::Attributes& convolution) {

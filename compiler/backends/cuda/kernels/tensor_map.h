@@ -58,6 +58,9 @@ class MatrixSource {
   loop::Expr Map(int64_t lines) const;
   loop::Stmt Copy(const PanelTarget& target, int64_t lines, const loop::Expr& matrix,
                   const loop::Expr& line, const loop::Expr& column) const;
+  // Brings what that would copy to the second-level cache.
+  loop::Stmt Prefetch(int64_t lines, const loop::Expr& matrix, const loop::Expr& line,
+                      const loop::Expr& column) const;
 
  private:
   TensorMap map_;

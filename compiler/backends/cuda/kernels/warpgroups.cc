@@ -131,12 +131,14 @@ Stmt Crew::SyncCluster() const { return Perform(loop::kClusterBarrier, {cluster,
 Stmt Crew::Launch(
     const std::vector<const Ring*>& rings, std::vector<Buffer> shared,
     absl::FunctionRef<Stmt(const Expr& block)> produce,
-    absl::FunctionRef<Stmt(const Expr& block, const Expr& warp, const Expr& lane)> consume) const {
+    absl::FunctionRef<Stmt(const Expr& block, const Expr& warp, const Expr& lane)> consume,
+    const std::function<Stmt(const Expr& block)>& prefetch) const {
   const int64_t consumers = groups * kGroupWarps;
   // Registers move between whole warpgroups.
   const int64_t warps = consumers + (moves_registers ? kGroupWarps : 1);
-  const auto set_registers = [&](const char* text) {
-    return moves_registers ? Run(text) : nullptr;
+  const auto set_registers = [&](const char* way, int count) {
+    return moves_registers ? Run(absl::StrCat("setmaxnreg.", way, ".sync.aligned.u32 ", count, ";"))
+                           : nullptr;
   };
   loop::Stmts start;
   for (const Ring* ring : rings) {
@@ -153,18 +155,16 @@ Stmt Crew::Launch(
     const auto as_producer = [&](const Stmt& body) {
       return If(Eq(warp, consumers), If(ptx::IsElected(), body));
     };
-    // The producer's first copy is the first access of global memory.
-    const Stmt await_previous = Perform(ptx::kAwaitPrevious);
-    return Seq(
-        {Perform(ptx::kFitBlocks, {resident}), Persists() ? Perform(ptx::kPersist) : nullptr,
-         as_producer(Seq({Seq(prefetches), Seq(start)})),
-         shares_rings ? SyncCluster() : Perform(loop::kBarrier), await_previous,
-         If(Lt(warp, consumers),
-            Seq({set_registers("setmaxnreg.inc.sync.aligned.u32 232;"),
-                 consume(block, warp, FloorMod(thread, kWarpLanes)),
-                 // The other block may still release a slot of this one.
-                 shares_rings ? SyncCluster() : nullptr}),
-            Seq({set_registers("setmaxnreg.dec.sync.aligned.u32 40;"), as_producer(producer)}))});
+    return Seq({Perform(ptx::kFitBlocks, {resident}), Persists() ? Perform(ptx::kPersist) : nullptr,
+                as_producer(Seq({Seq(prefetches), Seq(start)})),
+                shares_rings ? SyncCluster() : Perform(loop::kBarrier),
+                prefetch ? as_producer(prefetch(block)) : nullptr, Perform(ptx::kAwaitPrevious),
+                If(Lt(warp, consumers),
+                   Seq({set_registers("inc", groups == 2 ? 232 : 216),
+                        consume(block, warp, FloorMod(thread, kWarpLanes)),
+                        // The other block may still release a slot of this one.
+                        shares_rings ? SyncCluster() : nullptr}),
+                   Seq({set_registers("dec", 40), as_producer(producer)}))});
   };
   return loop::ForAxis(0, jobs * cluster, [&](const Expr& block) {
     return ptx::AllocateAll(

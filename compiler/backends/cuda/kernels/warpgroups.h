@@ -5,6 +5,7 @@
 #define TENON_COMPILER_BACKENDS_CUDA_KERNELS_WARPGROUPS_H_
 
 #include <cstdint>
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -85,19 +86,23 @@ struct Crew {
   loop::Expr Rank(const loop::Expr& block) const { return FloorMod(block, cluster); }
   loop::Stmt SyncCluster() const;
 
-  // The whole launch. `shared` has the buffers that are not in a ring.
-  loop::Stmt Launch(const std::vector<const Ring*>& rings, std::vector<loop::Buffer> shared,
-                    absl::FunctionRef<loop::Stmt(const loop::Expr& block)> produce,
-                    absl::FunctionRef<loop::Stmt(const loop::Expr& block, const loop::Expr& warp,
-                                                 const loop::Expr& lane)>
-                        consume) const;
+  // The whole launch. `shared` has the buffers that are not in a ring. The producer runs
+  // `prefetch`, if there is one, while the launch before may still be at work.
+  loop::Stmt Launch(
+      const std::vector<const Ring*>& rings, std::vector<loop::Buffer> shared,
+      absl::FunctionRef<loop::Stmt(const loop::Expr& block)> produce,
+      absl::FunctionRef<loop::Stmt(const loop::Expr& block, const loop::Expr& warp,
+                                   const loop::Expr& lane)>
+          consume,
+      const std::function<loop::Stmt(const loop::Expr& block)>& prefetch = nullptr) const;
 
   int64_t jobs;
   int64_t groups;        // Of consumers.
   int64_t resident = 1;  // The blocks that fit on a multiprocessor.
   int64_t cluster = 1;   // The blocks that share each job.
   bool shares_rings = false;
-  // Whether the consumers need more registers than an even share. There must be two groups.
+  // Whether the consumers need more registers than an even share. A multiprocessor must then have
+  // two groups.
   bool moves_registers = false;
 
  private:

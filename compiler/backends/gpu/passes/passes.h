@@ -1,4 +1,4 @@
-// The graph passes of every GPU. They run in GpuBackend::Pack.
+// The graph passes of every GPU.
 
 #ifndef TENON_COMPILER_BACKENDS_GPU_PASSES_PASSES_H_
 #define TENON_COMPILER_BACKENDS_GPU_PASSES_PASSES_H_
@@ -15,6 +15,10 @@ absl::StatusOr<graph::Expr> MergeProducts(const graph::Expr& function, OwnsDevic
 // Pads the operands of a large product of 16-bit floats with zeros, where their rows would not
 // otherwise start at multiples of 16 bytes. Anything else is returned as it is.
 absl::StatusOr<graph::Expr> AlignRows(const graph::Expr& call);
+
+// After passes::Fuse: joins small kernels that only move data or work element by element, even
+// where that repeats work, since their launches take longer.
+absl::StatusOr<graph::Expr> JoinSmallKernels(const graph::Expr& function, OwnsDevice owns);
 
 }  // namespace tenon::backends
 

@@ -1,8 +1,6 @@
 // The search here goes by how operators read their arguments, outward from each softmax. What it
 // finds is only a candidate: Attention::Of decides, by what the calls compute.
 
-#include "compiler/backends/cuda/outline.h"
-
 #include <algorithm>
 #include <unordered_map>
 #include <unordered_set>
@@ -10,6 +8,7 @@
 
 #include "base/status.h"
 #include "compiler/backends/cuda/kernels/warp_attention.h"
+#include "compiler/backends/cuda/passes/passes.h"
 #include "compiler/graph/constants.h"
 #include "compiler/graph/op_call.h"
 #include "compiler/graph/walk.h"
