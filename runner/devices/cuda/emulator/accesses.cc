@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "base/status.h"
+#include "runner/devices/cuda/emulator/arithmetic.h"
 #include "runner/devices/cuda/emulator/barriers.h"
 #include "runner/devices/cuda/emulator/places.h"
 
@@ -31,11 +32,34 @@ void WithElementType(const Instruction& access, Use use) {
   return access.is_signed ? use(int8_t{}) : use(uint8_t{});
 }
 
+Tag TagOf(const Instruction& access) {
+  return access.order == Order::kWeak ? Tag::kPlain : Tag::kStrong;
+}
+
 absl::Status LocateElements(const Instruction& access, Use use, const Issue& issue,
                             Places& places) {
-  return LocateLanes(access.address, access.bytes * access.count, use,
-                     access.order == Order::kWeak ? Tag::kPlain : Tag::kStrong, issue.active, issue,
-                     places);
+  return LocateLanes(access.address, access.bytes * access.count, use, TagOf(access), issue.active,
+                     issue, places);
+}
+
+// Each eight lanes name the rows of one 8 by 8 matrix of 16-bit elements.
+Mask NamingLanes(const Instruction& move) { return kAllLanes >> (kWarpSize - 8 * move.count); }
+
+// Each four lanes hold one row of a matrix, or one column if it is transposed. `visit` takes a
+// register, the first bit of an element in it, and the element's place in memory: a row and a byte.
+template <typename Visitor>
+void ForEachElement(const Instruction& move, const Issue& issue, Visitor visit) {
+  for (int matrix = 0; matrix < move.count; ++matrix) {
+    Lanes& pairs = issue[move.operands[matrix]];
+    for (int lane = 0; lane < kWarpSize; ++lane) {
+      for (int which = 0; which < 2; ++which) {
+        int row = lane / 4;
+        int column = lane % 4 * 2 + which;
+        if (move.is_transposed) std::swap(row, column);
+        visit(pairs[lane], 16 * which, 8 * matrix + row, 2 * column);
+      }
+    }
+  }
 }
 
 // Of an access that is not weak: takes what its address's writes have released, and adds to that.
@@ -79,72 +103,60 @@ absl::Status Load(const Instruction& load, Issue& issue) {
 }
 
 absl::Status Store(const Instruction& store, Issue& issue) {
-  Places places;
-  TENON_RETURN_IF_ERROR(LocateElements(store, Use::kWrite, issue, places));
+  Values values;
   WithElementType(store, [&]<typename T>(T) {
     for (size_t i = 0; i < store.count; ++i) {
-      const Lanes& values = issue[store.operands[i]];
-      ForEachLane(issue.active, [&](int lane) {
-        std::memcpy(places[lane] + i * sizeof(T), &values[lane], sizeof(T));
-      });
+      const Lanes& elements = issue[store.operands[i]];
+      for (int lane = 0; lane < kWarpSize; ++lane)
+        std::memcpy(&values[lane][i * sizeof(T)], &elements[lane], sizeof(T));
     }
   });
+  Places places;
+  TENON_RETURN_IF_ERROR(StoreLanes(store.address, store.bytes * store.count, TagOf(store),
+                                   issue.active, values, issue, places));
   if (store.order != Order::kWeak) Synchronize(store, Use::kWrite, places, issue);
   ++issue.cluster.events;
   return absl::OkStatus();
 }
 
-// Each eight lanes name the rows of one 8 by 8 matrix of 16-bit elements. Each four lanes hold one
-// row of it, or one column if it is transposed.
-absl::Status MoveMatrices(const Instruction& move, Issue& issue) {
-  const bool loads = move.kind == Instruction::Kind::kLoadMatrices;
+absl::Status LoadMatrices(const Instruction& load, Issue& issue) {
   Places rows;
-  TENON_RETURN_IF_ERROR(LocateLanes(move.address, kMatrixRowBytes, loads ? Use::kRead : Use::kWrite,
-                                    Tag::kPlain, kAllLanes >> (kWarpSize - 8 * move.count), issue,
-                                    rows));
-  for (size_t matrix = 0; matrix < move.count; ++matrix) {
-    const auto element = [&](size_t lane, size_t which) {
-      const size_t line = lane / 4;
-      const size_t place = lane % 4 * 2 + which;
-      return move.is_transposed ? rows[8 * matrix + place] + 2 * line
-                                : rows[8 * matrix + line] + 2 * place;
-    };
-    Lanes& pairs = issue[move.operands[matrix]];
-    for (size_t lane = 0; lane < kWarpSize; ++lane) {
-      if (loads) {
-        pairs[lane] = Read<uint16_t>(element(lane, 0)) | uint64_t{Read<uint16_t>(element(lane, 1))}
-                                                             << 16;
-        continue;
-      }
-      for (const int which : {0, 1}) {
-        const auto half = static_cast<uint16_t>(pairs[lane] >> (16 * which));
-        std::memcpy(element(lane, which), &half, sizeof(half));
-      }
-    }
-  }
+  TENON_RETURN_IF_ERROR(LocateLanes(load.address, kMatrixRowBytes, Use::kRead, Tag::kPlain,
+                                    NamingLanes(load), issue, rows));
+  ForEachElement(load, issue, [&](uint64_t& pair, int shift, int row, int byte) {
+    pair = (shift == 0 ? 0 : pair) | uint64_t{Read<uint16_t>(rows[row] + byte)} << shift;
+  });
   return absl::OkStatus();
+}
+
+absl::Status StoreMatrices(const Instruction& store, Issue& issue) {
+  Values rows;
+  ForEachElement(store, issue, [&](uint64_t pair, int shift, int row, int byte) {
+    pair >>= shift;
+    std::memcpy(&rows[row][byte], &pair, sizeof(uint16_t));
+  });
+  Places places;
+  return StoreLanes(store.address, kMatrixRowBytes, Tag::kPlain, NamingLanes(store), rows, issue,
+                    places);
 }
 
 absl::Status Update(const Instruction& atomic, Issue& issue) {
   Places places;
   TENON_RETURN_IF_ERROR(LocateElements(atomic, Use::kUpdate, issue, places));
-  const Instruction step{.operands = {0, 1, 2, 3}};
-  std::array<Lanes, 4> values{};  // The new value, the old one, and the operands.
   ForEachLane(issue.active, [&](int lane) {
     for (size_t i = 0; i < atomic.count; ++i) {
       char* const place = places[lane] + i * atomic.bytes;
-      values[1][0] = 0;
-      std::memcpy(values[1].data(), place, atomic.bytes);
-      for (size_t source = 1; source < atomic.operands.size() / atomic.count; ++source)
-        values[source + 1][0] = issue[atomic.operands[source * atomic.count + i]][lane];
-      atomic.compute(step, values.data(), 1);
-      if (std::memcmp(place, values[0].data(), atomic.bytes) == 0) {
+      // The last operand is the second of a cas, whose count is 1.
+      const uint64_t old = Combine(
+          atomic.compute,
+          {issue[atomic.operands[atomic.count + i]][lane], issue[atomic.operands.back()][lane]},
+          place, atomic.bytes);
+      issue[atomic.operands[i]][lane] = old;
+      if (std::memcmp(place, &old, atomic.bytes) == 0) {
         issue.yields = true;
       } else {
         ++issue.cluster.events;
       }
-      std::memcpy(place, values[0].data(), atomic.bytes);
-      issue[atomic.operands[i]][lane] = values[1][0];
     }
   });
   Synchronize(atomic, Use::kUpdate, places, issue);
@@ -157,11 +169,20 @@ absl::Status StartCopies(const Instruction& copy, Issue& issue) {
   const auto size_of = [&](int lane) { return std::min<uint32_t>(sizes[lane], copy.bytes); };
   Mask reading = 0;
   ForEachLane(issue.active,
-              [&](int lane) { reading |= static_cast<Mask>(size_of(lane) > 0) << lane; });
+              [&](int lane) { reading |= static_cast<Mask>(size_of(lane) == copy.bytes) << lane; });
   Places from;
   Places to;
   TENON_RETURN_IF_ERROR(
       LocateLanes(copy.source, copy.bytes, Use::kRead, Tag::kPlain, reading, issue, from));
+  // The bytes after those that a lane takes may be out of bounds.
+  for (Mask rest = issue.active & ~reading; rest != 0; rest &= rest - 1) {
+    const int lane = std::countr_zero(rest);
+    const absl::StatusOr<char*> part =
+        LocateRange(Resolve(copy.source, issue, lane).address, size_of(lane),
+                    AccessBy(issue, lane, Use::kRead, Tag::kPlain), issue);
+    TENON_RETURN_IF_ERROR(Blame(issue, lane, "asynchronous copy", part.status()));
+    from[lane] = *part;
+  }
   TENON_RETURN_IF_ERROR(
       LocateLanes(copy.address, copy.bytes, Use::kWrite, Tag::kInFlight, issue.active, issue, to));
   ForEachLane(issue.active, [&](int lane) {

@@ -11,8 +11,8 @@ namespace tenon::runner::ptx {
 
 absl::Status Load(const Instruction& load, Issue& issue);
 absl::Status Store(const Instruction& store, Issue& issue);
-// ldmatrix or stmatrix.
-absl::Status MoveMatrices(const Instruction& move, Issue& issue);
+absl::Status LoadMatrices(const Instruction& load, Issue& issue);
+absl::Status StoreMatrices(const Instruction& store, Issue& issue);
 absl::Status Update(const Instruction& atomic, Issue& issue);
 
 // cp.async.

@@ -6,6 +6,7 @@
 
 #include "base/status.h"
 #include "base/system/rounding.h"
+#include "runner/devices/cuda/emulator/arithmetic.h"
 #include "runner/devices/cuda/emulator/mbarriers.h"
 #include "runner/devices/cuda/emulator/places.h"
 #include "runner/devices/cuda/emulator/tensor_maps.h"
@@ -127,7 +128,16 @@ class BulkCopy {
     return absl::OkStatus();
   }
 
-  static void Move(char* place, char* own, size_t bytes, const Access& access) {
+  void Move(char* place, char* own, size_t bytes, const Access& access) const {
+    if (access.use == Use::kUpdate) {
+      const size_t step = BytesOf(box_.type);
+      for (size_t offset = 0; offset < bytes; offset += step) {
+        uint64_t operand = 0;
+        std::memcpy(&operand, own + offset, step);
+        Combine(combine_, {operand}, place + offset, step);
+      }
+      return;
+    }
     if (access.use == Use::kRead) std::swap(place, own);
     std::memcpy(place, own, bytes);
   }
@@ -164,7 +174,12 @@ class BulkCopy {
     stores.writes.Start(time_);
     issue_.block.visits.Raise(stores.reader, time_);
     TENON_RETURN_IF_ERROR(MoveShared(shared_, AccessAs(stores.reader, Use::kRead)));
-    return MoveGlobal(AccessAs(stores.writer, Use::kWrite));
+    if (copy_.reduction == nullptr) return MoveGlobal(AccessAs(stores.writer, Use::kWrite));
+    Access update = AccessAs(stores.writer, Use::kUpdate);
+    update.stamp.tag = Tag::kStrong;
+    combine_ = FindOperation(absl::StrCat(copy_.reduction, ".", box_.type)).compute;
+    if (combine_ == nullptr) return Fault("cannot combine elements of type ", box_.type);
+    return MoveGlobal(update);
   }
 
   const Instruction& copy_;
@@ -175,6 +190,7 @@ class BulkCopy {
   const Location global_;  // Of the bytes, or of the tensor map.
   const Time time_;
   Box box_;
+  Computation combine_ = nullptr;
   std::vector<char> bytes_;
 };
 

@@ -160,6 +160,7 @@ struct Cluster {
   Timeline timeline;
   Shadow global_shadow{timeline, /*starts_unwritten=*/false};
   absl::flat_hash_map<const char*, Flag> flags;  // By the host's addresses.
+  Variable last_region{};                        // Of the launch's, that of the latest access.
   std::deque<Block> blocks;
 
   Clock barrier_arrivals;

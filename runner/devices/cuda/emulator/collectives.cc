@@ -1,7 +1,9 @@
 #include "runner/devices/cuda/emulator/collectives.h"
 
+#include <algorithm>
 #include <array>
 #include <bit>
+#include <functional>
 #include <utility>
 
 #include "runner/devices/cuda/emulator/halves.h"
@@ -36,6 +38,56 @@ void Elect(const Instruction& elect, Lanes* registers, Mask active) {
     registers[elect.operands[0]][lane] = leader;
     registers[elect.operands[1]][lane] = lane == leader ? 1 : 0;
   });
+}
+
+// Sets each lane's result to `Function` of its own source and those of its members.
+template <typename Function>
+void Gather(const Instruction& instruction, Lanes* registers, Mask active) {
+  const Lanes values = registers[instruction.operands[2]];
+  ForEachLane(active, [&](int lane) {
+    const Mask members = registers[instruction.operands[3]][lane] & active;
+    registers[instruction.operands[0]][lane] = Function()(values, members | Mask{1} << lane, lane);
+  });
+}
+
+template <typename Function>
+constexpr Collective Gathering(Function /*function*/) {
+  return {Gather<Function>, 1};
+}
+
+// The members whose value has these low bits.
+Mask Matching(const Lanes& values, Mask members, uint64_t value, uint64_t low_bits) {
+  Mask matching = 0;
+  ForEachLane(members, [&](int lane) {
+    matching |= static_cast<Mask>(((values[lane] ^ value) & low_bits) == 0) << lane;
+  });
+  return matching;
+}
+
+template <typename T, typename Combine>
+constexpr Collective Reducing(Combine /*combine*/) {
+  return Gathering([](const Lanes& values, Mask members, int own) {
+    auto total = static_cast<T>(values[own]);
+    ForEachLane(members & ~(Mask{1} << own),
+                [&](int lane) { total = Combine()(total, static_cast<T>(values[lane])); });
+    return total;
+  });
+}
+
+void ActiveMask(const Instruction& instruction, Lanes* registers, Mask active) {
+  ForEachLane(active, [&](int lane) { registers[instruction.operands[0]][lane] = active; });
+}
+
+// Each four lanes hold a row of 8 by 8 elements of 16 bits.
+void Transpose(const Instruction& move, Lanes* registers, Mask /*active*/) {
+  const Lanes pairs = registers[move.operands[2]];
+  const auto element = [&](int row, int column) {
+    return pairs[4 * row + column / 2] >> (column % 2 * 16) & 0xffff;
+  };
+  for (int lane = 0; lane < kWarpSize; ++lane) {
+    registers[move.operands[0]][lane] =
+        element(lane % 4 * 2, lane / 4) | element(lane % 4 * 2 + 1, lane / 4) << 16;
+  }
 }
 
 // The element types. `kPacked` of them are in each register.
@@ -105,12 +157,36 @@ void Multiply(const Instruction& mma, Lanes* registers, Mask /*active*/) {
 }  // namespace
 
 Collective FindCollective(std::string_view opcode) {
+  constexpr auto kMin = [](auto a, auto b) { return std::min(a, b); };
+  constexpr auto kMax = [](auto a, auto b) { return std::max(a, b); };
   static constexpr std::pair<std::string_view, Collective> kCollectives[] = {
       {"shfl.sync.up.b32", {Shuffle<Mode::kUp>, 3}},
       {"shfl.sync.down.b32", {Shuffle<Mode::kDown>, 3}},
       {"shfl.sync.bfly.b32", {Shuffle<Mode::kButterfly>, 3}},
       {"shfl.sync.idx.b32", {Shuffle<Mode::kIndex>, 3}},
       {"elect.sync", {Elect, 0}},
+      {"activemask.b32", {ActiveMask, 0}},
+      {"movmatrix.sync.aligned.m8n8.trans.b16", {Transpose, 1}},
+      {"vote.sync.all.pred", Reducing<uint32_t>(std::bit_and())},
+      {"vote.sync.any.pred", Reducing<uint32_t>(std::bit_or())},
+      {"vote.sync.uni.pred", Gathering([](const Lanes& values, Mask members, int own) {
+         return Matching(values, members, values[own], 1) == members;
+       })},
+      {"vote.sync.ballot.b32", Gathering([](const Lanes& values, Mask members, int /*own*/) {
+         return Matching(values, members, 1, 1);
+       })},
+      {"match.any.sync.b32", Gathering([](const Lanes& values, Mask members, int own) {
+         return Matching(values, members, values[own], UINT32_MAX);
+       })},
+      {"redux.sync.add.s32", Reducing<uint32_t>(std::plus())},
+      {"redux.sync.add.u32", Reducing<uint32_t>(std::plus())},
+      {"redux.sync.min.s32", Reducing<int32_t>(kMin)},
+      {"redux.sync.min.u32", Reducing<uint32_t>(kMin)},
+      {"redux.sync.max.s32", Reducing<int32_t>(kMax)},
+      {"redux.sync.max.u32", Reducing<uint32_t>(kMax)},
+      {"redux.sync.and.b32", Reducing<uint32_t>(std::bit_and())},
+      {"redux.sync.or.b32", Reducing<uint32_t>(std::bit_or())},
+      {"redux.sync.xor.b32", Reducing<uint32_t>(std::bit_xor())},
   };
   for (const auto& [name, collective] : kCollectives) {
     if (opcode == name) return collective;

@@ -1,5 +1,10 @@
 #include "runner/devices/cuda/emulator/decode.h"
 
+#include <algorithm>
+#include <optional>
+#include <string>
+#include <vector>
+
 #include "absl/strings/numbers.h"
 #include "absl/strings/strip.h"
 #include "base/status.h"
@@ -65,7 +70,32 @@ void DecodeComparison(Statement& statement) {
   statement.Compute("mov.pred", second, {fails});
 }
 
+// As in "madc.hi.cc.u32", which adds the carry flag and then sets it.
+void DecodeCarry(Statement& statement, bool sets_carry) {
+  Symbols& symbols = statement.symbols;
+  const std::string_view name = statement.name().substr(0, 3);
+  const std::string_view type = statement.TakeLast();
+  const Register result = statement.Operand();
+  std::vector<Register> sources = {statement.Operand(), statement.Operand()};
+  if (name == "mad") {
+    const Register product = symbols.Temporary();
+    statement.Compute(absl::StrCat("mul", statement.TakeRest(), ".", type), product, sources);
+    sources = {product, statement.Operand()};
+  }
+  sources.push_back(statement.name() == name ? symbols.Constant(0) : symbols.carry());
+  const std::string opcode = absl::StrCat(name == "sub" ? "subc" : "addc", ".b", 8 * BytesOf(type));
+  const Register carry = symbols.Temporary();
+  statement.Compute("carry." + opcode, carry, sources);
+  statement.Compute(opcode, result, sources);
+  if (sets_carry) statement.Compute("mov.pred", symbols.carry(), {carry});
+}
+
 void DecodeComputation(Statement& statement) {
+  const std::string_view name = statement.name();
+  if (const bool sets_carry = statement.Take("cc");
+      sets_carry || name == "addc" || name == "subc" || name == "madc") {
+    return DecodeCarry(statement, sets_carry);
+  }
   const Operation operation = FindOperation(statement.opcode());
   if (operation.compute == nullptr) return statement.Refuse();
   statement.TakeRest();
@@ -101,6 +131,13 @@ void DecodeMatrixProduct(Statement& statement) {
   statement.Append(Kind::kCompute);
 }
 
+std::optional<Element> FindElement(std::string_view type) {
+  constexpr std::string_view kTypes[] = {"f16", "bf16", "tf32", "s8", "u8"};
+  const auto found = std::ranges::find(kTypes, type);
+  if (found == std::end(kTypes)) return std::nullopt;
+  return static_cast<Element>(found - kTypes);
+}
+
 void DecodeWarpgroupProduct(Statement& statement) {
   Instruction& product = statement.instruction;
   statement.Require({"sync", "aligned"});
@@ -111,16 +148,19 @@ void DecodeWarpgroupProduct(Statement& statement) {
     product.target = statement.Number();
     return statement.Append(Kind::kAwaitProducts);
   }
-  statement.Require({"mma_async", "f32"});
-  const std::optional<int> element = statement.TakeOneOf({"f16", "bf16", "tf32"});
-  if (!element || statement.TakeOneOf({"f16", "bf16", "tf32"}) != element)
-    return statement.Refuse();
-  product.element = static_cast<Element>(*element);
-  const bool is_tf32 = product.element == Element::kTf32;
+  const std::optional<Element> b_element = FindElement(statement.TakeLast());
+  const std::optional<Element> a_element = FindElement(statement.TakeLast());
+  if (!a_element || !b_element) return statement.Refuse();
+  product.a_element = *a_element;
+  product.b_element = *b_element;
+  const bool is_integer = IsInteger(*a_element);
+  const int depth = DepthOf(*a_element);
+  statement.Require({"mma_async", is_integer ? "s32" : "f32"});
   std::string_view shape = absl::StripPrefix(statement.TakeWithPrefix("m64n"), "m64n");
   int columns = 0;
-  if (!absl::ConsumeSuffix(&shape, is_tf32 ? "k8" : "k16") || !absl::SimpleAtoi(shape, &columns) ||
-      columns < 8 || columns > 256 || columns % 8 != 0) {
+  if ((is_integer ? !IsInteger(*b_element) : a_element != b_element) ||
+      !absl::ConsumeSuffix(&shape, absl::StrCat("k", depth)) ||
+      !absl::SimpleAtoi(shape, &columns) || columns < 8 || columns > 256 || columns % 8 != 0) {
     return statement.Refuse();
   }
   statement.AddResults(statement.Vector(columns / 2));
@@ -129,10 +169,10 @@ void DecodeWarpgroupProduct(Statement& statement) {
     statement.Fail(InputError("A cannot have ", a.size(), " registers"));
   statement.AddSources(a);
   statement.AddSources({statement.Operand(), statement.Operand()});
-  const uint64_t scale_of_a = statement.Number();
-  product.is_negated = statement.Number() != scale_of_a;
-  if (!is_tf32 && a.size() == 1) product.is_a_transposed = statement.Number() != 0;
-  if (!is_tf32) product.is_transposed = statement.Number() != 0;
+  if (!is_integer && (statement.Number() != 1 || statement.Number() != 1))
+    statement.Fail(InputError("the emulator knows no wgmma that negates an operand"));
+  if (depth == 16 && a.size() == 1) product.is_a_transposed = statement.Number() != 0;
+  if (depth == 16) product.is_transposed = statement.Number() != 0;
   statement.Append(Kind::kMultiplyAsync);
 }
 
@@ -168,12 +208,8 @@ void DecodeExit(Statement& statement) {
   statement.Append(statement.name() == "trap" ? Kind::kTrap : Kind::kExit);
 }
 
-// An instruction that bears only on speed.
-void DecodeHint(Statement& statement) {
-  statement.TakeRest();
-  statement.Operand();
-  while (statement.HasOperand() && statement.Finish().ok()) statement.Operand();
-}
+// An instruction that bears only on speed, and cannot fault.
+void DecodeHint(Statement& statement) { statement.Skip(); }
 
 struct Decoder {
   std::string_view name;
@@ -202,7 +238,7 @@ constexpr Decoder kDecoders[] = {
     {"mov", DecodeMove},
     {"movmatrix", DecodeCollective},
     {"nanosleep", DecodeHint},
-    {"prefetch", DecodePrefetch},
+    {"prefetch", DecodeHint},
     {"red", DecodeAtomic},
     {"redux", DecodeCollective},
     {"ret", DecodeExit},

@@ -55,7 +55,7 @@ void DecodeBulkCopy(Statement& statement) {
     copy.target = statement.Number();
     return statement.Append(statement.Take("read") ? Kind::kAwaitBulkReads : Kind::kAwaitBulk);
   }
-  if (statement.Take("prefetch")) return DecodePrefetch(statement);
+  if (statement.Take("prefetch")) return statement.Skip();
 
   const bool is_tensor = statement.Take("tensor");
   if (is_tensor) copy.count = statement.TakeOneOf({"1d", "2d", "3d", "4d", "5d"}).value_or(0) + 1;
@@ -67,6 +67,12 @@ void DecodeBulkCopy(Statement& statement) {
   if (!loads && (to != Space::kGlobal || from != Space::kShared)) return statement.Refuse();
   if (is_im2col && (!loads || copy.count < 3)) return statement.Refuse();
   statement.Require({loads ? "mbarrier::complete_tx::bytes" : "bulk_group"});
+  if (is_tensor && !loads && statement.Take("reduce")) {
+    for (const char* reduction : {"add", "min", "max"}) {
+      if (statement.Take(reduction)) copy.reduction = reduction;
+    }
+    if (copy.reduction == nullptr) return statement.Refuse();
+  }
   copy.is_multicast = loads && statement.Take("multicast::cluster");
 
   std::vector<Register> sources;
@@ -119,7 +125,8 @@ void DecodeAtomic(Statement& statement) {
   const std::string operation = statement.TakeRest();
   const Operation step =
       operation.empty() ? Operation() : FindOperation(absl::StrCat(operation.substr(1), ".", type));
-  if (step.source_count != (operation == ".cas" ? 3 : 2)) return statement.Refuse();
+  if (step.source_count != (operation == ".cas" ? 3 : 2) || step.modifiers.unmodified != nullptr)
+    return statement.Refuse();
   atomic.compute = step.compute;
   statement.AddResults(statement.name() == "atom" ? statement.Vector(atomic.count)
                                                   : std::vector<Register>(atomic.count, kSink));
@@ -158,7 +165,9 @@ void DecodeCopy(Statement& statement) {
   if (statement.Take("mbarrier")) {
     statement.Require({"arrive", "b64"});
     copy.target = statement.Take("noinc") ? 1 : 0;
-    copy.mbarrier = statement.AddressIn(statement.TakeSpace());
+    // libcu++ gives it a shared address, and names no memory.
+    statement.TakeSpace();
+    copy.mbarrier = statement.AddressIn(Space::kShared);
     return statement.Append(Kind::kArriveAfterCopies);
   }
 
@@ -176,13 +185,6 @@ void DecodeCopy(Statement& statement) {
   const bool has_size = rest.size() > (has_policy ? 1 : 0);
   statement.AddSources({has_size ? rest[0] : statement.symbols.Constant(bytes)});
   statement.Append(Kind::kCopyAsync);
-}
-
-// It only warms a cache, and cannot fault.
-void DecodePrefetch(Statement& statement) {
-  statement.TakeRest();
-  while (!statement.tokens.next().empty() && statement.tokens.next() != ";")
-    statement.tokens.Take();
 }
 
 }  // namespace tenon::runner::ptx

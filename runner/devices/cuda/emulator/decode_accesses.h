@@ -11,7 +11,6 @@ void DecodeAccess(Statement& statement);    // ld and st.
 void DecodeAtomic(Statement& statement);    // atom and red.
 void DecodeMatrices(Statement& statement);  // ldmatrix and stmatrix.
 void DecodeCopy(Statement& statement);      // cp.
-void DecodePrefetch(Statement& statement);
 
 }  // namespace tenon::runner::ptx
 

@@ -9,6 +9,7 @@
 #include <cstring>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <utility>
 #include <vector>
@@ -25,7 +26,7 @@ namespace {
 
 using ptx::Entry;
 using Span = ptx::GlobalMemory::Span;
-using Module = std::vector<Entry>;
+using ptx::Module;
 using Graph = std::vector<ptx::Launch>;
 
 // It has the capability and the shared memory of an H100.
@@ -38,6 +39,7 @@ struct State {
   ptx::GlobalMemory memory{kMemoryBytes};
   std::unique_ptr<Graph> captured;
   std::optional<Traffic> traffic;  // Counting takes time, so it starts when it is first asked for.
+  std::optional<std::vector<ptx::Variable>> next_regions;
   int contexts = 0;
   Result lasting = kSuccess;
   std::string failure;
@@ -109,7 +111,10 @@ Result Check(const absl::Status& status) {
 Result Launch(const LaunchConfig* config, Handle function, void** parameters, void** /*extra*/) {
   absl::StatusOr<ptx::Launch> launch =
       ptx::MakeLaunch(*static_cast<const Entry*>(function), *config, parameters);
+  auto regions = std::exchange(TheState().next_regions, std::nullopt);
   if (!launch.ok()) return Check(launch.status());
+  if (regions) regions->push_back(launch->entry->module_variables);
+  launch->regions = std::move(regions);
   if (TheState().captured == nullptr) return Run(*launch);
   TheState().captured->push_back(*std::move(launch));
   return kSuccess;
@@ -125,11 +130,30 @@ Result LoadModule(Handle* module, const void* image) {
   if (text.starts_with("\177ELF")) return Fail(kNoBinaryForGpu, "the emulator takes only PTX");
   absl::StatusOr<Module> parsed = ptx::Parse(text);
   if (!parsed.ok()) return Fail(kInvalidPtx, parsed.status().message());
+  if (std::vector<char>& variables = parsed->variables;
+      !variables.empty() && !parsed->entries.empty()) {
+    const Address address = TheState().memory.Allocate(variables.size());
+    if (address == 0) return Fail(kOutOfMemory, "out of memory");
+    for (const uint64_t offset : parsed->pointers) {
+      Address pointer;
+      std::memcpy(&pointer, &variables[offset], sizeof(pointer));
+      pointer += address;
+      std::memcpy(&variables[offset], &pointer, sizeof(pointer));
+    }
+    Write(address, variables.size(), [&](char* data) { std::ranges::copy(variables, data); });
+    for (Entry& entry : parsed->entries) entry.module_variables = {address, variables.size()};
+  }
   return Give(module, new Module(*std::move(parsed)));
 }
 
+Result UnloadModule(Handle module) {
+  const std::vector<Entry>& entries = static_cast<Module*>(module)->entries;
+  if (!entries.empty()) TheState().memory.Free(entries[0].module_variables.start);
+  return Destroy<Module>(module);
+}
+
 Result GetFunction(Handle* function, Handle module, const char* name) {
-  Module& entries = *static_cast<Module*>(module);
+  std::vector<Entry>& entries = static_cast<Module*>(module)->entries;
   const auto entry = std::ranges::find(entries, name, &Entry::name);
   return entry != entries.end() ? Give(function, &*entry)
                                 : Fail(kNotFound, absl::StrCat("the module has no entry ", name));
@@ -214,7 +238,7 @@ constexpr Driver kDriver = {
           return Write(start, bytes, [&](char* data) { std::memset(data, value, bytes); });
         },
     .module_load_data = LoadModule,
-    .module_unload = Destroy<Module>,
+    .module_unload = UnloadModule,
     .module_get_function = GetFunction,
     .func_set_attribute = SetAttribute,
     .launch_kernel =
@@ -261,6 +285,12 @@ constexpr Driver kDriver = {
                                          lower, upper, channels, pixels, map));
         },
     .take_traffic = [] { return std::exchange(TheState().traffic, Traffic()).value_or(Traffic()); },
+    .bound_next_launch =
+        [](const Region* regions, size_t count) {
+          std::vector<ptx::Variable>& bounds = TheState().next_regions.emplace();
+          for (const Region& region : std::span(regions, count))
+            bounds.push_back({region.start, region.bytes});
+        },
 };
 
 // When it returns, the access is made again, and ends the process.

@@ -66,8 +66,9 @@ absl::Status Execute(const Instruction& instruction, Issue& issue) {
     case Kind::kStore:
       return Store(instruction, issue);
     case Kind::kLoadMatrices:
+      return LoadMatrices(instruction, issue);
     case Kind::kStoreMatrices:
-      return MoveMatrices(instruction, issue);
+      return StoreMatrices(instruction, issue);
     case Kind::kAtomic:
       return Update(instruction, issue);
     case Kind::kCopyAsync:
@@ -134,6 +135,8 @@ absl::Status Execute(const Instruction& instruction, Issue& issue) {
       return Exit(issue);
     case Kind::kTrap:
       return Fault("a thread traps");
+    case Kind::kFailAssertion:
+      return Fault("an assertion fails in thread ", issue.ThreadOf(issue.first_lane()));
     case Kind::kCompute:
     case Kind::kBranch:
       break;
@@ -227,7 +230,11 @@ class Scheduler {
   }
 
   absl::Status At(const Instruction& instruction, const Block& block, std::string_view what) const {
-    return Fault("line ", instruction.line, " of the PTX of ", entry_.name, ", in block (",
+    const auto [file, line] = instruction.place;
+    const std::string place = line != 0 && entry_.files.contains(file)
+                                  ? absl::StrCat(entry_.files.at(file), ":", line, ": ")
+                                  : "";
+    return Fault(place, "line ", instruction.line, " of the PTX of ", entry_.name, ", in block (",
                  absl::StrJoin(block.index, ", "), "): ", what);
   }
 
@@ -317,11 +324,12 @@ class Scheduler {
           places.push_back(place);
           const Instruction& instruction = entry_.instructions[place];
           const std::string what = DescribeBlocked(instruction, {cluster_, block, warp, lanes});
-          waits.emplace_back(At(instruction, block, what).message());
+          waits.emplace_back(
+              At(instruction, block, waits.empty() ? "a deadlock: " + what : what).message());
         }
       }
     }
-    return Fault("a deadlock: ", absl::StrJoin(waits, "; "));
+    return Fault(absl::StrJoin(waits, "; "));
   }
 
   const Entry& entry_;

@@ -29,11 +29,10 @@ struct Half {
   }
 
   // To the nearest, with ties to even.
-  static uint16_t Of(float value) {
+  static uint16_t Of(double value) {
     if (std::isnan(value)) return 0x7fff;
     const int exponent = std::clamp(std::ilogb(value), 1 - kBias, kBias + 1);
-    const double steps =
-        std::nearbyint(std::ldexp(double{std::abs(value)}, kFractionBits - exponent));
+    const double steps = std::nearbyint(std::ldexp(std::abs(value), kFractionBits - exponent));
     const double size = std::min<double>(kUnit * (exponent + kBias - 1.0) + steps, kInfinity);
     return static_cast<uint16_t>(size) | (std::signbit(value) ? 0x8000 : 0);
   }

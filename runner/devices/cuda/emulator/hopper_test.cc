@@ -58,6 +58,13 @@ class HopperTest : public ProgramTest {
     return Launch("hand_over", {.threads = 64}, Upload(x), y_);
   }
 
+  std::string RunDoubleInBulk() {
+    const std::vector<float> x = Scattered(128, 1);
+    for (const float value : x) expected_.push_back(2 * value);
+    y_ = Zeros(128);
+    return Launch("double_in_bulk", {}, Upload(x), y_);
+  }
+
   bool IsRight() { return Download(y_, expected_.size()) == expected_; }
 
   cuda::Address y_ = 0;
@@ -74,7 +81,7 @@ TEST_F(HopperTest, RefusesAGridThatIsNotOfWholeClusters) {
 }
 
 TEST_F(HopperTest, NamesAMissingWaitOnAnMbarrier) {
-  Plant(R"(mbarrier.try_wait.*\n@!done bra again;(?=\n\}\s*(//.*\s*)*wgmma))", "");
+  Plant(R"(mbarrier.try_wait.*\n@!done bra again;(?=\n\}\nwgmma))", "");
   EXPECT_THAT(RunPipeline(), HasSubstr("the wgmma of warpgroup 0 in shared memory"));
 }
 
@@ -149,6 +156,57 @@ TEST_F(HopperTest, Im2colGivesTheInputsOfAConvolution) {
   }
   EXPECT_THAT(Launch("gather_pixels", {}, map, 6, 3, 0, 0, 0, y),
               HasSubstr("outside its tensor map's corners"));
+}
+
+TEST_F(HopperTest, RefusesTheTensorMapsThatTheDriverDoes) {
+  struct Tiled {
+    cuda::Address address = 0xffff'9000'0000'0000;
+    uint64_t stride = 256;
+    std::array<uint32_t, 2> box = {64, 8};
+    std::array<uint32_t, 2> steps = {1, 1};
+  };
+  const uint64_t extents[] = {100, 3, 3, 1};
+  cuda::TensorMap map;
+  const auto tiled = [&](const Tiled& given) {
+    return Reason(gpu_.tensor_map_encode_tiled(
+        &map, cuda::kUInt16Elements, 2, reinterpret_cast<void*>(given.address), extents,
+        &given.stride, given.box.data(), given.steps.data(), 0, cuda::kSwizzle128Bytes, 0, 0));
+  };
+  EXPECT_EQ(tiled({}), "");
+  EXPECT_THAT(tiled({.address = 8}), HasSubstr("address must be a multiple of 16"));
+  EXPECT_THAT(tiled({.stride = 200}), HasSubstr("stride must be a multiple of 16"));
+  EXPECT_THAT(tiled({.box = {64, 257}}), HasSubstr("box extent must be from 1 to 256"));
+  EXPECT_THAT(tiled({.box = {60, 8}}), HasSubstr("row must be a multiple of 16"));
+  EXPECT_THAT(tiled({.box = {128, 8}}), HasSubstr("swizzled row"));
+  EXPECT_THAT(tiled({.steps = {1, 9}}), HasSubstr("element stride must be from 1 to 8"));
+
+  const auto im2col = [&](std::array<int, 2> lower, uint32_t pixels) {
+    const uint64_t strides[] = {256, 1024, 4096};
+    const int upper[] = {0, 0};
+    const uint32_t steps[] = {1, 1, 1, 1};
+    return Reason(gpu_.tensor_map_encode_im2col(&map, cuda::kUInt16Elements, 4, nullptr, extents,
+                                                strides, lower.data(), upper, 64, pixels, steps, 0,
+                                                0, 0, 0));
+  };
+  EXPECT_EQ(im2col({-128, 2}, 1024), "");
+  EXPECT_THAT(im2col({-129, 0}, 64), HasSubstr("lower corner must be from -128 to 127"));
+  EXPECT_THAT(im2col({0, 3}, 64), HasSubstr("no pixel between them"));
+  EXPECT_THAT(im2col({0, 0}, 1025), HasSubstr("pixels must be from 1 to 1024"));
+}
+
+TEST_F(HopperTest, BytesComeAndGoInBulk) {
+  ASSERT_EQ(RunDoubleInBulk(), "");
+  EXPECT_TRUE(IsRight());
+}
+
+TEST_F(HopperTest, NamesABulkLoadThatIsNotAwaited) {
+  Plant(R"(mbarrier.try_wait.*\n@!done bra again;)", "");
+  EXPECT_THAT(RunDoubleInBulk(), HasSubstr("meets a bulk copy that was not awaited"));
+}
+
+TEST_F(HopperTest, NamesABulkStoreThatOutlivesItsBlock) {
+  Plant("cp.async.bulk.wait_group.*", "");
+  EXPECT_THAT(RunDoubleInBulk(), HasSubstr("a bulk copy may still use its shared memory"));
 }
 
 TEST_F(HopperTest, TheBlocksOfAClusterShareTheirMemories) {

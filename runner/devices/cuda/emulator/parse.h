@@ -2,16 +2,15 @@
 #define TENON_RUNNER_DEVICES_CUDA_EMULATOR_PARSE_H_
 
 #include <string_view>
-#include <vector>
 
 #include "absl/status/statusor.h"
 #include "runner/devices/cuda/emulator/program.h"
 
 namespace tenon::runner::ptx {
 
-// The entries of a module. An instruction or a directive that the emulator does not know is an
+// An instruction or a directive that the emulator does not know is an
 // error, with its line.
-absl::StatusOr<std::vector<Entry>> Parse(std::string_view text);
+absl::StatusOr<Module> Parse(std::string_view text);
 
 }  // namespace tenon::runner::ptx
 

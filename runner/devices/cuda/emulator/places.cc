@@ -50,6 +50,22 @@ std::string Describe(const Hazard& hazard, const Issue& issue) {
                       "; a barrier is missing");
 }
 
+// Finds the launch's region that has the bytes. An error names the nearest.
+absl::Status EnterRegion(uint64_t address, int bytes, Cluster& cluster) {
+  const std::vector<Variable>& regions = *cluster.launch.regions;
+  for (const Variable& region : regions) {
+    if (!IsWithin(region, address, bytes)) continue;
+    cluster.last_region = region;
+    return absl::OkStatus();
+  }
+  const Variable nearest = std::ranges::min(regions, {}, [&](const Variable& region) {
+    return address < region.start ? region.start - address
+                                  : address - std::min(address, region.start + region.bytes);
+  });
+  return Fault("is out of bounds, at offset ", static_cast<int64_t>(address - nearest.start),
+               " of a tensor of ", nearest.bytes, " bytes");
+}
+
 // These return null for an access at fault, and then say why.
 
 char* Refuse(absl::Status& status, absl::Status reason) {
@@ -71,7 +87,8 @@ char* Refuse(absl::Status& status, absl::Status reason) {
   const uint32_t offset = OffsetInBlock(location.address);
   if (!IsWithin(issue.cluster.shared_variables, offset, bytes)) [[unlikely]]
     return Refuse(status, Fault("is out of bounds of shared memory"));
-  if (const Hazard hazard = block->shadow.Touch(offset, bytes, access)) [[unlikely]]
+  if (const Hazard hazard = block->shadow.Touch(offset, bytes, access, &block->shared[offset]))
+      [[unlikely]]
     return Refuse(status, Fault("in shared memory ", Describe(hazard, issue)));
   return &block->shared[offset];
 }
@@ -82,12 +99,16 @@ char* Refuse(absl::Status& status, absl::Status reason) {
   const GlobalMemory::Span span = global.Find(address, bytes);
   if (span.data == nullptr) [[unlikely]]
     return Refuse(status, Fault("is out of bounds, at ", global.Describe(address)));
+  if (issue.cluster.launch.regions && !IsWithin(issue.cluster.last_region, address, bytes)) {
+    status = EnterRegion(address, bytes, issue.cluster);
+    if (!status.ok()) return nullptr;
+  }
   if (issue.cluster.launch.overlaps && (*access.clock)[kEarlierLaunch] == 0) [[unlikely]]
     return Refuse(status, Fault("in global memory comes before any griddepcontrol.wait"));
   if (access.use == Use::kWrite) std::memset(span.is_written, 1, bytes);
   if (std::memcmp(span.is_written, kWritten, bytes) != 0) [[unlikely]]
     return Refuse(status, Fault("reads uninitialised memory, at ", global.Describe(address)));
-  if (const Hazard hazard = issue.cluster.global_shadow.Touch(address, bytes, access))
+  if (const Hazard hazard = issue.cluster.global_shadow.Touch(address, bytes, access, span.data))
       [[unlikely]] {
     return Refuse(status, Fault("in global memory, at ", global.Describe(address), ", ",
                                 Describe(hazard, issue)));
@@ -116,8 +137,8 @@ char* Refuse(absl::Status& status, absl::Status reason) {
 }
 
 template <int kBytes>
-absl::Status LocateEach(const Address& address, Access access, Mask lanes, const Issue& issue,
-                        Places& places) {
+absl::Status LocateEach(const Address& address, Access access, Mask lanes, const Values* values,
+                        const Issue& issue, Places& places) {
   Lanes addresses;
   Space space = address.space;
   absl::Status status;
@@ -127,17 +148,25 @@ absl::Status LocateEach(const Address& address, Access access, Mask lanes, const
     space = location.space;
     addresses[lane] = location.address;
     access.lane = access.stamp.lane = lane;
+    if (values != nullptr) access.value = (*values)[lane].data();
     places[lane] = Find(location, kBytes, access, issue, status);
     if (places[lane] == nullptr) [[unlikely]] {
       const char* const what = access.use == Use::kRead ? "load" : "store";
       return Blame(issue, lane, absl::StrCat(what, " of ", kBytes, " bytes"), status);
     }
+    if (values != nullptr) std::memcpy(places[lane], access.value, kBytes);
   }
   if (Traffic* const traffic = issue.cluster.traffic; traffic != nullptr) {
     if (IsShared(space)) *traffic += SharedRequest(addresses, lanes, kBytes);
     if (space == Space::kGlobal) *traffic += GlobalRequest(addresses, lanes, kBytes);
   }
   return absl::OkStatus();
+}
+
+auto* LocatorOf(int bytes) {
+  constexpr std::array kLocators = {LocateEach<1>, LocateEach<2>, LocateEach<4>, LocateEach<8>,
+                                    LocateEach<16>};
+  return kLocators[std::countr_zero(static_cast<unsigned>(bytes))];
 }
 
 }  // namespace
@@ -176,12 +205,13 @@ absl::StatusOr<char*> LocateRange(uint64_t address, uint64_t bytes, const Access
 
 absl::Status LocateLanes(const Address& address, int bytes, Use use, Tag tag, Mask lanes,
                          const Issue& issue, Places& places) {
-  const Access access = AccessBy(issue, 0, use, tag);
-  if (bytes == 16) return LocateEach<16>(address, access, lanes, issue, places);
-  if (bytes == 8) return LocateEach<8>(address, access, lanes, issue, places);
-  if (bytes == 4) return LocateEach<4>(address, access, lanes, issue, places);
-  return bytes == 2 ? LocateEach<2>(address, access, lanes, issue, places)
-                    : LocateEach<1>(address, access, lanes, issue, places);
+  return LocatorOf(bytes)(address, AccessBy(issue, 0, use, tag), lanes, nullptr, issue, places);
+}
+
+absl::Status StoreLanes(const Address& address, int bytes, Tag tag, Mask lanes,
+                        const Values& values, const Issue& issue, Places& places) {
+  return LocatorOf(bytes)(address, AccessBy(issue, 0, Use::kWrite, tag), lanes, &values, issue,
+                          places);
 }
 
 absl::Status Blame(const Issue& issue, int lane, std::string_view what,

@@ -58,6 +58,11 @@ using Places = std::array<char*, kWarpSize>;
 absl::Status LocateLanes(const Address& address, int bytes, Use use, Stamp::Tag tag, Mask lanes,
                          const Issue& issue, Places& places);
 
+// Likewise, and writes each lane's first `bytes`. Threads may race to write the same value.
+using Values = std::array<std::array<char, 16>, kWarpSize>;
+absl::Status StoreLanes(const Address& address, int bytes, Stamp::Tag tag, Mask lanes,
+                        const Values& values, const Issue& issue, Places& places);
+
 // `status`, after "thread N's " and `what`.
 absl::Status Blame(const Issue& issue, int lane, std::string_view what, const absl::Status& status);
 

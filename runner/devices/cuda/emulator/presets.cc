@@ -23,6 +23,7 @@ constexpr Special kScalars[] = {
     {"%cluster_ctarank", Kind::kRank},
     {"%cluster_nctarank", Kind::kRankCount},
     {"%dynamic_smem_size", Kind::kDynamicSharedBytes},
+    {"%globaltimer", Kind::kConstant},  // No time passes.
     {"WARP_SZ", Kind::kConstant, kWarpSize},
 };
 
@@ -50,6 +51,8 @@ uint64_t ValueOf(const Preset& preset, const Launch& launch, const Block& block,
     }
     case Kind::kSharedAddress:
       return window + value;
+    case Kind::kGlobalAddress:
+      return launch.entry->module_variables.start + value;
     case Kind::kDynamicSharedAddress:
       return window + launch.entry->dynamic_shared_start;
     case Kind::kDynamicSharedBytes:

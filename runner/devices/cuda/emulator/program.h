@@ -6,6 +6,7 @@
 #include <array>
 #include <bit>
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -52,6 +53,16 @@ struct Instruction;
 // Writes the active lanes of an instruction's result.
 using Computation = void (*)(const Instruction& instruction, Lanes* registers, Mask active);
 
+// What is done around a computation on floats, for the words of its opcode such as ".ftz".
+struct Modifiers {
+  Computation unmodified = nullptr;
+  float (*widens)(uint16_t bits) = nullptr;  // For sources of 16 bits, where it takes float32.
+  std::optional<int> rounding;               // For fesetround.
+  bool flushes_sources = false;
+  bool flushes_result = false;
+  bool saturates = false;
+};
+
 struct Address {
   Space space = Space::kGeneric;
   Register base = 0;
@@ -66,7 +77,18 @@ inline bool Acquires(Order order) {
 inline bool Releases(Order order) { return order >= Order::kRelease; }
 
 // The type of a wgmma's operands.
-enum class Element : uint8_t { kFloat16, kBFloat16, kTf32 };
+enum class Element : uint8_t { kFloat16, kBFloat16, kTf32, kInt8, kUInt8 };
+inline bool IsInteger(Element element) { return element >= Element::kInt8; }
+// The depth of one wgmma, which is 32 bytes.
+inline int DepthOf(Element element) {
+  return IsInteger(element) ? 32 : (element == Element::kTf32 ? 8 : 16);
+}
+
+// In the source that the PTX was compiled from. A line of 0 is none.
+struct SourcePlace {
+  uint64_t file = 0;
+  uint64_t line = 0;
+};
 
 struct Instruction {
   // A comment lists the operands. The results come first.
@@ -110,7 +132,8 @@ struct Instruction {
 
     kBranch,
     kExit,
-    kTrap
+    kTrap,
+    kFailAssertion
   };
 
   Kind kind = Kind::kCompute;
@@ -124,6 +147,7 @@ struct Instruction {
   Register members = 0;
   Computation compute = nullptr;
   std::vector<Register> operands;
+  Modifiers modifiers;
 
   // Of an access.
   Address address;
@@ -133,6 +157,8 @@ struct Instruction {
   bool is_signed = false;
   bool is_transposed = false;
   bool is_multicast = false;
+  const char* reduction =
+      nullptr;        // Of a bulk copy that combines with what is there, such as "add".
   uint8_t bytes = 0;  // Of an element.
   uint8_t count = 1;  // Of the elements, the matrices or the coordinates.
 
@@ -141,12 +167,13 @@ struct Instruction {
   bool waits = false;       // Whether a kAwaitBarrier follows.
 
   // Of a wgmma. `is_transposed` is of B.
-  Element element = Element::kFloat16;
+  Element a_element = Element::kFloat16;
+  Element b_element = Element::kFloat16;
   bool is_a_transposed = false;
-  bool is_negated = false;
 
   uint32_t target = 0;  // Of a branch; or the groups that need not be awaited.
   int line = 0;
+  SourcePlace place;
 };
 
 template <typename Visitor>
@@ -158,7 +185,7 @@ void ForEachLane(Mask lanes, Visitor visit) {
   for (; lanes != 0; lanes &= lanes - 1) visit(std::countr_zero(lanes));
 }
 
-// A parameter, or a shared or a local variable. No access may touch the gaps between them.
+// A parameter, a variable or a tensor. No access may touch the gaps between them.
 struct Variable {
   uint64_t start;
   uint64_t bytes;
@@ -174,9 +201,13 @@ inline uint64_t EndOf(const std::vector<Variable>& variables) {
   return variables.empty() ? 0 : variables.back().start + variables.back().bytes;
 }
 
+inline bool IsWithin(const Variable& variable, uint64_t offset, uint64_t bytes) {
+  return bytes <= variable.bytes && offset - variable.start <= variable.bytes - bytes;
+}
+
 inline bool IsWithin(const std::vector<Variable>& variables, uint64_t offset, uint64_t bytes) {
   for (const Variable& each : variables) {
-    if (bytes <= each.bytes && offset - each.start <= each.bytes - bytes) return true;
+    if (IsWithin(each, offset, bytes)) return true;
   }
   return false;
 }
@@ -187,6 +218,7 @@ struct Preset {
     kConstant,       // `value`.
     kParameter,      // The 8 bytes at the offset `value`.
     kSharedAddress,  // Of the offset `value`.
+    kGlobalAddress,  // Of the offset `value` in the module's variables.
     kDynamicSharedAddress,
     kDynamicSharedBytes,
     kLane,
@@ -224,7 +256,15 @@ struct Entry {
   uint64_t dynamic_shared_start = 0;
   uint64_t max_dynamic_shared_bytes = 0;  // The driver's caller may raise it.
   std::vector<Variable> local;
+  Variable module_variables{};  // All of them, in global memory. The driver sets it.
+  std::map<uint64_t, std::string> files;
   std::vector<Instruction> instructions;  // The last is an exit.
+};
+
+struct Module {
+  std::vector<Entry> entries;
+  std::vector<char> variables;     // The first values of those in global and constant memory.
+  std::vector<uint64_t> pointers;  // The offsets of those that need the address of them all added.
 };
 
 struct Launch {
@@ -235,6 +275,7 @@ struct Launch {
   uint32_t dynamic_shared_bytes;
   bool overlaps;                // Whether a GPU may start it before the launch ahead of it ends.
   std::vector<char> arguments;  // As `entry->parameters` lays them out, and 8 bytes more.
+  std::optional<std::vector<Variable>> regions;  // If given, all the global memory it may touch.
 };
 
 }  // namespace tenon::runner::ptx

@@ -49,6 +49,8 @@ inline std::vector<float> Product(const std::vector<float>& a, const std::vector
 
 class ProgramTest : public testing::Test {
  protected:
+  static constexpr int kFloat32Elements = 7;
+
   struct Shape {
     std::array<unsigned, 3> grid = {1, 1, 1};
     unsigned threads = 32;
@@ -89,15 +91,17 @@ class ProgramTest : public testing::Test {
   }
 
   // Of a matrix in rows. Sizes are {columns, rows}, and a box's row is the span of its swizzle.
+  // Elements of 4 bytes are floats.
   cuda::TensorMap MapMatrix(cuda::Address address, uint32_t element_bytes,
                             std::array<uint64_t, 2> extents, std::array<uint32_t, 2> box) {
     cuda::TensorMap map;
     const uint64_t stride = extents[0] * element_bytes;
     const uint32_t steps[] = {1, 1};
     const int swizzle = std::countr_zero(box[0] * element_bytes / 16);
-    EXPECT_EQ(Reason(gpu_.tensor_map_encode_tiled(&map, static_cast<int>(element_bytes / 2), 2,
-                                                  reinterpret_cast<void*>(address), extents.data(),
-                                                  &stride, box.data(), steps, 0, swizzle, 0, 0)),
+    EXPECT_EQ(Reason(gpu_.tensor_map_encode_tiled(
+                  &map, element_bytes == 4 ? kFloat32Elements : element_bytes / 2, 2,
+                  reinterpret_cast<void*>(address), extents.data(), &stride, box.data(), steps, 0,
+                  swizzle, 0, 0)),
               "");
     return map;
   }
@@ -105,6 +109,10 @@ class ProgramTest : public testing::Test {
   // Why it fails, or else "".
   template <typename... Arguments>
   std::string Launch(const char* entry, Shape shape, Arguments... arguments) {
+    return LaunchWith(entry, shape, {&arguments...});
+  }
+
+  std::string LaunchWith(const char* entry, Shape shape, std::vector<void*> parameters) {
     cuda::Handle module;
     cuda::Result result = gpu_.module_load_data(&module, ptx_.c_str());
     if (result != cuda::kSuccess) return Reason(result);
@@ -115,8 +123,8 @@ class ProgramTest : public testing::Test {
     cuda::LaunchAttribute overlap{cuda::kProgrammaticSerialization, {shape.overlaps ? 1 : 0}};
     const cuda::LaunchConfig config{
         shape.grid, {shape.threads, 1, 1}, shape.shared_bytes, nullptr, &overlap, 1};
-    void* parameters[] = {&arguments..., nullptr};
-    result = gpu_.launch_kernel_ex(&config, function, parameters, nullptr);
+    parameters.push_back(nullptr);
+    result = gpu_.launch_kernel_ex(&config, function, parameters.data(), nullptr);
     gpu_.module_unload(module);
     return Reason(result != cuda::kSuccess ? result : gpu_.stream_synchronize(nullptr));
   }

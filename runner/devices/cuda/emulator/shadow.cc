@@ -45,13 +45,14 @@ void Shadow::Refine(Page& page, int bytes) {
   page.shift = shift;
 }
 
-Hazard Shadow::TouchInFull(Cell& cell, const Access& access) {
+Hazard Shadow::TouchInFull(Cell& cell, const Access& access, bool repeats) {
   const Stamp write = cell.write;
   const Tag tag = access.stamp.tag;
   if (write.time == 0 && starts_unwritten_ && access.use != Use::kWrite)
     return {Hazard::Kind::kUnwritten};
-  if (!Precedes(write, access) && (write.tag != Tag::kStrong || tag != Tag::kStrong))
-    return {Hazard::Kind::kWrite, write};
+  const bool may_race =
+      (write.tag == Tag::kStrong && tag == Tag::kStrong) || (write.tag == Tag::kPlain && repeats);
+  if (!may_race && !Precedes(write, access)) return {Hazard::Kind::kWrite, write};
   if (access.use != Use::kRead) {
     if (const Stamp read = RacingRead(cell.read, access); read.time != 0)
       return {Hazard::Kind::kRead, read};

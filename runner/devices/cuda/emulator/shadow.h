@@ -7,6 +7,8 @@
 #include <array>
 #include <bit>
 #include <cstdint>
+#include <cstring>
+#include <utility>
 #include <vector>
 
 #include "absl/container/node_hash_map.h"
@@ -47,7 +49,8 @@ struct Access {
   // The thread that asks for it, whose own earlier accesses happen before it.
   Agent warp;
   uint8_t lane;
-  uint8_t swizzle = 0;  // Of a wgmma, the span of its descriptor's.
+  const char* value = nullptr;  // Of a store. Two that write the same do not race.
+  uint8_t swizzle = 0;          // Of a wgmma, the span of its descriptor's.
 };
 
 struct Hazard {
@@ -71,18 +74,20 @@ class Shadow {
   void EndCluster();
 
   // Checks and records an access. `bytes` is a power of two up to 16, and divides `address`.
-  Hazard Touch(uint64_t address, int bytes, const Access& access) {
+  // `data` is what the memory holds there.
+  Hazard Touch(uint64_t address, int bytes, const Access& access, const char* data) {
+    const bool repeats = access.value != nullptr && std::memcmp(access.value, data, bytes) == 0;
     Page& page = PageOf(address, bytes);
     Cell* cell = &page.cells[address % kPageBytes >> page.shift];
     // Neighbours mostly have the same past, and so the same future.
     Cell before = *cell;
-    Hazard hazard = TouchCell(*cell, access);
+    Hazard hazard = TouchCell(*cell, access, repeats);
     for (const Cell* last = cell + (bytes >> page.shift) - 1; cell != last && !hazard; ++cell) {
       if (cell[1] == before) {
         cell[1] = cell[0];
       } else {
         before = cell[1];
-        hazard = TouchCell(cell[1], access);
+        hazard = TouchCell(cell[1], access, repeats);
       }
     }
     return hazard;
@@ -139,15 +144,15 @@ class Shadow {
             (stamp.lane == access.lane || stamp.lane == Stamp::kAnyLane));
   }
 
-  Hazard TouchCell(Cell& cell, const Access& access) {
+  Hazard TouchCell(Cell& cell, const Access& access, bool repeats) {
     if (access.use != Use::kRead || access.stamp.tag != Stamp::Tag::kPlain ||
         (cell.write.time == 0 ? starts_unwritten_ : !Precedes(cell.write, access))) {
-      return TouchInFull(cell, access);
+      return TouchInFull(cell, access, repeats);
     }
     cell.read = Precedes(cell.read, access) ? access.stamp : AddRead(cell.read, access);
     return {};
   }
-  Hazard TouchInFull(Cell& cell, const Access& access);
+  Hazard TouchInFull(Cell& cell, const Access& access, bool repeats);
   Stamp AddRead(Stamp reads, const Access& access);
   // One that does not happen before the access, or else a stamp of time 0.
   Stamp RacingRead(Stamp reads, const Access& access);

@@ -28,6 +28,11 @@ absl::Status Statement::Finish() {
   return status_;
 }
 
+void Statement::Skip() {
+  words_.clear();
+  while (!tokens.next().empty() && tokens.next() != ";") tokens.Take();
+}
+
 void Statement::Refuse() {
   is_unknown_ = true;
   Fail(Finish());
@@ -75,10 +80,11 @@ std::string Statement::TakeRest() {
 
 Space Statement::TakeSpace() {
   static constexpr std::pair<std::string_view, Space> kSpaces[] = {
-      {"global", Space::kGlobal},         {"shared", Space::kShared},
-      {"shared::cta", Space::kShared},    {"shared::cluster", Space::kCluster},
-      {"local", Space::kLocal},           {"param", Space::kParameter},
-      {"param::entry", Space::kParameter}};
+      {"global", Space::kGlobal},           {"const", Space::kGlobal},
+      {"shared", Space::kShared},           {"shared::cta", Space::kShared},
+      {"shared::cluster", Space::kCluster}, {"local", Space::kLocal},
+      {"param", Space::kParameter},         {"param::entry", Space::kParameter},
+      {"param::func", Space::kLocal}};
   // The first in the opcode, since a copy names its destination first.
   for (const std::string_view word : words_) {
     for (const auto& [name, space] : kSpaces) {
@@ -147,6 +153,8 @@ uint64_t Statement::Number() {
 Address Statement::AddressIn(Space space, std::vector<Register>* coordinates) {
   Comma();
   if (status_.ok()) Fail(tokens.Expect("["));
+  if (space == Space::kParameter && (symbols.is_in_call() || symbols.FindLocal(tokens.next())))
+    space = Space::kLocal;
   Address address{.space = space, .base = Scalar()};
   if (status_.ok() && (tokens.Accept("+") || tokens.next() == "-"))
     address.offset = static_cast<int64_t>(ValueOr(tokens.Number()));
@@ -183,6 +191,7 @@ void Statement::Compute(std::string_view opcode, Register result,
     return Refuse();
   Instruction& computation = entry_.instructions.emplace_back(start_);
   computation.compute = operation.compute;
+  computation.modifiers = operation.modifiers;
   computation.is_move = name() == "mov";
   computation.result_count = 1;
   computation.operands = {result};

@@ -25,6 +25,8 @@ class Statement {
             Entry& entry);
 
   absl::Status Finish();
+  // Takes all its words and operands.
+  void Skip();
   // The instruction is unknown.
   void Refuse();
   void Fail(const absl::Status& status) { status_.Update(status); }

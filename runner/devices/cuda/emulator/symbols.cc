@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <bit>
 
-#include "absl/strings/strip.h"
 #include "base/status.h"
 #include "base/system/rounding.h"
+#include "runner/devices/cuda/emulator/arithmetic.h"
 #include "runner/devices/cuda/emulator/presets.h"
 
 namespace tenon::runner::ptx {
@@ -13,26 +13,12 @@ namespace {
 
 // An H100 keeps the first KiB of shared memory for itself.
 constexpr uint64_t kFirstAddress = 1024;
-constexpr uint64_t kVariableGap = 256;
-// More than any memory may have, and little enough that sums of them do not wrap.
+// More than shared or local memory may have, and little enough that sums of them do not wrap.
 constexpr uint64_t kTooMany = 1 << 20;
 
 }  // namespace
 
-int BytesOf(std::string_view type) {
-  static constexpr std::pair<std::string_view, int> kHalves[] = {
-      {"bf16", 2}, {"f16x2", 4}, {"bf16x2", 4}};
-  for (const auto& [name, bytes] : kHalves) {
-    if (type == name) return bytes;
-  }
-  if (type.empty() || std::string_view("bsuf").find(type[0]) == std::string_view::npos) return 0;
-  for (const int bytes : {1, 2, 4, 8}) {
-    if (type.substr(1) == absl::StrCat(8 * bytes)) return bytes;
-  }
-  return 0;
-}
-
-absl::Status Layout::Declare(Tokens& tokens) {
+absl::StatusOr<Layout::Declared> Layout::Declare(Tokens& tokens) {
   uint64_t alignment = 1;
   uint64_t bytes = 0;
   while (tokens.next().starts_with('.')) {
@@ -44,28 +30,31 @@ absl::Status Layout::Declare(Tokens& tokens) {
       return InputError("nothing can be aligned to ", alignment, " bytes");
   }
   const std::string_view name = tokens.Take();
+  uint64_t count = 1;
   if (tokens.Accept("[")) {
     if (tokens.Accept("]")) {
       dynamic.insert(name);
       dynamic_alignment = std::max(dynamic_alignment, alignment);
-      return absl::OkStatus();
+      return Declared{name, bytes};
     }
-    TENON_ASSIGN_OR_RETURN(const uint64_t count, tokens.Number());
-    bytes *= std::min(count, kTooMany);
+    TENON_ASSIGN_OR_RETURN(count, tokens.Number());
+    if (count > kTooMany) return InputError("a variable cannot have ", count, " elements");
     TENON_RETURN_IF_ERROR(tokens.Expect("]"));
   }
-  addresses[name] = variables.emplace_back(NextStart(alignment), bytes).start;
-  return absl::OkStatus();
+  if (!addresses.contains(name))
+    addresses[name] = variables.emplace_back(NextStart(alignment), bytes * count).start;
+  return Declared{name, bytes};
 }
 
 uint64_t Layout::NextStart(uint64_t alignment) const {
-  return AlignUp(variables.empty() ? kFirstAddress : EndOf(variables) + kVariableGap,
-                 std::max(alignment, kVariableGap));
+  return AlignUp(variables.empty() ? kFirstAddress : EndOf(variables) + gap,
+                 std::max(alignment, gap));
 }
 
-Symbols::Symbols(Entry& entry, Layout module_shared)
-    : shared(std::move(module_shared)), entry_(entry) {
+Symbols::Symbols(Entry& entry, Layout module_shared, const Layout& global)
+    : shared(std::move(module_shared)), entry_(entry), global_(global) {
   entry_.register_count = kSink + 1;
+  carry_ = Temporary();
 }
 
 absl::Status Symbols::CloseScope() {
@@ -98,6 +87,36 @@ absl::Status Symbols::DeclareRegisters(Tokens& tokens) {
   return absl::OkStatus();
 }
 
+absl::Status Symbols::DeclareLocal(Tokens& tokens) {
+  TENON_ASSIGN_OR_RETURN(const Layout::Declared variable, local.Declare(tokens));
+  if (local.addresses.empty()) return InputError("a variable has no size");
+  scopes_.back().locals[variable.name] = local.addresses.at(variable.name);
+  local.addresses.clear();
+  return absl::OkStatus();
+}
+
+std::optional<uint64_t> Symbols::FindLocal(std::string_view name) const {
+  for (auto scope = scopes_.rbegin(); scope != scopes_.rend(); ++scope) {
+    if (scope->locals.contains(name)) return scope->locals.at(name);
+  }
+  return std::nullopt;
+}
+
+absl::Status Symbols::OpenCall(const std::vector<std::string_view>& parameters,
+                               const std::vector<std::string_view>& arguments) {
+  Scope scope{.is_call = true};
+  for (size_t i = 0; i < parameters.size(); ++i) {
+    const std::optional<uint64_t> address =
+        arguments.size() == parameters.size() ? FindLocal(arguments[i]) : std::nullopt;
+    if (!address) return InputError("a call does not give a .param for each of this function's");
+    scope.locals[parameters[i]] = *address;
+  }
+  scopes_.push_back(std::move(scope));
+  return absl::OkStatus();
+}
+
+bool Symbols::is_in_call() const { return std::ranges::any_of(scopes_, &Scope::is_call); }
+
 void Symbols::DefineLabel(std::string_view label) {
   scopes_.back().labels[label] = entry_.instructions.size();
 }
@@ -119,9 +138,10 @@ absl::StatusOr<Register> Symbols::Find(std::string_view name) {
   if (shared.dynamic.contains(name)) return Preset(Kind::kDynamicSharedAddress, 0);
   if (shared.addresses.contains(name))
     return Preset(Kind::kSharedAddress, shared.addresses.at(name));
-  for (const Layout* layout : {&local, &parameters}) {
-    if (layout->addresses.contains(name)) return Constant(layout->addresses.at(name));
-  }
+  if (global_.addresses.contains(name))
+    return Preset(Kind::kGlobalAddress, global_.addresses.at(name));
+  if (const std::optional<uint64_t> address = FindLocal(name)) return Constant(*address);
+  if (parameters.addresses.contains(name)) return Constant(parameters.addresses.at(name));
   if (const auto special = FindSpecialRegister(name)) return Preset(special->kind, special->value);
   return InputError("the emulator does not know the operand \"", name, "\"");
 }

@@ -5,12 +5,14 @@
 
 #include "base/status.h"
 #include "base/system/rounding.h"
+#include "runner/devices/cuda/emulator/arithmetic.h"
 
 namespace tenon::runner::ptx {
 namespace {
 
 // Of each CUtensorMapDataType that sm_90 has.
-constexpr uint8_t kElementBytes[] = {1, 2, 4, 4, 8, 8, 2, 4, 8, 2, 4, 4, 4};
+constexpr std::string_view kElementTypes[] = {"u8",  "u16", "u32",  "s32", "u64", "s64", "f16",
+                                              "f32", "f64", "bf16", "f32", "f32", "f32"};
 constexpr uint32_t kSignature = 0x70616d74;
 constexpr uint32_t kAlignment = 16;
 constexpr uint32_t kMaxBoxExtent = 256;
@@ -24,6 +26,7 @@ struct Fields {
 
   uint32_t signature;
   uint8_t rank;
+  uint8_t element_type;
   uint8_t element_bytes;
   uint8_t swizzle;
   bool is_im2col;
@@ -53,7 +56,7 @@ absl::Status CheckAlignment(std::string_view what, uint64_t bytes) {
 
 absl::StatusOr<Fields> FieldsOf(const TensorArguments& tensor, int least_rank) {
   TENON_RETURN_IF_ERROR(
-      CheckRange("element type", tensor.element_type, 0, std::ssize(kElementBytes) - 1));
+      CheckRange("element type", tensor.element_type, 0, std::ssize(kElementTypes) - 1));
   TENON_RETURN_IF_ERROR(CheckRange("rank", tensor.rank, least_rank, kMaxRank));
   TENON_RETURN_IF_ERROR(CheckRange("swizzle", tensor.swizzle, 0, 3));
   TENON_RETURN_IF_ERROR(CheckRange("promotion", tensor.promotion, 0, 3));
@@ -62,7 +65,8 @@ absl::StatusOr<Fields> FieldsOf(const TensorArguments& tensor, int least_rank) {
     return InputError("the emulator knows no tensor map that is interleaved or fills with NaN");
   Fields fields{.signature = kSignature,
                 .rank = static_cast<uint8_t>(tensor.rank),
-                .element_bytes = kElementBytes[tensor.element_type],
+                .element_type = static_cast<uint8_t>(tensor.element_type),
+                .element_bytes = static_cast<uint8_t>(BytesOf(kElementTypes[tensor.element_type])),
                 .swizzle = static_cast<uint8_t>(tensor.swizzle == 0 ? 0 : 16 << tensor.swizzle),
                 .address = tensor.address};
   for (uint32_t axis = 0; axis < tensor.rank; ++axis) {
@@ -151,12 +155,14 @@ absl::StatusOr<Box> FindBox(const cuda::TensorMap& map, std::span<const int64_t>
                             std::span<const int64_t> offsets) {
   Fields fields;
   std::memcpy(&fields, map.opaque.data(), sizeof(fields));
-  if (fields.signature != kSignature) return InputError("is given what is no tensor map");
+  if (fields.signature != kSignature || fields.element_type >= std::size(kElementTypes))
+    return InputError("is given what is no tensor map");
   if (fields.rank != coordinates.size() || fields.is_im2col == offsets.empty())
     return InputError("is given a tensor map of another rank or mode");
   if (coordinates[0] * fields.element_bytes % kAlignment != 0)
     return InputError("starts at element ", coordinates[0], ", which is not aligned to 16 bytes");
   Box box{static_cast<uint32_t>(fields.box[0] * fields.element_bytes), fields.swizzle};
+  box.type = kElementTypes[fields.element_type];
   if (box.row_bytes < box.swizzle)
     return InputError("has rows shorter than their swizzle, which the emulator does not know");
 

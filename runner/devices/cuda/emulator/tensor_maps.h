@@ -6,6 +6,7 @@
 #include <array>
 #include <cstdint>
 #include <span>
+#include <string_view>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -53,6 +54,7 @@ struct Box {
   uint32_t row_bytes;
   uint32_t swizzle;
   std::vector<Row> rows;
+  std::string_view type;  // Of its elements, as PTX names it.
 };
 
 // `offsets` is empty for a tiled map. An error is what a GPU would stop at.

@@ -13,7 +13,7 @@
 
 namespace tenon::runner::ptx {
 
-// A token is a word, which may hold dots and "::", or else one character.
+// A token is a word, which may hold dots and "::", a string in quotes, or else one character.
 // An empty one ends the text.
 class Tokens {
  public:
@@ -31,8 +31,9 @@ class Tokens {
     const auto is_word = [](char c) {
       return absl::ascii_isalnum(c) || c == '_' || c == '.' || c == '$' || c == '%';
     };
-    size_t length = 0;
-    while (length < rest_.size()) {
+    const bool is_string = rest_.starts_with('"');
+    size_t length = is_string ? rest_.find_first_of("\"\n", 1) + 1 : 0;
+    while (!is_string && length < rest_.size()) {
       const size_t step = rest_.substr(length).starts_with("::") ? 2 : is_word(rest_[length]);
       if (step == 0) break;
       length += step;

@@ -184,3 +184,27 @@ extern "C" __global__ void hand_over(const float* x, float* y) {
     }
   }
 }
+
+// Doubles 128 floats. They come in by a bulk copy and by cp.async, which signal one mbarrier, and leave by a bulk copy.
+extern "C" __global__ void double_in_bulk(const float4* x, float4* y) {
+  __shared__ float4 staged[32];
+  __shared__ uint64_t full;
+  if (threadIdx.x == 0) ptx::mbarrier_init(&full, 17);
+  __syncwarp();
+  if (threadIdx.x >= 16) {
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(Shared(&staged[threadIdx.x])), "l"(&x[threadIdx.x]));
+    ptx::cp_async_mbarrier_arrive_noinc(&full);
+  } else if (threadIdx.x == 0) {
+    Expect(&full, 256);
+    ptx::cp_async_bulk(ptx::space_cluster, ptx::space_global, staged, x, 256, &full);
+  }
+  Await(&full, 0);
+  float4& own = staged[threadIdx.x];
+  own = {2 * own.x, 2 * own.y, 2 * own.z, 2 * own.w};
+  ptx::fence_proxy_async();
+  __syncwarp();
+  if (threadIdx.x != 0) return;
+  ptx::cp_async_bulk(ptx::space_global, ptx::space_shared, y, staged, sizeof(staged));
+  ptx::cp_async_bulk_commit_group();
+  ptx::cp_async_bulk_wait_group_read(ptx::n32_t<0>());
+}

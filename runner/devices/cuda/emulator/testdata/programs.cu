@@ -1,6 +1,5 @@
-// Programs for the emulator that Tenon's code generator had no hand in. programs.ptx is from
-//
-//   nvcc -arch=sm_80 -ptx programs.cu
+// Programs for the emulator that Tenon's code generator had no hand in. The `generate` script makes programs.ptx of
+// them.
 
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>

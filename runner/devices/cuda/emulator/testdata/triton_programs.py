@@ -1,7 +1,4 @@
-"""Programs for the emulator, in Triton. It compiles them for sm_90 with no GPU.
-
-    python triton_programs.py > triton.ptx
-"""
+"""Programs for the emulator, in Triton. Prints their PTX for sm_90, which needs no GPU."""
 
 import re
 
@@ -26,10 +23,17 @@ def matmul(a, b, y, depth, step: tl.constexpr, a_t: tl.constexpr, b_t: tl.conste
     columns: tl.constexpr = y.block_shape[1]
     row = tl.program_id(0) * rows
     column = tl.program_id(1) * columns
-    sums = tl.zeros((rows, columns), tl.float32)
+    sums = tl.zeros((rows, columns), y.dtype)
     for k in range(0, depth, step):
-        sums = tl.dot(load_operand(a, row, k, a_t), load_operand(b, k, column, b_t), sums)
-    y.store([row, column], sums.to(y.dtype))
+        left = load_operand(a, row, k, a_t)
+        sums = tl.dot(left, load_operand(b, k, column, b_t), sums, out_dtype=y.dtype)
+    y.store([row, column], sums)
+
+
+@triton.jit
+def add_tiles(x, y):
+    """Y gains each tile of X."""
+    y.atomic_add([0, 0], x.load([tl.program_id(0) * y.block_shape[0], 0]))
 
 
 @triton.jit
@@ -51,9 +55,23 @@ def attention(q, k, v, y, length, scale):
     y.store([row, 0], (sums / total[:, None]).to(y.dtype))
 
 
+@triton.jit
+def softmax(x, y, totals, width):
+    """Of each row. `totals` gains the sum of each column of Y."""
+    columns = tl.arange(0, 256)
+    is_inside = columns < width
+    places = tl.program_id(0) * width + columns
+    row = tl.load(x + places, is_inside, -float("inf")).to(tl.float32)
+    weights = tl.exp(row - tl.max(row))
+    weights /= tl.sum(weights)
+    tl.store(y + places, weights, is_inside)
+    tl.atomic_add(totals + columns, weights, is_inside)
+
+
 def emit(name, function, signature, constants=None, **options):
     constants = constants or {}
     signature = signature | dict.fromkeys(constants, "constexpr")
+    options = {"num_stages": 2, "enable_fp_fusion": True} | options
     source = ASTSource(function, signature, constants)
     kernel = triton.compile(source, target=GPUTarget("cuda", 90, 32), options=options)
     ptx = kernel.asm["ptx"].replace(function.__name__, name)
@@ -67,18 +85,30 @@ def tiles(kind, rows, columns, is_transposed=False):
     return f"tensordesc<{kind}[{shape[0]},{shape[1]}]>"
 
 
-def emit_matmul(name, kind, rows, columns, step, a_t, b_t, **options):
+def emit_matmul(name, kind, sizes, major, **options):
+    rows, columns, step = sizes
+    a_t, b_t = major == "mn", major == "k"
     signature = {
         "a": tiles(kind, rows, step, a_t),
         "b": tiles(kind, step, columns, b_t),
-        "y": tiles("fp32", rows, columns),
+        "y": tiles("i32" if kind == "i8" else "fp32", rows, columns),
         "depth": "i32",
     }
     emit(name, matmul, signature, {"step": step, "a_t": a_t, "b_t": b_t}, **options)
 
 
 if __name__ == "__main__":
-    emit_matmul("k_major_128", "bf16", 64, 32, 64, False, True, num_stages=3)
-    emit_matmul("mn_major_128", "fp16", 64, 128, 32, True, False, num_stages=2)
+    # A tile's contiguous extent, up to 128 bytes, is the span of its swizzle.
+    emit_matmul("k_major_128", "bf16", (64, 32, 64), "k", num_stages=3)
+    emit_matmul("k_major_64", "fp16", (64, 16, 32), "k")
+    emit_matmul("k_major_32", "bf16", (128, 16, 16), "k", num_warps=8)
+    emit_matmul("k_major_tf32", "fp32", (64, 16, 32), "k")
+    emit_matmul("k_major_int8", "i8", (64, 16, 64), "k")
+    emit_matmul("mn_major_128", "fp16", (64, 128, 32), "mn")
+    emit_matmul("mn_major_64", "bf16", (64, 32, 32), "mn")
+    emit_matmul("mn_major_32", "bf16", (64, 16, 32), "mn")
     maps = dict.fromkeys("qkvy", tiles("bf16", 64, 64))
-    emit("attention", attention, maps | {"length": "i32", "scale": "fp32"}, num_stages=2)
+    emit("attention", attention, maps | {"length": "i32", "scale": "fp32"})
+    emit("add_tiles", add_tiles, dict.fromkeys("xy", tiles("fp32", 8, 32)))
+    pointers = {"x": "*fp16", "y": "*fp16", "totals": "*fp32"}
+    emit("softmax", softmax, pointers | {"width": "i32"})
