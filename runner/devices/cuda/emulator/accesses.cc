@@ -189,7 +189,7 @@ absl::Status StartCopies(const Instruction& copy, Issue& issue) {
     std::memset(to[lane], 0, copy.bytes);
     if (size_of(lane) > 0) std::memcpy(to[lane], from[lane], size_of(lane));
     Copies& own = issue.block.copies[issue.ThreadOf(lane)];
-    own.in_flight.emplace_back(to[lane] - issue.block.shared.data(), copy.bytes, own.groups);
+    own.in_flight.emplace_back(Resolve(copy.address, issue, lane).address, copy.bytes, own.groups);
   });
   return absl::OkStatus();
 }
@@ -204,7 +204,7 @@ void AwaitCopies(const Instruction& wait, Issue& issue) {
     const Stamp stamp = AccessBy(issue, lane, Use::kWrite, Tag::kCopied).stamp;
     std::erase_if(own.in_flight, [&](const Copies::Copy& copy) {
       if (copy.group + wait.target >= own.groups) return false;
-      issue.block.shadow.Restamp(copy.offset, copy.bytes, stamp);
+      issue.block.shadow.Restamp(copy.address, copy.bytes, stamp);
       return true;
     });
   });

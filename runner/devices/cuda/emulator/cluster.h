@@ -52,7 +52,7 @@ class Groups {
 // One thread's cp.async.
 struct Copies {
   struct Copy {
-    uint32_t offset;
+    uint64_t address;
     int bytes;
     uint64_t group;
   };

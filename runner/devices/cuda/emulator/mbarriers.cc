@@ -94,7 +94,7 @@ absl::Status ArriveAfterCopies(const Instruction& arrival, Issue& issue) {
     const Stamp stamp{issue.cluster.timeline.Tick(), mbarrier->agent, Tag::kCopied};
     std::vector<Copies::Copy>& copies = issue.block.copies[issue.ThreadOf(lane)].in_flight;
     for (const Copies::Copy& copy : copies)
-      issue.block.shadow.Restamp(copy.offset, copy.bytes, stamp);
+      issue.block.shadow.Restamp(copy.address, copy.bytes, stamp);
     copies.clear();
     mbarrier->arrivals.Raise(stamp.agent, stamp.time);
     ++issue.cluster.events;

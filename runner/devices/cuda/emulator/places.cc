@@ -50,14 +50,18 @@ std::string Describe(const Hazard& hazard, const Issue& issue) {
                       "; a barrier is missing");
 }
 
-// Finds the launch's region that has the bytes. An error names the nearest.
-absl::Status EnterRegion(uint64_t address, int bytes, Cluster& cluster) {
-  const std::vector<Variable>& regions = *cluster.launch.regions;
-  for (const Variable& region : regions) {
+// Whether the launch may touch the bytes, all in one of its regions.
+bool EnterRegion(uint64_t address, uint64_t bytes, Cluster& cluster) {
+  if (!cluster.launch.regions || IsWithin(cluster.last_region, address, bytes)) return true;
+  for (const Variable& region : *cluster.launch.regions) {
     if (!IsWithin(region, address, bytes)) continue;
     cluster.last_region = region;
-    return absl::OkStatus();
+    return true;
   }
+  return false;
+}
+
+absl::Status OutOfRegions(uint64_t address, const std::vector<Variable>& regions) {
   const Variable nearest = std::ranges::min(regions, {}, [&](const Variable& region) {
     return address < region.start ? region.start - address
                                   : address - std::min(address, region.start + region.bytes);
@@ -66,95 +70,118 @@ absl::Status EnterRegion(uint64_t address, int bytes, Cluster& cluster) {
                " of a tensor of ", nearest.bytes, " bytes");
 }
 
-// These return null for an access at fault, and then say why.
-
-char* Refuse(absl::Status& status, absl::Status reason) {
-  status = std::move(reason);
-  return nullptr;
+bool IsTooSoon(const Access& access, const Cluster& cluster) {
+  return cluster.launch.overlaps && (*access.clock)[kEarlierLaunch] == 0;
 }
 
-[[gnu::always_inline]] inline char* FindShared(Location location, int bytes, const Access& access,
-                                               const Issue& issue, absl::Status& status) {
+absl::StatusOr<char*> FindShared(Location location, int bytes, const Access& access,
+                                 const Issue& issue) {
   Block* block = &issue.block;
-  if (location.address >> kRankShift != block->rank) [[unlikely]] {
-    const absl::StatusOr<Block*> owner = OwnerOf(location, issue);
-    if (!owner.ok()) return Refuse(status, owner.status());
-    block = *owner;
+  if (location.address >> kRankShift != block->rank) {
+    TENON_ASSIGN_OR_RETURN(block, OwnerOf(location, issue));
     const bool is_own = access.stamp.agent == access.warp;
     block->visits.Raise(is_own ? issue.cluster.timeline.Progress(access.warp) : access.stamp.agent,
                         access.stamp.time);
   }
   const uint32_t offset = OffsetInBlock(location.address);
-  if (!IsWithin(issue.cluster.shared_variables, offset, bytes)) [[unlikely]]
-    return Refuse(status, Fault("is out of bounds of shared memory"));
-  if (const Hazard hazard = block->shadow.Touch(offset, bytes, access, &block->shared[offset]))
-      [[unlikely]]
-    return Refuse(status, Fault("in shared memory ", Describe(hazard, issue)));
-  return &block->shared[offset];
+  if (!IsWithin(issue.cluster.shared_variables, offset, bytes))
+    return Fault("is out of bounds of shared memory");
+  char* const data = &block->shared[offset];
+  if (const Hazard hazard = block->shadow.Touch(location.address, bytes, access, data))
+    return Fault("in shared memory ", Describe(hazard, issue));
+  return data;
 }
 
-[[gnu::always_inline]] inline char* FindGlobal(uint64_t address, int bytes, const Access& access,
-                                               const Issue& issue, absl::Status& status) {
-  GlobalMemory& global = issue.cluster.global;
-  const GlobalMemory::Span span = global.Find(address, bytes);
-  if (span.data == nullptr) [[unlikely]]
-    return Refuse(status, Fault("is out of bounds, at ", global.Describe(address)));
-  if (issue.cluster.launch.regions && !IsWithin(issue.cluster.last_region, address, bytes)) {
-    status = EnterRegion(address, bytes, issue.cluster);
-    if (!status.ok()) return nullptr;
-  }
-  if (issue.cluster.launch.overlaps && (*access.clock)[kEarlierLaunch] == 0) [[unlikely]]
-    return Refuse(status, Fault("in global memory comes before any griddepcontrol.wait"));
+absl::StatusOr<char*> FindGlobal(uint64_t address, int bytes, const Access& access,
+                                 const Issue& issue) {
+  Cluster& cluster = issue.cluster;
+  const auto place = [&] { return cluster.global.Describe(address); };
+  const GlobalMemory::Span span = cluster.global.Find(address, bytes);
+  if (span.data == nullptr) return Fault("is out of bounds, at ", place());
+  if (!EnterRegion(address, bytes, cluster)) return OutOfRegions(address, *cluster.launch.regions);
+  if (IsTooSoon(access, cluster))
+    return Fault("in global memory comes before any griddepcontrol.wait");
   if (access.use == Use::kWrite) std::memset(span.is_written, 1, bytes);
-  if (std::memcmp(span.is_written, kWritten, bytes) != 0) [[unlikely]]
-    return Refuse(status, Fault("reads uninitialised memory, at ", global.Describe(address)));
-  if (const Hazard hazard = issue.cluster.global_shadow.Touch(address, bytes, access, span.data))
-      [[unlikely]] {
-    return Refuse(status, Fault("in global memory, at ", global.Describe(address), ", ",
-                                Describe(hazard, issue)));
-  }
+  if (std::memcmp(span.is_written, kWritten, bytes) != 0)
+    return Fault("reads uninitialised memory, at ", place());
+  if (const Hazard hazard = cluster.global_shadow.Touch(address, bytes, access, span.data))
+    return Fault("in global memory, at ", place(), ", ", Describe(hazard, issue));
   return span.data;
 }
 
-[[gnu::always_inline]] inline char* Find(Location location, int bytes, const Access& access,
-                                         const Issue& issue, absl::Status& status) {
-  const auto [space, address] = location;
-  const Launch& launch = issue.cluster.launch;
-  if ((address & (bytes - 1)) != 0) [[unlikely]]
-    return Refuse(status, Fault("is not aligned to its size"));
-  if (IsShared(space)) return FindShared(location, bytes, access, issue, status);
-  if (space == Space::kLocal) {
-    if (!IsWithin(launch.entry->local, address, bytes))
-      return Refuse(status, Fault("is out of bounds of its local memory"));
-    return &issue.block.local[issue.ThreadOf(access.lane) * EndOf(launch.entry->local) + address];
+// The usual access, whose lanes are all aligned and within one variable of the block or one tensor.
+// It goes as far as it can with no fault, and returns the lanes that are left.
+template <int kBytes>
+Mask LocateTogether(Space space, const Lanes& addresses, const Access& access, Mask lanes,
+                    const Issue& issue, Places& places) {
+  uint64_t first = UINT64_MAX;
+  uint64_t last = 0;
+  uint64_t bits = 0;
+  ForEachLane(lanes, [&](int lane) {
+    first = std::min(first, addresses[lane]);
+    last = std::max(last, addresses[lane]);
+    bits |= addresses[lane];
+  });
+  if (bits % kBytes != 0 || last - first > UINT32_MAX || access.stamp.tag == Tag::kStrong)
+    return lanes;
+  const uint64_t bytes = last - first + kBytes;
+  Cluster& cluster = issue.cluster;
+  Shadow* shadow = &cluster.global_shadow;
+  char* data = nullptr;
+  if (space == Space::kShared) {
+    const uint64_t offset = first - (uint64_t{issue.block.rank} << kRankShift);
+    if (!IsWithin(cluster.shared_variables, offset, bytes)) return lanes;
+    shadow = &issue.block.shadow;
+    data = &issue.block.shared[offset];
+  } else {
+    const GlobalMemory::Span span = cluster.global.Find(first, bytes);
+    if (span.data == nullptr || IsTooSoon(access, cluster) || !EnterRegion(first, bytes, cluster))
+      return lanes;
+    bool is_written = true;
+    ForEachLane(lanes, [&](int lane) {
+      char* const flags = span.is_written + (addresses[lane] - first);
+      if (access.use == Use::kWrite) std::memset(flags, 1, kBytes);
+      is_written &= std::memcmp(flags, kWritten, kBytes) == 0;
+    });
+    if (!is_written) return lanes;
+    data = span.data;
   }
-  if (space == Space::kParameter) {
-    if (access.use != Use::kRead || !IsWithin(launch.entry->parameters, address, bytes))
-      return Refuse(status, Fault("is not a read within a parameter"));
-    return const_cast<char*>(&launch.arguments[address]);
-  }
-  return FindGlobal(address, bytes, access, issue, status);
+  ForEachLane(lanes, [&](int lane) { places[lane] = data + (addresses[lane] - first); });
+  return shadow->TouchLanes(addresses, lanes, kBytes, access);
 }
 
 template <int kBytes>
 absl::Status LocateEach(const Address& address, Access access, Mask lanes, const Values* values,
                         const Issue& issue, Places& places) {
+  if (lanes == 0) return absl::OkStatus();
   Lanes addresses;
   Space space = address.space;
-  absl::Status status;
-  for (Mask rest = lanes; rest != 0; rest &= rest - 1) {
+  Mask rest = lanes;
+  if (space == Space::kShared || space == Space::kGlobal) {
+    const uint64_t width = space == Space::kShared ? UINT32_MAX : UINT64_MAX;
+    const Lanes& bases = issue[address.base];
+    for (int lane = 0; lane < kWarpSize; ++lane)
+      addresses[lane] = (bases[lane] + address.offset) & width;
+    rest = LocateTogether<kBytes>(space, addresses, access, lanes, issue, places);
+  }
+  if (values != nullptr) {
+    ForEachLane(lanes & ~rest,
+                [&](int lane) { std::memcpy(places[lane], (*values)[lane].data(), kBytes); });
+  }
+  for (; rest != 0; rest &= rest - 1) {
     const int lane = std::countr_zero(rest);
     const Location location = Resolve(address, issue, lane);
     space = location.space;
     addresses[lane] = location.address;
     access.lane = access.stamp.lane = lane;
     if (values != nullptr) access.value = (*values)[lane].data();
-    places[lane] = Find(location, kBytes, access, issue, status);
-    if (places[lane] == nullptr) [[unlikely]] {
+    const absl::StatusOr<char*> place = Locate(location, kBytes, access, issue);
+    if (!place.ok()) {
       const char* const what = access.use == Use::kRead ? "load" : "store";
-      return Blame(issue, lane, absl::StrCat(what, " of ", kBytes, " bytes"), status);
+      return Blame(issue, lane, absl::StrCat(what, " of ", kBytes, " bytes"), place.status());
     }
-    if (values != nullptr) std::memcpy(places[lane], access.value, kBytes);
+    places[lane] = *place;
+    if (values != nullptr) std::memcpy(*place, access.value, kBytes);
   }
   if (Traffic* const traffic = issue.cluster.traffic; traffic != nullptr) {
     if (IsShared(space)) *traffic += SharedRequest(addresses, lanes, kBytes);
@@ -183,11 +210,21 @@ absl::StatusOr<Block*> OwnerOf(Location location, const Issue& issue) {
 
 absl::StatusOr<char*> Locate(Location location, int bytes, const Access& access,
                              const Issue& issue) {
-  absl::Status status;
-  char* const place = bytes == kWidestAccess ? Find(location, kWidestAccess, access, issue, status)
-                                             : Find(location, bytes, access, issue, status);
-  if (place == nullptr) return status;
-  return place;
+  const auto [space, address] = location;
+  const Launch& launch = issue.cluster.launch;
+  if ((address & (bytes - 1)) != 0) return Fault("is not aligned to its size");
+  if (IsShared(space)) return FindShared(location, bytes, access, issue);
+  if (space == Space::kLocal) {
+    if (!IsWithin(launch.entry->local, address, bytes))
+      return Fault("is out of bounds of its local memory");
+    return &issue.block.local[issue.ThreadOf(access.lane) * EndOf(launch.entry->local) + address];
+  }
+  if (space == Space::kParameter) {
+    if (access.use != Use::kRead || !IsWithin(launch.entry->parameters, address, bytes))
+      return Fault("is not a read within a parameter");
+    return const_cast<char*>(&launch.arguments[address]);
+  }
+  return FindGlobal(address, bytes, access, issue);
 }
 
 absl::StatusOr<char*> LocateRange(uint64_t address, uint64_t bytes, const Access& access,

@@ -17,6 +17,21 @@ Stamp OfAnyLane(Stamp stamp) {
   return stamp;
 }
 
+// A stamp's lane is its top byte.
+constexpr int kLaneShift = 56;
+static_assert(std::bit_cast<uint64_t>(Stamp{.lane = 1}) == uint64_t{1} << kLaneShift);
+
+// All that matters of a stamp to an access by this lane: of its own lane, whether that is the same.
+uint64_t SeenFrom(uint64_t lane, const Stamp& stamp) {
+  const auto bits = std::bit_cast<uint64_t>(stamp);
+  if (stamp.tag == Tag::kList) return bits;
+  return (bits << 8 >> 8) | static_cast<uint64_t>(bits >> kLaneShift == lane) << kLaneShift;
+}
+
+Stamp InLane(uint64_t lane, Stamp stamp) {
+  return std::bit_cast<Stamp>((std::bit_cast<uint64_t>(stamp) << 8 >> 8) | lane << kLaneShift);
+}
+
 }  // namespace
 
 void Shadow::Clear() {
@@ -26,6 +41,49 @@ void Shadow::Clear() {
 
 // The memos can stay, since no later access has the time of one.
 void Shadow::EndCluster() { links_.clear(); }
+
+// Most of a warp's cells look alike to their lanes, so each takes the result of the one before.
+Mask Shadow::TouchLanes(const Lanes& addresses, Mask lanes, int bytes, Access access) {
+  const Stamp stamp = access.stamp;
+  const bool reads = access.use == Use::kRead;
+  uint64_t seen_write = UINT64_MAX;
+  uint64_t seen_read = 0;
+  Stamp result;
+  bool is_result_own = false;
+  uint64_t page_number = UINT64_MAX;
+  Cell* cells = nullptr;
+  int shift = 0;
+  for (; lanes != 0; lanes &= lanes - 1) {
+    const int lane = std::countr_zero(lanes);
+    const uint64_t address = addresses[lane];
+    if (address / kPageBytes != page_number) {
+      Page& page = PageOf(address, bytes);
+      page_number = address / kPageBytes;
+      cells = page.cells.data();
+      shift = page.shift;
+    }
+    const Stamp own = InLane(lane, stamp);
+    Cell* cell = cells + (address % kPageBytes >> shift);
+    for (const Cell* const end = cell + (bytes >> shift); cell != end; ++cell) {
+      const uint64_t write = SeenFrom(lane, cell->write);
+      const uint64_t read = SeenFrom(lane, cell->read);
+      if (write != seen_write || read != seen_read) {
+        access.stamp = own;
+        access.lane = lane;
+        if (TouchCell(*cell, access, /*repeats=*/false)) return lanes;
+        seen_write = write;
+        seen_read = read;
+        result = cell->read;
+        is_result_own = result == own;
+      } else if (reads) {
+        cell->read = is_result_own ? own : result;
+      } else {
+        *cell = {.write = own};
+      }
+    }
+  }
+  return 0;
+}
 
 void Shadow::Restamp(uint64_t address, int bytes, Stamp write) {
   Page& page = PageOf(address, bytes);

@@ -13,6 +13,7 @@
 
 #include "absl/container/node_hash_map.h"
 #include "runner/devices/cuda/emulator/clocks.h"
+#include "runner/devices/cuda/emulator/program.h"
 
 namespace tenon::runner::ptx {
 
@@ -92,6 +93,10 @@ class Shadow {
     }
     return hazard;
   }
+
+  // Likewise for each of `lanes` in turn, up to the first that may have a hazard. Returns that one
+  // and the rest. The access is a warp's own.
+  Mask TouchLanes(const Lanes& addresses, Mask lanes, int bytes, Access access);
 
   // Replaces the last write, with no check.
   void Restamp(uint64_t address, int bytes, Stamp write);
