@@ -9,15 +9,6 @@
 namespace tenon {
 namespace {
 
-bool IsWithinLimits(const v1::GpuLaunch& launch) {
-  constexpr uint32_t kMaxGrid[] = {INT32_MAX, 65'535, 65'535};
-  constexpr uint32_t kMaxBlock[] = {1024, 1024, 64};
-  const auto fits = [](uint32_t size, uint32_t limit) { return size >= 1 && size <= limit; };
-  return std::ranges::equal(launch.grid(), kMaxGrid, fits) &&
-         std::ranges::equal(launch.block(), kMaxBlock, fits) &&
-         launch.block(0) * launch.block(1) * launch.block(2) <= 1024;
-}
-
 // The driver checks the values, but cannot know the lengths of the lists.
 bool IsComplete(const v1::GpuTensorMap& map) {
   const int rank = map.extents_size();
@@ -43,6 +34,15 @@ absl::Status CheckLaunches(const v1::GpuKernel& kernel, bool may_have_maps) {
 }
 
 }  // namespace
+
+bool IsWithinLimits(const v1::GpuLaunch& launch) {
+  constexpr uint32_t kMaxGrid[] = {INT32_MAX, 65'535, 65'535};
+  constexpr uint32_t kMaxBlock[] = {1024, 1024, 64};
+  const auto fits = [](uint32_t size, uint32_t limit) { return size >= 1 && size <= limit; };
+  return std::ranges::equal(launch.grid(), kMaxGrid, fits) &&
+         std::ranges::equal(launch.block(), kMaxBlock, fits) &&
+         launch.block(0) * launch.block(1) * launch.block(2) <= 1024;
+}
 
 absl::StatusOr<v1::GpuLibrary> ParseGpuLibrary(std::string_view bytes) {
   v1::GpuLibrary library;

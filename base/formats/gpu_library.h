@@ -13,10 +13,14 @@ namespace tenon {
 
 namespace v1 {
 class GpuKernel;
+class GpuLaunch;
 class GpuLibrary;
 }  // namespace v1
 
-inline constexpr uint32_t kGpuLibraryVersion = 1;
+inline constexpr uint32_t kGpuLibraryVersion = 2;
+
+// Whether CUDA allows its numbers of blocks and threads.
+bool IsWithinLimits(const v1::GpuLaunch& launch);
 
 // Refuses a newer version, and a launch whose sizes no GPU allows.
 absl::StatusOr<v1::GpuLibrary> ParseGpuLibrary(std::string_view bytes);

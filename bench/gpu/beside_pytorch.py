@@ -208,7 +208,9 @@ class _Comparison:
         if not self._peer_facts or "pytorch" in self.result["engine_errors"]:
             return {}
         try:
-            return self.peer.answer(deadline, self._settings.round_seconds)
+            # If it hangs, Tenon's later rounds still have time.
+            own = deadline.within(deadline.left() / 2)
+            return self.peer.answer(own, self._settings.round_seconds)
         except RuntimeError as error:
             self.result["engine_errors"]["pytorch"] = str(error)
             return {}

@@ -1,5 +1,6 @@
 #include "compiler/backends/backend.h"
 
+#include "base/status.h"
 #include "compiler/backends/kernel.h"
 
 namespace tenon::backends {
@@ -28,6 +29,13 @@ std::vector<std::string> Backend::FeaturesFor(const graph::Primitive& /*primitiv
 
 loop::Work Backend::WorkOf(const graph::Primitive& primitive) const {
   return Kernel(primitive, "").CountWork();
+}
+
+absl::StatusOr<KernelCode> Backend::EmitForeign(std::string_view /*kernel*/,
+                                                const loop::Function& definition,
+                                                size_t /*input_count*/) const {
+  return InputError(definition.name, " is a CUDA kernel, so its target must be cuda, and not ",
+                    capabilities_.kind);
 }
 
 std::string Backend::SourceOf(std::span<const std::string_view> /*objects*/) const { return ""; }

@@ -80,6 +80,12 @@ class Backend {
   // symbol. A form of text that this back end does not pass through is empty.
   virtual absl::StatusOr<KernelCode> Emit(const loop::Function& function, CodeForm form) const = 0;
 
+  // The object code of a serialised v1::ForeignKernel, with the name and the buffers of its
+  // definition. By default it is an input error.
+  virtual absl::StatusOr<KernelCode> EmitForeign(std::string_view kernel,
+                                                 const loop::Function& definition,
+                                                 size_t input_count) const;
+
   // The library that a runner's device loads, from the code of CodeForm::kObject.
   virtual absl::StatusOr<std::string> Link(std::span<const std::string_view> objects) const = 0;
 

@@ -5,6 +5,7 @@
 #include "base/devices/kinds.h"
 #include "compiler/backends/cpu/backend.h"
 #include "compiler/backends/cuda/backend.h"
+#include "compiler/backends/cuda/foreign/nvrtc.h"
 #include "compiler/backends/cuda/ptxas.h"
 #include "compiler/backends/opencl/backend.h"
 
@@ -33,5 +34,7 @@ CreateBackend FindBackend(std::string_view kind) {
 }
 
 std::vector<std::string> ExternalPrograms() { return PtxasCandidates(); }
+
+std::vector<std::string> ExternalFolders() { return NvrtcFolders(); }
 
 }  // namespace tenon::backends

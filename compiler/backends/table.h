@@ -23,6 +23,8 @@ CreateBackend FindBackend(std::string_view kind);
 
 // The programs that a back end may start, which a confined compile must be allowed to run.
 std::vector<std::string> ExternalPrograms();
+// Likewise, the folders of the libraries and the headers that it may read.
+std::vector<std::string> ExternalFolders();
 
 }  // namespace tenon::backends
 

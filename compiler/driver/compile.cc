@@ -202,4 +202,6 @@ absl::StatusOr<v1::CompileResult> Compile(const v1::CompileSpec& spec,
 
 std::vector<std::string> ExternalPrograms() { return backends::ExternalPrograms(); }
 
+std::vector<std::string> ExternalFolders() { return backends::ExternalFolders(); }
+
 }  // namespace tenon

@@ -44,6 +44,8 @@ absl::StatusOr<v1::CompileResult> Compile(const v1::CompileSpec& spec,
 
 // The programs that Compile may start: each ptxas, in the order that it tries them.
 std::vector<std::string> ExternalPrograms();
+// Likewise, the folders of the libraries and the headers that it may read.
+std::vector<std::string> ExternalFolders();
 
 // Infers the types of the model of `spec` and plans its devices. It runs no other pass, needs no
 // code generator, and leaves open whatever extents of a module `spec` does not bind.

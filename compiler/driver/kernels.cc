@@ -61,7 +61,10 @@ const user_kernel::Prepared* LoopsOf(const graph::Node& node, const bytecode::Pr
 std::string SourceOf(const graph::Node& global, const user_kernel::Prepared& kernel) {
   loop::Function function = kernel.function;
   function.name = global.As<graph::Global>()->name;
-  return absl::StrCat("// ", kernel.input_count, " inputs\n", ToText(function));
+  std::string text = absl::StrCat("// ", kernel.input_count, " inputs\n", ToText(function));
+  if (!kernel.foreign) return text;
+  return absl::StrCat("// The definition of the foreign kernel ", Digest(*kernel.foreign), "\n",
+                      text);
 }
 
 std::string TextOf(const Knobs::Settings& settings) {
@@ -184,6 +187,7 @@ absl::Status KernelSet::Link(const BlobFolder& blobs, v1::Manifest& manifest) co
     entry.set_scratch_bytes(kernel.object.scratch_bytes);
     if (kernel.loops != nullptr) {
       entry.set_input_count(kernel.loops->input_count);
+      entry.set_is_foreign(kernel.loops->foreign.has_value());
       for (const loop::Buffer& buffer : kernel.loops->buffers())
         *entry.add_parameters() = ToProto(graph::TypeOf(buffer));
     } else {
@@ -256,6 +260,10 @@ absl::StatusOr<loop::Function> KernelSet::Lower(const Kernel& kernel, Knobs& kno
 absl::StatusOr<KernelCode> KernelSet::Generate(const Kernel& kernel, CodeForm form) const {
   Knobs knobs(kernel.settings);
   TENON_ASSIGN_OR_RETURN(const loop::Function function, Lower(kernel, knobs));
+  if (kernel.loops != nullptr && kernel.loops->foreign) {
+    if (form != CodeForm::kObject) return KernelCode{};
+    return kernel.backend->EmitForeign(*kernel.loops->foreign, function, kernel.loops->input_count);
+  }
   absl::StatusOr<KernelCode> code = kernel.backend->Emit(function, form);
   // An error in a user's loops may name its own place.
   if (code.ok() || !loop::BlamedOrigin(code.status()).empty()) return code;

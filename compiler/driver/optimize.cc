@@ -151,8 +151,10 @@ absl::Status PrepareUserKernels(bytecode::Program& program, user_kernel::Form fo
           call->operands.empty() ? nullptr : call->operands[0]->As<graph::Global>();
       if (global == nullptr || !module.loop_functions.contains(global->name)) continue;
       const graph::LoopFunction& kernel = module.loop_functions.at(global->name);
-      TENON_RETURN_IF_ERROR(
-          VerifyThreadBinding(Normalize(*kernel.code), program.devices[call->device].kind));
+      if (!kernel.foreign) {
+        TENON_RETURN_IF_ERROR(
+            VerifyThreadBinding(Normalize(*kernel.code), program.devices[call->device].kind));
+      }
       if (program.user_kernels.contains(global->name)) continue;
       TENON_ASSIGN_OR_RETURN(program.user_kernels[global->name], Prepare(kernel, form));
     }

@@ -26,14 +26,15 @@ absl::flat_hash_set<const loop::ExprNode*> Written(const loop::Stmt& body) {
   return written;
 }
 
-absl::Status ValidateBody(const loop::Function& code, int input_count) {
+absl::Status ValidateBody(const loop::Function& code, int input_count, bool is_foreign) {
   TENON_RETURN_IF_ERROR(Verify(code));
   const auto written = Written(code.body);
   for (int i = 0; i < std::ssize(code.parameters); ++i) {
     const loop::Buffer& parameter = code.parameters[i];
     const bool is_input = i < input_count;
     const bool is_empty = std::ranges::count(TypeOf(parameter).shape, 0) > 0;
-    if (written.contains(parameter->data.get()) ? !is_input : is_input || is_empty) continue;
+    if (written.contains(parameter->data.get()) ? !is_input : is_input || is_empty || is_foreign)
+      continue;
     return loop::Blame(
         parameter->origin,
         InputError(parameter->name, is_input ? " is an input of " : " is an output of ", code.name,
@@ -72,8 +73,16 @@ absl::Status LoopFunction::Validate() const {
   if (input_count < 0 || input_count >= std::ssize(code->parameters)) {
     return InputError("the kernel ", code->name, " has no output");
   }
-  TENON_RETURN_IF_ERROR(ValidateBody(*code, input_count));
-  return ValidateBody(WithBody(*code, plain), input_count);
+  TENON_RETURN_IF_ERROR(ValidateBody(*code, input_count, foreign.has_value()));
+  return ValidateBody(WithBody(*code, plain), input_count, foreign.has_value());
+}
+
+loop::Buffer LoopFunction::UndefinedOutput() const {
+  const auto written = Written(code->body);
+  for (size_t i = input_count; foreign.has_value() && i < code->parameters.size(); ++i) {
+    if (!written.contains(code->parameters[i]->data.get())) return code->parameters[i];
+  }
+  return nullptr;
 }
 
 Type LoopFunction::type() const {
@@ -122,11 +131,12 @@ LoopFunction LoopFunction::WithScopes(const std::vector<std::string>& scopes) co
     return body != nullptr ? ReplaceBuffers(body, code->parameters, scoped.parameters) : nullptr;
   };
   scoped.body = rescoped(code->body);
-  return {std::make_shared<loop::Function>(scoped), input_count, rescoped(plain)};
+  return {std::make_shared<loop::Function>(scoped), input_count, rescoped(plain), foreign};
 }
 
 bool LoopFunction::operator==(const LoopFunction& other) const {
-  return input_count == other.input_count && Equal(*code, *other.code) &&
+  return input_count == other.input_count && foreign == other.foreign &&
+         Equal(*code, *other.code) &&
          Equal(WithBody(*code, plain), WithBody(*other.code, other.plain));
 }
 

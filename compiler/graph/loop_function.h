@@ -4,6 +4,7 @@
 #define TENON_COMPILER_GRAPH_LOOP_FUNCTION_H_
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -22,6 +23,9 @@ struct LoopFunction {
   // An input error unless both bodies pass loop::Verify, and write every output and no input. The
   // other methods need that to hold.
   absl::Status Validate() const;
+
+  // The first output that the body never writes, or null. Only a foreign kernel may have one.
+  std::shared_ptr<const loop::BufferNode> UndefinedOutput() const;
 
   // A function of the inputs. It returns its output or, if it has several, a tuple of them.
   Type type() const;
@@ -42,6 +46,8 @@ struct LoopFunction {
   int input_count = 0;
   // Another body for the same parameters, with no schedule. Null if there is only the one.
   std::shared_ptr<const loop::StmtNode> plain;
+  // A serialised v1::ForeignKernel, which runs in place of the body. That is then its definition.
+  std::optional<std::string> foreign;
 };
 
 // An extent that is not a constant is open.

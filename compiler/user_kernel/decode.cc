@@ -75,6 +75,7 @@ absl::StatusOr<graph::LoopFunction> Decode(const v1::LoopFunction& message, cons
     function.plain = *plain;
   }
   function.code = std::make_shared<loop::Function>(*std::move(code));
+  if (message.has_foreign()) function.foreign = message.foreign().SerializeAsString();
   TENON_RETURN_IF_ERROR(function.Validate());
   return function;
 }

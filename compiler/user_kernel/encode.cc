@@ -1,6 +1,7 @@
 #include <utility>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/log/check.h"
 #include "compiler/loop/block.h"
 #include "compiler/loop/operations.h"
 #include "compiler/user_kernel/kernel_proto.h"
@@ -36,6 +37,7 @@ class Encoder {
     Encode(code.attributes, *message_.mutable_attributes());
     message_.set_body(Add(code.body));
     if (function.plain != nullptr) message_.set_plain_body(Add(function.plain));
+    if (function.foreign) CHECK(message_.mutable_foreign()->ParseFromString(*function.foreign));
     return std::move(message_);
   }
 

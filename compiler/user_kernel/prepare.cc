@@ -180,6 +180,15 @@ absl::Status DefineSizes(Prepared& kernel) {
 }  // namespace
 
 absl::StatusOr<Prepared> Prepare(const graph::LoopFunction& kernel, Form form) {
+  if (const Buffer output = form == Form::kScheduled ? nullptr : kernel.UndefinedOutput()) {
+    return loop::Blame(output->origin,
+                       InputError(output->name, " has no definition to compare ", kernel.code->name,
+                                  " with; give its expected value"));
+  }
+  if (kernel.foreign && !kernel.code->sizes.empty()) {
+    return InputError("the launch of ", kernel.code->name, " is fixed, so its size ",
+                      kernel.code->sizes[0]->name, " cannot be open");
+  }
   const loop::Function scheduled = Normalize(*kernel.code);
   loop::Function plain = *kernel.code;
   plain.body = Serial(kernel.plain != nullptr ? kernel.plain : plain.body);
@@ -193,6 +202,7 @@ absl::StatusOr<Prepared> Prepare(const graph::LoopFunction& kernel, Form form) {
   Prepared prepared{.function = form == Form::kScheduled ? scheduled : plain,
                     .input_count = input_count,
                     .output_count = plain.parameters.size() - input_count};
+  if (form == Form::kScheduled) prepared.foreign = kernel.foreign;
   loop::Function& function = prepared.function;
   if (form == Form::kPlainWide) function = WidenFloats(std::move(function));
   if (WeightOf(function.body) > kMaxWeight) {

@@ -35,6 +35,8 @@ struct Prepared {
   InputShapes shapes;
   // For each index that is checked as the kernel runs: what to call it.
   std::vector<std::string> check_origins;
+  // As in graph::LoopFunction. The function then only gives its buffers and its work.
+  std::optional<std::string> foreign;
 };
 
 // It is an input error if the kernel provably leaves its buffers or races with itself, if it would

@@ -8,6 +8,7 @@
 #include <string>
 #include <utility>
 
+#include "absl/strings/str_format.h"
 #include "base/status.h"
 #include "base/system/build_id.h"
 #include "runner/bench/comparison.h"
@@ -50,6 +51,7 @@ class Timekeeper {
   double seconds() const { return HostLoad::Now().seconds - start_.seconds; }
 
   absl::StatusOr<Elapsed> Time(Model& model, int64_t calls) {
+    if (model.has_foreign_kernel()) return TimeApart(model, calls);
     TENON_ASSIGN_OR_RETURN(const double preparing, Prepare());
     TENON_ASSIGN_OR_RETURN(const double seconds, model.Time(calls));
     return Elapsed{seconds, preparing};
@@ -100,6 +102,19 @@ class Timekeeper {
  private:
   Device& device() const { return testbed_.gpu != nullptr ? *testbed_.gpu : testbed_.cpu; }
 
+  // No call finds the outputs of the one before, so none can save itself the work.
+  absl::StatusOr<Elapsed> TimeApart(Model& model, int64_t calls) {
+    const double start = seconds();
+    double timed = 0;
+    for (int64_t call = 0; call < calls; ++call) {
+      TENON_RETURN_IF_ERROR(model.ClearOutputs());
+      TENON_RETURN_IF_ERROR(Prepare().status());
+      TENON_ASSIGN_OR_RETURN(const double own, model.Time(1));
+      timed += own;
+    }
+    return Elapsed{timed, std::max(seconds() - start - timed, 0.0)};
+  }
+
   // Empties the caches if need be, by a copy of other data. Returns its seconds.
   absl::StatusOr<double> Prepare() {
     if (evicting_ == nullptr) return 0;
@@ -133,11 +148,22 @@ absl::StatusOr<v1::BenchResult> Benchmark(Model& model, const Testbed& testbed) 
   Model* const models[] = {&model};
   TENON_RETURN_IF_ERROR(keeper.AddProfiles(models, {&profile, 1}, kProfileSeconds));
   TENON_RETURN_IF_ERROR(profile.WriteTo(result, &roofline));
+  for (const KernelDeclaration& kernel : model.kernels()) {
+    if (!kernel.is_foreign || testbed.gpu == nullptr) continue;
+    TENON_ASSIGN_OR_RETURN(const double least,
+                           roofline.LeastSeconds(*testbed.gpu, kernel.flops, kernel.bytes));
+    if (Median(samples) >= least) continue;
+    result.add_warnings(absl::StrFormat(
+        "the time is below the roofline: the work that the definition of %s states takes this GPU "
+        "%.3g ms at least",
+        kernel.symbol, least * kMsPerSecond));
+  }
   return result;
 }
 
 absl::StatusOr<v1::BenchResult> BenchmarkAgainst(
-    absl::FunctionRef<absl::StatusOr<Model>(int side)> load, const Testbed& testbed) {
+    absl::FunctionRef<absl::StatusOr<Model>(int side)> load,
+    absl::FunctionRef<absl::Status(int side, Model& model)> audit, const Testbed& testbed) {
   Timekeeper keeper(testbed);
   TENON_RETURN_IF_ERROR(keeper.Start());
   Rounds rounds(testbed.settings);
@@ -152,6 +178,8 @@ absl::StatusOr<v1::BenchResult> BenchmarkAgainst(
                    [&](int64_t calls) { return keeper.Time(*models[1], calls); }));
     keeper.Look();
     TENON_RETURN_IF_ERROR(keeper.AddProfiles(models, profiles, kProfileSecondsInRound));
+    for (int side = 0; side < 2 && rounds.count() == 1; ++side)
+      TENON_RETURN_IF_ERROR(audit(side, *models[side]));
   }
 
   v1::BenchResult result = Summarize(rounds.samples(0));

@@ -25,8 +25,10 @@ struct Testbed {
 absl::StatusOr<v1::BenchResult> Benchmark(Model& model, const Testbed& testbed);
 
 // Times two in turns. `load` gives a new copy of model 0 or 1, with its inputs bound.
+// `audit` gets the first copy of each, after its timed calls.
 absl::StatusOr<v1::BenchResult> BenchmarkAgainst(
-    absl::FunctionRef<absl::StatusOr<Model>(int side)> load, const Testbed& testbed);
+    absl::FunctionRef<absl::StatusOr<Model>(int side)> load,
+    absl::FunctionRef<absl::Status(int side, Model& model)> audit, const Testbed& testbed);
 
 }  // namespace tenon::runner
 

@@ -52,6 +52,17 @@ absl::StatusOr<double> Roofline::Bandwidth(Device& device, double bytes) {
   return bandwidth;
 }
 
+absl::StatusOr<double> Roofline::LeastSeconds(Device& device, double flops, double bytes) {
+  // No tensor core gains more on float32, and no way of reading gains more on a copy.
+  constexpr double kMostFlopsGain = 32;
+  constexpr double kMostBytesGain = 1.25;
+  TENON_ASSIGN_OR_RETURN(const double bandwidth, Bandwidth(device, bytes));
+  const double peak = PeakFlops(device) * kMostFlopsGain;
+  // What the cache keeps from call to call need not be read again.
+  const double moved = bytes - static_cast<double>(device.description().last_cache_bytes());
+  return std::max(peak > 0 ? flops / peak : 0, moved / (bandwidth * kMostBytesGain));
+}
+
 absl::StatusOr<double> Profile::Add(Model& model) {
   TENON_ASSIGN_OR_RETURN(const std::vector<LaunchTime> launches, model.Profile());
   double seconds = 0;

@@ -20,6 +20,8 @@ class Roofline {
   double PeakFlops(Device& device);
   // For data of about this size, which decides the cache that holds it.
   absl::StatusOr<double> Bandwidth(Device& device, double bytes);
+  // No kernel on a GPU does this work in less.
+  absl::StatusOr<double> LeastSeconds(Device& device, double flops, double bytes);
 
  private:
   std::map<Device*, double> flops_;

@@ -113,8 +113,7 @@ absl::Status RunDaemon(const DaemonOptions& options, const Ending& ending) {
   TaskRunners runners;
   for (const v1::Device& device : hello.devices()) {
     TaskRunner& runner =
-        runners
-            .try_emplace(device.name(), options.executor, store, BlobClient(channel), device.name())
+        runners.try_emplace(device.name(), options.executor, store, BlobClient(channel), device)
             .first->second;
     if (!IsGpu(device.kind())) TENON_RETURN_IF_ERROR(runner.WarmUp());
   }

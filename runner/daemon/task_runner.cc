@@ -43,21 +43,23 @@ void AppendBlobs(const google::protobuf::RepeatedPtrField<v1::NamedTensor>& tens
   }
 }
 
-// The device whose lock `device` takes: itself, unless it may compute on the processor.
-std::string HardwareUnder(const std::string& device) {
-  const GpuDriver* const driver = DriverOf(device);
-  return driver == nullptr || driver->may_be_processor ? std::string(kCpuKind) : device;
+// What `device` takes the lock of: its card, which another driver may offer too; or else itself,
+// unless it may compute on the processor.
+std::string HardwareUnder(const v1::Device& device) {
+  if (!device.bus().empty()) return "card " + device.bus();
+  const GpuDriver* const driver = DriverOf(device.name());
+  return driver == nullptr || driver->may_be_processor ? std::string(kCpuKind) : device.name();
 }
 
 }  // namespace
 
 TaskRunner::TaskRunner(ExecutorOptions options, RunnerStore store, BlobClient server,
-                       std::string device)
+                       const v1::Device& device)
     : options_(std::move(options)),
       store_(std::move(store)),
       server_(std::move(server)),
-      device_(std::move(device)),
-      hardware_(HardwareUnder(device_)) {}
+      device_(device.name()),
+      hardware_(HardwareUnder(device)) {}
 
 v1::TaskOutcome TaskRunner::Run(const v1::Task& task, const std::stop_token& stop,
                                 ProgressListener on_progress) {

@@ -30,7 +30,8 @@ struct RunnerStore {
 // group's, is replaced for the next.
 class TaskRunner {
  public:
-  TaskRunner(ExecutorOptions options, RunnerStore store, BlobClient server, std::string device);
+  TaskRunner(ExecutorOptions options, RunnerStore store, BlobClient server,
+             const v1::Device& device);
 
   // Starts an executor for a server with no tokens, so that the first task need not wait for one.
   absl::Status WarmUp() { return PrepareExecutor(""); }

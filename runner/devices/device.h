@@ -45,6 +45,9 @@ class Kernel {
   // Queues one run on these addresses, which must suit the kernel. `launch` is the caller's number
   // for this run. A failure may show only when the device is next waited for.
   virtual absl::Status Launch(std::span<void* const> buffers, int64_t launch) = 0;
+
+  // The size of each buffer of the next run, on a device that checks bounds.
+  virtual void BoundNextLaunch(std::vector<int64_t> /*sizes*/) {}
 };
 
 // An artifact's code for one device, loaded. It must outlive its kernels.
@@ -96,7 +99,11 @@ class Device {
   // The memory traffic of the work that has ended since the last call. Only an emulator counts it.
   virtual Traffic TakeTraffic() { return {}; }
 
-  // Its peak float32 operations per second, measured now. 0 if it cannot tell.
+  // Whether it can stop a kernel that leaves its buffers. Only an emulator can.
+  virtual bool checks_bounds() const { return false; }
+
+  // Its peak float32 operations per second: measured now, or a GPU's at its top clock. 0 if it
+  // cannot tell.
   virtual double MeasurePeakFlops() { return 0; }
 
   // What slows it at this moment, as far as its driver says, for people.

@@ -6,6 +6,8 @@ package(default_visibility = [
 cc_library(
     name = "executor",
     srcs = [
+        "audit.cc",
+        "audit.h",
         "binding.cc",
         "compare.cc",
         "executor.cc",

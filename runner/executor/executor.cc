@@ -18,6 +18,7 @@
 #include "base/status.h"
 #include "runner/bench/benchmark.h"
 #include "runner/devices/discovery.h"
+#include "runner/executor/audit.h"
 #include "runner/executor/binding.h"
 #include "runner/executor/compare.h"
 #include "runner/executor/task_tensors.h"
@@ -167,7 +168,7 @@ absl::StatusOr<Model> Executor::LoadAfresh(const v1::BlobRef& artifact) {
 
 absl::Status Executor::Run(Model& model, const std::vector<Tensor>& inputs,
                            v1::Execution& execution) {
-  TENON_ASSIGN_OR_RETURN(const std::vector<Tensor> outputs, model.Run(inputs));
+  TENON_ASSIGN_OR_RETURN(const std::vector<Tensor> outputs, model.RunGuarded(inputs));
   return WriteTensors(model.signature().outputs, outputs, outbox_, *execution.mutable_outputs());
 }
 
@@ -197,7 +198,8 @@ absl::Status Executor::Check(Model& model, const std::vector<Tensor>& inputs, co
   const Signature ports = model.signature();
   TENON_ASSIGN_OR_RETURN(const auto expected,
                          MatchToPorts(ports.outputs, std::move(given), "output"));
-  TENON_ASSIGN_OR_RETURN(const std::vector<Tensor> found, model.Run(inputs));
+  TENON_ASSIGN_OR_RETURN(const std::vector<Tensor> found, model.RunGuarded(inputs));
+  const bool needs_audit = model.has_foreign_kernel() && task.kind() == v1::JOB_KIND_CHECK;
   TENON_ASSIGN_OR_RETURN(const std::vector<Tensor> plain,
                          Call(task.plain(), "the unoptimised model", inputs, execution));
   TENON_ASSIGN_OR_RETURN(const std::vector<Tensor> reference,
@@ -243,18 +245,27 @@ absl::Status Executor::Check(Model& model, const std::vector<Tensor>& inputs, co
     }
     if (!output.passed()) result.set_passed(false);
   }
-  return absl::OkStatus();
+  if (!needs_audit || !result.passed()) return absl::OkStatus();
+  // As a benchmark does, after its timed calls.
+  TENON_ASSIGN_OR_RETURN(Model* const used, Load(task.artifact(), execution));
+  TENON_RETURN_IF_ERROR(used->RunGuarded(inputs).status());
+  TENON_RETURN_IF_ERROR(used->ClearOutputs());
+  TENON_RETURN_IF_ERROR(used->Time(1).status());
+  return Audit(*used, inputs, [&] { return LoadAfresh(task.artifact()); });
 }
 
 absl::Status Executor::Bench(Model& model, const std::vector<Tensor>& inputs, const v1::Task& task,
                              v1::Execution& execution) {
-  TENON_RETURN_IF_ERROR(model.Bind(inputs));
+  TENON_RETURN_IF_ERROR(model.has_foreign_kernel() ? model.RunGuarded(inputs).status()
+                                                   : model.Bind(inputs));
   on_stage_("bench");
   TENON_ASSIGN_OR_RETURN(*execution.mutable_bench(),
                          task.has_against() ? BenchAgainst(inputs, task)
                                             : Benchmark(model, {task.bench(), *cpu_, gpu_.get()}));
   // The check comes last, so that the reference's memory and time do not count as the model's.
   execution.set_peak_resident_bytes(PeakResidentBytes());
+  if (!task.has_against())
+    TENON_RETURN_IF_ERROR(Audit(model, inputs, [&] { return LoadAfresh(task.artifact()); }));
   if (task.bench().skips_check() || (task.check().expected().empty() && !task.has_reference()))
     return absl::OkStatus();
   const double load_ms = execution.load_ms();
@@ -292,7 +303,7 @@ absl::StatusOr<v1::BenchResult> Executor::BenchAgainst(const std::vector<Tensor>
         }
         TENON_ASSIGN_OR_RETURN(side.inputs, InputsFor(model, task, blobs_, sizes));
       }
-      TENON_ASSIGN_OR_RETURN(side.outputs, model.Run(side.inputs));
+      TENON_ASSIGN_OR_RETURN(side.outputs, model.RunGuarded(side.inputs));
       if (!model.precision().empty()) tolerances.precision = model.precision();
     }
     TENON_RETURN_IF_ERROR(model.Bind(side.inputs));
@@ -303,8 +314,15 @@ absl::StatusOr<v1::BenchResult> Executor::BenchAgainst(const std::vector<Tensor>
     return model.ok() || side == 0 ? std::move(model)
                                    : Annotate(model.status(), "the second model");
   };
-  TENON_ASSIGN_OR_RETURN(v1::BenchResult result,
-                         BenchmarkAgainst(load_and_blame, {task.bench(), *cpu_, gpu_.get()}));
+  const auto audit = [&](int side, Model& model) {
+    const absl::Status status = Audit(model, sides[side].inputs, [&] {
+      return LoadAfresh(side == 0 ? task.artifact() : task.against());
+    });
+    return side == 0 ? status : Annotate(status, "the second model");
+  };
+  TENON_ASSIGN_OR_RETURN(
+      v1::BenchResult result,
+      BenchmarkAgainst(load_and_blame, audit, {task.bench(), *cpu_, gpu_.get()}));
   v1::Comparison& comparison = *result.mutable_comparison();
   comparison.set_outputs_differ(!std::ranges::equal(
       sides[0].outputs, sides[1].outputs, [&](const Tensor& a, const Tensor& b) {

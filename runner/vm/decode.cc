@@ -49,7 +49,8 @@ absl::StatusOr<KernelDeclaration> DecodeKernel(const v1::Kernel& proto) {
                            .scratch_bytes = proto.scratch_bytes(),
                            .flops = proto.flops(),
                            .saved_flops = proto.saved_flops(),
-                           .bytes = proto.bytes()};
+                           .bytes = proto.bytes(),
+                           .is_foreign = proto.is_foreign()};
   for (const v1::TensorType& parameter : proto.parameters()) {
     TENON_ASSIGN_OR_RETURN(kernel.parameters.emplace_back(), DecodeOpenType(parameter));
   }

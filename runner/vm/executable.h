@@ -42,6 +42,7 @@ struct KernelDeclaration {
   double flops = 0;
   double saved_flops = 0;
   double bytes = 0;
+  bool is_foreign = false;
 };
 
 // The index of the device that holds constants, shapes, sizes and offsets.

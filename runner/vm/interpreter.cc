@@ -131,6 +131,24 @@ absl::StatusOr<Tensor> Interpreter::ReadOutput(size_t output) const {
                       IsOpen(declared) ? TensorType{declared.dtype, tensor.type->shape} : declared);
 }
 
+absl::StatusOr<std::string> Interpreter::ReadInput(size_t input) const {
+  const DeviceTensor& tensor = inputs_[input].tensor();
+  std::string bytes(tensor.type->bytes(), '\0');
+  TENON_RETURN_IF_ERROR(spaces_.Read(tensor, bytes));
+  return bytes;
+}
+
+absl::Status Interpreter::ClearOutputs() const {
+  for (const Value& output : outputs_) {
+    const DeviceTensor& tensor = output.tensor();
+    if (tensor.access == Access::kReadOnly) continue;
+    Device& processor = spaces_.processor(tensor.device);
+    TENON_RETURN_IF_ERROR(processor.Zero(tensor.data, tensor.type->bytes()));
+    TENON_RETURN_IF_ERROR(processor.Synchronize().status());
+  }
+  return absl::OkStatus();
+}
+
 absl::Status Interpreter::Run(uint32_t routine, std::span<const Value> arguments) {
   // A library's caller may go on after bad_alloc has cut a call short.
   if (stack_.depth() > 0) stack_ = CallStack();

@@ -40,6 +40,7 @@ class Interpreter {
 
   // For the random operators of every later call.
   void set_seed(uint64_t seed) { seed_ = seed; }
+  uint64_t seed() const { return seed_; }
 
   // Runs `main` on the bound inputs.
   absl::Status CallMain();
@@ -48,6 +49,17 @@ class Interpreter {
 
   // An output of the last call, which must have succeeded.
   absl::StatusOr<Tensor> ReadOutput(size_t output) const;
+
+  // A bound input, as its device holds it now.
+  absl::StatusOr<std::string> ReadInput(size_t input) const;
+
+  // Sets the outputs of the last call to zeros, in the memory that the next call will reuse.
+  absl::Status ClearOutputs() const;
+
+  const std::vector<KernelDeclaration>& kernels() const { return executable_.kernels; }
+
+  // See Launcher::set_guards.
+  void set_guards(bool guards) { launcher_.set_guards(guards); }
 
   // The size of the code, the weights, the inputs, and the memory that calls have needed.
   int64_t held_bytes() const;

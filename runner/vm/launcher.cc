@@ -67,7 +67,8 @@ absl::Status Launcher::Load(const BlobSource& blobs) {
     TENON_ASSIGN_OR_RETURN(
         std::unique_ptr<Kernel> code,
         library->Find(kernel.symbol, static_cast<int64_t>(kernel.scratch_bytes)));
-    kernels_.push_back({std::move(code), {kInt64, {CountOpenExtents(kernel)}}});
+    kernels_.push_back(
+        {std::move(code), processor.checks_bounds(), {kInt64, {CountOpenExtents(kernel)}}});
   }
   return absl::OkStatus();
 }
@@ -121,7 +122,14 @@ absl::Status Launcher::Run(const Launch& launch, Arguments arguments) {
     TENON_RETURN_IF_ERROR(spaces_.Transfer(*argument, *copy));
   }
   TENON_RETURN_IF_ERROR(AddExtents(launch, arguments));
-  TENON_RETURN_IF_ERROR(Start(launch));
+  if (const LoadedKernel& kernel = kernels_[launch.kernel]; kernel.checks_bounds) {
+    std::vector<int64_t> sizes;
+    for (const DeviceTensor* argument : arguments) sizes.push_back(argument->type->bytes());
+    if (sizes.size() < buffers_.size()) sizes.push_back(kernel.extents_type.bytes());
+    kernel.code->BoundNextLaunch(std::move(sizes));
+  }
+  const bool is_guarded = guards_ && executable_.kernels[launch.kernel].is_foreign;
+  TENON_RETURN_IF_ERROR(is_guarded ? StartGuarded(launch, arguments) : Start(launch));
 
   auto copy = temporaries_.begin();
   for (size_t i = 0; i < arguments.size(); ++i) {
@@ -184,6 +192,35 @@ absl::Status Launcher::Start(const Launch& launch) {
   time.traffic += processor.TakeTraffic();
   ++time.runs;
   if (spare_spans_-- > 0) time.spans.push_back({offset.count(), seconds});
+  return absl::OkStatus();
+}
+
+absl::Status Launcher::StartGuarded(const Launch& launch, Arguments arguments) {
+  const KernelDeclaration& kernel = executable_.kernels[launch.kernel];
+  Device& processor = spaces_.processor(kernel.device);
+  const auto address = [&](size_t i) { return static_cast<std::byte*>(buffers_[i]); };
+  const auto read = [&](size_t i) -> absl::StatusOr<std::string> {
+    std::string bytes(arguments[i]->type->bytes(), '\0');
+    TENON_RETURN_IF_ERROR(processor.CopyToHost(address(i), bytes));
+    return bytes;
+  };
+  std::vector<std::string> inputs;
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    if (i < kernel.input_count) {
+      TENON_ASSIGN_OR_RETURN(inputs.emplace_back(), read(i));
+    } else {
+      TENON_RETURN_IF_ERROR(
+          processor.CopyToDevice(std::string(arguments[i]->type->bytes(), '\xff'), address(i)));
+    }
+  }
+  TENON_RETURN_IF_ERROR(Start(launch));
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    TENON_ASSIGN_OR_RETURN(const std::string after, read(i));
+    if (after == inputs[i]) continue;
+    return InputError("the kernel ", absl::StrJoin(launch.origins, ", "), " changed its input ", i,
+                      ", a ", *arguments[i]->type,
+                      "; to work in place, it needs an output that starts as a copy of that");
+  }
   return absl::OkStatus();
 }
 

@@ -56,6 +56,10 @@ class Launcher {
   // Waits for the processors. A bad index is kOutOfRange, and names its node.
   absl::Status Synchronize();
 
+  // While this is on, a foreign kernel's outputs are filled with NaNs first, and it is an input
+  // error if the kernel changes an input. That takes copies through the host.
+  void set_guards(bool guards) { guards_ = guards; }
+
   // Between these, each launch is timed alone. The result has those that ran, in the program's
   // order.
   void StartProfile();
@@ -66,6 +70,7 @@ class Launcher {
  private:
   struct LoadedKernel {
     std::unique_ptr<Kernel> code;
+    bool checks_bounds;
     TensorType extents_type;  // Of the buffer for its open extents, if it has any.
   };
 
@@ -80,6 +85,7 @@ class Launcher {
   absl::StatusOr<const DeviceTensor*> AddTemporary(SharedType type, uint32_t device);
   absl::Status AddExtents(const Launch& launch, Arguments arguments);
   absl::Status Start(const Launch& launch);
+  absl::Status StartGuarded(const Launch& launch, Arguments arguments);
 
   const Executable& executable_;
   MemorySpaces& spaces_;
@@ -88,6 +94,7 @@ class Launcher {
   std::vector<std::unique_ptr<Library>> libraries_;
   std::vector<LoadedKernel> kernels_;
   int64_t library_bytes_ = 0;
+  bool guards_ = false;
 
   std::vector<LaunchTime> profile_;  // By number. Empty unless profiling.
   std::chrono::steady_clock::time_point profile_start_;

@@ -78,6 +78,21 @@ absl::Status Model::Bind(const std::vector<Tensor>& inputs) {
 absl::StatusOr<std::vector<Tensor>> Model::Run(const std::vector<Tensor>& inputs) {
   TENON_RETURN_IF_ERROR(Bind(inputs));
   TENON_RETURN_IF_ERROR(interpreter_->CallMain());
+  return ReadOutputs();
+}
+
+bool Model::has_foreign_kernel() const {
+  return std::ranges::any_of(kernels(), &KernelDeclaration::is_foreign);
+}
+
+absl::StatusOr<std::vector<Tensor>> Model::RunGuarded(const std::vector<Tensor>& inputs) {
+  interpreter_->set_guards(true);
+  absl::StatusOr<std::vector<Tensor>> outputs = Run(inputs);
+  interpreter_->set_guards(false);
+  return outputs;
+}
+
+absl::StatusOr<std::vector<Tensor>> Model::ReadOutputs() const {
   std::vector<Tensor> outputs;
   for (size_t i = 0; i < signature().outputs.size(); ++i) {
     TENON_ASSIGN_OR_RETURN(Tensor output, interpreter_->ReadOutput(i));

@@ -49,6 +49,7 @@ class Model {
   // Seeds the random operators. It is 0 at first. A call's outputs follow from its inputs and the
   // seed, so two calls with one seed draw the same numbers.
   void set_seed(uint64_t seed) { interpreter_->set_seed(seed); }
+  uint64_t seed() const { return interpreter_->seed(); }
 
   // Binds the inputs, calls the model once, and copies its outputs to the host. An index in the
   // data that is out of range is kOutOfRange, and names its node. A program may loop for ever: only
@@ -66,6 +67,18 @@ class Model {
   // Calls the model once, and times each launch instruction that runs. The entries last as long as
   // the model.
   absl::StatusOr<std::vector<LaunchTime>> Profile();
+
+  // The rest is for a model with a foreign kernel, whose work a runner does not take on trust.
+  bool has_foreign_kernel() const;
+  const std::vector<KernelDeclaration>& kernels() const { return interpreter_->kernels(); }
+  // As Run, with the guards of Launcher::set_guards.
+  absl::StatusOr<std::vector<Tensor>> RunGuarded(const std::vector<Tensor>& inputs);
+  // Those of the last call, which must have succeeded.
+  absl::StatusOr<std::vector<Tensor>> ReadOutputs() const;
+  absl::Status ClearOutputs() { return interpreter_->ClearOutputs(); }
+  absl::StatusOr<std::string> ReadInput(size_t input) const {
+    return interpreter_->ReadInput(input);
+  }
 
  private:
   Model(std::unique_ptr<Interpreter> interpreter, std::string precision)

@@ -61,14 +61,14 @@ v1::JobEvent DoAndReport(const v1::JobSpec& work, CompileEnvironment environment
 
 // It parses clients' files, so a fault in it must not give them the server's rights.
 absl::Status Isolate(const WorkerSettings& settings) {
-  std::vector<std::string> software;
+  std::vector<std::string> software = ExternalFolders();
   for (const std::string& program : ExternalPrograms())
     std::ranges::move(PackageFoldersOf(program), std::back_inserter(software));
   return Confine({.files = {{settings.folder + kBlobsFolder, FileAccess::kWrite},
                             {settings.folder + kKernelsFolder, FileAccess::kWrite}},
                   .software = software,
                   .scratch = settings.scratch,
-                  .starts_programs = !software.empty(),
+                  .starts_programs = !ExternalPrograms().empty(),
                   .overrides_permissions = !settings.shares_blobs});
 }
 

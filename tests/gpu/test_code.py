@@ -44,10 +44,12 @@ def ptx_of(farm, model, *flags):
     ],
 )
 def test_a_large_product_uses_the_hardware(farm, write, architecture, dtype, flags, instructions):
+    if architecture == "sm_90" and dtype != "float32":
+        instructions = ["wgmma.mma_async", "cp.async.bulk.tensor", "setmaxnreg"]
     model = write([(4096, 4096)] * 2, "matmul(%a, %b)", dtype)
     ptx = ptx_of(farm, model, f"--target=cuda -arch={architecture}", *flags)
     assert [each for each in instructions if each not in ptx] == []
-    assert list(spilled_bytes(ptx, architecture).values()) == [0]
+    assert list(spilled_bytes(ptx).values()) == [0]
 
 
 @pytest.mark.parametrize("architecture", ["sm_80", "sm_90"])
@@ -56,7 +58,7 @@ def test_no_kernel_of_a_network_spills(farm, tmp_path, network, architecture):
     CASES[network](tmp_path)
     flags = ["--input", tmp_path / "inputs.npz", f"--target=cuda -arch={architecture}"]
     ptx = ptx_of(farm, tmp_path / "model.onnx", *flags)
-    assert set(spilled_bytes(ptx, architecture).values()) == {0}
+    assert set(spilled_bytes(ptx).values()) == {0}
 
 
 @pytest.mark.parametrize(

@@ -84,5 +84,5 @@ def test_a_launch_that_no_gpu_allows(run_altered):
 
 
 def test_a_newer_format(run_altered):
-    with pytest.raises(tenon.InputError, match="GPU code has version 2"):
-        run_altered(lambda library: setattr(library, "format_version", 2))
+    with pytest.raises(tenon.InputError, match="GPU code has version 3"):
+        run_altered(lambda library: setattr(library, "format_version", 3))

@@ -84,7 +84,7 @@ def test_agrees_on_a_gpu(assert_agrees, name, target):
 def test_no_kernel_spills(farm, tmp_path, name, architecture, precision):
     inputs = save_tensors(tmp_path / "inputs.npz", inputs_for(MODELS[name]))
     flags = ["--input", inputs, f"--target=cuda -arch={architecture}", "--emit=ptx", *precision]
-    spills = spilled_bytes(farm.json("compile", path_of(name), *flags)["emitted"], architecture)
+    spills = spilled_bytes(farm.json("compile", path_of(name), *flags)["emitted"])
     assert set(spills.values()) == {0}
 
 

@@ -23,7 +23,7 @@ from tools.dev.workspace import CACHE, ROOT, DevError, python
 _MAX_BYTES = 53 << 20
 _CHUNK_BYTES = 48 << 20
 # Presets of xz. The libraries seldom change, and so repay a slow one.
-_QUICK, _THOROUGH = 2, 6
+_QUICK, _THOROUGH = 4, 6
 _NAME = "tenon-gpu-kit"
 _CLIENT = "client/python/tenon/**/*.py", "client/python/tenon/api.binpb"
 _SOURCES = (
@@ -39,7 +39,7 @@ _SOURCES = (
 _SOURCES_OF_CASES = (
     *_CLIENT,
     "examples/*.py",
-    "tests/gpu/kit/case*.py",
+    "tests/gpu/kit/case*",
     "tests/support/**/*.py",
     "tools/environments/test.*",
 )

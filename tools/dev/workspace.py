@@ -36,12 +36,13 @@ def servers() -> Path:
 
 
 def gpu_variables(tests: Path) -> dict[str, str]:
-    """Returns what makes Tenon find the ptxas and the PoCL of the test environment."""
+    """Returns what makes Tenon find the CUDA toolkit and the PoCL of the test environment."""
     return {
         "CUDA_HOME": str(tests),
         "TENON_OPENCL": str(tests / "lib/libOpenCL.so.1"),
         "OCL_ICD_VENDORS": str(tests / "etc/OpenCL/vendors"),
         "POCL_CACHE_DIR": str(CACHE / "pocl"),
+        "TRITON_CACHE_DIR": str(CACHE / "triton"),
     }
 
 

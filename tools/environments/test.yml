@@ -2,7 +2,10 @@
 channels: [conda-forge]
 dependencies:
   - python=3.11
+  - cuda-cudart-dev_linux-64 # The headers that users' kernels include.
   - cuda-nvcc-tools # For ptxas.
+  - cuda-nvdisasm
+  - cuda-nvrtc
   - fish
   - grpcio
   - grpcurl
@@ -22,3 +25,4 @@ dependencies:
   - zsh
   - pip:
       - onnxruntime # Its makers' build, which is the one to be measured against.
+      - triton

@@ -4,8 +4,8 @@
     model = client.compile("resnet18.onnx", shapes={"input": (1, 3, 224, 224)})
     outputs = model.run(input=image)
 
-`tenon.te` writes kernels, and `tenon.lower` makes a module of one. `tenon.backend` is ONNX's
-standard interface.
+`tenon.te` writes kernels, and `tenon.lower` makes a module of one. `tenon.cuda_kernel` makes one
+of a kernel in CUDA C++. `tenon.backend` is ONNX's standard interface.
 """
 
 import importlib
@@ -15,6 +15,7 @@ from types import ModuleType
 from tenon import te
 from tenon._client import Client, connect
 from tenon._errors import Error, FarmError, InputError, UnsupportedError
+from tenon._foreign import cuda_kernel, ptx_kernel, triton_kernel
 from tenon._job import Job, as_completed
 from tenon._job_record import JobRecord
 from tenon._model import Model
@@ -66,8 +67,11 @@ __all__ = [
     "UnsupportedError",
     "as_completed",
     "connect",
+    "cuda_kernel",
     "lower",
+    "ptx_kernel",
     "te",
+    "triton_kernel",
 ]
 
 

@@ -70,7 +70,16 @@ def _entry(archive: zipfile.ZipFile, name: str, whole: memoryview) -> Bytes:
 def gpu_source(library: bytes) -> str:
     """Returns the source of a GpuLibrary's kernels, such as their PTX, as one module."""
     try:
-        sources = [kernel.source for kernel in v1.GpuLibrary.FromString(library).kernels]
+        kernels = v1.GpuLibrary.FromString(library).kernels
     except DecodeError as error:
         raise InputError("the artifact's GPU code is corrupt") from error
-    return "".join(sources[:1] + [text.split("\n.address_size 64\n")[-1] for text in sources[1:]])
+    parts = [
+        (kernel.for_sm_90a.source or kernel.source).rpartition("\n.address_size 64\n")
+        for kernel in kernels
+    ]
+    # As `tenon compile --emit` does, it takes the form for sm_90a of a kernel that has one.
+    special = [
+        part for part, kernel in zip(parts, kernels, strict=True) if kernel.for_sm_90a.source
+    ]
+    header = "".join((special + parts)[0][:2]) if parts else ""
+    return header + "".join(entries for *_, entries in parts)

@@ -2,6 +2,7 @@ cc_library(
     name = "cuda",
     srcs = glob(["**/*.cc"]),
     hdrs = glob(["**/*.h"]),
+    linkopts = ["-ldl"],
     visibility = ["//compiler/backends:__pkg__"],
     deps = [
         "//base/formats:gpu_library",
@@ -10,6 +11,7 @@ cc_library(
         "//compiler/backends/gpu",
         "//compiler/backends/llvm",
         "//compiler/target",
+        "//proto:compile",
         "@toolchain//:llvm",
     ],
 )

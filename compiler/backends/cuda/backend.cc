@@ -5,6 +5,8 @@
 
 #include "base/status.h"
 #include "compiler/backends/cuda/emit.h"
+#include "compiler/backends/cuda/foreign/foreign.h"
+#include "compiler/backends/cuda/foreign/nvrtc.h"
 #include "compiler/backends/cuda/kernels/hopper_attention.h"
 #include "compiler/backends/cuda/kernels/hopper_product.h"
 #include "compiler/backends/cuda/kernels/row_product.h"
@@ -13,6 +15,7 @@
 #include "compiler/backends/cuda/passes/passes.h"
 #include "compiler/backends/cuda/ptxas.h"
 #include "compiler/backends/gpu/backend.h"
+#include "compiler/graph/walk.h"
 #include "tenon/v1/gpu.pb.h"
 
 namespace tenon::backends {
@@ -75,6 +78,19 @@ GpuModel ModelOf(const CudaArchitecture& gpu, const Target& target, const Backen
   return model;
 }
 
+// How many times as many operations as in float32 the GPU does in a product's dtype, by NVIDIA's
+// figures. The GPUs for data centres have larger tensor cores than the others.
+double TensorCoreGain(const graph::Expr& product, const CudaArchitecture& gpu,
+                      const GpuModel& model) {
+  const DType dtype = product->operands[0]->dtype();
+  const bool is_byte = dtype.bytes() == 1 && product->dtype() == kInt32;
+  if (!gpu.is_ampere() ||
+      !(dtype.is_half() || is_byte || (dtype == kFloat32 && model.allows_rounding)))
+    return 1;
+  const double of_halves = gpu.capability % 10 == 0 && gpu.capability < 120 ? 16 : 4;
+  return of_halves * 2 / static_cast<double>(dtype.bytes());
+}
+
 void Describe(const TensorMap& map, const loop::GpuFunction& function, v1::GpuTensorMap& to) {
   to.set_buffer(std::ranges::find(function.parameters, map.buffer) - function.parameters.begin());
   const auto assign = [](auto* field, const graph::Ints& list) {
@@ -102,6 +118,20 @@ class CudaBackend : public GpuBackend {
   absl::StatusOr<graph::Expr> Chain(const graph::Expr& function, OwnsDevice owns) const override {
     TENON_ASSIGN_OR_RETURN(graph::Expr joined, GpuBackend::Chain(function, owns));
     return has_own_kernels() ? JoinRowProducts(joined, owns) : joined;
+  }
+
+  loop::Work WorkOf(const graph::Primitive& primitive) const override {
+    loop::Work work = GpuBackend::WorkOf(primitive);
+    for (const graph::Expr& call : CallsOf(primitive)) {
+      if (call->op().is_contraction())
+        work.saved_flops = work.flops - work.flops / TensorCoreGain(call, gpu_, model());
+    }
+    return work;
+  }
+
+  absl::StatusOr<KernelCode> EmitForeign(std::string_view kernel, const loop::Function& definition,
+                                         size_t input_count) const override {
+    return CompileForeign(kernel, definition, input_count, gpu_, model());
   }
 
  private:
@@ -168,7 +198,7 @@ absl::StatusOr<std::unique_ptr<Backend>> CreateCudaBackend(const Target& target,
       .features = {name},
       .tuning_key = tuning_key,
       .cache_key = absl::StrCat(tuning_key, " ", model.max_threads, " ", model.shared_bytes, " ",
-                                InstalledPtxas().identity)};
+                                InstalledPtxas().identity, " ", NvrtcIdentity())};
   return std::make_unique<CudaBackend>(std::move(capabilities), std::move(model), *gpu);
 }
 

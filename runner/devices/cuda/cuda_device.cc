@@ -6,6 +6,7 @@
 #include <string>
 #include <utility>
 
+#include "absl/strings/ascii.h"
 #include "base/devices/gpu_features.h"
 #include "base/devices/kinds.h"
 #include "base/formats/gpu_library.h"
@@ -22,6 +23,8 @@ namespace {
 using cuda::Address;
 using cuda::Driver;
 using cuda::Handle;
+
+constexpr uint64_t kFaultRecordBytes = 5 * sizeof(int64_t);
 
 Address AddressOf(const void* pointer) { return reinterpret_cast<Address>(pointer); }
 
@@ -100,13 +103,29 @@ class CudaKernel : public Kernel {
 
   absl::Status Launch(std::span<void* const> buffers, int64_t launch) override {
     if (code_.checks_indices()) gpu_.faults.Watch();
+    for (const v1::GpuFill& fill : code_.fills()) {
+      if (std::max(fill.buffer(), fill.from_buffer()) >= buffers.size())
+        return InputError("the artifact fills a buffer that ", code_.symbol(), " lacks");
+      const Address to = AddressOf(buffers[fill.buffer()]);
+      TENON_RETURN_IF_ERROR(
+          fill.has_from_buffer()
+              ? gpu_.stream.Copy(AddressOf(buffers[fill.from_buffer()]), to, fill.bytes())
+              : gpu_.stream.Zero(to, fill.bytes()));
+    }
     const uint64_t rest[] = {AddressOf(gpu_.faults.address()), static_cast<uint64_t>(launch)};
     for (const cuda::Function& function : functions_)
-      TENON_RETURN_IF_ERROR(gpu_.stream.Launch(function, buffers, rest));
+      TENON_RETURN_IF_ERROR(gpu_.stream.Launch(function, buffers, rest, bounds_));
+    bounds_.clear();
     return absl::OkStatus();
   }
 
+  void BoundNextLaunch(std::vector<int64_t> sizes) override {
+    bounds_.assign(sizes.begin(), sizes.end());
+    bounds_.push_back(kFaultRecordBytes);
+  }
+
  private:
+  std::vector<uint64_t> bounds_;  // For each address of the next launch, or for none.
   Gpu& gpu_;
   const v1::GpuKernel& code_;
   Handle module_ = nullptr;
@@ -201,15 +220,21 @@ class CudaDevice : public Device {
     return gpu_.driver.take_traffic();
   }
 
+  bool checks_bounds() const override { return gpu_.driver.bound_next_launch != nullptr; }
+
+  double MeasurePeakFlops() override {
+    int kilohertz = 0;
+    gpu_.driver.device_get_attribute(&kilohertz, cuda::kClockKilohertz, gpu_.context.device());
+    constexpr std::string_view kWith64Lanes[] = {"sm_60", "sm_70", "sm_72", "sm_75", "sm_80"};
+    const int lanes = std::ranges::count(kWith64Lanes, description_.architecture()) > 0 ? 64 : 128;
+    return 2e3 * kilohertz * lanes * description_.cores();
+  }
+
   std::vector<std::string> Disturbances() override {
-    const auto get_bus = gpu_.driver.device_get_pci_bus_id;
-    std::array<char, 32> bus{};
-    if (get_bus == nullptr ||
-        get_bus(bus.data(), bus.size() - 1, gpu_.context.device()) != cuda::kSuccess)
-      return {};
-    const cuda::Management* management = cuda::Management::Installed();
+    const cuda::Management* management =
+        description_.bus().empty() ? nullptr : cuda::Management::Installed();
     return management == nullptr ? std::vector<std::string>()
-                                 : management->DisturbancesOf(bus.data());
+                                 : management->DisturbancesOf((description_.bus() + ".0").c_str());
   }
 
  private:
@@ -246,6 +271,15 @@ absl::StatusOr<v1::Device> DescribeCudaDevice(const Driver& driver, int ordinal)
       driver.driver_get_version != nullptr && driver.driver_get_version(&version) == cuda::kSuccess)
     device.set_driver(absl::StrCat("CUDA ", version / 1000, ".", version % 1000 / 10));
   device.set_cores(cores);
+  if (int cache = 0;
+      driver.device_get_attribute(&cache, cuda::kL2CacheBytes, number) == cuda::kSuccess)
+    device.set_last_cache_bytes(cache);
+  if (std::array<char, 32> bus{};
+      driver.device_get_pci_bus_id != nullptr &&
+      driver.device_get_pci_bus_id(bus.data(), bus.size() - 1, number) == cuda::kSuccess) {
+    const std::string_view address = bus.data();
+    device.set_bus(absl::AsciiStrToLower(address.substr(0, address.find('.'))));
+  }
   device.set_memory_bytes(bytes);
   for (const int capability : kCudaCapabilities) {
     if (capability <= major * 10 + minor) device.add_features(absl::StrCat("sm_", capability));

@@ -25,7 +25,9 @@ inline constexpr Result kNotFound = 500;
 inline constexpr Result kLaunchFailed = 719;
 
 // Values of CUdevice_attribute.
+inline constexpr int kClockKilohertz = 13;
 inline constexpr int kMultiprocessorCount = 16;
+inline constexpr int kL2CacheBytes = 38;
 inline constexpr int kCapabilityMajor = 75;
 inline constexpr int kCapabilityMinor = 76;
 
@@ -65,6 +67,12 @@ struct LaunchConfig {
   Handle stream;
   LaunchAttribute* attributes;
   unsigned attribute_count;
+};
+
+// Bytes of global memory.
+struct Region {
+  Address start;
+  uint64_t bytes;
 };
 
 struct Driver {
@@ -126,6 +134,8 @@ struct Driver {
 
   // The emulator's own; null in NVIDIA's. See Device::TakeTraffic.
   Traffic (*take_traffic)();
+  // The next launch may touch no other bytes of what mem_alloc gave.
+  void (*bound_next_launch)(const Region* regions, size_t count);
 };
 
 // The error for a result: "the GPU cannot ACTION: REASON".

@@ -45,7 +45,13 @@ Result Encode(const Driver& driver, const v1::GpuTensorMap& tensor, Address star
 absl::Status Function::Launch(const Driver& driver, std::span<uint64_t> arguments,
                               Handle stream) const {
   std::vector<void*> parameters;
-  for (uint64_t& argument : arguments) parameters.push_back(&argument);
+  std::vector<uint64_t> own;
+  for (const v1::GpuArgument& argument : launch->arguments()) {
+    if (argument.buffer() >= arguments.size())
+      return InputError("the artifact passes a buffer that its kernel lacks");
+    own.push_back(argument.has_buffer() ? arguments[argument.buffer()] : argument.bits());
+  }
+  for (uint64_t& argument : own.empty() ? arguments : own) parameters.push_back(&argument);
   std::vector<TensorMap> maps;
   maps.reserve(launch->tensor_maps_size());
   for (const v1::GpuTensorMap& tensor : launch->tensor_maps()) {

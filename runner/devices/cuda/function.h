@@ -16,7 +16,7 @@ namespace tenon::runner::cuda {
 
 // An entry of a loaded module, and how to launch it.
 struct Function {
-  // The arguments are those of 64 bits. Its tensor maps are made from them.
+  // The arguments are the usual ones of gpu.proto. Any others are made from them.
   absl::Status Launch(const Driver& driver, std::span<uint64_t> arguments, Handle stream) const;
 
   Handle handle;

@@ -48,17 +48,19 @@ absl::Status Stream::Open() {
 }
 
 absl::Status Stream::Launch(const Function& function, std::span<void* const> buffers,
-                            std::span<const uint64_t> rest) {
-  held_.insert(held_.end(), {std::bit_cast<uint64_t>(&function), buffers.size() + rest.size()});
+                            std::span<const uint64_t> rest, std::span<const uint64_t> bounds) {
+  held_.insert(held_.end(),
+               {std::bit_cast<uint64_t>(&function), buffers.size() + rest.size(), bounds.size()});
   for (void* buffer : buffers) held_.push_back(std::bit_cast<Address>(buffer));
   held_.insert(held_.end(), rest.begin(), rest.end());
+  held_.insert(held_.end(), bounds.begin(), bounds.end());
   return held_.size() < kLongestRun ? absl::OkStatus() : Flush();
 }
 
 absl::Status Stream::Flush() {
   const absl::Cleanup clear = [this] { held_.clear(); };
   TENON_RETURN_IF_ERROR(std::exchange(unreported_, absl::OkStatus()));
-  const bool has_several = !held_.empty() && held_.size() > 2 + held_[1];
+  const bool has_several = !held_.empty() && held_.size() > 3 + held_[1] + held_[2];
   if (!has_several) return Issue(held_);
   if (graphs_.size() >= kMaxRemembered && !graphs_.contains(held_)) ForgetGraphs();
   const auto [known, is_new] = graphs_.try_emplace(held_, nullptr);
@@ -70,10 +72,14 @@ absl::Status Stream::Flush() {
 }
 
 absl::Status Stream::Issue(Run& run) {
-  for (size_t next = 0; next < run.size(); next += 2 + run[next + 1]) {
-    const Function& function = *std::bit_cast<const Function*>(run[next]);
+  for (std::span<uint64_t> rest = run; !rest.empty(); rest = rest.subspan(3 + rest[1] + rest[2])) {
+    const std::span<uint64_t> arguments = rest.subspan(3, rest[1]);
+    std::vector<Region> regions;
+    for (const uint64_t bytes : rest.subspan(3 + rest[1], rest[2]))
+      regions.push_back({arguments[regions.size()], bytes});
+    if (!regions.empty()) driver_.bound_next_launch(regions.data(), regions.size());
     TENON_RETURN_IF_ERROR(
-        function.Launch(driver_, std::span(run).subspan(next + 2, run[next + 1]), stream_));
+        std::bit_cast<const Function*>(rest[0])->Launch(driver_, arguments, stream_));
   }
   return absl::OkStatus();
 }

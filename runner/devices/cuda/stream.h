@@ -29,9 +29,10 @@ class Stream {
 
   absl::Status Open();
 
-  // The arguments are the buffers, and then the rest.
+  // The arguments are the buffers, and then the rest. `bounds` is empty, or has the size of what
+  // each of the first arguments points at.
   absl::Status Launch(const Function& function, std::span<void* const> buffers,
-                      std::span<const uint64_t> rest);
+                      std::span<const uint64_t> rest, std::span<const uint64_t> bounds);
 
   // These are done with the host's bytes when they return.
   absl::Status Upload(std::string_view from, Address to);
@@ -50,7 +51,7 @@ class Stream {
   void ForgetGraphs();
 
  private:
-  // For each launch: its Function, the number of its arguments, and those.
+  // For each launch: its Function, the numbers of its arguments and of their bounds, and those.
   using Run = std::vector<uint64_t>;
 
   absl::Status Flush();

@@ -22,6 +22,7 @@ inline constexpr uint64_t kDeviceTypeAll = 0xFFFFFFFF;
 inline constexpr uint32_t kDeviceMaxComputeUnits = 0x1002;
 inline constexpr uint32_t kDeviceSingleFpConfig = 0x101B;
 inline constexpr uint32_t kDeviceGlobalMemSize = 0x101F;
+inline constexpr uint32_t kDevicePciBusInfo = 0x410F;
 inline constexpr uint32_t kDeviceName = 0x102B;
 inline constexpr uint32_t kDriverVersion = 0x102D;
 inline constexpr uint32_t kProgramBuildLog = 0x1183;

@@ -7,6 +7,7 @@
 #include <string>
 #include <utility>
 
+#include "absl/strings/str_format.h"
 #include "base/formats/gpu_library.h"
 #include "base/status.h"
 #include "runner/devices/address_book.h"
@@ -72,6 +73,11 @@ v1::Device Describe(const Api& api, Handle handle, size_t ordinal) {
   device.set_driver(Property<std::array<char, 1024>>(api, handle, opencl::kDriverVersion).data());
   device.set_cores(Property<uint32_t>(api, handle, opencl::kDeviceMaxComputeUnits));
   device.set_memory_bytes(Property<uint64_t>(api, handle, opencl::kDeviceGlobalMemSize));
+  // The host bridge is at 0, so that is the answer of a driver that does not tell.
+  if (const auto [domain, bus, slot, function] =
+          Property<std::array<uint32_t, 4>>(api, handle, opencl::kDevicePciBusInfo);
+      domain + bus + slot > 0)
+    device.set_bus(absl::StrFormat("%04x:%02x:%02x", domain, bus, slot));
   AddGpuFeatures(/*is_emulated=*/false, device);
   return device;
 }

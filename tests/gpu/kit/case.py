@@ -46,6 +46,7 @@ class Case:
     commands: list[list[str]]
     refusal: str = ""  # If it is not empty, the last command must fail with this in its message.
     needs_cuda: bool = False
+    is_timed: bool = False  # Whether on a real GPU `bench` must end as its one `check` does.
 
     def save(self, folder: Path) -> None:
         (folder / "case.json").write_text(json.dumps(asdict(self)))
@@ -70,6 +71,12 @@ class Case:
 
     def failure(self, client: Client, folder: Path, device: str, deadline: Deadline = NEVER) -> str:
         """Runs it, and returns what went wrong, if anything."""
+        if self.is_timed and device.startswith("cuda:"):
+            ((_, *arguments),) = self.commands
+            checked = replace(self, is_timed=False)
+            timed = replace(checked, commands=[["bench", *arguments, "--min-time=10ms"]])
+            failure = checked.failure(client, folder, device, deadline)
+            return failure or timed.failure(client, folder, device, deadline)
         for command in self.commands:
             kind = re.split("[:-]", device)[0]
             words = [

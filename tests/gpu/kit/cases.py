@@ -18,6 +18,7 @@ import onnx
 import tenon
 from examples import tensor_cores
 from tenon import te
+from tests.gpu.kit import cases_foreign
 from tests.gpu.kit.case import Case
 from tests.support.models.agreement import run_onnxruntime, save_tensors
 from tests.support.models.builder import GraphBuilder
@@ -38,6 +39,10 @@ _PROGRAMS = {
     "sums_of_long_columns": (["4100, 64", "300, 3, 44"], "(sum(%a, axis=[0]), max(%b, axis=[0]))"),
     "long_rows": (["9, 4096", "7, 1001"], "(nn.softmax(%a), nn.log_softmax(%b))"),
     "layer_norm": (["33, 768", "768"], "nn.layer_norm(%a, %b, %b)"),
+    "pool_of_vectors": (
+        ["2, 64, 45, 47"],
+        "nn.max_pool2d(%a, pool_size=[3, 3], padding=[1, 1]) + nn.avg_pool2d(%a, pool_size=[1, 1])",
+    ),
     "vectors": (["300, 1024", "1024"], "nn.relu(%a * %b + %b)"),
     "transposes": (["3, 70, 45", "128, 64"], "(transpose(%a, axes=[0, 2, 1]), transpose(%b))"),
 }
@@ -334,7 +339,7 @@ def _all() -> dict[str, Callable[[Path], Case]]:
     return cases
 
 
-CASES = _all()
+CASES = _all() | cases_foreign.CASES
 
 if __name__ == "__main__":
     for case_name, write_case in CASES.items():

@@ -98,7 +98,7 @@ std::optional<Product> Product::Of(const Kernel::Step& step) {
   product.right = MatrixSource::Of(found->right.load, product.columns, product.run, ranges);
   const bool suits = (product.left || product.windows) && product.right &&
                      AsInt(found->right.inside) == 1 &&
-                     IntValue(shape.back()) % SumWriter::kRun == 0;
+                     IntValue(shape.back()) % SumWriter::kColumnUnit == 0;
   return suits ? std::optional(product) : std::nullopt;
 }
 

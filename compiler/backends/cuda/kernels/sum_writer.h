@@ -2,7 +2,8 @@
 //
 // Of each 16 rows by 8 columns, a lane holds two adjacent sums in each of two rows. Those would
 // make short accesses. So a warp passes a patch of 16 by 64 through shared memory, and each lane
-// takes back runs of 8. What the epilogue reads is fetched ahead of its use.
+// takes back runs of what it can store at once. What the epilogue reads is fetched ahead of its
+// use.
 
 #ifndef TENON_COMPILER_BACKENDS_CUDA_KERNELS_SUM_WRITER_H_
 #define TENON_COMPILER_BACKENDS_CUDA_KERNELS_SUM_WRITER_H_
@@ -20,7 +21,7 @@ inline constexpr int64_t kWarpRows = 16;
 class SumWriter {
  public:
   static constexpr int64_t kBytesPerWarp = 4096;
-  static constexpr int64_t kRun = 8;
+  static constexpr int64_t kColumnUnit = 8;
 
   // The store of one element.
   using Finish = absl::FunctionRef<loop::Stmt(const loop::Expr& row, const loop::Expr& column,
@@ -42,7 +43,7 @@ class SumWriter {
 
   static loop::Buffer SharedFor(int64_t warps);
 
-  // The result's `columns` are a multiple of kRun. Sums outside it are dropped.
+  // The result's `columns` are a multiple of kColumnUnit. Sums outside it are dropped.
   SumWriter(loop::Buffer shared, Tile tile, loop::Expr rows, int64_t columns, Finish finish);
 
   // `accumulate`, and then the stores.
@@ -68,12 +69,12 @@ class SumWriter {
   int64_t PatchesAcross() const;
   int64_t RunsAcross(int64_t patch) const;
   int64_t Rounds() const;
-  loop::Expr StagedIndex(const loop::Expr& row, const loop::Expr& run,
-                         const loop::Expr& half) const;
+  loop::Expr StagedIndex(const loop::Expr& row, const loop::Expr& quad) const;
   loop::Stmt WithRun(int64_t patch, const loop::Expr& round,
                      absl::FunctionRef<loop::Stmt(const Run&)> body) const;
   loop::Expr At(const loop::Expr& expr, const Run& run, const loop::Expr& element) const;
 
+  loop::Stmt ForEachElement(absl::FunctionRef<loop::Stmt(const loop::Expr&)> body) const;
   loop::Stmt Fetch(int64_t patch, const loop::Expr& round, bool has_rows) const;
   loop::Stmt Stage(int64_t patch) const;
   loop::Stmt Gather(const Run& run) const;
@@ -83,6 +84,7 @@ class SumWriter {
   Tile tile_;
   loop::Expr rows_;
   int64_t columns_;
+  int64_t run_ = kColumnUnit;
   loop::Buffer totals_;
   loop::Exprs variables_;  // Of `store_`: the row, the column, the round and the run's element.
   loop::Stmt store_;

@@ -266,7 +266,7 @@ class Builder {
 
 bool SuitsWarps(const Attention& attention, const GpuModel& gpu) {
   const int64_t columns = IntValue(attention.columns.count());
-  if (columns % SumWriter::kRun != 0 ||
+  if (columns % SumWriter::kColumnUnit != 0 ||
       std::max(IntValue(attention.depth.count()), columns) > kMaxWidth)
     return false;
   // Without tensor cores, a warp takes as long for one query as for 16.

@@ -20,7 +20,7 @@ using graph::Primitive;
 using ops::Built;
 
 // Bounds the size of a joined kernel, and so the time to compile it.
-constexpr size_t kMostCalls = 48;
+constexpr size_t kMostNodes = 64;
 
 const Primitive& KernelOf(const Expr& call) { return *call->operands[0]->As<Primitive>(); }
 
@@ -89,7 +89,9 @@ absl::StatusOr<Expr> JoinKernels(const Expr& function, OwnsDevice owns, const Jo
   const auto stays_apart = [](const graph::Op& op) { return op.index_limit || op.loops; };
   return graph::Rewrite(function, [&](const Expr& original, Exprs operands) -> Built {
     TENON_ASSIGN_OR_RETURN(Expr call, WithOperands(original, operands));
-    if (!IsKernelCall(*call) || !owns(call->device) || !rule.is_consumer(call)) return call;
+    if (!IsKernelCall(*call) || !owns(call->device) || operands.size() > kMostNodes ||
+        !rule.is_consumer(call))
+      return call;
     for (size_t i = 1; i < operands.size(); ++i) {
       const Expr given = BeforeViews(original->operands[i]);
       const Expr producer = BeforeViews(operands[i]);
@@ -99,7 +101,8 @@ absl::StatusOr<Expr> JoinKernels(const Expr& function, OwnsDevice owns, const Jo
           !rule.is_producer(producer, users.at(given)))
         continue;
       TENON_ASSIGN_OR_RETURN(const Expr joined, Joined().Of(call, operands[i]));
-      if (CallsOf(KernelOf(joined)).size() <= kMostCalls && rule.accepts(KernelOf(joined)))
+      const Primitive& kernel = KernelOf(joined);
+      if (CallsOf(kernel).size() + kernel.parameters.size() <= kMostNodes && rule.accepts(kernel))
         call = joined;
     }
     return call;

@@ -84,6 +84,13 @@ class GpuScheduler {
   int64_t rank() const { return output_.rank(); }
   int64_t Elements() const { return Estimate(loop::Product(output_->shape)); }
 
+  // Those of the widest vectors in which so many threads can take turns through an extent.
+  int64_t LanesFor(const Expr& extent, int64_t threads) const {
+    int64_t lanes = lanes_;
+    while (lanes > 1 && !Divides(threads * lanes, extent)) lanes /= 2;
+    return lanes;
+  }
+
   // Whether there are too few sums to give every thread one, and their terms lie across the rows.
   bool HasLongColumns() const {
     if (reductions_.size() != 1 || ReducesAlongRows(reductions_[0])) return false;
@@ -96,7 +103,7 @@ class GpuScheduler {
   // In a launch of their own, neighbouring threads each reduce a part of neighbouring columns.
   absl::Status ShortenColumns() {
     const Tensor& reduction = reductions_[0];
-    const int64_t lanes = Divides(lanes_, reduction->shape.back()) ? lanes_ : 1;
+    const int64_t lanes = LanesFor(reduction->shape.back(), 1);
     const int64_t parts = static_cast<int64_t>(std::bit_floor<uint64_t>(
         std::min(kThreadsInFlight * lanes / Elements(), TermCount(reduction) / kTermsPerThread)));
     Stage& stage = schedule_[reduction];
@@ -137,7 +144,7 @@ class GpuScheduler {
     }
     Stage& stage = schedule_[output_];
     if (is_long && row_rank < rank()) {
-      const int64_t lanes = Divides(threads * lanes_, output_->shape.back()) ? lanes_ : 1;
+      const int64_t lanes = LanesFor(output_->shape.back(), threads);
       const auto [vector, lane] = stage.Split(Stage::axis(row_rank), lanes);
       const auto [round, thread] = stage.Split(vector, threads);
       stage.Reorder({thread, round});
@@ -185,8 +192,7 @@ class GpuScheduler {
   // Returns the threads' partial results.
   absl::StatusOr<Tensor> ShareAmongThreads(Stage& stage, int64_t threads) {
     const te::Exprs extents = stage.formula().reduction.value_or(te::Reduction()).extents;
-    const int64_t lanes =
-        IsStatic(extents) && Divides(threads * lanes_, extents.back()) ? lanes_ : 1;
+    const int64_t lanes = IsStatic(extents) ? LanesFor(extents.back(), threads) : 1;
     const Axis vector = stage.Split(TermLoop(stage), lanes).outer;
     TENON_ASSIGN_OR_RETURN(const te::Operation parts,
                            schedule_.Factor(stage, stage.Split(vector, threads).inner));
@@ -259,6 +265,11 @@ class GpuScheduler {
       TENON_ASSIGN_OR_RETURN(const te::Operation sums, schedule_.CacheWrite(stage, "local"));
       reductions_.back() = sums.output();
     }
+    if (reductions_.size() == 1 && Elements() / lanes_ >= kEnoughThreads &&
+        Divides(lanes_, output_->shape.back()) && IsVectorOfSums(reductions_[0])) {
+      ScheduleVectorsOfSums(stage, schedule_[reductions_[0]]);
+      return absl::OkStatus();
+    }
     Axis element = stage.Fuse(AxisRange(0, rank()));
     if (reductions_.empty() && Elements() / lanes_ >= kEnoughThreads &&
         Divides(lanes_, loop::Product(output_->shape))) {
@@ -269,6 +280,29 @@ class GpuScheduler {
     const Axis thread = OverThreads(stage, element);
     for (const Tensor& reduction : reductions_) schedule_[reduction].ComputeAt(stage, thread);
     return absl::OkStatus();
+  }
+
+  // Whether neighbouring sums read neighbouring terms, as the channels of a pool do.
+  bool IsVectorOfSums(const Tensor& sums) const {
+    if (sums.rank() != rank()) return false;
+    const Expr& last = sums.axes().back();
+    return Equal(sums->shape.back(), output_->shape.back()) &&
+           !Any(OverPlaceholders(sums), [&](const Expr& node) {
+             return node->kind == loop::ExprKind::kLoad && Uses(node, last) &&
+                    !node->operands.back().Is(last);
+           });
+  }
+
+  void ScheduleVectorsOfSums(Stage& stage, Stage& sums) const {
+    const auto [vector, lane] = stage.Split(Stage::axis(rank() - 1), lanes_);
+    std::vector<Axis> outer = AxisRange(0, rank() - 1);
+    outer.push_back(vector);
+    stage.Vectorize(lane);
+    sums.ComputeAt(stage, OverThreads(stage, stage.Fuse(outer)));
+    std::vector<Axis> order(sums.loops().begin() + rank(), sums.loops().end());
+    order.push_back(Stage::axis(rank() - 1));
+    sums.Reorder(order);
+    sums.Vectorize(order.back());
   }
 
   Tensor output_;
