@@ -108,13 +108,15 @@ class BulkCopy {
 
   // These copy between `bytes_` and a memory, in the direction that the access says.
 
-  absl::Status MoveGlobal(const Access& access) {
+  absl::Status MoveGlobal(Access access) {
     for (size_t i = 0; i < box_.rows.size(); ++i) {
       const Box::Row& row = box_.rows[i];
       if (row.bytes == 0) continue;
+      char* const own = &bytes_[i * box_.row_bytes + row.first_byte];
+      if (access.use == Use::kWrite) access.value = own;
       TENON_ASSIGN_OR_RETURN(char* const place,
                              LocateRange(row.address, row.bytes, access, issue_));
-      Move(place, &bytes_[i * box_.row_bytes + row.first_byte], row.bytes, access);
+      Move(place, own, row.bytes, access);
     }
     return absl::OkStatus();
   }

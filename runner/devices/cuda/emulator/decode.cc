@@ -12,6 +12,7 @@
 #include "runner/devices/cuda/emulator/collectives.h"
 #include "runner/devices/cuda/emulator/decode_accesses.h"
 #include "runner/devices/cuda/emulator/decode_barriers.h"
+#include "runner/devices/cuda/emulator/decode_fragments.h"
 
 namespace tenon::runner::ptx {
 namespace {
@@ -250,6 +251,7 @@ constexpr Decoder kDecoders[] = {
     {"trap", DecodeExit},
     {"vote", DecodeCollective},
     {"wgmma", DecodeWarpgroupProduct},
+    {"wmma", DecodeFragments},
 };
 
 }  // namespace

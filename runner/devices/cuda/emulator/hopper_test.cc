@@ -45,8 +45,10 @@ class HopperTest : public ProgramTest {
   std::string RunExchange() {
     std::vector<float> x(3 * 32 * 4);
     std::iota(x.begin(), x.end(), 0);
-    for (int i = 0; i < 96; ++i)
-      expected_.push_back(x[(i + 32) % 96 * 4 + 3] + (i + 64) % 96 / 32 * 1000);
+    for (int i = 0; i < 96; ++i) {
+      const int rank = i / 32;
+      expected_.push_back(x[(i + 32) % 96 * 4 + 3] + (rank + 2) % 3 * 1000);
+    }
     y_ = Zeros(96);
     return Launch("exchange", {{1, 1, 3}}, Upload(x), Zeros(96), y_);
   }

@@ -52,6 +52,12 @@ TEST_F(InstructionsTest, RoundsInEachDirection) {
               ElementsAre(-0.75, std::nextafter(-0.75F, 0.0F), -0.75, 0, -1, -1, 0, 0x1000002));
 }
 
+TEST_F(InstructionsTest, FollowsModifiers) {
+  EXPECT_THAT(Map<float>("modifiers", {-8, -1.5, 8}, 5), ElementsAre(0, -2, 0, 0, 0,    //
+                                                                     0, -1.5, 1, 0, 1,  //
+                                                                     0, 2, 0, 1, 3));
+}
+
 TEST_F(InstructionsTest, ComputesOnHalvesAndTheirPairs) {
   EXPECT_THAT(Map<float>("halves", {0.25, -3.5}, 8),
               ElementsAre(-0.1875, 0.75, 0.25, 0.5, 0.25, 0, 0, 0,  //
@@ -99,6 +105,19 @@ TEST_F(InstructionsTest, MatricesAreStoredLoadedAndTransposed) {
     expected.insert(expected.end(), 3, first | (first + 8) << 16);
   }
   EXPECT_EQ(Map("matrices", pairs, 3), expected);
+}
+
+TEST_F(InstructionsTest, FragmentsMultiplyInEachLayout) {
+  const std::vector<float> both = Scattered(512, 1);
+  std::vector<float> expected = Scattered(256, 2);
+  const cuda::Address y = Upload(expected);
+  ASSERT_EQ(
+      Launch("fragments", {}, Upload(ToBFloat16(both)), Upload(ToFloat16(Transposed(both, 16))), y),
+      "");
+  const std::vector<float> product =
+      Product({both.begin(), both.begin() + 256}, {both.begin() + 256, both.end()}, 16);
+  for (size_t i = 0; i < expected.size(); ++i) expected[i] += 2 * product[i];
+  EXPECT_EQ(Download(y, 256), expected);
 }
 
 TEST_F(InstructionsTest, NamesARaceBetweenThreadsInGlobalMemory) {

@@ -19,9 +19,9 @@ constexpr char kWritten[] = "\1\1\1\1\1\1\1\1\1\1\1\1\1\1\1\1";
 std::string NameOfThread(Stamp stamp, const Issue& issue) {
   const int warps = static_cast<int>(issue.block.warps.size());
   const int warp = Timeline::WarpOf(stamp.agent);
-  const std::string name = stamp.lane < kWarpSize
-                               ? absl::StrCat("thread ", warp % warps * kWarpSize + stamp.lane)
-                               : absl::StrCat("warp ", warp % warps);
+  std::string name = stamp.lane < kWarpSize
+                         ? absl::StrCat("thread ", warp % warps * kWarpSize + stamp.lane)
+                         : absl::StrCat("warp ", warp % warps);
   if (warp / warps == static_cast<int>(issue.block.rank)) return name;
   return absl::StrCat(name, " of the block of rank ", warp / warps);
 }
@@ -227,7 +227,7 @@ absl::StatusOr<char*> Locate(Location location, int bytes, const Access& access,
   return FindGlobal(address, bytes, access, issue);
 }
 
-absl::StatusOr<char*> LocateRange(uint64_t address, uint64_t bytes, const Access& access,
+absl::StatusOr<char*> LocateRange(uint64_t address, uint64_t bytes, Access access,
                                   const Issue& issue) {
   char* first = nullptr;
   for (uint64_t done = 0; done < bytes;) {
@@ -236,6 +236,7 @@ absl::StatusOr<char*> LocateRange(uint64_t address, uint64_t bytes, const Access
                            Locate({Space::kGlobal, address + done}, step, access, issue));
     if (done == 0) first = place;
     done += step;
+    if (access.value != nullptr) access.value += step;
   }
   return first;
 }

@@ -50,7 +50,7 @@ absl::StatusOr<char*> Locate(Location location, int bytes, const Access& access,
                              const Issue& issue);
 
 // Likewise, for any number of bytes of global memory from a multiple of 16.
-absl::StatusOr<char*> LocateRange(uint64_t address, uint64_t bytes, const Access& access,
+absl::StatusOr<char*> LocateRange(uint64_t address, uint64_t bytes, Access access,
                                   const Issue& issue);
 
 // Likewise, for the access of each of `lanes`, and counts their traffic. An error is whole.

@@ -16,6 +16,7 @@
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
 #include "runner/devices/cuda/emulator/emulator.h"
+#include "runner/devices/cuda/emulator/halves.h"
 
 namespace tenon::runner::ptx {
 
@@ -33,6 +34,19 @@ inline std::vector<uint16_t> ToBFloat16(const std::vector<float>& values) {
   std::vector<uint16_t> bits;
   for (const float value : values) bits.push_back(std::bit_cast<uint32_t>(value) >> 16);
   return bits;
+}
+
+inline std::vector<uint16_t> ToFloat16(const std::vector<float>& values) {
+  std::vector<uint16_t> bits;
+  for (const float value : values) bits.push_back(Float16::Of(value));
+  return bits;
+}
+
+inline std::vector<float> Transposed(const std::vector<float>& values, size_t columns) {
+  const size_t rows = values.size() / columns;
+  std::vector<float> result(values.size());
+  for (size_t i = 0; i < values.size(); ++i) result[i % columns * rows + i / columns] = values[i];
+  return result;
 }
 
 // A B', where both are in rows of `depth`.

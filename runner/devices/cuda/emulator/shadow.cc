@@ -108,8 +108,7 @@ Hazard Shadow::TouchInFull(Cell& cell, const Access& access, bool repeats) {
   const Tag tag = access.stamp.tag;
   if (write.time == 0 && starts_unwritten_ && access.use != Use::kWrite)
     return {Hazard::Kind::kUnwritten};
-  const bool may_race =
-      (write.tag == Tag::kStrong && tag == Tag::kStrong) || (write.tag == Tag::kPlain && repeats);
+  const bool may_race = write.tag == tag && (tag == Tag::kStrong || repeats);
   if (!may_race && !Precedes(write, access)) return {Hazard::Kind::kWrite, write};
   if (access.use != Use::kRead) {
     if (const Stamp read = RacingRead(cell.read, access); read.time != 0)

@@ -45,13 +45,6 @@ constexpr Matmul kMatmuls[] = {
     {"mn_major_32", Element::kBFloat16, false, 64, 16, 32},
 };
 
-std::vector<float> Transposed(const std::vector<float>& values, size_t columns) {
-  const size_t rows = values.size() / columns;
-  std::vector<float> result(values.size());
-  for (size_t i = 0; i < values.size(); ++i) result[i % columns * rows + i / columns] = values[i];
-  return result;
-}
-
 class TritonTest : public ProgramTest {
  protected:
   // No tile divides these.
@@ -65,9 +58,7 @@ class TritonTest : public ProgramTest {
     if (element == Element::kTf32) return Upload(values);
     if (element == Element::kInt8) return Upload(std::vector<int8_t>(values.begin(), values.end()));
     if (element == Element::kBFloat16) return Upload(ToBFloat16(values));
-    std::vector<uint16_t> bits(values.size());
-    std::ranges::transform(values, bits.begin(), Float16::Of);
-    return Upload(bits);
+    return Upload(ToFloat16(values));
   }
 
   // Triton splits a tile into boxes with rows of at most 128 bytes. After a map it takes the
@@ -122,6 +113,22 @@ class TritonTest : public ProgramTest {
 
 TEST_F(TritonTest, MatmulsAreRightInEachLayout) {
   for (const Matmul& matmul : kMatmuls) EXPECT_EQ(Check(matmul), "") << matmul.entry;
+}
+
+// Both of its warpgroups that multiply store the same tile.
+TEST_F(TritonTest, SomeWarpsFetchAndOthersMultiply) {
+  EXPECT_EQ(Check({"specialized", Element::kBFloat16, true, 64, 16, 64, 384}), "");
+}
+
+TEST_F(TritonTest, ThreadsFetchSwizzledOperandsThemselves) {
+  uint32_t depth = kDepth;
+  const std::vector<float> left = Scattered(64 * depth, 1);
+  const std::vector<float> right = Scattered(16 * depth, 2);
+  cuda::Address a = Upload(ToBFloat16(left));
+  cuda::Address b = Upload(ToBFloat16(right));
+  cuda::Address y = Zeros(64 * 16);
+  ASSERT_EQ(Run("by_pointers", {.threads = 128}, {&a, &b, &y, &depth}), "");
+  EXPECT_EQ(Download(y, 64 * 16), Product(left, right, depth));
 }
 
 // Q and K are K-major, the weights are in registers, and V is MN-major.

@@ -136,7 +136,7 @@ absl::Status MultiplyAsync(const Instruction& product, Issue& issue) {
     warp.products.is_released = &warp != &issue.warp;
   }
   ++issue.cluster.events;
-  const absl::Status status = Multiply(product, warps, issue);
+  absl::Status status = Multiply(product, warps, issue);
   if (status.ok()) return status;
   return Fault("the wgmma of warpgroup ", first / kWarpgroupWarps, " ", status.message());
 }

@@ -2,9 +2,11 @@
 
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
+#include <mma.h>
 
 #include <cstdint>
 #include <cuda/atomic>
+#include <cuda/ptx>
 
 // Writes a thread's results side by side.
 template <typename T, int kCount>
@@ -29,6 +31,20 @@ extern "C" __global__ void roundings(const float* x, float* y) {
   Emit(y, {__fadd_rd(a, 0x1p-40f), __fadd_ru(a, 0x1p-40f), __fadd_rz(a, -0x1p-40f), __saturatef(a),
            static_cast<float>(__float2int_rn(a)), static_cast<float>(__float2int_rd(a)),
            static_cast<float>(__float2int_ru(a)), __int2float_rz(0x1000003)});
+}
+
+// Spelt out, since nvcc chooses these only under other flags, or not at all.
+extern "C" __global__ void modifiers(const float* x, float* y) {
+  const float a = x[threadIdx.x];
+  float flushed, clamped, both, opposite;
+  asm("mul.ftz.f32 %0, %1, 0f00400000;" : "=f"(flushed) : "f"(a));
+  asm("min.xorsign.abs.f32 %0, %1, 0f40000000;" : "=f"(clamped) : "f"(a));
+  asm("{\n.reg .pred p, q, is_first;\nsetp.eq.u32 is_first, %3, 0;\nsetp.lt.and.f32 p|q, %2, 0f00000000, !is_first;\n"
+      "selp.f32 %0, 0f3F800000, 0f00000000, p;\nselp.f32 %1, 0f3F800000, 0f00000000, q;\n}"
+      : "=f"(both), "=f"(opposite)
+      : "f"(a), "r"(threadIdx.x));
+  const unsigned below = cuda::ptx::get_sreg_lanemask_lt() & __activemask();
+  Emit(y, {flushed, clamped, both, opposite, static_cast<float>(below)});
 }
 
 extern "C" __global__ void halves(const float* x, float* y) {
@@ -98,6 +114,24 @@ extern "C" __global__ void matrices(const unsigned* x, unsigned* y) {
   asm volatile("ldmatrix.sync.aligned.m8n8.x1.trans.shared.b16 {%0}, [%1];" : "=r"(loaded) : "r"(row(straight)) : "memory");
   asm volatile("movmatrix.sync.aligned.m8n8.trans.b16 %0, %1;" : "=r"(moved) : "r"(pair));
   Emit(y, {transposed[threadIdx.x], loaded, moved});
+}
+
+// Y gains A B twice: in bfloat16 with A in rows and B in columns, and in float16 with each the other way.
+extern "C" __global__ void fragments(const __nv_bfloat16* brains, const __half* halves, float* y) {
+  using namespace nvcuda::wmma;
+  fragment<matrix_a, 16, 16, 16, __nv_bfloat16, row_major> a;
+  fragment<matrix_b, 16, 16, 16, __nv_bfloat16, col_major> b;
+  fragment<matrix_a, 16, 16, 16, __half, col_major> other_a;
+  fragment<matrix_b, 16, 16, 16, __half, row_major> other_b;
+  fragment<accumulator, 16, 16, 16, float> sums;
+  load_matrix_sync(a, brains, 16);
+  load_matrix_sync(b, brains + 256, 16);
+  load_matrix_sync(other_a, halves, 32);
+  load_matrix_sync(other_b, halves + 16, 32);
+  load_matrix_sync(sums, y, 16, mem_row_major);
+  mma_sync(sums, a, b, sums);
+  mma_sync(sums, other_a, other_b, sums);
+  store_matrix_sync(y, sums, 16, mem_row_major);
 }
 
 // A thread adds the element `distance` after its own to that.

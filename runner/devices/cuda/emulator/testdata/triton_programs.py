@@ -1,5 +1,8 @@
 """Programs for the emulator, in Triton. Prints their PTX for sm_90, which needs no GPU."""
 
+# mypy: allow-untyped-defs, allow-incomplete-defs, allow-untyped-calls, allow-untyped-decorators
+# mypy: disable-error-code=import-not-found
+
 import re
 
 import triton
@@ -10,10 +13,7 @@ from triton.compiler import ASTSource
 
 @triton.jit
 def load_operand(matrix, row, column, is_transposed: tl.constexpr):
-    if is_transposed:
-        return matrix.load([column, row]).T
-    else:
-        return matrix.load([row, column])
+    return matrix.load([column, row]).T if is_transposed else matrix.load([row, column])
 
 
 @triton.jit
@@ -28,6 +28,30 @@ def matmul(a, b, y, depth, step: tl.constexpr, a_t: tl.constexpr, b_t: tl.conste
         left = load_operand(a, row, k, a_t)
         sums = tl.dot(left, load_operand(b, k, column, b_t), sums, out_dtype=y.dtype)
     y.store([row, column], sums)
+
+
+@triton.jit
+def specialized(a, b, y, depth):
+    """Y = A B', where some warps fetch and others multiply."""
+    row = tl.program_id(0) * 64
+    column = tl.program_id(1) * 16
+    sums = tl.zeros((64, 16), tl.float32)
+    for k in tl.range(0, depth, 64, warp_specialize=True):
+        sums = tl.dot(a.load([row, k]), b.load([column, k]).T, sums)
+    y.store([row, column], sums)
+
+
+@triton.jit
+def by_pointers(a, b, y, depth):
+    """Y = A B', of 64 by 16, with no tensor maps."""
+    rows = tl.arange(0, 64)[:, None]
+    columns = tl.arange(0, 16)[None, :]
+    sums = tl.zeros((64, 16), tl.float32)
+    for first in range(0, depth, 64):
+        k = first + tl.arange(0, 64)
+        left = tl.load(a + rows * depth + k[None, :], k[None, :] < depth)
+        sums = tl.dot(left, tl.load(b + columns * depth + k[:, None], k[:, None] < depth), sums)
+    tl.store(y + rows * 16 + columns, sums)
 
 
 @triton.jit
@@ -68,11 +92,12 @@ def softmax(x, y, totals, width):
     tl.atomic_add(totals + columns, weights, is_inside)
 
 
-def emit(name, function, signature, constants=None, **options):
+def emit(name, function, signature, constants=None, aligned=(), **options):
     constants = constants or {}
     signature = signature | dict.fromkeys(constants, "constexpr")
     options = {"num_stages": 2, "enable_fp_fusion": True} | options
-    source = ASTSource(function, signature, constants)
+    multiples = {(i,): [["tt.divisibility", 16]] for i in aligned}
+    source = ASTSource(function, signature, constants, multiples)
     kernel = triton.compile(source, target=GPUTarget("cuda", 90, 32), options=options)
     ptx = kernel.asm["ptx"].replace(function.__name__, name)
     ptx = re.sub(r"//.*|^\s*\.(loc|file)\s.*|^\s*\.section(.|\n)*", "", ptx, flags=re.M)
@@ -107,6 +132,10 @@ if __name__ == "__main__":
     emit_matmul("mn_major_128", "fp16", (64, 128, 32), "mn")
     emit_matmul("mn_major_64", "bf16", (64, 32, 32), "mn")
     emit_matmul("mn_major_32", "bf16", (64, 16, 32), "mn")
+    maps = {"a": tiles("bf16", 64, 64), "b": tiles("bf16", 16, 64), "y": tiles("fp32", 64, 16)}
+    emit("specialized", specialized, maps | {"depth": "i32"})
+    pointers = {"a": "*bf16", "b": "*bf16", "y": "*fp32"}
+    emit("by_pointers", by_pointers, pointers | {"depth": "i32"}, aligned=range(4), num_stages=3)
     maps = dict.fromkeys("qkvy", tiles("bf16", 64, 64))
     emit("attention", attention, maps | {"length": "i32", "scale": "fp32"})
     emit("add_tiles", add_tiles, dict.fromkeys("xy", tiles("fp32", 8, 32)))
