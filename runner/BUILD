@@ -52,6 +52,7 @@ cc_test(
         "//base/testing",
         "//proto:blob_service_grpc",
         "//proto:runner_service_grpc",
+        "//runner/daemon",
         "//runner/testing:artifacts",
         "@toolchain//:gtest_main",
     ],

@@ -19,6 +19,7 @@
 #include "grpcpp/security/server_credentials.h"
 #include "grpcpp/server.h"
 #include "grpcpp/server_builder.h"
+#include "runner/daemon/task_runner.h"
 #include "runner/testing/artifacts.h"
 #include "tenon/v1/blob_service.grpc.pb.h"
 #include "tenon/v1/runner_service.grpc.pb.h"
@@ -318,6 +319,18 @@ TEST_F(RunnerTest, LetsGoOfABenchmarkBesideOtherWorkOfItsFolder) {
   other = Descriptor();
   Assign(good_, v1::JOB_KIND_BENCH);
   EXPECT_TRUE(Await(v1::RunnerMessage::kOutcome).outcome().execution().has_bench());
+}
+
+TEST(HardwareUnder, IsOneForTwoDriversOfACard) {
+  const auto under = [](const char* name, const char* bus) {
+    v1::Device device;
+    device.set_name(name);
+    device.set_bus(bus);
+    return HardwareUnder(device);
+  };
+  EXPECT_EQ(under("cuda:1", "0000:3b:00"), under("opencl:0", "0000:3b:00"));
+  EXPECT_NE(under("cuda:1", "0000:3b:00"), under("cuda:0", "0000:1a:00"));
+  EXPECT_EQ(under("opencl:1", ""), "cpu");
 }
 
 TEST_F(RunnerTest, KeepsAKernelFromTheBlobsAndTheExecutorOfAnotherGroup) {

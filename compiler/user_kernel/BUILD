@@ -50,6 +50,7 @@ cc_test(
         ":module",
         "//compiler/testing:loop_functions",
         "//compiler/testing:workbench",
+        "//runner/executor",
         "@toolchain//:gtest_main",
     ],
 )

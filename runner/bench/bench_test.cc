@@ -7,6 +7,7 @@
 #include "base/testing/testing.h"
 #include "runner/bench/comparison.h"
 #include "runner/bench/host_load.h"
+#include "runner/bench/profile.h"
 #include "runner/bench/sampling.h"
 #include "runner/devices/cuda/management.h"
 #include "tenon/v1/job.pb.h"
@@ -116,6 +117,46 @@ TEST(Rounds, FindASmallDifferenceAndRarelyInventOne) {
   EXPECT_GE(CountVerdicts(1, v1::Comparison::VERDICT_NO_DIFFERENCE), 190);
   EXPECT_GE(CountVerdicts(1.05, v1::Comparison::VERDICT_SLOWER), 190);
   EXPECT_GE(CountVerdicts(0.95, v1::Comparison::VERDICT_FASTER), 190);
+}
+
+// It copies a terabyte a second, does 1e13 operations in float32, and has a cache of 50 MB.
+class PretendedGpu : public Device {
+ public:
+  PretendedGpu() { description_.set_last_cache_bytes(50'000'000); }
+
+  const v1::Device& description() const override { return description_; }
+  absl::StatusOr<DeviceMemory> Allocate(int64_t bytes) override {
+    return DeviceMemory(new std::byte[bytes], std::default_delete<std::byte[]>());
+  }
+  absl::Status CopyToDevice(std::string_view /*from*/, std::byte* /*to*/) override { return {}; }
+  absl::Status CopyToHost(const std::byte* /*from*/, std::span<char> /*to*/) override { return {}; }
+  absl::Status Zero(std::byte* /*start*/, int64_t /*bytes*/) override { return {}; }
+  absl::Status CopyWithin(const std::byte* /*from*/, std::byte* /*to*/, int64_t bytes) override {
+    seconds_ += 2 * static_cast<double>(bytes) / 1e12;
+    return {};
+  }
+  absl::StatusOr<std::unique_ptr<Library>> Load(std::string_view /*code*/) override {
+    return nullptr;
+  }
+  absl::StatusOr<std::optional<BadIndex>> Synchronize() override { return std::nullopt; }
+  absl::StatusOr<double> Time(absl::FunctionRef<absl::Status()> work) override {
+    seconds_ = 0;
+    work().IgnoreError();
+    return seconds_;
+  }
+  double MeasurePeakFlops() override { return 1e13; }
+
+ private:
+  v1::Device description_;
+  double seconds_ = 0;
+};
+
+TEST(Roofline, AllowsForTensorCoresAndTheCache) {
+  PretendedGpu gpu;
+  Roofline roofline;
+  EXPECT_DOUBLE_EQ(*roofline.LeastSeconds(gpu, 32e10, 1e6), 1e-3);
+  EXPECT_DOUBLE_EQ(*roofline.LeastSeconds(gpu, 0, 40e6), 0);
+  EXPECT_DOUBLE_EQ(*roofline.LeastSeconds(gpu, 1e6, 175e6), 1e-4);
 }
 
 TEST(HostLoad, NamesWhatTookTheProcessor) {

@@ -43,15 +43,13 @@ void AppendBlobs(const google::protobuf::RepeatedPtrField<v1::NamedTensor>& tens
   }
 }
 
-// What `device` takes the lock of: its card, which another driver may offer too; or else itself,
-// unless it may compute on the processor.
+}  // namespace
+
 std::string HardwareUnder(const v1::Device& device) {
   if (!device.bus().empty()) return "card " + device.bus();
   const GpuDriver* const driver = DriverOf(device.name());
   return driver == nullptr || driver->may_be_processor ? std::string(kCpuKind) : device.name();
 }
-
-}  // namespace
 
 TaskRunner::TaskRunner(ExecutorOptions options, RunnerStore store, BlobClient server,
                        const v1::Device& device)

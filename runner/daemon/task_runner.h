@@ -25,6 +25,10 @@ struct RunnerStore {
   BlobVerifier& blobs;  // Over the blobs of every group.
 };
 
+// What a device takes the lock of: its card, which another driver may offer too; or else itself,
+// unless it may compute on the processor.
+std::string HardwareUnder(const v1::Device& device);
+
 // Does the tasks of one device, one at a time: fetches the blobs that a task lacks, has an executor
 // do it, and uploads its outputs. An executor that dies, is killed to stop a task, or is another
 // group's, is replaced for the next.

@@ -1,4 +1,5 @@
 package(default_visibility = [
+    "//compiler/user_kernel:__pkg__",  # Its test of foreign kernels' timings.
     "//runner:__subpackages__",
     "//tests:__subpackages__",
 ])

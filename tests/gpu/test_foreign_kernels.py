@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 import tenon
-from examples import cuda_kernel as example
 from tenon import te
 from tests.gpu.kit import case_triton_kernels
 from tests.support.farm import start_farm
@@ -40,12 +39,6 @@ def test_a_kernel_is_run_checked_and_saved_as_any_model(farm, client, emulated, 
     assert farm.json("check", tmp_path / "twice.txtpb", "--target=cuda", "--emulate")["passed"] == 1
 
 
-def test_the_example_checks_its_kernel(farm, monkeypatch, capsys):
-    monkeypatch.setenv("TENON_SERVER", farm.address)
-    example.main()
-    assert "passed" in capsys.readouterr().out.lower()
-
-
 @pytest.mark.parametrize("edit", [("2 * x", "3 * x"), ("i < n", "i < n - 1")])
 def test_a_wrong_or_missing_element_fails(emulated, edit):
     assert not emulated(twice(TWICE.replace(*edit))).check().passed
@@ -65,10 +58,9 @@ def test_an_overrun_is_named_at_its_line(emulated):
         emulated(twice(arguments=[X, Y, 1001])).check()
 
 
-def test_a_race_is_named_at_its_line(emulated):
-    racy = example.SOURCE.replace("__syncthreads();", "")
-    with pytest.raises(tenon.Error, match=r": kernel\.cu:9: .*a barrier may be missing"):
-        emulated(example.row_sums(2, 300, racy)).check()
+def test_a_race_between_blocks_is_named_at_its_line(emulated):
+    with pytest.raises(tenon.Error, match=r": kernel\.cu:3: .*race"):
+        emulated(twice(TWICE.replace("y[i]", "y[threadIdx.x]"))).check()
 
 
 def test_a_triton_kernels_overrun_is_named_at_its_line(emulated):

@@ -8,6 +8,7 @@ import pytest
 
 from bench.memory import footprint
 from bench.suite import Setting
+from tests.support.launches import count_launches
 from tests.support.models.agreement import REAL_MODEL_TOLERANCE, run_onnxruntime, save_tensors
 from tests.support.models.catalog import MODELS, ZOO
 from tests.support.models.inputs import inputs_for, normal
@@ -86,6 +87,24 @@ def test_no_kernel_spills(farm, tmp_path, name, architecture, precision):
     flags = ["--input", inputs, f"--target=cuda -arch={architecture}", "--emit=ptx", *precision]
     spills = spilled_bytes(farm.json("compile", path_of(name), *flags)["emitted"])
     assert set(spills.values()) == {0}
+
+
+@pytest.mark.parametrize(
+    ("name", "most"),
+    [
+        ("resnet50-torchscript", 60),
+        (
+            "minilm-xenova",
+            45,
+        ),  # These two have a second output, whose pooling layer takes two launches.
+        ("minilm-torchscript", 47),
+        ("minilm-dynamo", 47),
+    ],
+)
+@pytest.mark.parametrize("precision", [[], ["--precision=float16"]], ids=str)
+def test_a_call_on_a_hopper_takes_few_launches(farm, tmp_path, name, most, precision):
+    inputs = save_tensors(tmp_path / "inputs.npz", inputs_for(MODELS[name]))
+    assert count_launches(farm, path_of(name), "--input", inputs, *precision) <= most
 
 
 def test_resnet50_compiles_each_kernel_once(farm, tmp_path):

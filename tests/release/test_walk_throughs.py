@@ -27,7 +27,8 @@ def follow(variables, clang, tmp_path):
         prologue = f"""trap 'jobs -p | xargs -r kill; wait' EXIT
             cc() {{ "{clang}" -fuse-ld=lld "$@"; }}\n"""
         gpu = {
-            name: os.environ[name] for name in ("TENON_OPENCL", "OCL_ICD_VENDORS", "POCL_CACHE_DIR")
+            name: os.environ[name]
+            for name in ("TENON_OPENCL", "OCL_ICD_VENDORS", "POCL_CACHE_DIR", "CUDA_HOME")
         }
         result = subprocess.run(
             ["timeout", "600", "bash", "-ec", prologue + script],
@@ -68,6 +69,17 @@ def test_benchmarking_on_a_remote_gpu_host(follow):
     assert re.search(r"offers cpu, .*opencl:0", printed)
     assert printed.count("agree with the float64 reference") == 2
     assert len(re.findall(r"bench +done", printed)) == 2
+
+
+def test_from_a_cuda_kernel_to_its_time(follow):
+    printed = follow(
+        "cuda-kernel.md",
+        {
+            " || echo": " 2>&1 || echo",
+            "bench large.pb --target cuda --profile": "compile large.pb --target nvidia/h100",
+        },
+    )
+    assert re.search(r"row_sums\.cu:7: .*barrier.*it has a fault.*1 passed", printed, re.S)
 
 
 def test_a_nightly_numerics_run(follow, tmp_path):

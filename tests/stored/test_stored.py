@@ -43,6 +43,20 @@ def test_a_users_kernel_gives_its_result(farm, stored):
     require_agreement(run_tenon(farm, stored, {"table": TABLE, "ids": IDS, "w": W}), EXPECTED, 1e-6)
 
 
+@each_stored("foreign*")
+def test_a_foreign_kernel_gives_its_result(farm, stored):
+    flags = ["--emulate", *(["--target=cuda"] if stored.suffix == ".pb" else [])]
+    inputs = {"table": TABLE, "ids": IDS, "w": W}
+    require_agreement(run_tenon(farm, stored, inputs, *flags), EXPECTED, 1e-6)
+
+
+def test_code_for_a_hopper_gives_its_result(farm):
+    """Version 2 of the GPU library, with a second form that has tensor maps. It is in float16."""
+    stored = STORED / "6/hopper.tenon"
+    assert "wgmma" in farm.json("compile", stored, "--emit=ptx")["emitted"]
+    require_agreement(run_tenon(farm, stored, {"ids": IDS}, "--emulate"), EXPECTED, 2e-3)
+
+
 @each_stored("model.tenon")
 def test_a_kernel_reports_a_bad_index(farm, stored, tmp_path):
     np.save(tmp_path / "ids.npy", np.array([0, 5, 0], np.int64))

@@ -16,6 +16,8 @@
 #include "compiler/backends/cuda/ptxas.h"
 #include "compiler/backends/gpu/backend.h"
 #include "compiler/graph/walk.h"
+#include "compiler/loop/walk.h"
+#include "compiler/tensor/read_graph.h"
 #include "tenon/v1/gpu.pb.h"
 
 namespace tenon::backends {
@@ -91,6 +93,20 @@ double TensorCoreGain(const graph::Expr& product, const CudaArchitecture& gpu,
   return of_halves * 2 / static_cast<double>(dtype.bytes());
 }
 
+// Whether each exp is a softmax's. There, an error that grows with the argument falls on the
+// weights that count least.
+bool ExpsAreOfSoftmaxes(const Kernel& kernel) {
+  const auto is_exp = [](const loop::Expr& node) { return IsCall(node, loop::Intrinsic::kExp); };
+  const auto softmaxes = std::ranges::count_if(kernel.steps(), [](const Kernel::Step& step) {
+    return step.call->Calls(graph::Role::kSoftmax) || step.call->Calls(graph::Role::kSafeSoftmax);
+  });
+  return softmaxes > 0 &&
+         softmaxes ==
+             std::ranges::count_if(te::PostOrder({kernel.output()}), [&](const te::Tensor& each) {
+               return !each.is_placeholder() && Any(each.body(), is_exp);
+             });
+}
+
 void Describe(const TensorMap& map, const loop::GpuFunction& function, v1::GpuTensorMap& to) {
   to.set_buffer(std::ranges::find(function.parameters, map.buffer) - function.parameters.begin());
   const auto assign = [](auto* field, const graph::Ints& list) {
@@ -155,6 +171,7 @@ class CudaBackend : public GpuBackend {
                            attention
                                ? kernel.With(BuildWarpAttention(*attention))
                                : GpuBackend::ScheduleKernel(kernel, specialized ? untuned : knobs));
+    if (ExpsAreOfSoftmaxes(kernel)) function.attributes[loop::kApproximateExp] = loop::Bool(true);
     if (specialized != nullptr) {
       function.body =
           If(loop::PrimitiveCall(loop::kIsSpecialized, kBool, {}), specialized, function.body);

@@ -132,6 +132,8 @@ class CudaEmitter : public LlvmEmitter {
         (expr->dtype.is_half() || expr->operands[0]->dtype.is_half())) {
       return EmitCudaHalfCast(builder(), expr, ValueOf(expr->operands[0]));
     }
+    if (IsCall(expr, loop::Intrinsic::kExp))
+      return EmitApproximateExp(builder(), ValueOf(expr->operands[0]));
     const bool is_max = IsBinary(expr, loop::BinaryOp::kMax);
     if ((is_max || IsBinary(expr, loop::BinaryOp::kMin)) && expr->dtype.element() == kFloat32 &&
         gpu_.is_ampere()) {

@@ -4,6 +4,7 @@
 #include <llvm/IR/IntrinsicsNVPTX.h>
 
 #include <algorithm>
+#include <numbers>
 #include <string_view>
 #include <vector>
 
@@ -217,6 +218,18 @@ Value* EmitCudaPrimitive(Builder& builder, const loop::Expr& call, Values operan
     return AsVector(builder, builder.CreateIntrinsic(id, {operands[0]->getType()}, {operands[0]}));
   }
   return EmitMma(builder, std::ranges::find(kMmas, name, &Mma::name)->id, operands);
+}
+
+Value* EmitApproximateExp(Builder& builder, Value* x) {
+  Value* power = builder.CreateFMul(x, llvm::ConstantFP::get(x->getType(), std::numbers::log2e));
+  const auto exp2 = [&](Value* one) {
+    return builder.CreateIntrinsic(ids::nvvm_ex2_approx_f, {one});
+  };
+  if (!x->getType()->isVectorTy()) return exp2(power);
+  for (unsigned lane = 0; lane < LanesOf(x->getType()); ++lane)
+    power =
+        builder.CreateInsertElement(power, exp2(builder.CreateExtractElement(power, lane)), lane);
+  return power;
 }
 
 Value* EmitCudaHalfCast(Builder& builder, const loop::Expr& cast, Value* value) {

@@ -14,6 +14,9 @@ namespace tenon::backends {
 llvm::Value* EmitCudaPrimitive(llvm::IRBuilder<>& builder, const loop::Expr& call,
                                llvm::ArrayRef<llvm::Value*> operands);
 
+// Of float32. The relative error is about (2 + 1.5 |x|) units of the last place.
+llvm::Value* EmitApproximateExp(llvm::IRBuilder<>& builder, llvm::Value* x);
+
 // A cast between float32 and a 16-bit float, on sm_80 or later.
 llvm::Value* EmitCudaHalfCast(llvm::IRBuilder<>& builder, const loop::Expr& cast,
                               llvm::Value* value);

@@ -12,6 +12,7 @@
 #include "compiler/graph/constants.h"
 #include "compiler/graph/op_call.h"
 #include "compiler/graph/walk.h"
+#include "compiler/ops/builder.h"
 
 namespace tenon::backends {
 namespace {
@@ -29,7 +30,7 @@ bool IsElementwise(const Expr& node) {
   return node->Is<graph::OpCall>() && node->op().fusion == Fusion::kElementwise;
 }
 
-bool IsNumber(const Expr& node) { return node->Is<graph::Literal>() && node->rank() == 0; }
+bool IsNumber(const Expr& node) { return node->dtype().is_float() && ScalarOf(node).has_value(); }
 
 bool IsProduct(const Expr& node) {
   return node->Calls(Role::kMatrixProduct) && node->op().fusion == Fusion::kWindow;
@@ -118,6 +119,13 @@ class Outliner {
     };
     if (!std::ranges::all_of(group, stays_inside)) return;
 
+    // It also takes what turns a mask of bools into numbers for this attention alone.
+    for (const Expr& node : Exprs(group.begin(), group.end())) {
+      for (const Expr& mask : IsElementwise(node) ? node->operands : Exprs()) {
+        if (IsElementwise(mask) && mask->operands[0]->dtype().is_bool() && stays_inside(mask))
+          group.insert(mask);
+      }
+    }
     group.insert(last);
     for (const Expr& operand : first->operands) AddMoves(operand, /*with_scales=*/true, group);
     AddMoves(last->operands[1], /*with_scales=*/false, group);
@@ -142,7 +150,7 @@ class Outliner {
 
   absl::StatusOr<Expr> Copy(const Expr& node, const Group& group,
                             std::unordered_map<Expr, Expr>& copies, Outlined& outlined) const {
-    if (IsNumber(node)) return node;
+    if (node->Is<graph::Literal>() && node->rank() == 0) return node;
     if (copies.contains(node)) return copies.at(node);
     if (!group.contains(node) || !varying_.contains(node.get())) {
       Exprs& parameters = outlined.kernel.parameters;
@@ -152,7 +160,13 @@ class Outliner {
     }
     Exprs operands;
     for (const Expr& operand : node->operands) {
-      TENON_ASSIGN_OR_RETURN(operands.emplace_back(), Copy(operand, group, copies, outlined));
+      // Exporters give some numbers an axis, which a broadcast ignores.
+      const bool is_number = IsElementwise(node) && IsNumber(operand) && operand->rank() > 0 &&
+                             node->shape().back() > 1 && operand->rank() < node->rank();
+      TENON_ASSIGN_OR_RETURN(
+          operands.emplace_back(),
+          Copy(is_number ? ops::Scalar(operand->dtype(), *ScalarOf(operand)) : operand, group,
+               copies, outlined));
     }
     TENON_ASSIGN_OR_RETURN(const Expr copy, WithOperands(node, std::move(operands)));
     return copies[node] = copy;

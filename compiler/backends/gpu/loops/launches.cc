@@ -129,7 +129,10 @@ absl::StatusOr<GpuFunction> LowerForGpu(const Function& function, const GpuModel
   if (tensorized != body) body = Simplifier().Simplify(tensorized);
   body = WidenHalves(body);
   if (!gpu.has_half_casts) body = ExpandHalfCasts(body);
-  body = RewriteExprs(body, ExpandMath);
+  const bool keeps_exp = function.attributes.contains(kApproximateExp);
+  body = RewriteExprs(body, [&](const Expr& node) {
+    return keeps_exp && IsCall(node, Intrinsic::kExp) ? node : ExpandMath(node);
+  });
   if (!gpu.has_math_library) body = RewriteExprs(body, ExpandWideMath);
 
   GpuFunction result{.name = function.name, .parameters = function.parameters};

@@ -19,6 +19,9 @@ namespace tenon::loop {
 
 using backends::GpuModel;
 
+// An attribute of a function: that its float32 exp is left for the GPU's own approximation.
+inline constexpr char kApproximateExp[] = "approximate_exp";
+
 struct Launch {
   int64_t threads() const { return sizes[3] * sizes[4] * sizes[5]; }
 

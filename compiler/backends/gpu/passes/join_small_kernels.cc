@@ -24,8 +24,8 @@ bool IsSmall(const Expr& node) {
   return std::ranges::all_of(CallsOf(kernel),
                              [](const Expr& call) {
                                return call->op().fusion <= graph::Fusion::kInjective &&
-                                      !call->op().index_limit && !call->op().loops &&
-                                      !TouchesOpenExtent(*call) && !TouchesEmptyTensor(*call);
+                                      !call->op().loops && !TouchesOpenExtent(*call) &&
+                                      !TouchesEmptyTensor(*call);
                              }) &&
          node->type.tensor.element_count() <= kSmall;
 }

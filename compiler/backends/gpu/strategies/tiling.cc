@@ -84,6 +84,14 @@ GpuTiling ChooseTiling(const GpuProductShape& shape, const GpuModel& gpu, Knobs&
   if (medium.threads() <= gpu.max_threads) sides.push_back(medium.rows);
   if (large.threads() <= gpu.max_threads && bytes <= 4) sides.push_back(large.rows);
   tile = *std::ranges::find(tilings, knobs.Choose("side", tile.rows, sides), &GpuTiling::rows);
+  // A thread with 8 by 8 sums has some 170 registers, so only one block of 256 fits a
+  // multiprocessor, which is then idle at each barrier. Three blocks of 128 fit.
+  if (!tile.uses_tensor_cores() && tile.rows == large.rows &&
+      knobs.Choose("columns", large.columns / 2, {large.columns / 2, large.columns}) <
+          large.columns) {
+    tile.columns /= 2;
+    tile.owner_columns /= 2;
+  }
   const int64_t unit = std::max<int64_t>(tile.kernel.depth, 16);  // Of a step's depth.
   if (tile.uses_tensor_cores())
     tile.depth = std::min(tile.depth * 2 / bytes, loop::RoundUp(shape.depth, unit));
