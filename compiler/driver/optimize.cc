@@ -103,8 +103,8 @@ constexpr GraphPass kOptimizingPasses[] = {
     // After the packing, which has taken the bytes that products read.
     {"fold_steps", Alone<passes::FoldSteps>, "choose_layouts"},
     {"fold_requantization", Alone<passes::FoldRequantization>, "choose_layouts"},
-    {"share_constants", Alone<passes::ShareConstants>},  // After all that packs them.
     {"outline", JoinOnEachBackend<&Backend::Outline>, kFuse},
+    {"share_constants", Alone<passes::ShareConstants>},  // After all that packs them.
     {"fuse", FormKernels},
     {"chain", JoinOnEachBackend<&Backend::Chain>, kFuse},
 };

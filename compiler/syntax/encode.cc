@@ -109,9 +109,7 @@ class Encoder {
       : blobs_(blobs), max_embedded_bytes_(max_embedded_bytes) {}
 
   absl::StatusOr<v1::Module> Run(const Module& module) {
-    const bool has_foreign = std::ranges::any_of(
-        module.loop_functions, [](const auto& each) { return each.second.foreign.has_value(); });
-    proto_.set_format_version(has_foreign ? kModuleFormatVersion : 2);
+    proto_.set_format_version(kModuleFormatVersion);
     for (const auto& [name, type] : module.types) {
       *proto_.add_data_types() = EncodeDataType(name, type);
     }

@@ -34,7 +34,7 @@ absl::Status AddLoopFunction(const v1::LoopGlobal& proto,
 // The blobs that the table names must be in `blobs`.
 absl::StatusOr<MetaTable> DecodeMetaTable(const v1::MetaTable& proto, const BlobFolder& blobs);
 
-// Encodes a module that has not been fused, in version 2 unless it has a foreign kernel.
+// Encodes a module that has not been fused, in kModuleFormatVersion.
 // Each weight of up to `max_embedded_weight_bytes` is copied in from `blobs`.
 absl::StatusOr<v1::Module> EncodeModule(const Module& module, const BlobFolder& blobs,
                                         int64_t max_embedded_weight_bytes = 1 << 20);

@@ -497,7 +497,7 @@ TEST_F(Decoder, RefusesMalformedStructure) {
               IsInputFaultWith("is no function"));
   EXPECT_THAT(Decode("tuple {}", "data_types { name: 'a b' }"),
               IsInputFaultWith("must be letters"));
-  EXPECT_THAT(Decode("tuple {}", "format_version: 3"), IsInputFaultWith("format version 3"));
+  EXPECT_THAT(Decode("tuple {}", "format_version: 4"), IsInputFaultWith("format version 4"));
   EXPECT_THAT(DecodeModule({}, blobs_), IsInputFaultWith("no function \"main\""));
 }
 

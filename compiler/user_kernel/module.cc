@@ -9,8 +9,8 @@
 namespace tenon::user_kernel {
 namespace {
 
-// The first version of the module format that holds kernels.
-constexpr int kFormatVersion = 2;
+// The first version of the module format that holds every kind of kernel.
+constexpr int kFormatVersion = 3;
 
 }  // namespace
 

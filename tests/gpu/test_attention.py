@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from tests.support.launches import count_launches
 from tests.support.models.agreement import run_onnxruntime
 from tests.support.models.builder import GraphBuilder
 from tests.support.models.inputs import normal
@@ -92,7 +93,8 @@ def test_open_lengths(client, save, tmp_path, precision):
 @pytest.mark.parametrize("target", TARGETS)
 def test_huge_scores_pick_one_value(client, tmp_path, target):
     (tmp_path / "model.rly").write_text(
-        """fn (%q: Tensor[(1, 16), float16], %k: Tensor[(200, 16), float16], %v: Tensor[(200, 8), float16]) {
+        """fn (%q: Tensor[(1, 16), float16], %k: Tensor[(200, 16), float16],
+               %v: Tensor[(200, 8), float16]) {
              matmul(nn.softmax(matmul(%q, transpose(%k)) * 0.3f16), %v)
            }"""
     )
@@ -101,3 +103,28 @@ def test_huge_scores_pick_one_value(client, tmp_path, target):
     model = client.compile(tmp_path / "model.rly", target=target, emulate=True)
     best = np.argmax(k.astype(np.float64) @ k[150].astype(np.float64))
     np.testing.assert_array_equal(model.run(k[150:151], k, v)["output0"][0], v[best])
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        'matmul(cast(nn.softmax(cast(%0, dtype="float64")), dtype="float32"), %b)',
+        "%1 = nn.softmax(%0); matmul(%1, %1)",
+        "matmul(nn.softmax(%0), %0)",
+        "matmul(nn.softmax(%0), transpose(%0))",
+        "%1 = nn.softmax(%0); (matmul(%1, %b), %1)",
+        "matmul(nn.softmax(%0, axis=0), %b)",
+        "matmul(sqrt(nn.softmax(%0)), %b)",
+    ],
+)
+def test_what_only_looks_like_attention_is_right(client, tmp_path, body):
+    inputs = ", ".join(f"%{name}: Tensor[(16, 16), float32]" for name in "ab")
+    (tmp_path / "model.rly").write_text(f"fn ({inputs}) {{ %0 = matmul(%a, %b); {body} }}")
+    assert client.compile(tmp_path / "model.rly", target="cuda", emulate=True).check().passed
+
+
+def test_a_large_one_with_an_odd_length_is_one_launch(farm, tmp_path):
+    inputs = ", ".join(f"%{name}: Tensor[(12, 197, 64), float16]" for name in "qkv")
+    body = "matmul(nn.softmax(matmul(%q, transpose(%k, axes=[0, 2, 1])) * 0.125f16), %v)"
+    (tmp_path / "model.rly").write_text(f"fn ({inputs}) {{ {body} }}")
+    assert count_launches(farm, tmp_path / "model.rly") == 1

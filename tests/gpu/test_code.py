@@ -13,6 +13,7 @@ import pytest
 
 from tests.gpu.kit.cases import CASES
 from tests.support.farm import start_farm
+from tests.support.launches import count_launches
 from tests.support.ptxas import spilled_bytes
 
 ROOT = Path(__file__).parents[2]
@@ -108,6 +109,29 @@ def test_a_target_may_state_lower_limits(farm, write, precision):
     assert set(re.findall(r"maxntid (\d+)", ptx)) == {"64"}
     assert ".extern .shared" not in ptx
     assert farm.json("check", *job)["passed"] == 1
+
+
+def test_a_layer_of_a_decoder_takes_few_launches(farm, tmp_path):
+    CASES["decoder_layer_float32"](tmp_path)
+    assert count_launches(farm, tmp_path / "model.rly", "--meta", tmp_path / "meta.json") == 7
+
+
+def test_a_cluster_finishes_a_split_sum_in_its_own_launch(farm, write):
+    model = write([(50, 2100), (2100, 70)], "matmul(%a, %b)")
+    assert "barrier.cluster" in ptx_of(farm, model, "--target=nvidia/h100")
+    assert count_launches(farm, model) == 1
+
+
+def test_sums_of_long_columns_fill_the_gpu(farm, write):
+    model = write([(65536, 512)], "sum(%a, axis=[0])")
+    loops = farm.json("compile", model, "--target=cuda", "--emit=loops")["emitted"]
+    assert min(map(int, re.findall(r"// (\d+)x1x1 blocks", loops))) >= 132
+
+
+def test_odd_rows_of_halves_are_still_copied_in_vectors(farm, write):
+    model = write([(1001, 999), (999, 1003)], "matmul(%a, %b)", "float16")
+    assert "cp.async.cg" in ptx_of(farm, model, "--target=nvidia/a100")
+    assert "wgmma" in ptx_of(farm, model, "--target=nvidia/h100")
 
 
 def test_opencl_c_is_a_stage(farm):

@@ -20,7 +20,8 @@ CONVOLUTION = """fn (%x: Tensor[(3, 13, 11, 72), bfloat16], %w: Tensor[(3, 2, 72
 MANY_TILES = (
     "fn (%a: Tensor[(9200, 72), float16], %b: Tensor[(72, 264), float16]) { matmul(%a, %b) }"
 )
-ATTENTION = """fn (%q: Tensor[({heads}, 150, {width}), float16], %k: Tensor[({heads}, {keys}, {width}), float16],
+ATTENTION = """fn (%q: Tensor[({heads}, 150, {width}), float16],
+                   %k: Tensor[({heads}, {keys}, {width}), float16],
                    %v: Tensor[({heads}, {keys}, {width}), float16]) {{
                  matmul(nn.softmax(matmul(%q, transpose(%k, axes=[0, 2, 1])) * 0.5f16), %v)
                }}"""

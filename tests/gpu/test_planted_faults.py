@@ -129,7 +129,7 @@ def test_an_overrun_from_one_tensor_of_an_arena_into_the_next(client, tmp_path):
     text = """fn (%x: Tensor[(64, 40), float32]) {
                 matmul(transpose(%x), matmul(%x, full(0f, shape=[40, 40], dtype="float32")))
               }"""
-    with pytest.raises(tenon.FarmError, match="k0_transpose.*(out of bounds|overrun)"):
+    with pytest.raises(tenon.FarmError, match=r"k0_transpose.*(out of bounds|overrun)"):
         altering(client, tmp_path, text, [X], np.zeros((40, 40)))(alter)
 
 

@@ -11,12 +11,10 @@ import numpy as np
 
 from tenon._api import v1
 from tenon._errors import InputError
-from tenon._module import Module
+from tenon._module import FORMAT_VERSION, Module
 from tenon.te._nodes import Node, Table, refuse
 from tenon.te._schedule import create_schedule
 from tenon.te._tensor import Tensor
-
-_FORMAT_VERSION = 3
 
 # None is a null pointer. Python's own numbers are int32 and float32.
 Argument: TypeAlias = Tensor | np.generic | int | float | None
@@ -241,6 +239,6 @@ def _module(
     }
     try:
         kernels = [{"name": "main", "function": function}]
-        return Module(v1.Module(format_version=_FORMAT_VERSION, loop_globals=kernels))
+        return Module(v1.Module(format_version=FORMAT_VERSION, loop_globals=kernels))
     except (TypeError, ValueError) as error:
         raise refuse(f"an argument is of the wrong type, or out of range: {error}") from None

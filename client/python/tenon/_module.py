@@ -13,7 +13,7 @@ from tenon.te._nodes import Table, refuse
 from tenon.te._schedule import Schedule
 from tenon.te._tensor import Tensor
 
-_FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
 class Module:
@@ -59,6 +59,6 @@ def lower(schedule: Schedule, args: Sequence[Tensor | Var], name: str = "kernel"
     }
     return Module(
         v1.Module(
-            format_version=_FORMAT_VERSION, loop_globals=[{"name": "main", "function": function}]
+            format_version=FORMAT_VERSION, loop_globals=[{"name": "main", "function": function}]
         )
     )

@@ -127,8 +127,9 @@ class CudaBackend : public GpuBackend {
 
   absl::StatusOr<graph::Expr> Outline(const graph::Expr& function, OwnsDevice owns) const override {
     if (!has_own_kernels()) return function;
-    TENON_ASSIGN_OR_RETURN(const graph::Expr outlined, OutlineAttention(function, model(), owns));
-    return TransposeRowWeights(outlined, owns);
+    TENON_ASSIGN_OR_RETURN(graph::Expr outlined, OutlineAttention(function, model(), owns));
+    TENON_ASSIGN_OR_RETURN(outlined, TransposeRowWeights(outlined, owns));
+    return AlignRows(outlined, owns);  // Last, since its pads would hide what the others look for.
   }
 
   absl::StatusOr<graph::Expr> Chain(const graph::Expr& function, OwnsDevice owns) const override {

@@ -65,10 +65,9 @@ absl::StatusOr<graph::Expr> GpuBackend::Pack(const graph::Expr& function, OwnsDe
             !owns(call->device))
           return call;
         const bool has_constant_weights = !varying.contains(original->operands[1].get());
-        TENON_ASSIGN_OR_RETURN(const graph::Expr of_bytes,
+        TENON_ASSIGN_OR_RETURN(graph::Expr of_bytes,
                                PackBytes(call, has_constant_weights, model_.micro_kernels));
-        if (of_bytes != nullptr) return of_bytes;
-        return model_.has_async_copies ? AlignRows(call) : call;
+        return of_bytes != nullptr ? of_bytes : call;
       });
   return packed.ok() ? MergeProducts(*packed, owns) : packed;
 }

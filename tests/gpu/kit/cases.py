@@ -175,7 +175,7 @@ def _decoder_layer(dtype: str, folder: Path) -> Case:
               %2 = reshape(matmul(%0, {key}), newshape=[1, 1, 32]);
               %3 = split(%2, indices_or_sections=2, axis=2);
               %4 = concatenate((%keys, %2 + concatenate((-%3.1, %3.0), axis=2)), axis=1);
-              %5 = concatenate((%values, reshape(matmul(%0, {value}), newshape=[1, 1, 32])), axis=1);
+              %5 = concatenate((%values, expand_dims(matmul(%0, {value}), axis=0)), axis=1);
               %6 = matmul(nn.softmax(matmul(%1, transpose(%4, axes=[0, 2, 1])) * 0.125f), %5);
               %7 = %x + matmul(reshape(%6, newshape=[1, 64]), {merge});
               %8 = nn.layer_norm(%7, {gain} + 1f, {gain});

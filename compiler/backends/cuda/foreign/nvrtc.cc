@@ -168,6 +168,11 @@ absl::StatusOr<CudaCode> CompileCuda(const std::string& source, const std::strin
     return bytes;
   };
 
+  const auto with_name = [&](std::string_view text) {
+    return absl::StrReplaceAll(text,
+                               {{path + "(", name + "("}, {'"' + path + '"', '"' + name + '"'}});
+  };
+
   const std::vector<std::string> options = OptionsFor(api, architecture);
   std::vector<const char*> words(options.size());
   std::ranges::transform(options, words.begin(), &std::string::c_str);
@@ -175,14 +180,11 @@ absl::StatusOr<CudaCode> CompileCuda(const std::string& source, const std::strin
   if (api.add_name(program, entry.c_str()) != 0 ||
       api.compile(program, static_cast<int>(words.size()), words.data()) != 0 ||
       api.lowered_name(program, entry.c_str(), &lowered) != 0) {
-    const std::string log =
-        absl::StrReplaceAll(read(api.log_size, api.log), {{path + "(", name + "("}})
-            .substr(0, kMaxLogBytes);
+    const std::string log = with_name(read(api.log_size, api.log)).substr(0, kMaxLogBytes);
     return InputError("it does not compile:\n", absl::StripTrailingAsciiWhitespace(log.c_str()));
   }
-  CudaCode code{read(api.ptx_size, api.ptx), read(api.cubin_size, api.cubin), lowered};
+  CudaCode code{with_name(read(api.ptx_size, api.ptx)), read(api.cubin_size, api.cubin), lowered};
   if (code.ptx.ends_with('\0')) code.ptx.pop_back();
-  absl::StrReplaceAll({{'"' + path + '"', '"' + name + '"'}}, &code.ptx);
   return code;
 }
 

@@ -65,6 +65,7 @@ bool ZeroesNan(const Expr& weight, const Expr& softmax) {
 Expr FlatLoad(const Expr& factor, const Attention& attention) {
   const Expr load = factor->kind == ExprKind::kCast ? factor->operands[0] : factor;
   if (load->kind != ExprKind::kLoad || load->dtype != attention.dtype ||
+      !te::Tensor::Of(load->buffer).is_placeholder() ||
       std::ranges::any_of(load->operands, loop::Loads))
     return {};
   return Load(load->buffer,
@@ -136,7 +137,7 @@ std::optional<Attention> Attention::Of(const Kernel& kernel) {
 
   const Expr score = Over(softmax.arguments[0](share->operands), scores);
   const Expr sum = OnlyRead(score, scores);
-  if (!sum) return std::nullopt;
+  if (!sum || score->dtype != kFloat32) return std::nullopt;
   const Expr term = Substitute(Over(scores.body(), scores), scores.axes(), sum->operands);
   double early = 1;  // Exporters scale the queries and the keys, each by a root.
   attention.query = FlatLoad(TakeScale(term->operands[0], early), attention);

@@ -52,14 +52,20 @@ bool CanPair(const HopperProductShape& shape, const HopperTiling& tile) {
          CeilDivide(shape.rows, tile.rows) % 2 == 0;
 }
 
-double Cycles(const HopperProductShape& shape, const HopperTiling& tile) {
-  const auto area = static_cast<double>(tile.rows * tile.columns);
-  const double lines = static_cast<double>(tile.rows + tile.columns / (tile.is_paired ? 2 : 1));
-  const double step = std::max(area / 32, lines * 128 / 40);
-  const double own = step * static_cast<double>(CeilDivide(shape.steps, tile.splits)) +
-                     area / 8 / static_cast<double>(tile.resident);
-  const auto waves = CeilDivide(Tiles(shape, tile) * tile.splits, kMultiprocessors);
-  return static_cast<double>(waves) * own + (tile.splits > 1 ? 1500 : 0);
+// An estimate for the busiest multiprocessor.
+int64_t Cycles(const HopperProductShape& shape, const HopperTiling& tile) {
+  constexpr int64_t kProductsPerCycle = 2048;
+  constexpr int64_t kBytesPerCycle = 40;  // From the second-level cache.
+  constexpr int64_t kStoresPerCycle = 8;
+  constexpr int64_t kCyclesToJoinSplits = 1500;
+  const int64_t area = tile.rows * tile.columns;
+  const int64_t copied = (tile.rows + tile.columns / (tile.is_paired ? 2 : 1)) * kPanelWidth * 2;
+  const int64_t step = std::max(area * kPanelWidth / kProductsPerCycle, copied / kBytesPerCycle);
+  const int64_t blocks = CeilDivide(Tiles(shape, tile) * tile.splits, kMultiprocessors);
+  // One block stores while those beside it multiply.
+  const int64_t epilogue = area / kStoresPerCycle / std::min(tile.resident, blocks);
+  return blocks * (step * CeilDivide(shape.steps, tile.splits) + epilogue) +
+         (tile.splits > 1 ? kCyclesToJoinSplits : 0);
 }
 
 // The best split and pairing for a tile.

@@ -117,7 +117,7 @@ class Outliner {
       return std::ranges::all_of(
           users_.at(node), [&](const Expr& user) { return user == last || group.contains(user); });
     };
-    if (!std::ranges::all_of(group, stays_inside)) return;
+    if (!std::ranges::all_of(group, stays_inside) || group.contains(last->operands[1])) return;
 
     // It also takes what turns a mask of bools into numbers for this attention alone.
     for (const Expr& node : Exprs(group.begin(), group.end())) {

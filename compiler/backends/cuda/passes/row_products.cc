@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <unordered_map>
 #include <utility>
 
 #include "base/status.h"
@@ -31,7 +30,6 @@ bool IsRowProduct(const graph::Primitive& kernel) {
 
 absl::StatusOr<Expr> TransposeRowWeights(const Expr& function, OwnsDevice owns) {
   const auto varying = VaryingNodes(PostOrder(function));
-  std::unordered_map<Expr, Expr> transposed;
   return graph::Rewrite(function, [&](const Expr& original, Exprs operands) -> Built {
     TENON_ASSIGN_OR_RETURN(Expr call, WithOperands(original, std::move(operands)));
     if (!call->Calls(Role::kMatrixProduct) || call->op().fusion != graph::Fusion::kWindow ||
@@ -44,10 +42,7 @@ absl::StatusOr<Expr> TransposeRowWeights(const Expr& function, OwnsDevice owns) 
         std::count(shape.begin(), shape.end() - 1, 1) != call->rank() - 1)
       return call;
     const ops::Builder build(call->origin);
-    if (!transposed.contains(weights)) {
-      TENON_ASSIGN_OR_RETURN(transposed[weights], build.Transpose(weights, {1, 0}));
-    }
-    return build("nn.dense", {call->operands[0], transposed.at(weights)});
+    return build("nn.dense", {call->operands[0], build.Transpose(weights, {1, 0})});
   });
 }
 

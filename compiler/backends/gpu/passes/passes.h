@@ -12,10 +12,6 @@ namespace tenon::backends {
 // keys and values do, if their readers can take a slice at no cost. Their biases are merged too.
 absl::StatusOr<graph::Expr> MergeProducts(const graph::Expr& function, OwnsDevice owns);
 
-// Pads the operands of a large product of 16-bit floats with zeros, where their rows would not
-// otherwise start at multiples of 16 bytes. Anything else is returned as it is.
-absl::StatusOr<graph::Expr> AlignRows(const graph::Expr& call);
-
 // After passes::Fuse: joins small kernels that only move data or work element by element, even
 // where that repeats work, since their launches take longer.
 absl::StatusOr<graph::Expr> JoinSmallKernels(const graph::Expr& function, OwnsDevice owns);

@@ -115,16 +115,14 @@ class ProductBuilder {
   }
 
   Stmt Build() const {
-    const Stmt tiles =
-        loop::ForAxis(kBlockZ, batches_.count() * tile_.splits, [&](const Expr& slice) {
-          return loop::ForAxis(kBlockY, CeilDiv(rows(), tile_.rows), [&](const Expr& row) {
-            return loop::ForAxis(
-                kBlockX, CeilDiv(columns(), tile_.columns), [&](const Expr& column) {
-                  return Block({FloorDiv(slice, tile_.splits), FloorMod(slice, tile_.splits),
-                                row * tile_.rows, column * tile_.columns});
-                });
-          });
+    Stmt tiles = loop::ForAxis(kBlockZ, batches_.count() * tile_.splits, [&](const Expr& slice) {
+      return loop::ForAxis(kBlockY, CeilDiv(rows(), tile_.rows), [&](const Expr& row) {
+        return loop::ForAxis(kBlockX, CeilDiv(columns(), tile_.columns), [&](const Expr& column) {
+          return Block({FloorDiv(slice, tile_.splits), FloorMod(slice, tile_.splits),
+                        row * tile_.rows, column * tile_.columns});
         });
+      });
+    });
     if (tile_.splits == 1) return tiles;
     return Allocate(partials_, has_clusters_ ? tiles : loop::Seq({tiles, FinishAll()}));
   }
@@ -183,8 +181,7 @@ class ProductBuilder {
     loop::Annotations marks;
     if (tile_.uses_tensor_cores())
       marks[loop::kTensorCores] = loop::String(tile_.kernel.rounds_operands ? "mma_tf32" : "mma");
-    const Stmt own =
-        Allocate(sums_, loop::Seq({clear, accumulate, store}), loop::Bool(true), marks);
+    Stmt own = Allocate(sums_, loop::Seq({clear, accumulate, store}), loop::Bool(true), marks);
     if (tile_.splits == 1 || !has_clusters_) return own;
     return loop::Seq(
         {own, loop::Perform(loop::kClusterBarrier, {1, 1, tile_.splits}), FinishShare(place)});

@@ -1,9 +1,12 @@
+#include <algorithm>
 #include <numeric>
+#include <utility>
 
 #include "base/status.h"
-#include "compiler/backends/gpu/passes/passes.h"
+#include "compiler/backends/cuda/passes/passes.h"
 #include "compiler/graph/op.h"
 #include "compiler/graph/op_call.h"
+#include "compiler/graph/walk.h"
 #include "compiler/loop/fold.h"
 #include "compiler/ops/builder.h"
 #include "compiler/ops/window.h"
@@ -59,9 +62,7 @@ Built AlignedConvolution(const Builder& build, const Expr& call, int64_t more_co
                attributes);
 }
 
-}  // namespace
-
-absl::StatusOr<Expr> AlignRows(const Expr& call) {
+Built Aligned(const Expr& call) {
   const bool is_convolution = call->Calls(Role::kConvolution);
   if (call->op().fusion != graph::Fusion::kWindow || !call->dtype().is_half() ||
       TouchesOpenExtent(*call) ||
@@ -90,6 +91,16 @@ absl::StatusOr<Expr> AlignRows(const Expr& call) {
   if (more_columns == 0) return padded;
   return build("strided_slice", {padded},
                {{"begin", Ints{0}}, {"end", Ints{columns}}, {"axes", Ints{call->rank() - 1}}});
+}
+
+}  // namespace
+
+absl::StatusOr<Expr> AlignRows(const Expr& function, OwnsDevice owns) {
+  return graph::Rewrite(function, [&](const Expr& original, graph::Exprs operands) -> Built {
+    TENON_ASSIGN_OR_RETURN(Expr call, WithOperands(original, std::move(operands)));
+    const bool multiplies = call->Calls(Role::kMatrixProduct) || call->Calls(Role::kConvolution);
+    return multiplies && owns(call->device) ? Aligned(call) : call;
+  });
 }
 
 }  // namespace tenon::backends
