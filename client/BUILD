@@ -43,10 +43,12 @@ cc_library(
     srcs = [
         "client.cc",
         "private_farm.cc",
+        "session.cc",
     ],
     hdrs = [
         "client.h",
         "private_farm.h",
+        "session.h",
     ],
     deps = [
         ":job_request",
@@ -56,6 +58,7 @@ cc_library(
         "//base/rpc:credentials",
         "//base/rpc:error_proto",
         "//proto:job_service_grpc",
+        "//proto:session_service_grpc",
     ],
 )
 

@@ -20,6 +20,7 @@
 #include "base/rpc/error_proto.h"
 #include "base/status.h"
 #include "base/system/temporary_folder.h"
+#include "client/session.h"
 #include "grpcpp/channel.h"
 #include "tenon/v1/artifact.pb.h"
 #include "tenon/v1/job_service.grpc.pb.h"
@@ -220,13 +221,18 @@ absl::StatusOr<std::string> Client::Start(const Model& model, const JobRequest& 
 absl::StatusOr<v1::JobSpec> Client::Upload(const Model& model, const JobRequest& request) const {
   std::vector<LocalBlob> blobs;
   TENON_ASSIGN_OR_RETURN(v1::JobSpec spec, MakeJobSpec(model, request, blobs));
+  TENON_RETURN_IF_ERROR(Within(request.timeout).Push(blobs));
+  return spec;
+}
+
+absl::Status Client::Push(const std::vector<LocalBlob>& blobs) const {
   std::map<std::string_view, const LocalBlob*> by_digest;
   std::vector<BlobId> ids;
   for (const LocalBlob& blob : blobs) {
     if (by_digest.emplace(blob.id.digest, &blob).second) ids.push_back(blob.id);
   }
 
-  const Client bounded = Within(request.timeout).Within(options_.timeout);
+  const Client bounded = Within(options_.timeout);
   std::vector<BlobId> missing;
   // To answer, a server may copy any of them to its bucket.
   int64_t bytes_in_all = 0;
@@ -245,7 +251,19 @@ absl::StatusOr<v1::JobSpec> Client::Upload(const Model& model, const JobRequest&
       });
     }));
   }
-  return spec;
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::unique_ptr<Session>> Client::OpenSession(const Model& model,
+                                                             JobRequest request) const {
+  request.kind = JobKind::kSession;
+  std::unique_ptr<Session> session;
+  const auto open = [&](const Client& /*bounded*/, const v1::JobSpec& spec) -> absl::StatusOr<std::string> {
+    TENON_ASSIGN_OR_RETURN(session, Session::Open(*this, shared_->channel, spec));
+    return session->job();
+  };
+  TENON_RETURN_IF_ERROR(Start(model, request, open).status());
+  return session;
 }
 
 absl::StatusOr<std::string> Client::Submit(const v1::JobSpec& spec) const {

@@ -50,6 +50,8 @@ class ServerDescription;
 class TuningRecords;
 }  // namespace v1
 
+class Session;  // In session.h.
+
 struct ClientOptions {
   // HOST:PORT. If it is empty, the client starts a PrivateFarm, with its caches in `home`.
   std::string server;
@@ -91,6 +93,9 @@ class Client {
   // Start, and then Wait.
   absl::StatusOr<v1::JobResult> Do(const Model& model, const JobRequest& request) const;
 
+  // Compiles the model if need be, and loads it on a runner. The request's kind does not matter.
+  absl::StatusOr<std::unique_ptr<Session>> OpenSession(const Model& model, JobRequest request) const;
+
   // Upload, and then Submit, or `submit` in its place. It does both again if the server loses a
   // blob in between.
   using Submitter =
@@ -125,6 +130,8 @@ class Client {
   absl::Status SaveArtifact(const BlobId& artifact, const std::string& path) const;
 
  private:
+  friend class Session;
+
   struct Deadline {
     absl::Time time = absl::InfiniteFuture();
     absl::Duration timeout;  // That it came from.
@@ -137,6 +144,8 @@ class Client {
   // The bound on a call that starts now, and has this timeout of its own.
   Deadline DeadlineFor(absl::Duration timeout) const;
   Client Until(Deadline deadline) const;
+  // Sends those that the server lacks.
+  absl::Status Push(const std::vector<LocalBlob>& blobs) const;
   // Wait, by this client's deadline.
   absl::StatusOr<v1::JobResult> Follow(const std::string& job) const;
 

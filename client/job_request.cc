@@ -34,6 +34,8 @@ v1::JobKind ToProto(JobKind kind) {
       return v1::JOB_KIND_DIFF;
     case JobKind::kTune:
       return v1::JOB_KIND_TUNE;
+    case JobKind::kSession:
+      return v1::JOB_KIND_SESSION;
   }
 }
 
@@ -47,25 +49,6 @@ v1::PlanSettings::Form ToProto(ModuleForm form) {
       return v1::PlanSettings::FORM_TEXT_PROTO;
     case ModuleForm::kBinaryProto:
       return v1::PlanSettings::FORM_BINARY_PROTO;
-  }
-}
-
-void AddTensors(const std::vector<NamedTensor>& tensors,
-                google::protobuf::RepeatedPtrField<v1::NamedTensor>& protos,
-                std::vector<LocalBlob>& blobs) {
-  int64_t room = kInlineBudgetBytes;
-  for (const auto& [name, tensor] : tensors) {
-    v1::NamedTensor& proto = *protos.Add();
-    proto.set_name(name);
-    *proto.mutable_tensor()->mutable_type() = ToProto(tensor.type());
-    const int64_t size = std::ssize(tensor.bytes());
-    if (size <= std::clamp(room, kAlwaysInlineBytes, kMaxInlineBytes)) {
-      proto.mutable_tensor()->set_data(tensor.bytes());
-      room -= size;
-    } else {
-      blobs.push_back(LocalBlob::Of(tensor.bytes()));
-      *proto.mutable_tensor()->mutable_blob() = ToProto(blobs.back().id);
-    }
   }
 }
 
@@ -108,6 +91,11 @@ absl::StatusOr<v1::CompileSpec> MakeCompileSpec(const Model& model, const JobReq
     v1::Pin& proto = *spec.mutable_placement()->add_pins();
     proto.set_pattern(pin.pattern);
     proto.set_device(pin.device);
+  }
+  for (const StatePattern& pattern : options.state) {
+    v1::StatePattern& proto = *spec.add_state();
+    proto.set_output(pattern.output);
+    proto.set_input(pattern.input);
   }
   for (const auto& [name, shape] : options.shapes) {
     // The server binds the inputs that are given, but by position it cannot tell which this is.
@@ -164,6 +152,25 @@ absl::Duration BudgetOf(const JobRequest& request) {
 }
 
 }  // namespace
+
+void AddTensors(const std::vector<NamedTensor>& tensors,
+                google::protobuf::RepeatedPtrField<v1::NamedTensor>& protos,
+                std::vector<LocalBlob>& blobs) {
+  int64_t room = kInlineBudgetBytes;
+  for (const auto& [name, tensor] : tensors) {
+    v1::NamedTensor& proto = *protos.Add();
+    proto.set_name(name);
+    *proto.mutable_tensor()->mutable_type() = ToProto(tensor.type());
+    const int64_t size = std::ssize(tensor.bytes());
+    if (size <= std::clamp(room, kAlwaysInlineBytes, kMaxInlineBytes)) {
+      proto.mutable_tensor()->set_data(tensor.bytes());
+      room -= size;
+    } else {
+      blobs.push_back(LocalBlob::Of(tensor.bytes()));
+      *proto.mutable_tensor()->mutable_blob() = ToProto(blobs.back().id);
+    }
+  }
+}
 
 absl::Duration TimeoutOf(const JobRequest& request) {
   if (request.kind != JobKind::kTune || request.timeout == absl::ZeroDuration())
@@ -232,6 +239,9 @@ absl::StatusOr<v1::JobSpec> MakeJobSpec(const Model& model, const JobRequest& re
     spec.mutable_tune()->set_budget_ms(MsOf(BudgetOf(request)));
     spec.mutable_tune()->set_trial_timeout_ms(MsOf(request.timeout));
   }
+  if (request.prompt > 0) spec.mutable_steps()->set_prompt(request.prompt);
+  if (request.steps > 0) spec.mutable_steps()->set_steps(request.steps);
+  spec.set_idle_timeout_ms(MsOf(request.idle_timeout));
   spec.set_name(request.name.empty() ? model.name : request.name);
   spec.set_detached(request.detached);
   spec.set_emulate(request.emulate);

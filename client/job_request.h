@@ -14,14 +14,16 @@
 #include "base/tensor.h"
 #include "client/local_blob.h"
 #include "client/model.h"
+#include "google/protobuf/repeated_ptr_field.h"
 
 namespace tenon {
 
 namespace v1 {
 class JobSpec;
+class NamedTensor;
 }  // namespace v1
 
-enum class JobKind : uint8_t { kCompile, kRun, kCheck, kBench, kPlan, kDiff, kTune };
+enum class JobKind : uint8_t { kCompile, kRun, kCheck, kBench, kPlan, kDiff, kTune, kSession };
 
 // Puts the nodes whose names match `pattern` on `device`.
 struct Pin {
@@ -29,6 +31,14 @@ struct Pin {
   std::string device;
 
   bool operator==(const Pin&) const = default;
+};
+
+// The outputs whose names match `output` are the next call's `input`. A `*` is the same on both sides.
+struct StatePattern {
+  std::string output;
+  std::string input;
+
+  bool operator==(const StatePattern&) const = default;
 };
 
 // The sizes that an open dimension may have.
@@ -54,6 +64,7 @@ struct CompileOptions {
   std::string precision;  // "float16", "bfloat16" or "tf32". Empty for float32.
   bool no_tuning = false;
   std::map<std::string, SizeRange> ranges;  // For dimensions that stay open.
+  std::vector<StatePattern> state;
 
   bool operator==(const CompileOptions&) const = default;
 };
@@ -113,10 +124,22 @@ struct JobRequest {
 
   // For a tuning, whose `timeout` is that of each trial. Zero for two minutes.
   absl::Duration budget;
+
+  // For a check or a benchmark of a model with state. See StepSettings.
+  uint32_t prompt = 0;
+  uint32_t steps = 0;
+
+  // For a session, whose `timeout` is that of its opening and of each call. Zero for the server's.
+  absl::Duration idle_timeout;
 };
 
 // That of the whole job. Zero for none.
 absl::Duration TimeoutOf(const JobRequest& request);
+
+// Small tensors go in place. Adds the blobs of the others to `blobs`; they borrow from `tensors`.
+void AddTensors(const std::vector<NamedTensor>& tensors,
+                google::protobuf::RepeatedPtrField<v1::NamedTensor>& protos,
+                std::vector<LocalBlob>& blobs);
 
 // The request as the server takes it, with small tensors in place. Adds the blobs that it names to
 // `blobs`; they borrow from `request`.

@@ -17,11 +17,14 @@ COMPILE_PROTOS = [
 
 JOB_PROTOS = ["tenon/v1/job.proto"]
 
+SESSION_PROTOS = ["tenon/v1/session_service.proto"]
+
 # Each service, and the library of the messages that it builds on.
 SERVICES = {
     "blob_service": ":artifact",
     "job_service": ":job",
-    "runner_service": ":job",
+    "runner_service": ":session_service",
+    "session_service": ":job",
 }
 
 cc_protos(
@@ -54,7 +57,8 @@ cc_protos(
         name = service + suffix,
         srcs = ["tenon/v1/{}.proto".format(service)],
         grpc = bool(suffix),
-        imports = ARTIFACT_PROTOS + COMPILE_PROTOS + JOB_PROTOS,
+        imports = ARTIFACT_PROTOS + COMPILE_PROTOS + JOB_PROTOS +
+                  (SESSION_PROTOS if service == "runner_service" else []),
         deps = [":" + service if suffix else messages],
     )
     for service, messages in SERVICES.items()

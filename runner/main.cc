@@ -60,7 +60,7 @@ absl::Status BeExecutor(const Flags& flags) {
         Annotate(Isolate(allowance), "cannot isolate the executor (see --no-isolation)"));
   }
   MessageSocket parent = MessageSocket::ToParent();
-  return ServeTasks(parent, blobs.Copying(), outbox, flags.device);
+  return ServeTasks(parent, blobs.Copying(), outbox, flags.device, flags.daemon.executor.memory_limit);
 }
 
 // SIGTERM gives the tasks time to end. SIGINT does not, nor does a second signal.
@@ -161,6 +161,7 @@ int Main(int argc, char** argv) {
   AddDaemonFlags(app, flags);
   CLI::App* const executor = app.add_subcommand(kExecutorCommand)->group("");
   AddIsolationFlags(*executor, flags.daemon.executor);
+  executor->add_option("--memory", flags.daemon.executor.memory_limit);
   executor->add_option("blobs", flags.blob_folder)->required();
   executor->add_option("scratch", flags.scratch)->required();
   executor->add_option("device", flags.device)->required();

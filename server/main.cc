@@ -102,6 +102,8 @@ void AddLimitFlags(CLI::App& app, ServerOptions& options) {
               "The longest that a compile may take");
   AddDuration(app, "--lease", options.scheduler.lease,
               "How long a silent runner or server keeps its jobs");
+  AddDuration(app, "--session-idle", options.scheduler.session_idle_limit,
+              "How long a session may wait for its next call");
   AddDuration(app, "--no-runner-timeout", options.scheduler.no_runner_timeout,
               "How long a job with no timeout waits for a matching runner");
   AddDuration(app, "--drain-timeout", options.drain_timeout,

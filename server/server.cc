@@ -165,7 +165,7 @@ absl::Status Serve(const ServerOptions& options,
   const std::unique_ptr<grpc::Service> services[] = {
       MakeBlobService(*gate, *blobs),
       MakeJobService(*gate, scheduler, journal, schedules, description),
-      MakeRunnerService(*gate, scheduler)};
+      MakeRunnerService(*gate, scheduler), MakeSessionService(*gate, scheduler)};
   std::atomic<bool> is_stopping = false;
   const auto health = [&] {
     return is_stopping ? absl::UnavailableError("the server is stopping") : peering.health();

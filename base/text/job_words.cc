@@ -75,8 +75,33 @@ std::string DescribeMismatch(const v1::OutputCheck& output) {
                          output.rtol(), output.atol(), Describe(output.worst()));
 }
 
-std::string NameOfExpected(bool against_reference) {
-  return against_reference ? "the float64 reference" : "the expected values";
+std::string NameOfExpected(const v1::CheckResult& check) {
+  if (check.has_step()) return "the model without state";
+  return check.against_reference() ? "the float64 reference" : "the expected values";
+}
+
+std::string DescribeSteps(const v1::CheckResult& check) {
+  if (!check.has_step()) return "";
+  if (check.passed()) return absl::StrCat("the prompt and ", Counted(check.step(), "step"), " agree");
+  return check.step() == 0 ? "the prompt differs"
+                           : absl::StrCat("step ", check.step(), " is the first that differs");
+}
+
+std::string DescribePrompt(const v1::StepTimings& steps) {
+  return absl::StrCat(FormatMedian(steps.prompt()), ", for ", Counted(steps.prompt_positions(), "position"));
+}
+
+double BytesPerSecondOfStep(const v1::BenchResult& bench) {
+  return bench.median_ms() > 0 ? bench.steps().bytes() / bench.median_ms() * 1e3 : 0;
+}
+
+std::string DescribeStepReads(const v1::BenchResult& bench) {
+  const double rate = BytesPerSecondOfStep(bench);
+  std::string text = absl::StrCat(FormatBytes(static_cast<int64_t>(bench.steps().bytes())), " at ",
+                                  Billions(rate), " GB/s");
+  if (const double peak = bench.steps().peak_bytes_per_second(); peak > 0)
+    absl::StrAppendFormat(&text, ", which is %.0f%% of the measured %s GB/s", 100 * rate / peak, Billions(peak));
+  return text;
 }
 
 std::string VerdictOf(const v1::OutputCheck& output) {

@@ -34,8 +34,10 @@ std::string Describe(const v1::Device& device);
 std::string Describe(const v1::ElementError& element);
 // For an output that did not pass.
 std::string DescribeMismatch(const v1::OutputCheck& output);
-// "the float64 reference" or "the expected values".
-std::string NameOfExpected(bool against_reference);
+// "the float64 reference", "the expected values" or "the model without state".
+std::string NameOfExpected(const v1::CheckResult& check);
+// How far the check of a model with state came: "step 3 is the first that differs". Otherwise empty.
+std::string DescribeSteps(const v1::CheckResult& check);
 // "rounding", "tie", "difference", "suspect_expected" or "inconclusive"; or empty.
 std::string VerdictOf(const v1::OutputCheck& output);
 // The verdict in a sentence, for an output that has one.
@@ -45,6 +47,10 @@ std::string NameOfBin(const v1::OutputCheck& output, int bin);
 
 // The median, with its confidence interval.
 std::string FormatMedian(const v1::BenchResult& bench);
+// Of a model with state: the prompt's time, and the rate at which a step reads beside its limit.
+std::string DescribePrompt(const v1::StepTimings& steps);
+std::string DescribeStepReads(const v1::BenchResult& bench);
+double BytesPerSecondOfStep(const v1::BenchResult& bench);
 // "faster", "slower" or "no difference".
 std::string VerdictOf(const v1::Comparison& comparison);
 std::string Describe(const v1::Comparison& comparison);

@@ -158,6 +158,16 @@ void AddCompileFlags(CLI::App& app, Arguments& arguments) {
   AddParsed(app, "--precision", request.compile.precision, ParseText,
             "Compute a float32 model in less: float16, bfloat16 or tf32")
       ->type_name("P");
+  const auto add_state = [&request](const std::vector<std::string>& texts) {
+    for (const std::string& text : texts) {
+      const auto [output, input] = ValueOrThrow("--state", ParseStatePattern(text));
+      request.compile.state.push_back({output, input});
+    }
+  };
+  app.add_option_function<std::vector<std::string>>(
+         "--state", add_state, "Outputs that are the next call's inputs; * is the same on both sides")
+      ->allow_extra_args(false)
+      ->type_name("OUTPUT=INPUT");
   app.add_flag("--no-cache", request.compile.no_cache, "Compile every kernel afresh");
   app.add_flag("--no-tuning", request.compile.no_tuning,
                "Use none of the schedules that tuning found");
@@ -177,6 +187,13 @@ void AddThreads(CLI::App& app, JobRequest& request) {
 void AddSeed(CLI::App& app, JobRequest& request) {
   AddParsed(app, "--seed", request.seed, ParseSeed,
             "Seeds random operators, and the inputs that are generated")
+      ->type_name("N");
+}
+
+void AddSteps(CLI::App& app, JobRequest& request) {
+  AddParsed(app, "--prompt", request.prompt, ParseCount, "With state: the first call's positions")
+      ->type_name("N");
+  AddParsed(app, "--steps", request.steps, ParseCount, "With state: the calls after that")
       ->type_name("N");
 }
 
@@ -227,6 +244,7 @@ void AddJobCommands(CLI::App& app, Arguments& arguments) {
   AddCompileFlags(check, arguments);
   AddThreads(check, request);
   AddSeed(check, request);
+  AddSteps(check, request);
   AddExpectations(check, arguments);
   AddRepeated(check, "--each-target", arguments.each_target,
               "Check every case once for each of these")
@@ -254,6 +272,7 @@ void AddTimingCommands(CLI::App& app, Arguments& arguments) {
   AddCompileFlags(bench, arguments);
   AddThreads(bench, request);
   AddSeed(bench, request);
+  AddSteps(bench, request);
   bench.add_flag("--profile", request.profile, "Time each kernel too, beside its device's limits");
   AddParsed(bench, "--against", arguments.against, ParseText,
             "Say whether MODEL is faster or slower than this one")
@@ -274,7 +293,7 @@ void AddTimingCommands(CLI::App& app, Arguments& arguments) {
   AddModel(tune, arguments);
   tune.get_option("MODEL")->description("An .onnx file, or a module as .rly, .pb or .txtpb");
   AddCompileFlags(tune, arguments);
-  for (const char* flag : {"--emulate", "--no-cache", "--no-tuning"})
+  for (const char* flag : {"--emulate", "--no-cache", "--no-tuning", "--state"})
     tune.remove_option(tune.get_option(flag));
   AddThreads(tune, request);
   AddSeed(tune, request);

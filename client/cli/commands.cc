@@ -62,6 +62,7 @@ absl::StatusOr<Report> FinishBench(const std::string& job, v1::Execution executi
     if (!arguments.request.profile) {
       v1::BenchResult& bench = *execution.mutable_bench();
       bench.clear_profile();
+      if (bench.has_steps()) bench.mutable_steps()->mutable_prompt()->clear_profile();
       if (bench.has_comparison()) bench.mutable_comparison()->mutable_against()->clear_profile();
     }
   }
@@ -153,6 +154,8 @@ absl::StatusOr<JobKind> KindOf(const v1::Job& job) {
   if (job.kind() == v1::JOB_KIND_PLAN) return JobKind::kPlan;
   if (job.kind() == v1::JOB_KIND_DIFF) return JobKind::kDiff;
   if (job.kind() == v1::JOB_KIND_TUNE) return JobKind::kTune;
+  if (job.kind() == v1::JOB_KIND_SESSION)
+    return InputError("job ", job.id(), " is a session, whose results go to its own client alone");
   return Unsupported("job ", job.id(), " is of a kind that this Tenon does not know; upgrade it");
 }
 

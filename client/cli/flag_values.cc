@@ -39,6 +39,10 @@ absl::StatusOr<std::pair<std::string, std::string>> ParseKeyValue(std::string_vi
   return SplitAt(text, text.find('='), "of the form KEY=VALUE");
 }
 
+absl::StatusOr<std::pair<std::string, std::string>> ParseStatePattern(std::string_view text) {
+  return SplitAt(text, text.find('='), "of the form OUTPUT=INPUT, such as 'present.*=past.*'");
+}
+
 absl::StatusOr<std::pair<std::string, Shape>> ParseNamedShape(std::string_view text) {
   constexpr std::string_view kForm = "of the form NAME=1x3x224x224";
   TENON_ASSIGN_OR_RETURN(const auto parts, SplitAt(text, text.rfind('='), kForm));

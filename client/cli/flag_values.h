@@ -35,6 +35,9 @@ void AddDimension(const std::string& name, const SizeOrRange& value, CompileOpti
 // PATTERN=DEVICE. The pattern may hold an equals sign.
 absl::StatusOr<std::pair<std::string, std::string>> ParsePin(std::string_view text);
 
+// OUTPUT=INPUT.
+absl::StatusOr<std::pair<std::string, std::string>> ParseStatePattern(std::string_view text);
+
 // "auto", which gives true.
 absl::StatusOr<bool> ParsePlacing(std::string_view text);
 

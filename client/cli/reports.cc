@@ -56,6 +56,23 @@ Json DescribePorts(const google::protobuf::RepeatedPtrField<v1::Port>& ports, co
   return json;
 }
 
+void DescribeState(const v1::Signature& signature, Json& json, Table& rows) {
+  int growing = 0;
+  for (const v1::State& state : signature.states()) {
+    if (std::cmp_greater_equal(state.input(), signature.inputs_size()) ||
+        std::cmp_greater_equal(state.output(), signature.outputs_size()))
+      continue;
+    json["state"].push_back(
+        {{"output", signature.outputs(static_cast<int>(state.output())).name()},
+         {"input", signature.inputs(static_cast<int>(state.input())).name()},
+         {"growing_axis", state.has_growing_axis() ? Json(state.growing_axis()) : Json()}});
+    growing += state.has_growing_axis() ? 1 : 0;
+  }
+  if (signature.states().empty()) return;
+  rows.push_back({"state", absl::StrCat(Counted(signature.states_size(), "tensor"), ", with ", growing,
+                                        " growing in place")});
+}
+
 std::string Preview(const Tensor& tensor) {
   std::vector<std::string> values;
   for (int64_t i = 0; i < std::min(tensor.element_count(), kPreviewedElements); ++i) {
@@ -113,6 +130,7 @@ Report CompileReport(const std::string& job, const v1::CompileResult& result,
   if (devices.size() > 1) rows.push_back({"devices", absl::StrJoin(devices, ", ")});
   json["inputs"] = DescribePorts(manifest.signature().inputs(), "input", devices, rows);
   json["outputs"] = DescribePorts(manifest.signature().outputs(), "output", devices, rows);
+  DescribeState(manifest.signature(), json, rows);
   rows.push_back({"memory", absl::StrCat(FormatBytes(manifest.prepared_bytes()), " of weights, ",
                                          FormatBytes(manifest.arena_bytes()), " of arena")});
   rows.push_back({"kernels", absl::StrCat(result.kernels())});

@@ -11,6 +11,10 @@ absl::StatusOr<Expr> Backend::Legalize(const Expr& function, OwnsDevice /*owns*/
   return function;
 }
 
+absl::StatusOr<Expr> Backend::Specialize(const Expr& function, OwnsDevice /*owns*/) const {
+  return function;
+}
+
 absl::StatusOr<Expr> Backend::Pack(const Expr& function, OwnsDevice /*owns*/) const {
   return function;
 }

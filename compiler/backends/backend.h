@@ -54,7 +54,12 @@ class Backend {
   // Gives tensors the dtypes that the micro-kernels take. By default it changes nothing.
   virtual absl::StatusOr<graph::Expr> Legalize(const graph::Expr& function, OwnsDevice owns) const;
 
-  // After passes::ChooseLayouts: chooses each contraction's algorithm, and lays out its operands as
+  // After passes::ChooseLayouts: takes the contractions that are not for a micro-kernel, since it
+  // has other loops for them. By default it changes nothing.
+  virtual absl::StatusOr<graph::Expr> Specialize(const graph::Expr& function,
+                                                 OwnsDevice owns) const;
+
+  // Chooses each other contraction's algorithm, and lays out its operands as
   // the micro-kernel reads them. By default it changes nothing.
   virtual absl::StatusOr<graph::Expr> Pack(const graph::Expr& function, OwnsDevice owns) const;
 

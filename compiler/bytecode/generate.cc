@@ -7,11 +7,13 @@
 #include <optional>
 #include <span>
 #include <unordered_map>
+#include <unordered_set>
 #include <utility>
 
 #include "base/status.h"
 #include "compiler/bytecode/captures.h"
 #include "compiler/bytecode/values.h"
+#include "compiler/graph/op.h"
 #include "compiler/graph/scopes.h"
 #include "compiler/graph/walk.h"
 #include "tenon/v1/artifact.pb.h"
@@ -63,10 +65,15 @@ class FunctionWriter {
   }
 
   // It returns each tensor of its result apart. Gives the size of its arenas.
-  int64_t WriteEntry(uint32_t index) && {
+  int64_t WriteEntry(uint32_t index, const v1::Signature& signature) && {
+    std::unordered_set<Expr> states;
+    for (const v1::State& state : signature.states())
+      states.insert(function_.operands[state.input()]);
     for (Register input = 0; input < function_.parameters().size(); ++input) {
-      writer_.KeepToTheEnd(input);
+      states.contains(function_.operands[input]) ? writer_.ReleaseOnEveryPath(input)
+                                                 : writer_.KeepToTheEnd(input);
     }
+    WriteExtentsOf(states);
     const Expr& body = function_.body();
     const bool is_tuple = body->Is<graph::Tuple>();
     for (const Expr& node : definition_.scopes.Inside(function_).nodes) {
@@ -83,6 +90,19 @@ class FunctionWriter {
  private:
   v1::Routine& RoutineAt(uint32_t index) {
     return *context_.bytecode.mutable_routines(static_cast<int>(index));
+  }
+
+  // Takes the plain extents of these parameters first, since a later read would keep their memory
+  // from being claimed.
+  void WriteExtentsOf(const std::unordered_set<Expr>& parameters) {
+    for (const Expr& node : parameters.empty() ? graph::Exprs() : PostOrder(function_.body())) {
+      if (!node->Calls(graph::Role::kExtent) || node->operands.size() != 1 ||
+          !parameters.contains(node->operands[0]) || node->attributes().Text("formula") != "x0" ||
+          definition_.scopes.Around(*node).function != &function_)
+        continue;
+      WriteNode(*node);
+      written_early_.insert(node.get());
+    }
   }
 
   Registers Read(const graph::Exprs& nodes) { return values_.Read(nodes, function_.device); }
@@ -132,7 +152,7 @@ class FunctionWriter {
   }
 
   void WriteNode(const Node& node) {
-    if (IsMadeOnDemand(node)) return;
+    if (IsMadeOnDemand(node) || written_early_.contains(&node)) return;
     if (node.Is<graph::Function>()) return WriteClosure(node);
     if (RegionsOf(node).empty()) return values_.Bind(node, values_.Write(node));
     const Register result = writer_.NewRegister();
@@ -228,6 +248,7 @@ class FunctionWriter {
   const Captures& captures_;
   RoutineWriter writer_;
   ValueWriter values_;
+  std::unordered_set<const Node*> written_early_;
 };
 
 bool HasOpenExtents(const Program& program) {
@@ -260,7 +281,7 @@ absl::Status GenerateProgram(const Program& program, const KernelIndices& kernel
   }
 
   TENON_ASSIGN_OR_RETURN(Definition entry, Definition::Of("main", program.entry));
-  manifest.set_arena_bytes(FunctionWriter(context, entry, *program.entry).WriteEntry(kMain));
+  manifest.set_arena_bytes(FunctionWriter(context, entry, *program.entry).WriteEntry(kMain, manifest.signature()));
   for (const auto& [name, function] : program.module.functions) {
     TENON_ASSIGN_OR_RETURN(Definition definition, Definition::Of(name, function));
     FunctionWriter(context, definition, *function).WriteFunction(context.routines.at(name));

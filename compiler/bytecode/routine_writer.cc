@@ -1,6 +1,9 @@
 #include "compiler/bytecode/routine_writer.h"
 
+#include <algorithm>
 #include <map>
+#include <optional>
+#include <set>
 #include <utility>
 
 #include "base/formats/tensor_proto.h"
@@ -13,6 +16,13 @@ namespace {
 bool Branches(const v1::Instruction& instruction) {
   return instruction.has_jump() || instruction.has_ret() || instruction.has_fail() ||
          instruction.call().tail();
+}
+
+std::optional<Label> TargetOf(const v1::Instruction& instruction) {
+  if (instruction.has_jump()) return instruction.jump().target();
+  if (instruction.has_jump_unless()) return instruction.jump_unless().target();
+  if (instruction.has_jump_unless_tag()) return instruction.jump_unless_tag().target();
+  return std::nullopt;
 }
 
 void Retarget(v1::Instruction& instruction, const std::vector<uint32_t>& targets) {
@@ -37,6 +47,8 @@ Register RoutineWriter::NewRegister() {
 Register RoutineWriter::Borrow(Register source) {
   RegisterInfo& info = registers_[source];
   info.last_use = registers_[info.owner].last_use_of_memory = instructions_.size();
+  if (const auto uses = uses_.find(source); uses != uses_.end())
+    uses->second.push_back(instructions_.size() - 1);
   return source;
 }
 
@@ -123,20 +135,53 @@ int64_t RoutineWriter::PlanArenas(v1::Routine& routine) {
   return total;
 }
 
-int64_t RoutineWriter::Finish(Memory memory, v1::Routine& routine) && {
-  const int64_t arena_bytes = memory == Memory::kArena ? PlanArenas(routine) : 0;
+bool RoutineWriter::MayFollow(size_t later, size_t earlier,
+                              const std::vector<size_t>& branches) const {
+  std::set<size_t> starts = {earlier + 1};  // Of the runs of instructions that are yet to be seen.
+  while (!starts.empty() && *starts.begin() <= later) {
+    const size_t start = starts.extract(starts.begin()).value();
+    const auto end = std::ranges::lower_bound(branches, start);
+    if (end == branches.end() || *end >= later) return true;
+    if (const std::optional<Label> target = TargetOf(instructions_[*end]))
+      starts.insert(labels_[*target]);
+    if (!Branches(instructions_[*end])) starts.insert(*end + 1);
+  }
+  return false;
+}
+
+std::vector<std::vector<Register>> RoutineWriter::Releases() const {
   std::vector<std::vector<Register>> dead(instructions_.size() + 1);
   for (Register each = 0; each < registers_.size(); ++each) {
     const RegisterInfo& info = registers_[each];
     if (info.released && !registers_[info.owner].in_arena) dead[info.last_use].push_back(each);
   }
+  std::vector<size_t> branches;
+  for (size_t position = 0; position < instructions_.size(); ++position) {
+    if (Branches(instructions_[position]) || TargetOf(instructions_[position]))
+      branches.push_back(position);
+  }
+  for (const auto& [each, uses] : uses_) {
+    for (auto use = uses.begin(); use + 1 < uses.end(); ++use) {
+      const auto follows = [&](size_t later) {
+        return later == *use || MayFollow(later, *use, branches);
+      };
+      if (std::none_of(use + 1, uses.end(), follows)) dead[*use + 1].push_back(each);
+    }
+  }
+  return dead;
+}
+
+int64_t RoutineWriter::Finish(Memory memory, v1::Routine& routine) && {
+  const int64_t arena_bytes = memory == Memory::kArena ? PlanArenas(routine) : 0;
+  const std::vector<std::vector<Register>> dead = Releases();
 
   std::vector<uint32_t> positions;
   for (v1::Instruction& instruction : instructions_) {
     positions.push_back(routine.instructions_size());
     if (instruction.has_claim()) {
       v1::Instruction::Claim& claim = *instruction.mutable_claim();
-      claim.set_is_last_use(registers_[claim.source()].last_use == positions.size());
+      claim.set_is_last_use(registers_[claim.source()].last_use == positions.size() ||
+                            std::ranges::count(dead[positions.size()], claim.source()) > 0);
     }
     const bool branches = Branches(instruction);
     *routine.add_instructions() = std::move(instruction);

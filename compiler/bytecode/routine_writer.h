@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <deque>
+#include <map>
 #include <vector>
 
 #include "base/tensor.h"
@@ -29,6 +30,10 @@ class RoutineWriter {
   Register NewRegister();
   // Says that releasing a register would free nothing.
   void KeepToTheEnd(Register target) { registers_[target].released = false; }
+
+  // Releases it after its last use on each way through the branches, and not only on the last way.
+  // Its memory may then be claimed on any of them.
+  void ReleaseOnEveryPath(Register target) { uses_[target]; }
 
   // The current instruction is done with the value when it ends.
   Register Borrow(Register source);
@@ -69,10 +74,17 @@ class RoutineWriter {
   // Turns allocations into views, and returns the total size.
   int64_t PlanArenas(v1::Routine& routine);
 
+  // Whether an instruction may run after another. `branches` has the position of each that jumps or
+  // ends the routine.
+  bool MayFollow(size_t later, size_t earlier, const std::vector<size_t>& branches) const;
+  // The registers to release, by how many instructions have run.
+  std::vector<std::vector<Register>> Releases() const;
+
   size_t parameter_count_;
   std::deque<v1::Instruction> instructions_;
   std::vector<RegisterInfo> registers_;
   std::vector<size_t> labels_;
+  std::map<Register, std::vector<size_t>> uses_;  // The positions that read some registers.
 };
 
 }  // namespace tenon::bytecode

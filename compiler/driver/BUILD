@@ -19,6 +19,8 @@ cc_library(
         "optimize.h",
         "source.cc",
         "source.h",
+        "state.cc",
+        "state.h",
     ],
     hdrs = ["compile.h"],
     visibility = ["//compiler:users"],

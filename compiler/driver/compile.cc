@@ -16,7 +16,10 @@
 #include "compiler/driver/module_file.h"
 #include "compiler/driver/optimize.h"
 #include "compiler/driver/source.h"
+#include "compiler/driver/state.h"
+#include "compiler/graph/op.h"
 #include "compiler/graph/walk.h"
+#include "compiler/ops/coarse.h"
 #include "compiler/syntax/print.h"
 #include "compiler/target/target_map.h"
 #include "tenon/v1/artifact.pb.h"
@@ -50,27 +53,42 @@ absl::Status CheckHasStage(const BackendSet& backends, std::string_view stage) {
                     kind->target);
 }
 
-// A manifest that says what the code is for, and has none yet.
-// Those of the back end's target, and any that the kernels on its devices add.
-std::vector<std::string> FeaturesFor(const bytecode::Program& program,
-                                     const backends::Backend& backend) {
-  std::vector<std::string> features = backend.capabilities().features;
+// `visit` gets each call of a kernel, and that kernel.
+void ForEachKernelCall(const bytecode::Program& program,
+                       absl::FunctionRef<void(const graph::Node&, const graph::Primitive&)> visit) {
   graph::Exprs functions = {program.entry};
   for (const auto& [name, function] : program.module.functions) functions.push_back(function);
   for (const graph::Expr& function : functions) {
     for (const graph::Expr& call : PostOrder(function)) {
-      const auto* kernel =
-          call->Is<graph::Call>() ? call->operands[0]->As<graph::Primitive>() : nullptr;
-      if (kernel == nullptr || program.KindOf(call->device) != backend.capabilities().kind)
-        continue;
-      for (const std::string& feature : backend.FeaturesFor(*kernel)) {
-        if (std::ranges::count(features, feature) == 0) features.push_back(feature);
-      }
+      if (IsKernelCall(*call)) visit(*call, *call->operands[0]->As<graph::Primitive>());
     }
   }
+}
+
+// Those of the back end's target, and any that the kernels on its devices add.
+std::vector<std::string> FeaturesFor(const bytecode::Program& program,
+                                     const backends::Backend& backend) {
+  std::vector<std::string> features = backend.capabilities().features;
+  ForEachKernelCall(program, [&](const graph::Node& call, const graph::Primitive& kernel) {
+    if (program.KindOf(call.device) != backend.capabilities().kind) return;
+    for (const std::string& feature : backend.FeaturesFor(kernel)) {
+      if (std::ranges::count(features, feature) == 0) features.push_back(feature);
+    }
+  });
   return features;
 }
 
+bool RoundsToBytes(const bytecode::Program& program) {
+  bool rounds = false;
+  ForEachKernelCall(program, [&](const graph::Node& /*call*/, const graph::Primitive& kernel) {
+    rounds = rounds || std::ranges::any_of(CallsOf(kernel), [](const graph::Expr& call) {
+               return call->Calls(graph::Role::kCoarsen) || call->Calls(ops::kCoarseProduct);
+             });
+  });
+  return rounds;
+}
+
+// A manifest that says what the code is for, and has none yet.
 v1::Manifest StartManifest(const v1::TargetMap& targets, const BackendSet& backends,
                            const bytecode::Program& program) {
   v1::Manifest manifest;
@@ -152,18 +170,20 @@ absl::StatusOr<v1::CompileResult> Compile(const v1::CompileSpec& spec,
 
   announce("import");
   TENON_ASSIGN_OR_RETURN(const graph::Imported model, ImportSource(spec, blobs));
+  TENON_ASSIGN_OR_RETURN(const ModelState state, ModelState::Find(spec, model));
 
   announce("plan");
   TENON_ASSIGN_OR_RETURN(const planner::PlanOptions options, PlanOptionsOf(spec));
-  TENON_ASSIGN_OR_RETURN(const graph::Module planned, PlanDevices(model.module, config, options));
+  TENON_ASSIGN_OR_RETURN(const graph::Module planned, PlanDevices(state.module(), config, options));
 
   announce("optimize");
   TENON_ASSIGN_OR_RETURN(const bytecode::Program fused,
                          Optimize(planned, config, optimizing, backends));
   TENON_RETURN_IF_ERROR(CheckHasStage(backends, spec.emit()));
   v1::Manifest manifest = StartManifest(targets, backends, fused);
-  if (!spec.reference()) manifest.set_precision(spec.precision());
+  if (!spec.reference()) manifest.set_precision(RoundsToBytes(fused) ? "int8" : spec.precision());
   TENON_ASSIGN_OR_RETURN(*manifest.mutable_signature(), SignatureOf(model, fused.entry));
+  state.Describe(*manifest.mutable_signature());
 
   v1::CompileResult result;
   KernelSet kernels(fused, backends);

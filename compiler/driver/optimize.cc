@@ -79,6 +79,13 @@ absl::StatusOr<Expr> JoinOnEachBackend(const Expr& function, const PassContext& 
   return context.uses_storage ? function : OnEachBackend<kPass>(function, context);
 }
 
+// So does merging two reads.
+absl::StatusOr<Expr> ShareCalls(const Expr& function, const PassContext& context) {
+  const bool fuses = std::ranges::count(context.optimizations, kFuse) > 0;
+  return fuses && !context.uses_storage ? passes::ShareConstantsAndIndices(function)
+                                        : passes::ShareConstants(function);
+}
+
 // The bytes of a storage are laid out for the dtypes that the program states.
 absl::StatusOr<Expr> Widen(const Expr& function, const PassContext& context) {
   if (context.uses_storage) return function;
@@ -97,6 +104,8 @@ constexpr GraphPass kOptimizingPasses[] = {
     // Before the layouts, so that its casts work in channels-last order too.
     {"legalize", OnEachBackend<&Backend::Legalize>, "choose_layouts"},
     {"choose_layouts", Alone<passes::ChooseLayouts>, "choose_layouts"},
+    {"specialize", JoinOnEachBackend<&Backend::Specialize>, kFuse},
+    {"drop_coarsening", Alone<passes::DropCoarsening>, "choose_layouts"},
     {"pack", OnEachBackend<&Backend::Pack>, "choose_layouts"},
     // It drops the transposes and pads that move nothing.
     {"simplify", Alone<passes::Simplify>, "choose_layouts"},
@@ -104,7 +113,7 @@ constexpr GraphPass kOptimizingPasses[] = {
     {"fold_steps", Alone<passes::FoldSteps>, "choose_layouts"},
     {"fold_requantization", Alone<passes::FoldRequantization>, "choose_layouts"},
     {"outline", JoinOnEachBackend<&Backend::Outline>, kFuse},
-    {"share_constants", Alone<passes::ShareConstants>},  // After all that packs them.
+    {"share_calls", ShareCalls},  // After all that packs constants.
     {"fuse", FormKernels},
     {"chain", JoinOnEachBackend<&Backend::Chain>, kFuse},
 };
@@ -113,6 +122,7 @@ constexpr GraphPass kReferencePasses[] = {
     {"expand_composites", Alone<passes::ExpandComposites>},
     {"resolve_fields", Alone<passes::ResolveFields>},
     {"split_concatenations", Alone<passes::SplitConcatenations>},
+    {"drop_coarsening", Alone<passes::DropCoarsening>},
     {"widen", Widen},
     {"isolate", Alone<passes::Isolate>},
 };

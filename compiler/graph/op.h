@@ -54,6 +54,9 @@ enum class Role : uint8_t {
   kLink,      // See ops/chain.h.
 
   kRecurrence,  // See ops/recurrence.h.
+
+  kWriteRows,  // See ops/write_rows.cc.
+  kCoarsen,    // See ops/coarse.h.
 };
 
 // A tensor type whose extents are arithmetic. Those that are not constants are open.

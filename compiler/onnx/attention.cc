@@ -31,13 +31,17 @@ Value AfterPast(Node& node, Input past, const Value& now) {
   return node.HasInput(past) ? Concatenate({node[past], now}, 2) : now;
 }
 
-// Each head of `shared` serves a run of the heads of `own`.
-Value GroupedProduct(const Value& own, const Value& shared, DType result) {
+// Each head of `shared` serves a run of the heads of `own`. Longer runs than 1 get an axis.
+Value ProductByGroup(const Value& own, const Value& shared, DType result) {
   const Extent groups = shared.extent(1);
   if (groups == own.extent(1) || groups == 0) return MatMul(own, shared).Cast(result);
   return MatMul(own.Regroup(1, 1, {groups, own.extent(1) / groups}), shared.Unsqueeze(2))
-      .Cast(result)
-      .Regroup(1, 2, {own.extent(1)});
+      .Cast(result);
+}
+
+Value GroupedProduct(const Value& own, const Value& shared, DType result) {
+  const Value product = ProductByGroup(own, shared, result);
+  return product.rank() == 4 ? product : product.Regroup(1, 2, {own.extent(1)});
 }
 
 // In float32 at least.
@@ -100,8 +104,12 @@ Built Attention(Node& node) {
   const Value weights = masked.Cast(precision == query.dtype() ? scores.dtype() : precision)
                             .Apply(may_mask_all ? "nn.safe_softmax" : "nn.softmax")
                             .Cast(query.dtype());
-  Value y = GroupedProduct(weights.Cast(value.dtype()), value, query.dtype());
-  if (node[kQuery].rank() == 3) y = y.MoveAxis(1, 2).Regroup(2, 2, {y.extent(1) * y.extent(3)});
+  Value y = ProductByGroup(weights.Cast(value.dtype()), value, query.dtype());
+  if (node[kQuery].rank() == 3) {
+    y = y.MoveAxis(-2, 1).Regroup(2, y.rank() - 2, {query.extent(1) * value.extent(3)});
+  } else if (y.rank() > 4) {
+    y = y.Regroup(1, 2, {query.extent(1)});
+  }
   return Outputs(
       {y, key, value, Values{scores, capped, masked, weights}[shown].Cast(query.dtype())});
 }

@@ -59,12 +59,11 @@ Value Rearrange(const Value& x, int64_t axis, const Value& sources, const Extent
 Built TensorScatter(Node& node) {
   const Value cache = node[0];
   const int64_t axis = cache.Axis(node.Int("axis", -2));
-  const Value start = node.HasInput(2) ? node[2].Widen(cache.rank() - 1) : node.Scalar(kInt64, 0);
-  Value source = node.Ramp(cache.extent(axis)).Widen(cache.rank() - 1 - axis) - start;
-  if (node.Choice("mode", {"linear", "circular"}) == "circular")
-    source = source % cache.extent(axis);
-  return Where((0 <= source) & (source < node[1].extent(axis)),
-               Rearrange(node[1], axis, source, cache.shape()), cache);
+  const Value starts =
+      node.HasInput(2) ? node[2] : node.Scalar(kInt64, 0).Broadcast({cache.extent(0)});
+  const bool wraps = node.Choice("mode", {"linear", "circular"}) == "circular";
+  return cache.Apply("write_rows", {starts, node[1]},
+                     {{"axis", axis}, {"mode", std::string(wraps ? "wrap" : "keep")}});
 }
 
 Built ReverseSequence(Node& node) {

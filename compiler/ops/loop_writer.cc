@@ -24,7 +24,7 @@ Cell LoopWriter::Local(std::string name, const Expr& initial) {
   return cell;
 }
 
-loop::Buffer LoopWriter::Array(std::string name, DType dtype, int64_t count) {
+loop::Buffer LoopWriter::Array(std::string name, DType dtype, const Expr& count) {
   loop::Buffer buffer = loop::MakeBuffer(std::move(name), dtype, {count});
   steps_.push_back({.around = [buffer](Stmt rest) { return Allocate(buffer, std::move(rest)); }});
   return buffer;
@@ -38,6 +38,10 @@ void LoopWriter::Add(Stmt statement) { steps_.push_back({std::move(statement)});
 
 void LoopWriter::For(std::string name, const Expr& extent, Body body) {
   Loop(std::move(name), extent, LoopKind::kSerial, body);
+}
+
+void LoopWriter::Unrolled(std::string name, int64_t count, Body body) {
+  Loop(std::move(name), count, LoopKind::kUnrolled, body);
 }
 
 void LoopWriter::Parallel(std::string name, const Expr& extent, Body body) {
@@ -58,23 +62,28 @@ void LoopWriter::Vectors(std::string name, const Expr& extent, Body body) {
       [&](const Expr& rest) { body(vectors * kLanes + rest); });
 }
 
+Expr LoopWriter::Fold(const loop::Buffer& array,
+                      absl::FunctionRef<Expr(const Expr&, const Expr&)> combine) {
+  for (int64_t half = IntValue(array->shape[0]) / 2; half > 0; half /= 2) {
+    Lanes(half, [&](const Expr& lane) {
+      Store(array, lane, combine(At(array, lane), At(array, lane + half)));
+    });
+  }
+  return Let("folded", At(array, 0));
+}
+
 Expr LoopWriter::Any(int64_t count, DType flag, absl::FunctionRef<Expr(const Expr&)> holds) {
   const loop::Buffer flags = Array("flags", flag, kLanes);
   const auto flag_of = [&](const Expr& index) {
     return Select(holds(index), loop::IntConstant(flag, -1), loop::IntConstant(flag, 0));
   };
   Lanes(kLanes, [&](const Expr& lane) { Store(flags, lane, flag_of(lane)); });
-  Loop("vector", count / kLanes - 1, LoopKind::kUnrolled, [&](const Expr& vector) {
+  Unrolled("vector", count / kLanes - 1, [&](const Expr& vector) {
     Lanes(kLanes, [&](const Expr& lane) {
       Store(flags, lane, Or(At(flags, lane), flag_of((vector + 1) * kLanes + lane)));
     });
   });
-  for (int64_t half = kLanes / 2; half > 0; half /= 2) {
-    Lanes(half, [&](const Expr& lane) {
-      Store(flags, lane, Or(At(flags, lane), At(flags, lane + half)));
-    });
-  }
-  return Let("any", Ne(At(flags, 0), loop::IntConstant(flag, 0)));
+  return Let("any", Ne(Fold(flags, loop::Or), loop::IntConstant(flag, 0)));
 }
 
 void LoopWriter::If(const Expr& condition, Block then) {

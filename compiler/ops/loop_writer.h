@@ -49,7 +49,8 @@ class LoopWriter {
   Expr Let(std::string name, const Expr& value);
   Cell Local(std::string name, const Expr& initial);
   // Uninitialised. On a GPU, it belongs to a thread if it is made in an innermost parallel loop.
-  loop::Buffer Array(std::string name, DType dtype, int64_t count);
+  // Only a processor takes a count that is open.
+  loop::Buffer Array(std::string name, DType dtype, const Expr& count);
 
   void Set(const Cell& cell, const Expr& value) { Store(cell.buffer, 0, value); }
   // `position` is in row-major order.
@@ -58,12 +59,16 @@ class LoopWriter {
 
   // An extent below 1 gives no iteration.
   void For(std::string name, const Expr& extent, Body body);
+  void Unrolled(std::string name, int64_t count, Body body);
   // The iterations of the rest must be independent.
   void Parallel(std::string name, const Expr& extent, Body body);
   // One vector. Every store must be at a position that depends on the lane, and no branch may.
   void Lanes(int64_t count, Body body);
   // Whole vectors, and then what is left singly. `body` is called for each of the two.
   void Vectors(std::string name, const Expr& extent, Body body);
+
+  // Combines the elements of an array, whose count is a power of two, half with half. That spoils it.
+  Expr Fold(const loop::Buffer& array, absl::FunctionRef<Expr(const Expr&, const Expr&)> combine);
 
   // Whether a condition holds for any index below `count`, a multiple of kLanes. It is tested on
   // vectors, and the answers are combined as `flag`: an integer type as wide as what it compares.

@@ -12,8 +12,8 @@ const std::vector<graph::Op>& All() {
     std::vector<graph::Op> all;
     for (const auto family :
          {ElementwiseOps, FloatBitsOps, ReshapingOps,  ExtentOps,      MovementOps,     IndexingOps,
-          OrderingOps,    ScanOps,      ScatterOps,    SuppressionOps, TreeOps,         CouplingOps,
-          RegionOps,      RandomOps,    RecurrenceOps, ReductionOps,   QuantizationOps, ProductOps,
+          OrderingOps,    ScanOps,      ScatterOps, WriteRowsOps,    SuppressionOps, TreeOps,         CouplingOps,
+          RegionOps,      RandomOps,    RecurrenceOps, ReductionOps,   QuantizationOps, ProductOps, CoarseOps,
           WindowOps,      WinogradOps,  ChainOps,      CompositeOps}) {
       std::ranges::move(family(), std::back_inserter(all));
     }

@@ -4,10 +4,27 @@
 #ifndef TENON_COMPILER_PASSES_PASSES_H_
 #define TENON_COMPILER_PASSES_PASSES_H_
 
+#include <cstdint>
+#include <optional>
+#include <span>
+
 #include "absl/status/statusor.h"
 #include "compiler/graph/expr.h"
 
 namespace tenon::passes {
+
+// A result of an entry point that is a parameter of its next call.
+struct Carried {
+  size_t input;
+  size_t output;  // A field of the result, if that is a tuple.
+  // GrowInPlace finds these two. The second is how many positions a call writes.
+  std::optional<int64_t> growing_axis;
+  std::optional<graph::Extent> positions;
+};
+
+// Has each state that only grows along an axis, by a concatenation or by a pad, be appended to. The
+// function then takes and gives it with that axis first. No other function may call this one.
+absl::StatusOr<graph::Expr> GrowInPlace(const graph::Expr& function, std::span<Carried> states);
 
 // Replaces each composite operator with the core operators that it stands for, and gives variadic
 // operators their arguments one by one. The passes below know nothing else.
@@ -53,9 +70,17 @@ absl::StatusOr<graph::Expr> FoldRequantization(const graph::Expr& function);
 // instead.
 absl::StatusOr<graph::Expr> FoldSteps(const graph::Expr& function);
 
+// Replaces each call of coarsen (see ops/coarse.h) with its argument.
+absl::StatusOr<graph::Expr> DropCoarsening(const graph::Expr& function);
+
 // Merges equal calls on the same constants, so that a weight which is used many times is packed and
 // kept once.
 absl::StatusOr<graph::Expr> ShareConstants(const graph::Expr& function);
+
+// Likewise, and also merges the equal calls of one scope that make indices and masks, or look values
+// up by them, as each layer of a decoder does. Other calls are rarely equal, and may fuse better
+// apart.
+absl::StatusOr<graph::Expr> ShareConstantsAndIndices(const graph::Expr& function);
 
 // Groups operators into primitive functions, one for each kernel. Only views and extents stay
 // outside, since they need no kernel.

@@ -24,6 +24,8 @@ namespace {
 constexpr uint64_t kUnknownCacheBytes = 128 << 20;
 constexpr uint64_t kMostEvictingBytes = 1 << 30;
 
+constexpr double kLongestRestartSeconds = 1;
+
 constexpr int kProfileCalls = 30;
 constexpr double kProfileSeconds = 1;
 constexpr double kProfileSecondsInRound = 0.2;
@@ -57,6 +59,12 @@ class Timekeeper {
     return Elapsed{seconds, preparing};
   }
 
+  absl::StatusOr<Elapsed> Time(Model& model, absl::FunctionRef<absl::Status()> call) {
+    TENON_ASSIGN_OR_RETURN(const double preparing, Prepare());
+    TENON_ASSIGN_OR_RETURN(const double seconds, model.Time(call));
+    return Elapsed{seconds, preparing};
+  }
+
   // Profiles each of the models in turn, for a while.
   absl::Status AddProfiles(std::span<Model* const> models, std::span<Profile> profiles,
                            double limit) {
@@ -65,8 +73,8 @@ class Timekeeper {
          ++call) {
       for (size_t i = 0; i < models.size(); ++i) {
         TENON_ASSIGN_OR_RETURN(const double preparing, Prepare());
-        TENON_ASSIGN_OR_RETURN(const double seconds, profiles[i].Add(*models[i]));
-        spent += preparing + seconds;
+        TENON_ASSIGN_OR_RETURN(const std::vector<LaunchTime> launches, models[i]->Profile());
+        spent += preparing + profiles[i].Add(launches);
       }
     }
     return absl::OkStatus();
@@ -130,7 +138,74 @@ class Timekeeper {
   int64_t evicting_bytes_ = 0;
 };
 
+// Samples calls that are each timed alone, since something must be done between them.
+absl::StatusOr<v1::BenchResult> SampleApart(absl::FunctionRef<absl::StatusOr<Elapsed>()> call,
+                                            const v1::BenchSettings& settings) {
+  const auto timer = [&](int64_t calls) -> absl::StatusOr<Elapsed> {
+    Elapsed total{0};
+    for (int64_t i = 0; i < calls; ++i) {
+      TENON_ASSIGN_OR_RETURN(const Elapsed took, call());
+      total = {total.calls + took.calls, total.preparing + took.preparing};
+    }
+    return total;
+  };
+  TENON_ASSIGN_OR_RETURN(const std::vector<double> samples, Sample(timer, settings));
+  v1::BenchResult result = Summarize(samples);
+  for (const std::string& doubt : DoubtsAbout(samples)) result.add_warnings(doubt);
+  return result;
+}
+
+// Of a table, a kernel reads only what its indices choose.
+double BytesRead(const std::vector<LaunchTime>& launches) {
+  double bytes = 0;
+  for (const LaunchTime& time : launches) {
+    if (time.launch->check_origins.empty()) bytes += static_cast<double>(time.input_bytes);
+  }
+  return bytes;
+}
+
 }  // namespace
+
+absl::StatusOr<v1::BenchResult> BenchmarkSteps(Model& model,
+                                               absl::FunctionRef<absl::Status(int64_t step)> call,
+                                               int64_t steps, const Testbed& testbed) {
+  Timekeeper keeper(testbed);
+  TENON_RETURN_IF_ERROR(keeper.Start());
+  const auto time = [&](int64_t step) { return keeper.Time(model, [&] { return call(step); }); };
+  TENON_ASSIGN_OR_RETURN(v1::BenchResult prompt, SampleApart([&] { return time(0); }, testbed.settings));
+
+  int64_t done = 0;
+  const auto next_step = [&]() -> absl::StatusOr<Elapsed> {
+    Elapsed restart{0};
+    if (done == steps) {
+      TENON_ASSIGN_OR_RETURN(restart, time(done = 0));
+    }
+    TENON_ASSIGN_OR_RETURN(const Elapsed took, time(++done));
+    // Or a long prompt would use up the patience for the steps.
+    return Elapsed{took.calls, took.preparing + std::min(restart.calls, kLongestRestartSeconds)};
+  };
+  TENON_ASSIGN_OR_RETURN(v1::BenchResult result, SampleApart(next_step, testbed.settings));
+  keeper.Look();
+  keeper.Describe(result);
+
+  v1::StepTimings& timings = *result.mutable_steps();
+  Profile profiles[2];  // Of the prompt, and of the steps.
+  for (int64_t step = 0; step <= steps; ++step) {
+    TENON_ASSIGN_OR_RETURN(const auto launches, model.Profile([&] { return call(step); }));
+    if (step == (steps + 1) / 2) timings.set_bytes(BytesRead(launches));
+    if (testbed.settings.profile()) profiles[step > 0 ? 1 : 0].Add(launches);
+  }
+  Roofline roofline;
+  TENON_RETURN_IF_ERROR(profiles[0].WriteTo(prompt, &roofline));
+  TENON_RETURN_IF_ERROR(profiles[1].WriteTo(result, &roofline));
+  *timings.mutable_prompt() = std::move(prompt);
+  timings.set_steps(steps);
+  TENON_ASSIGN_OR_RETURN(
+      const double peak,
+      roofline.ReadRate(testbed.gpu != nullptr ? *testbed.gpu : testbed.cpu, timings.bytes()));
+  timings.set_peak_bytes_per_second(peak);
+  return result;
+}
 
 absl::StatusOr<v1::BenchResult> Benchmark(Model& model, const Testbed& testbed) {
   Timekeeper keeper(testbed);

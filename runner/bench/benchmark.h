@@ -24,6 +24,12 @@ struct Testbed {
 // Times a model whose inputs are bound.
 absl::StatusOr<v1::BenchResult> Benchmark(Model& model, const Testbed& testbed);
 
+// Times a model with state. `call` makes step 0, the prompt, from an empty state, and each of the
+// `steps` after the one before.
+absl::StatusOr<v1::BenchResult> BenchmarkSteps(Model& model,
+                                               absl::FunctionRef<absl::Status(int64_t step)> call,
+                                               int64_t steps, const Testbed& testbed);
+
 // Times two in turns. `load` gives a new copy of model 0 or 1, with its inputs bound.
 // `audit` gets the first copy of each, after its timed calls.
 absl::StatusOr<v1::BenchResult> BenchmarkAgainst(

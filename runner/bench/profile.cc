@@ -52,6 +52,14 @@ absl::StatusOr<double> Roofline::Bandwidth(Device& device, double bytes) {
   return bandwidth;
 }
 
+absl::StatusOr<double> Roofline::ReadRate(Device& device, double bytes) {
+  // Far beyond any cache.
+  constexpr double kLargestRead = 1 << 30;
+  const double rate =
+      device.MeasureReadRate(static_cast<int64_t>(std::clamp(bytes, kSmallestCopy, kLargestRead)));
+  return rate > 0 ? rate : Bandwidth(device, bytes);
+}
+
 absl::StatusOr<double> Roofline::LeastSeconds(Device& device, double flops, double bytes) {
   // No tensor core gains more on float32, and no way of reading gains more on a copy.
   constexpr double kMostFlopsGain = 32;
@@ -63,8 +71,7 @@ absl::StatusOr<double> Roofline::LeastSeconds(Device& device, double flops, doub
   return std::max(peak > 0 ? flops / peak : 0, moved / (bandwidth * kMostBytesGain));
 }
 
-absl::StatusOr<double> Profile::Add(Model& model) {
-  TENON_ASSIGN_OR_RETURN(const std::vector<LaunchTime> launches, model.Profile());
+double Profile::Add(const std::vector<LaunchTime>& launches) {
   double seconds = 0;
   for (const LaunchTime& launch : launches) {
     Entry& entry = entries_[launch.launch->number];

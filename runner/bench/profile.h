@@ -20,6 +20,8 @@ class Roofline {
   double PeakFlops(Device& device);
   // For data of about this size, which decides the cache that holds it.
   absl::StatusOr<double> Bandwidth(Device& device, double bytes);
+  // Likewise for reads alone. On a device that cannot measure those, it is that of a copy.
+  absl::StatusOr<double> ReadRate(Device& device, double bytes);
   // No kernel on a GPU does this work in less.
   absl::StatusOr<double> LeastSeconds(Device& device, double flops, double bytes);
 
@@ -31,8 +33,8 @@ class Roofline {
 // Gathers the calls of one artifact, over any number of loads.
 class Profile {
  public:
-  // Profiles one call, and returns its kernels' seconds.
-  absl::StatusOr<double> Add(Model& model);
+  // Takes in one call, and returns its kernels' seconds.
+  double Add(const std::vector<LaunchTime>& launches);
 
   // Without a roofline, it leaves the peaks out.
   absl::Status WriteTo(v1::BenchResult& result, Roofline* roofline) const;

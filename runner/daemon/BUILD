@@ -3,15 +3,17 @@ package(default_visibility = ["//runner:__subpackages__"])
 cc_library(
     name = "daemon",
     srcs = [
+        "attachment.cc",
         "daemon.cc",
         "executor_process.cc",
-        "session.cc",
+        "session_host.cc",
         "task_runner.cc",
     ],
     hdrs = [
+        "attachment.h",
         "daemon.h",
         "executor_process.h",
-        "session.h",
+        "session_host.h",
         "task_runner.h",
     ],
     deps = [

@@ -121,7 +121,7 @@ absl::Status RunDaemon(const DaemonOptions& options, const Ending& ending) {
   std::chrono::milliseconds delay = kFirstRetry;
   absl::Status last_end;
   while (true) {
-    const absl::Status end = RunSession(channel, hello, runners, ending, [&]() -> absl::Status {
+    const absl::Status end = RunAttachment(channel, hello, runners, ending, [&]() -> absl::Status {
       TENON_RETURN_IF_ERROR(CheckServerIsOwn(options));
       LOG(INFO) << options.name << " is attached to " << options.server;
       delay = kFirstRetry;

@@ -10,7 +10,7 @@
 #include "absl/status/status.h"
 #include "base/blobs/eviction.h"
 #include "base/rpc/credentials.h"
-#include "runner/daemon/session.h"
+#include "runner/daemon/attachment.h"
 
 namespace tenon::runner {
 

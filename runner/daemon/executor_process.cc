@@ -9,6 +9,13 @@
 #include "tenon/v1/runner_service.pb.h"
 
 namespace tenon::runner {
+namespace {
+
+constexpr absl::Duration kStopInterval = absl::Milliseconds(50);
+// A call ends between two kernels. One kernel that takes longer costs the other sessions too.
+constexpr absl::Duration kLongestInterrupt = absl::Seconds(10);
+
+}  // namespace
 
 absl::StatusOr<std::unique_ptr<ExecutorProcess>> ExecutorProcess::Start(
     const ExecutorOptions& options, const DataFolder& data, const std::string& device,
@@ -28,6 +35,7 @@ absl::StatusOr<std::unique_ptr<ExecutorProcess>> ExecutorProcess::Start(
   std::vector<std::string>& arguments = child.arguments;
   if (options.is_isolated) child.environment = ExecutorEnvironment();
   if (!options.is_isolated) arguments.emplace_back("--no-isolation");
+  arguments.push_back(absl::StrCat("--memory=", options.memory_limit));
   for (const std::string& path : options.readable) arguments.push_back("--allow-read=" + path);
   arguments.insert(arguments.end(), {"--", blobs.path(), executor->outbox(), device});
   if (!group.empty()) arguments.push_back(GroupId(group));
@@ -42,15 +50,35 @@ bool ExecutorProcess::CanServe(const std::string& group) const {
 absl::StatusOr<v1::TaskOutcome> ExecutorProcess::Execute(const v1::Task& task,
                                                          const std::stop_token& stop,
                                                          ProgressListener on_progress) {
-  const std::stop_callback killer(stop, [this] { process_->Signal(SIGKILL); });
+  const bool is_shared = task.kind() == v1::JOB_KIND_SESSION;
+  const std::stop_callback killer(stop, [&] {
+    if (!is_shared) process_->Signal(SIGKILL);
+  });
   const absl::Time deadline = absl::Now() + time_limit_;
   TENON_RETURN_IF_ERROR(ExplainDeath(process_->Send(task, deadline)));
   while (true) {
+    if (is_shared) AwaitAnswer(stop, deadline);
     v1::RunnerMessage message;
     TENON_RETURN_IF_ERROR(ExplainDeath(process_->Receive(message, deadline)));
     if (!message.has_progress()) return std::move(*message.mutable_outcome());
     on_progress(message.progress());
   }
+}
+
+void ExecutorProcess::AwaitAnswer(const std::stop_token& stop, absl::Time deadline) {
+  absl::Duration waited;
+  while (absl::Now() < deadline && !process_->AwaitMessage(absl::Now() + kStopInterval)) {
+    if (!stop.stop_requested()) continue;
+    process_->Signal(waited < kLongestInterrupt ? SIGUSR1 : SIGKILL);
+    waited += kStopInterval;
+  }
+}
+
+void ExecutorProcess::CloseSession(const std::string& session) {
+  v1::Task task;
+  task.set_session(session);
+  // One that has died has forgotten them all.
+  process_->Send(task, absl::Now() + kLongestInterrupt).IgnoreError();
 }
 
 absl::Status ExecutorProcess::ExplainDeath(const absl::Status& status) {

@@ -49,13 +49,22 @@ class ExecutorProcess {
   const std::string& outbox() const { return scratch_->path(); }
 
   // Gives the executor's answer, or else why it died: kAborted, with the signal, if it crashed, and
-  // kUnavailable if `stop` or something else killed it.
+  // kUnavailable if `stop` or something else killed it. It may hold other sessions, so `stop` first
+  // asks it to interrupt a session's task.
   absl::StatusOr<v1::TaskOutcome> Execute(const v1::Task& task, const std::stop_token& stop,
                                           ProgressListener on_progress);
+
+  // Has it forget a session, after any task that it has now. Thread-safe.
+  void CloseSession(const std::string& session);
+
+  bool is_alive() const { return process_->running(); }
+  void Kill() { process_->Stop(absl::ZeroDuration()); }
 
  private:
   ExecutorProcess() = default;
 
+  // Waits for the next message about a session's task, and interrupts that once `stop` is requested.
+  void AwaitAnswer(const std::stop_token& stop, absl::Time deadline);
   absl::Status ExplainDeath(const absl::Status& status);
 
   absl::Duration time_limit_;

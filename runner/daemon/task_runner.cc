@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <utility>
 #include <vector>
 
@@ -36,6 +37,10 @@ absl::Status AsFarmFault(const absl::Status& status) {
   return absl::IsCancelled(status) ? absl::UnavailableError(status.message()) : status;
 }
 
+absl::Status FetchFault(const absl::Status& status) {
+  return Annotate(AsFarmFault(status), "cannot fetch the job's blobs");
+}
+
 void AppendBlobs(const google::protobuf::RepeatedPtrField<v1::NamedTensor>& tensors,
                  std::vector<BlobId>& blobs) {
   for (const v1::NamedTensor& named : tensors) {
@@ -57,13 +62,15 @@ TaskRunner::TaskRunner(ExecutorOptions options, RunnerStore store, BlobClient se
       store_(std::move(store)),
       server_(std::move(server)),
       device_(device.name()),
-      hardware_(HardwareUnder(device)) {}
+      hardware_(HardwareUnder(device)),
+      sessions_(static_cast<int64_t>(device.memory_bytes())) {}
 
 v1::TaskOutcome TaskRunner::Run(const v1::Task& task, const std::stop_token& stop,
                                 ProgressListener on_progress) {
   is_at_fault_ = false;
   absl::StatusOr<v1::TaskOutcome> outcome = Attempt(task, stop, on_progress);
-  if (absl::IsDataLoss(outcome.status()) || absl::IsNotFound(outcome.status())) {
+  if (!task.has_request() &&
+      (absl::IsDataLoss(outcome.status()) || absl::IsNotFound(outcome.status()))) {
     // A blob has gone bad here, or has gone since it was fetched.
     store_.blobs.Forget();
     outcome = Attempt(task, stop, on_progress);
@@ -81,54 +88,86 @@ v1::TaskOutcome TaskRunner::Run(const v1::Task& task, const std::stop_token& sto
 absl::StatusOr<v1::TaskOutcome> TaskRunner::Attempt(const v1::Task& task,
                                                     const std::stop_token& stop,
                                                     ProgressListener on_progress) {
-  TENON_RETURN_IF_ERROR(
-      Annotate(AsFarmFault(Fetch(task, stop, on_progress)), "cannot fetch the job's blobs"));
+  if (task.kind() == v1::JOB_KIND_SESSION) {
+    absl::StatusOr<v1::TaskOutcome> outcome = AttemptForSession(task, stop, on_progress);
+    if (!outcome.ok() || stop.stop_requested()) sessions_.Close(task.session());
+    return outcome;
+  }
+  TENON_RETURN_IF_ERROR(FetchFault(Fetch(task, stop, on_progress).status()));
   TENON_RETURN_IF_ERROR(OwnFault(PrepareExecutor(task.group())));
-  v1::TaskOutcome outcome;
+  absl::StatusOr<v1::TaskOutcome> outcome = Perform(*executor_, task, stop, on_progress);
+  // It may have answered just before it was killed. And a fault on a GPU spoils its context for as
+  // long as the process lasts.
+  if (stop.stop_requested() || absl::IsInternal(outcome.status())) executor_.reset();
+  return outcome;
+}
+
+absl::StatusOr<v1::TaskOutcome> TaskRunner::AttemptForSession(const v1::Task& task,
+                                                              const std::stop_token& stop,
+                                                              ProgressListener on_progress) {
+  const absl::StatusOr<int64_t> weight_bytes = Fetch(task, stop, on_progress);
+  TENON_RETURN_IF_ERROR(FetchFault(weight_bytes.status()));
+  std::shared_ptr<ExecutorProcess> executor = sessions_.Find(task.session());
+  if (!task.has_request()) {
+    const auto start = [&]() -> absl::StatusOr<std::unique_ptr<ExecutorProcess>> {
+      auto started = ExecutorProcess::Start(options_, store_.data, device_, task.group());
+      return started.ok() ? std::move(started) : OwnFault(started.status());
+    };
+    TENON_ASSIGN_OR_RETURN(executor, sessions_.Open(task, *weight_bytes, start));
+  }
+  if (executor == nullptr) return absl::AbortedError("it does not have the session");
+  absl::StatusOr<v1::TaskOutcome> outcome = Perform(*executor, task, stop, on_progress);
+  if (absl::IsInternal(outcome.status())) executor->Kill();
+  return outcome;
+}
+
+absl::StatusOr<v1::TaskOutcome> TaskRunner::Perform(ExecutorProcess& executor, const v1::Task& task,
+                                                    const std::stop_token& stop,
+                                                    ProgressListener on_progress) {
   std::optional<Descriptor> lock = AwaitDevice(task, stop, on_progress);
   if (stop.stop_requested()) return Stopped();
   if (!lock) {
+    v1::TaskOutcome outcome;
     outcome.set_deferral("other work is using its " + hardware_);
     return outcome;
   }
-  absl::StatusOr<v1::TaskOutcome> answer = executor_->Execute(task, stop, on_progress);
+  absl::StatusOr<v1::TaskOutcome> answer = executor.Execute(task, stop, on_progress);
   lock.reset();
-  if (stop.stop_requested()) {
-    executor_.reset();  // It may have answered just before it was killed.
-    return Stopped();
-  }
+  if (stop.stop_requested()) return Stopped();
   TENON_RETURN_IF_ERROR(answer.status());
-  if (!answer->has_execution()) {
+  if (task.kind() == v1::JOB_KIND_SESSION ? !answer->has_reply() : !answer->has_execution()) {
     const absl::Status error = FromProto(answer->error());
-    // A fault on a GPU spoils its context for as long as the process lasts.
-    if (absl::IsInternal(error)) executor_.reset();
     return absl::IsUnavailable(error) ? OwnFault(error) : error;
   }
   if (const size_t size = answer->ByteSizeLong(); size > kMaxResultBytes) {
     return Unsupported("the job's report has ", size, " bytes; the limit is ", kMaxResultBytes);
   }
-  TENON_RETURN_IF_ERROR(Annotate(AsFarmFault(UploadOutputs(answer->execution(), task.group())),
+  TENON_RETURN_IF_ERROR(Annotate(AsFarmFault(UploadOutputs(*answer, executor, task.group())),
                                  "cannot upload the job's outputs"));
-  outcome.mutable_execution()->Swap(answer->mutable_execution());
-  return outcome;
+  answer->clear_blames_runner();  // That is not for a job's code to say.
+  return answer;
 }
 
-absl::Status TaskRunner::Fetch(const v1::Task& task, const std::stop_token& stop,
-                               ProgressListener on_progress) {
-  std::vector<BlobId> artifacts = {FromProto(task.artifact())};
+absl::StatusOr<int64_t> TaskRunner::Fetch(const v1::Task& task, const std::stop_token& stop,
+                                          ProgressListener on_progress) {
+  std::vector<BlobId> artifacts;
+  if (!task.has_request()) artifacts.push_back(FromProto(task.artifact()));
   if (task.has_reference()) artifacts.push_back(FromProto(task.reference()));
   if (task.has_against()) artifacts.push_back(FromProto(task.against()));
   if (task.has_plain()) artifacts.push_back(FromProto(task.plain()));
 
   std::vector<BlobId> needed = artifacts;
+  int64_t weight_bytes = 0;
   for (const BlobId& artifact : artifacts) {
     TENON_RETURN_IF_ERROR(Pull(artifact));
     TENON_ASSIGN_OR_RETURN(const MappedFile file, store_.blobs.folder().Read(artifact));
     TENON_ASSIGN_OR_RETURN(const v1::Manifest manifest, ParseManifest(file.bytes()));
     for (BlobId& blob : BlobsOf(manifest)) needed.push_back(std::move(blob));
+    weight_bytes += static_cast<int64_t>(std::min<uint64_t>(manifest.prepared_bytes(), INT64_MAX >> 8));
   }
   AppendBlobs(task.inputs(), needed);
   AppendBlobs(task.check().expected(), needed);
+  AppendBlobs(task.request().call().inputs(), needed);
   std::vector<BlobId> missing = needed;
   std::erase_if(missing, [this](const BlobId& blob) { return store_.blobs.Holds(blob); });
 
@@ -147,12 +186,12 @@ absl::Status TaskRunner::Fetch(const v1::Task& task, const std::stop_token& stop
     progress.set_done(progress.done() + 1);
   }
 
-  if (task.group().empty()) return absl::OkStatus();
+  if (task.group().empty() || needed.empty()) return weight_bytes;
   const absl::StatusOr<BlobFolder> own = store_.data.BlobsOf(task.group());
   TENON_RETURN_IF_ERROR(OwnFault(own.status()));
   for (const BlobId& blob : needed)
     TENON_RETURN_IF_ERROR(OwnFault(Link(store_.blobs.folder(), *own, blob)));
-  return absl::OkStatus();
+  return weight_bytes;
 }
 
 absl::Status TaskRunner::Pull(const BlobId& blob) {
@@ -199,12 +238,14 @@ std::optional<Descriptor> TaskRunner::AwaitDevice(const v1::Task& task, const st
   return lock;
 }
 
-absl::Status TaskRunner::UploadOutputs(const v1::Execution& execution, const std::string& group) {
+absl::Status TaskRunner::UploadOutputs(const v1::TaskOutcome& outcome, const ExecutorProcess& executor,
+    const std::string& group) {
   std::vector<BlobId> outputs;
-  AppendBlobs(execution.outputs(), outputs);
-  AppendBlobs(execution.inputs(), outputs);
+  AppendBlobs(outcome.execution().outputs(), outputs);
+  AppendBlobs(outcome.execution().inputs(), outputs);
+  AppendBlobs(outcome.reply().tensors(), outputs);
   if (outputs.empty()) return absl::OkStatus();
-  TENON_ASSIGN_OR_RETURN(const BlobFolder outbox, BlobFolder::Open(executor_->outbox()));
+  TENON_ASSIGN_OR_RETURN(const BlobFolder outbox, BlobFolder::Open(executor.outbox()));
   // The group gets these blobs, and a job's code could name one that only another group has.
   BlobVerifier made(outbox);
   for (const BlobId& output : outputs) {

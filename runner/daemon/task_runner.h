@@ -11,10 +11,7 @@
 #include "base/home/data_folder.h"
 #include "base/rpc/blob_client.h"
 #include "runner/daemon/executor_process.h"
-
-namespace tenon::v1 {
-class Execution;
-}  // namespace tenon::v1
+#include "runner/daemon/session_host.h"
 
 namespace tenon::runner {
 
@@ -44,17 +41,28 @@ class TaskRunner {
   v1::TaskOutcome Run(const v1::Task& task, const std::stop_token& stop,
                       ProgressListener on_progress);
 
+  SessionHost& sessions() { return sessions_; }
+
  private:
   absl::StatusOr<v1::TaskOutcome> Attempt(const v1::Task& task, const std::stop_token& stop,
                                           ProgressListener on_progress);
-  absl::Status Fetch(const v1::Task& task, const std::stop_token& stop,
-                     ProgressListener on_progress);
+  absl::StatusOr<v1::TaskOutcome> AttemptForSession(const v1::Task& task,
+                                                    const std::stop_token& stop,
+                                                    ProgressListener on_progress);
+  // Has the executor do the task, once it has the device, and uploads the outputs.
+  absl::StatusOr<v1::TaskOutcome> Perform(ExecutorProcess& executor, const v1::Task& task,
+                                          const std::stop_token& stop,
+                                          ProgressListener on_progress);
+  // Gives the size of the weights of the task's models.
+  absl::StatusOr<int64_t> Fetch(const v1::Task& task, const std::stop_token& stop,
+                                ProgressListener on_progress);
   absl::Status Pull(const BlobId& blob);
   absl::Status PrepareExecutor(const std::string& group);
   // Takes the device's lock. Nothing if a benchmark has waited too long for it.
   std::optional<Descriptor> AwaitDevice(const v1::Task& task, const std::stop_token& stop,
                                         ProgressListener on_progress);
-  absl::Status UploadOutputs(const v1::Execution& execution, const std::string& group);
+  absl::Status UploadOutputs(const v1::TaskOutcome& outcome, const ExecutorProcess& executor,
+ const std::string& group);
 
   // Marks an error as this machine's, so that the job moves to another.
   absl::Status OwnFault(const absl::Status& status);
@@ -66,6 +74,7 @@ class TaskRunner {
   const std::string hardware_;  // What it computes on.
   bool is_at_fault_ = false;    // For the current task.
   std::unique_ptr<ExecutorProcess> executor_;
+  SessionHost sessions_;
 };
 
 }  // namespace tenon::runner

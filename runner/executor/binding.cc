@@ -64,24 +64,27 @@ absl::StatusOr<std::vector<Tensor>> BindInputs(std::span<const Port> inputs,
                          MatchToPorts(inputs, std::move(given), "input"));
   TENON_ASSIGN_OR_RETURN(const std::vector<Shape> shapes, ShapesOfInputs(inputs, matched, sizes));
   std::vector<Tensor> values;
-  std::vector<std::string> missing;
+  std::vector<const Port*> missing;
   for (size_t i = 0; i < inputs.size(); ++i) {
     const Port& input = inputs[i];
     if (std::optional<Tensor>& value = matched[i]) {
       values.push_back(*std::move(value));
     } else if (input.bound_value.has_value()) {
       values.push_back(*input.bound_value);
+    } else if (input.is_state) {
+      TENON_ASSIGN_OR_RETURN(const TensorType type, TypeOfEmptyState(input, inputs, shapes));
+      values.emplace_back(type);
     } else if (seed.has_value()) {
       Port sized = input;
       sized.type.shape = shapes[i];
       if (IsOpen(sized.type)) return CannotGenerate(input, shapes[i]);
       values.push_back(GenerateInput(sized, *seed));
     } else {
-      missing.push_back(absl::StrCat("\"", input.name, "\" (", input.type, ")"));
+      missing.push_back(&input);
     }
   }
   if (missing.empty()) return values;
-  return InputError("no value was given for input ", absl::StrJoin(missing, " or "),
+  return InputError(MissingInputs(missing).message(),
                     "; a run needs every input, as with --input NAME=FILE");
 }
 

@@ -22,7 +22,7 @@ absl::StatusOr<std::vector<std::optional<Tensor>>> MatchToPorts(std::span<const 
 
 // A tensor for each input. One that is not given is generated if there is a seed and `sizes` or the
 // other inputs decide its shape, and is otherwise an error, unless the model was compiled for a
-// single value of it. Types are not checked.
+// single value of it. A state that is not given is empty. Types are not checked.
 absl::StatusOr<std::vector<Tensor>> BindInputs(std::span<const Port> inputs,
                                                std::vector<NamedTensor> given,
                                                std::optional<uint64_t> seed,

@@ -49,10 +49,10 @@ DefaultTolerance DefaultFor(DType dtype, bool is_against_reference) {
   return {};
 }
 
-// TF32 has as many digits as float16.
+// TF32 has as many digits as float16, and a byte about as many as bfloat16.
 DType ComputedAs(DType dtype, std::string_view precision) {
   if (dtype != kFloat32 || precision.empty()) return dtype;
-  return precision == "bfloat16" ? kBFloat16 : kFloat16;
+  return precision == "bfloat16" || precision == "int8" ? kBFloat16 : kFloat16;
 }
 
 double ValueAt(const Tensor& tensor, int64_t index, DType dtype) {

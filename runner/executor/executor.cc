@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <csignal>
 #include <fstream>
 #include <map>
 #include <optional>
@@ -21,6 +22,7 @@
 #include "runner/executor/audit.h"
 #include "runner/executor/binding.h"
 #include "runner/executor/compare.h"
+#include "runner/executor/steps.h"
 #include "runner/executor/task_tensors.h"
 #include "runner/executor/verdict.h"
 #include "tenon/v1/artifact.pb.h"
@@ -35,15 +37,26 @@ constexpr int64_t kSpareModelBytes = int64_t{24} << 20;
 
 constexpr char kReference[] = "the float64 reference";
 
-// Not getrusage, whose peak starts at that of the parent.
-uint64_t PeakResidentBytes() {
+// See StepSettings.
+constexpr int64_t kCheckedPrompt = 16;
+constexpr int64_t kCheckedSteps = 8;
+constexpr int64_t kTimedPrompt = 128;
+constexpr int64_t kTimedSteps = 16;
+
+std::atomic<bool> is_interrupted = false;
+
+// A figure of this process, in bytes.
+uint64_t OwnMemory(std::string_view label) {
   std::ifstream status("/proc/self/status");
-  for (std::string word; status >> word && word != "VmHWM:";) {
+  for (std::string word; status >> word && word != label;) {
   }
   uint64_t kibibytes = 0;
   status >> kibibytes;
   return kibibytes * 1024;
 }
+
+// Not getrusage, whose peak starts at that of the parent.
+uint64_t PeakResidentBytes() { return OwnMemory("VmHWM:"); }
 
 absl::StatusOr<Tolerances> ReadTolerances(const v1::CheckSettings& settings) {
   for (const double tolerance : {settings.rtol(), settings.atol()}) {
@@ -112,8 +125,7 @@ Executor::Executor(BlobFolder blobs, BlobFolder outbox, StageListener on_stage, 
       device_(std::move(device)),
       models_(kSpareModelBytes) {}
 
-absl::StatusOr<v1::Execution> Executor::Execute(const v1::Task& task) {
-  v1::Execution execution;
+absl::Status Executor::Prepare(const v1::Task& task, v1::Execution& execution) {
   TENON_RETURN_IF_ERROR(cpu_->SetThreads(task.threads()));
   seed_ = task.seed();
   execution.set_threads(cpu_->threads());
@@ -121,9 +133,42 @@ absl::StatusOr<v1::Execution> Executor::Execute(const v1::Task& task) {
   if (device_ != kCpuKind && gpu_ == nullptr) {
     TENON_ASSIGN_OR_RETURN(gpu_, OpenGpu(device_));
   }
+  return absl::OkStatus();
+}
 
+absl::StatusOr<v1::SessionReply> Executor::Serve(const v1::Task& task, int64_t memory_limit,
+                                                 const std::atomic<bool>& interrupt) {
+  v1::SessionReply opened;
+  TENON_RETURN_IF_ERROR(Prepare(task, *opened.mutable_placement()));
+  if (!sessions_) {
+    on_stage_("load");
+    TENON_ASSIGN_OR_RETURN(Model model, LoadAfresh(task.artifact()));
+    model.set_interrupt(&interrupt);
+    // A quarter is left for the copies that cross the ports.
+    const auto used = static_cast<int64_t>(OwnMemory("RssAnon:"));
+    if (memory_limit > 0) model.LimitMemory((memory_limit - used) / 4 * 3);
+    sessions_.emplace(std::move(model), blobs_, outbox_);
+  }
+  sessions_->model().set_seed(seed_);
+  if (task.has_request()) return sessions_->Answer(task.session(), task.request());
+  sessions_->Open(task.session());
+  return opened;
+}
+
+void Executor::CloseSession(const std::string& session) {
+  if (sessions_) sessions_->Close(session);
+}
+
+absl::StatusOr<v1::Execution> Executor::Execute(const v1::Task& task) {
+  v1::Execution execution;
+  TENON_RETURN_IF_ERROR(Prepare(task, execution));
   TENON_ASSIGN_OR_RETURN(Model* const model, Load(task.artifact(), execution));
   const InputSizes sizes = SizesOf(task, static_cast<int64_t>(cpu_->description().memory_bytes()));
+  if (!model->signature().states.empty() && task.kind() != v1::JOB_KIND_RUN &&
+      task.check().expected().empty()) {
+    TENON_RETURN_IF_ERROR(TakeSteps(*model, task, sizes, execution));
+    return execution;
+  }
   TENON_ASSIGN_OR_RETURN(const std::vector<Tensor> inputs, InputsFor(*model, task, blobs_, sizes));
   switch (task.kind()) {
     case v1::JOB_KIND_RUN:
@@ -276,6 +321,38 @@ absl::Status Executor::Bench(Model& model, const std::vector<Tensor>& inputs, co
   return absl::OkStatus();
 }
 
+absl::Status Executor::TakeSteps(Model& model, const v1::Task& task, const InputSizes& sizes,
+                                 v1::Execution& execution) {
+  if (task.has_against())
+    return Unsupported("a model with state is timed alone, and not against another");
+  if (task.check().records()) return Unsupported("the steps of a model with state cannot be recorded");
+  const bool is_timed = task.kind() == v1::JOB_KIND_BENCH;
+  const auto stated_or = [](int64_t stated, int64_t usual) { return stated > 0 ? stated : usual; };
+  const int64_t prompt = stated_or(task.steps().prompt(), is_timed ? kTimedPrompt : kCheckedPrompt);
+  const int64_t steps = stated_or(task.steps().steps(), is_timed ? kTimedSteps : kCheckedSteps);
+  TENON_ASSIGN_OR_RETURN(std::vector<NamedTensor> named, ReadTensors(task.inputs(), blobs_));
+  TENON_ASSIGN_OR_RETURN(auto given, MatchToPorts(model.signature().inputs, std::move(named), "input"));
+  TENON_ASSIGN_OR_RETURN(const Script script,
+                         Script::Write(model.signature(), std::move(given), sizes, prompt, seed_));
+  if (is_timed) {
+    on_stage_("bench");
+    TENON_ASSIGN_OR_RETURN(*execution.mutable_bench(),
+                           TimeSteps(model, script, steps, {task.bench(), *cpu_, gpu_.get()}));
+  }
+  execution.set_peak_resident_bytes(PeakResidentBytes());
+  if (is_timed && !task.has_reference()) return absl::OkStatus();
+
+  on_stage_("reference");
+  TENON_ASSIGN_OR_RETURN(Tolerances tolerances, ReadTolerances(task.check()));
+  tolerances.precision = model.precision();
+  TENON_ASSIGN_OR_RETURN(Model stateless, LoadAfresh(task.reference()));
+  stateless.set_seed(seed_);
+  TENON_ASSIGN_OR_RETURN(*execution.mutable_check(),
+                         CheckSteps(model, stateless, script, steps, tolerances));
+  if (!execution.check().passed()) execution.clear_bench();
+  return absl::OkStatus();
+}
+
 absl::StatusOr<v1::BenchResult> Executor::BenchAgainst(const std::vector<Tensor>& inputs,
                                                        const v1::Task& task) {
   models_.Clear();  // Room for two.
@@ -335,7 +412,8 @@ absl::StatusOr<v1::BenchResult> Executor::BenchAgainst(const std::vector<Tensor>
 }
 
 absl::Status ServeTasks(MessageSocket& parent, const BlobFolder& blobs, const BlobFolder& outbox,
-                        std::string device) {
+                        std::string device, int64_t memory_limit) {
+  std::signal(SIGUSR1, [](int /*signal*/) { is_interrupted = true; });
   Executor executor(
       blobs, outbox,
       [&](std::string_view stage) {
@@ -347,12 +425,23 @@ absl::Status ServeTasks(MessageSocket& parent, const BlobFolder& blobs, const Bl
   while (true) {
     v1::Task task;
     TENON_RETURN_IF_ERROR(parent.Receive(task));
-    v1::RunnerMessage message;
-    if (absl::StatusOr<v1::Execution> execution = executor.Execute(task); execution.ok()) {
-      *message.mutable_outcome()->mutable_execution() = *std::move(execution);
-    } else {
-      *message.mutable_outcome()->mutable_error() = ToProto(execution.status());
+    if (task.kind() == v1::JOB_KIND_UNSPECIFIED && !task.session().empty()) {
+      executor.CloseSession(task.session());
+      continue;
     }
+    is_interrupted = false;
+    v1::RunnerMessage message;
+    v1::TaskOutcome& outcome = *message.mutable_outcome();
+    const auto perform = [&]() -> absl::Status {
+      if (task.kind() == v1::JOB_KIND_SESSION) {
+        TENON_ASSIGN_OR_RETURN(*outcome.mutable_reply(),
+                               executor.Serve(task, memory_limit, is_interrupted));
+      } else {
+        TENON_ASSIGN_OR_RETURN(*outcome.mutable_execution(), executor.Execute(task));
+      }
+      return absl::OkStatus();
+    };
+    if (const absl::Status status = perform(); !status.ok()) *outcome.mutable_error() = ToProto(status);
     TENON_RETURN_IF_ERROR(parent.Send(message));
   }
 }

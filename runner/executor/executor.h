@@ -3,8 +3,10 @@
 #ifndef TENON_RUNNER_EXECUTOR_EXECUTOR_H_
 #define TENON_RUNNER_EXECUTOR_EXECUTOR_H_
 
+#include <atomic>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -14,7 +16,9 @@
 #include "base/process/message_socket.h"
 #include "base/tensor.h"
 #include "runner/devices/cpu/cpu_device.h"
+#include "runner/executor/input_sizes.h"
 #include "runner/executor/model_cache.h"
+#include "runner/executor/sessions.h"
 
 namespace tenon::v1 {
 class BenchResult;
@@ -36,7 +40,16 @@ class Executor {
 
   absl::StatusOr<v1::Execution> Execute(const v1::Task& task);
 
+  // For a task of a session. All those of one executor must have one artifact. `memory_limit` is
+  // the process's, or 0; a call that would pass it is refused, so that the others' state lives on.
+  absl::StatusOr<v1::SessionReply> Serve(const v1::Task& task, int64_t memory_limit,
+                                         const std::atomic<bool>& interrupt);
+  void CloseSession(const std::string& session);
+
  private:
+  // Gives the devices the task's threads, and says so in `execution`.
+  absl::Status Prepare(const v1::Task& task, v1::Execution& execution);
+
   // Valid until the next call. Adds the time of any load to `execution`.
   absl::StatusOr<Model*> Load(const v1::BlobRef& artifact, v1::Execution& execution);
 
@@ -53,6 +66,10 @@ class Executor {
   absl::Status Bench(Model& model, const std::vector<Tensor>& inputs, const v1::Task& task,
                      v1::Execution& execution);
 
+  // A check or a benchmark of a model with state.
+  absl::Status TakeSteps(Model& model, const v1::Task& task, const InputSizes& sizes,
+                         v1::Execution& execution);
+
   absl::StatusOr<v1::BenchResult> BenchAgainst(const std::vector<Tensor>& inputs,
                                                const v1::Task& task);
 
@@ -63,13 +80,17 @@ class Executor {
   const std::unique_ptr<CpuDevice> cpu_ = CpuDevice::Create();
   std::unique_ptr<Device> gpu_;  // Opened by the first task.
   ModelCache models_;
+  std::optional<Sessions> sessions_;
   uint64_t seed_ = 0;  // The running task's. Every model that it calls draws the same numbers.
 };
 
 // The executor process's life. It answers each v1::Task from `parent` with v1::RunnerMessages: any
 // number of progress, then one outcome. It returns why it could not go on.
+//
+// A task that has a session and no kind closes that session, and gets no answer. SIGUSR1 interrupts
+// a session's call.
 absl::Status ServeTasks(MessageSocket& parent, const BlobFolder& blobs, const BlobFolder& outbox,
-                        std::string device);
+                        std::string device, int64_t memory_limit);
 
 }  // namespace tenon::runner
 

@@ -44,6 +44,23 @@ absl::StatusOr<std::vector<Tensor>> InputsFor(const Model& model, const v1::Task
   return BindInputs(model.signature().inputs, std::move(given), seed, sizes);
 }
 
+absl::Status WriteTensor(const std::string& name, const Tensor& value, const BlobFolder& outbox,
+                         int64_t& room, v1::NamedTensor& proto) {
+  proto.set_name(name);
+  v1::Tensor& tensor = *proto.mutable_tensor();
+  *tensor.mutable_type() = ToProto(value.type());
+  if (std::ssize(value.bytes()) <= room) {
+    room -= std::ssize(value.bytes());
+    tensor.set_data(value.bytes());
+    return absl::OkStatus();
+  }
+  const absl::StatusOr<BlobId> blob = outbox.Write(value.bytes());
+  // Another runner's disk may take it.
+  if (!blob.ok()) return absl::UnavailableError(blob.status().message());
+  *tensor.mutable_blob() = ToProto(*blob);
+  return absl::OkStatus();
+}
+
 absl::Status WriteTensors(const std::vector<Port>& ports, const std::vector<Tensor>& tensors,
                           const BlobFolder& outbox,
                           google::protobuf::RepeatedPtrField<v1::NamedTensor>& protos) {
@@ -53,20 +70,8 @@ absl::Status WriteTensors(const std::vector<Port>& ports, const std::vector<Tens
     if (tensors[i].dtype() != ports[i].type.dtype)
       rounded =
           Tensor::FromDoubles({ports[i].type.dtype, tensors[i].shape()}, tensors[i].ToDoubles());
-    const Tensor& value = rounded ? *rounded : tensors[i];
-    v1::NamedTensor& named = *protos.Add();
-    named.set_name(ports[i].name);
-    v1::Tensor& tensor = *named.mutable_tensor();
-    *tensor.mutable_type() = ToProto(value.type());
-    if (std::ssize(value.bytes()) <= room) {
-      room -= std::ssize(value.bytes());
-      tensor.set_data(value.bytes());
-    } else {
-      const absl::StatusOr<BlobId> blob = outbox.Write(value.bytes());
-      // Another runner's disk may take it.
-      if (!blob.ok()) return absl::UnavailableError(blob.status().message());
-      *tensor.mutable_blob() = ToProto(*blob);
-    }
+    TENON_RETURN_IF_ERROR(
+        WriteTensor(ports[i].name, rounded ? *rounded : tensors[i], outbox, room, *protos.Add()));
   }
   return absl::OkStatus();
 }

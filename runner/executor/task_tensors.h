@@ -23,6 +23,11 @@ InputSizes SizesOf(const v1::Task& task, int64_t memory_bytes);
 absl::StatusOr<std::vector<Tensor>> InputsFor(const Model& model, const v1::Task& task,
                                               const BlobFolder& blobs, const InputSizes& sizes);
 
+// Its bytes stay in place if there is `room` for them, which they then take. Otherwise they go to
+// `outbox`.
+absl::Status WriteTensor(const std::string& name, const Tensor& value, const BlobFolder& outbox,
+                         int64_t& room, v1::NamedTensor& proto);
+
 // Large ones go to `outbox`. A reference's float64 is rounded to the dtype of its port.
 absl::Status WriteTensors(const std::vector<Port>& ports, const std::vector<Tensor>& tensors,
                           const BlobFolder& outbox,

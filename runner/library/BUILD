@@ -3,6 +3,8 @@ cc_library(
     srcs = [
         "dlpack_tensor.cc",
         "dlpack_tensor.h",
+        "loaded_model.cc",
+        "loaded_model.h",
         "tenon_runtime.cc",
     ],
     hdrs = ["tenon_runtime.h"],

@@ -66,23 +66,24 @@ void Gather(const DLTensor& from, Tensor& to) {
   }
 }
 
+bool IsInRowMajorOrder(const DLTensor& tensor) {
+  int64_t run = 1;
+  for (int axis = tensor.ndim - 1; axis >= 0; run *= tensor.shape[axis--]) {
+    if (tensor.strides != nullptr && tensor.shape[axis] != 1 && tensor.strides[axis] != run) return false;
+  }
+  return true;
+}
+
 // Elements of under a byte are packed, and have no address of their own.
 absl::StatusOr<Tensor> ReadPacked(const DLTensor& from, const TensorType& type) {
-  int64_t run = 1;
-  for (int axis = from.ndim - 1; axis >= 0; run *= from.shape[axis--]) {
-    if (from.strides != nullptr && from.shape[axis] != 1 && from.strides[axis] != run)
-      return InputError("it is of ", type.dtype, ", and so must be dense and in row-major order");
-  }
+  if (!IsInRowMajorOrder(from))
+    return InputError("it is of ", type.dtype, ", and so must be dense and in row-major order");
   return Unpack(type, std::string_view(static_cast<const char*>(from.data) + from.byte_offset,
                                        PackedSize(type)));
 }
 
 struct Owner {
-  struct Free {
-    void operator()(void* memory) const { operator delete(memory, kAlignment); }
-  };
-
-  std::unique_ptr<void, Free> memory;
+  std::shared_ptr<std::byte> memory;
   Shape shape;
   Shape strides;
   DLManagedTensorVersioned tensor;
@@ -99,33 +100,34 @@ DLDataType ToDlpack(DType dtype) {
   return {static_cast<uint8_t>(found->code), dtype.bits, 1};
 }
 
-absl::StatusOr<Tensor> FromDlpack(const DLTensor& tensor) {
-  if (tensor.device.device_type != kDLCPU && tensor.device.device_type != kDLCUDAHost) {
-    return InputError("it is on a device of DLPack's type ",
-                      static_cast<int>(tensor.device.device_type),
-                      "; copy it to the host's memory");
-  }
+absl::StatusOr<TensorType> TypeOf(const DLTensor& tensor) {
   if (tensor.ndim < 0 || tensor.ndim > kMaxRank || (tensor.ndim > 0 && tensor.shape == nullptr))
     return InputError("it has ", tensor.ndim, " axes",
                       tensor.shape == nullptr ? ", and no shape" : "");
   TENON_ASSIGN_OR_RETURN(const DType dtype, FromDlpack(tensor.dtype));
   const TensorType type{dtype, {tensor.shape, tensor.shape + tensor.ndim}};
   TENON_RETURN_IF_ERROR(Validate(type));
+  if (type.element_count() > 0 && tensor.data == nullptr) return InputError("its data is NULL");
+  return type;
+}
+
+bool IsDense(const DLTensor& tensor) { return tensor.dtype.bits >= 8 && IsInRowMajorOrder(tensor); }
+
+absl::StatusOr<Tensor> FromDlpack(const DLTensor& tensor, const TensorType& type) {
   if (type.element_count() == 0) return Tensor(type);
-  if (tensor.data == nullptr) return InputError("its data is NULL");
-  if (dtype.bits < 8) return ReadPacked(tensor, type);
+  if (type.dtype.bits < 8) return ReadPacked(tensor, type);
   Tensor dense(type);
   Gather(tensor, dense);
   return dense;
 }
 
-OwnedDlpack ToDlpack(const Tensor& tensor) {
-  auto owner = std::make_unique<Owner>();
-  const std::string packed = tensor.dtype().bits < 8 ? Pack(tensor) : "";
-  const std::string_view bytes = tensor.dtype().bits < 8 ? packed : tensor.bytes();
-  owner->memory.reset(operator new(bytes.size(), kAlignment));
-  std::ranges::copy(bytes, static_cast<char*>(owner->memory.get()));
-  owner->shape = tensor.shape();
+std::shared_ptr<std::byte> AllocateForDlpack(int64_t bytes) {
+  return {static_cast<std::byte*>(operator new(bytes, kAlignment)),
+          [](std::byte* memory) { operator delete(memory, kAlignment); }};
+}
+
+OwnedDlpack ToDlpack(const TensorType& type, DLDevice device, std::shared_ptr<std::byte> memory) {
+  auto owner = std::make_unique<Owner>(std::move(memory), type.shape);
   owner->strides.assign(owner->shape.size(), 1);
   for (size_t axis = owner->shape.size(); axis > 1; --axis)
     owner->strides[axis - 2] = owner->strides[axis - 1] * owner->shape[axis - 1];
@@ -135,9 +137,9 @@ OwnedDlpack ToDlpack(const Tensor& tensor) {
       .deleter =
           [](DLManagedTensorVersioned* self) { delete static_cast<Owner*>(self->manager_ctx); },
       .dl_tensor = {.data = owner->memory.get(),
-                    .device = {kDLCPU, 0},
+                    .device = device,
                     .ndim = static_cast<int32_t>(owner->shape.size()),
-                    .dtype = ToDlpack(tensor.dtype()),
+                    .dtype = ToDlpack(type.dtype),
                     .shape = owner->shape.data(),
                     .strides = owner->strides.data()},
   };

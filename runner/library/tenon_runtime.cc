@@ -2,30 +2,23 @@
 
 #include <algorithm>
 #include <exception>
-#include <optional>
+#include <memory>
+#include <utility>
 
-#include "base/devices/kinds.h"
-#include "base/formats/artifact_file.h"
-#include "base/formats/manifest.h"
 #include "base/status.h"
 #include "base/version.h"
-#include "runner/devices/cpu/cpu_device.h"
-#include "runner/devices/discovery.h"
-#include "runner/library/dlpack_tensor.h"
-#include "runner/vm/model.h"
-#include "tenon/v1/artifact.pb.h"
+#include "runner/library/loaded_model.h"
 
 struct tenon_model {
-  // Since the last call, the program or another model may have chosen another GPU.
-  absl::Status Enter() const { return gpu == nullptr ? absl::OkStatus() : gpu->MakeCurrent(); }
-
-  // The devices come first, since they must outlive the model.
-  std::unique_ptr<tenon::runner::CpuDevice> cpu;
-  std::unique_ptr<tenon::runner::Device> gpu;
-  tenon::runner::Model model;
+  std::shared_ptr<tenon::runner::LoadedModel> loaded;
   std::vector<tenon_port> inputs;
   std::vector<tenon_port> outputs;
   std::vector<std::vector<tenon_dimension>> dimensions;  // Of each input.
+};
+
+struct tenon_session {
+  std::shared_ptr<tenon::runner::LoadedModel> loaded;  // First, since it must outlive the state.
+  tenon::runner::State state;
 };
 
 namespace tenon::runner {
@@ -60,8 +53,8 @@ std::vector<tenon_dimension> DimensionsOf(const Port& input) {
   for (const int64_t extent : input.type.shape) {
     tenon_dimension axis = {"", 0, INT64_MAX};
     if (!input.dimensions.empty()) {
-      const auto& [name, least, most] = input.dimensions[described.size()];
-      axis = {name.c_str(), least, most};
+      const Dimension& dimension = input.dimensions[described.size()];
+      axis = {dimension.name.c_str(), dimension.least, dimension.most};
     }
     if (extent != kOpenExtent) axis.least = axis.most = extent;
     described.push_back(axis);
@@ -69,79 +62,51 @@ std::vector<tenon_dimension> DimensionsOf(const Port& input) {
   return described;
 }
 
-// Null if it needs none.
-absl::StatusOr<std::unique_ptr<Device>> OpenGpuFor(const v1::Manifest& manifest,
-                                                   const char* chosen) {
-  for (const v1::DeviceCode& device : manifest.devices()) {
-    if (const std::string& kind = device.requirement().kind(); kind != kCpuKind) {
-      const std::string name = chosen != nullptr ? chosen : kind + ":0";
-      absl::StatusOr<std::unique_ptr<Device>> gpu = OpenGpu(name);
-      return gpu.ok() ? std::move(gpu)
-                      : Annotate(gpu.status(), "the model needs a GPU, and cannot have " + name);
-    }
-  }
-  return nullptr;
-}
-
-absl::Status Load(const char* path, const char* gpu_name, int32_t threads, tenon_model** result) {
+absl::Status Load(const char* path, const char* gpu, int32_t threads, tenon_model** result) {
   if (result != nullptr) *result = nullptr;
   if (path == nullptr || result == nullptr)
     return InputError("the path or the place for the model is NULL");
-  if (threads < 0) return InputError("there cannot be ", threads, " threads");
-  TENON_ASSIGN_OR_RETURN(const ArtifactFile file, ArtifactFile::Open(path));
-  TENON_ASSIGN_OR_RETURN(const v1::Manifest manifest, ParseManifest(file.manifest()));
-  std::unique_ptr<CpuDevice> cpu = CpuDevice::Create();
-  TENON_RETURN_IF_ERROR(cpu->SetThreads(threads));
-  TENON_ASSIGN_OR_RETURN(std::unique_ptr<Device> gpu, OpenGpuFor(manifest, gpu_name));
-  std::vector<Device*> devices = {cpu.get()};
-  if (gpu != nullptr) devices.push_back(gpu.get());
-  TENON_ASSIGN_OR_RETURN(Model model, Model::Load(manifest, file, devices));
-
-  auto loaded = std::make_unique<tenon_model>(std::move(cpu), std::move(gpu), std::move(model));
-  loaded->inputs = PortsOf(loaded->model.signature().inputs);
-  loaded->outputs = PortsOf(loaded->model.signature().outputs);
-  for (const Port& input : loaded->model.signature().inputs)
-    loaded->dimensions.push_back(DimensionsOf(input));
-  *result = loaded.release();
+  auto model = std::make_unique<tenon_model>();
+  TENON_ASSIGN_OR_RETURN(model->loaded, LoadedModel::Load(path, gpu, threads));
+  const Signature& signature = model->loaded->model().signature();
+  model->inputs = PortsOf(signature.inputs);
+  model->outputs = PortsOf(signature.outputs);
+  for (const Port& input : signature.inputs) model->dimensions.push_back(DimensionsOf(input));
+  *result = model.release();
   return absl::OkStatus();
 }
 
-absl::Status Run(tenon_model& loaded, std::span<const DLTensor> inputs,
-                 std::span<DLManagedTensorVersioned*> outputs) {
-  if (inputs.size() != loaded.inputs.size() || outputs.size() != loaded.outputs.size()) {
-    return InputError("the model has ", loaded.inputs.size(), " inputs and ", loaded.outputs.size(),
-                      " outputs, and the call has ", inputs.size(), " and ", outputs.size());
-  }
-  std::vector<Tensor> values;
-  for (const DLTensor& input : inputs) {
-    absl::StatusOr<Tensor> value = FromDlpack(input);
-    if (!value.ok())
-      return Annotate(value.status(),
-                      absl::StrCat("input \"", loaded.inputs[values.size()].name, "\""));
-    values.push_back(*std::move(value));
-  }
-  TENON_RETURN_IF_ERROR(loaded.Enter());
-  TENON_ASSIGN_OR_RETURN(const std::vector<Tensor> results, loaded.model.Run(values));
-  // All or none.
-  std::vector<OwnedDlpack> owned;
-  for (const Tensor& result : results) owned.push_back(ToDlpack(result));
-  std::ranges::transform(owned, outputs.begin(), &OwnedDlpack::release);
-  return absl::OkStatus();
+absl::Status CheckNotNull(const void* handle, const void* inputs, size_t input_count,
+                          const void* outputs, size_t output_count) {
+  if (handle != nullptr && (inputs != nullptr || input_count == 0) &&
+      (outputs != nullptr || output_count == 0))
+    return absl::OkStatus();
+  return InputError("the model, its inputs or its outputs are NULL");
+}
+
+std::vector<const DLTensor*> AddressesOf(std::span<const DLTensor> inputs) {
+  std::vector<const DLTensor*> addresses;
+  for (const DLTensor& input : inputs) addresses.push_back(&input);
+  return addresses;
 }
 
 }  // namespace
 }  // namespace tenon::runner
+
+using tenon::runner::AddressesOf;
+using tenon::runner::Attempt;
+using tenon::runner::CheckNotNull;
 
 const char* tenon_version() { return tenon::kVersion; }
 
 const char* tenon_last_error() { return tenon::runner::last_error.c_str(); }
 
 tenon_status tenon_load(const char* path, const char* gpu, int32_t threads, tenon_model** model) {
-  return tenon::runner::Attempt([&] { return tenon::runner::Load(path, gpu, threads, model); });
+  return Attempt([&] { return tenon::runner::Load(path, gpu, threads, model); });
 }
 
 void tenon_free(tenon_model* model) {
-  if (model != nullptr) model->Enter().IgnoreError();
+  if (model != nullptr) model->loaded->Enter().IgnoreError();
   delete model;
 }
 
@@ -167,16 +132,88 @@ const tenon_dimension* tenon_input_dimension(const tenon_model* model, size_t in
 }
 
 void tenon_set_seed(tenon_model* model, uint64_t seed) {
-  if (model != nullptr) model->model.set_seed(seed);
+  if (model != nullptr) model->loaded->model().set_seed(seed);
 }
 
 tenon_status tenon_run(tenon_model* model, const DLTensor* inputs, size_t input_count,
                        DLManagedTensorVersioned** outputs, size_t output_count) {
-  return tenon::runner::Attempt([&] {
+  return Attempt([&] {
     if (outputs != nullptr) std::fill_n(outputs, output_count, nullptr);
-    if (model == nullptr || (inputs == nullptr && input_count > 0) ||
-        (outputs == nullptr && output_count > 0))
-      return tenon::InputError("the model, its inputs or its outputs are NULL");
-    return tenon::runner::Run(*model, {inputs, input_count}, {outputs, output_count});
+    TENON_RETURN_IF_ERROR(CheckNotNull(model, inputs, input_count, outputs, output_count));
+    return model->loaded->Run(nullptr, AddressesOf({inputs, input_count}), {outputs, output_count});
+  });
+}
+
+tenon_status tenon_run_into(tenon_model* model, const DLTensor* inputs, size_t input_count,
+                            tenon_buffer* outputs, size_t output_count) {
+  return Attempt([&] {
+    TENON_RETURN_IF_ERROR(CheckNotNull(model, inputs, input_count, outputs, output_count));
+    return model->loaded->RunInto(nullptr, AddressesOf({inputs, input_count}), {outputs, output_count});
+  });
+}
+
+void tenon_keep_outputs_on_gpu(tenon_model* model, int keep) {
+  if (model != nullptr) model->loaded->set_keeps_outputs_on_gpu(keep != 0);
+}
+
+int64_t tenon_state_input(const tenon_model* model, size_t output) {
+  if (model == nullptr) return -1;
+  const auto& states = model->loaded->model().signature().states;
+  const auto state = std::ranges::find(states, output, &tenon::runner::StatePorts::output);
+  return state == states.end() ? -1 : static_cast<int64_t>(state->input);
+}
+
+tenon_status tenon_session_open(tenon_model* model, tenon_session** session) {
+  return Attempt([&] {
+    if (session != nullptr) *session = nullptr;
+    if (model == nullptr || session == nullptr)
+      return tenon::InputError("the model or the place for the session is NULL");
+    *session = new tenon_session{model->loaded};
+    return absl::OkStatus();
+  });
+}
+
+void tenon_session_close(tenon_session* session) {
+  tenon_session_reset(session);
+  delete session;
+}
+
+tenon_status tenon_session_run(tenon_session* session, const DLTensor* const* inputs,
+                               size_t input_count, DLManagedTensorVersioned** outputs,
+                               size_t output_count) {
+  return Attempt([&] {
+    if (outputs != nullptr) std::fill_n(outputs, output_count, nullptr);
+    TENON_RETURN_IF_ERROR(CheckNotNull(session, inputs, input_count, outputs, output_count));
+    return session->loaded->Run(&session->state, {inputs, input_count}, {outputs, output_count});
+  });
+}
+
+tenon_status tenon_session_run_into(tenon_session* session, const DLTensor* const* inputs,
+                                    size_t input_count, tenon_buffer* outputs, size_t output_count) {
+  return Attempt([&] {
+    TENON_RETURN_IF_ERROR(CheckNotNull(session, inputs, input_count, outputs, output_count));
+    return session->loaded->RunInto(&session->state, {inputs, input_count}, {outputs, output_count});
+  });
+}
+
+tenon_status tenon_session_state(tenon_session* session, size_t input,
+                                 DLManagedTensorVersioned** state) {
+  return Attempt([&]() -> absl::Status {
+    if (state != nullptr) *state = nullptr;
+    if (session == nullptr || state == nullptr)
+      return tenon::InputError("the session or the place for its state is NULL");
+    TENON_ASSIGN_OR_RETURN(auto copy, session->loaded->ReadState(session->state, input));
+    *state = copy.release();
+    return absl::OkStatus();
+  });
+}
+
+void tenon_session_reset(tenon_session* session) {
+  if (session == nullptr) return;
+  Attempt([&] {
+    session->loaded->Enter().IgnoreError();
+    session->state.Reset();
+    session->loaded->model().Trim();
+    return absl::OkStatus();
   });
 }

@@ -42,6 +42,18 @@ typedef struct {
   int64_t most;
 } tenon_dimension;
 
+// The state of one sequence of calls, on the model's devices. It serves the thread that its model
+// does, and keeps that model loaded until it is closed.
+typedef struct tenon_session tenon_session;
+
+// Your memory, for an output. It must overlap no input, and no other buffer.
+typedef struct {
+  void* data;
+  size_t capacity;       // In bytes.
+  DLDevice device;       // {kDLCPU, 0}, or the model's CUDA GPU.
+  const int64_t* shape;  // The call sets it. It lasts until the model's next.
+} tenon_buffer;
+
 // Such as "0.1.0".
 const char* tenon_version(void);
 
@@ -71,13 +83,48 @@ void tenon_set_seed(tenon_model* model, uint64_t seed);
 
 // Calls the model once. Both arrays are in the order of its ports, and have one element for each.
 //
-// Inputs are in the host's memory, with any strides, and are not kept or changed. Outputs are
-// dense, in the host's memory, and yours: they may outlast the model, and each is freed by its own
-// `deleter`. After a failure they are NULL, and the model can be called again.
+// Inputs are in the host's memory, with any strides, or dense on the model's CUDA GPU, with no work
+// on them pending. They are not kept or changed. One that is dense, aligned to 64 bytes and on the
+// device that reads it is not copied either. Outputs are dense, in the host's memory, and yours: they
+// may outlast the model, and each is freed by its own `deleter`. After a failure they are NULL, and
+// the model can be called again.
 //
 // An open extent may have another size in each call, and each output has the shape of that call.
 tenon_status tenon_run(tenon_model* model, const DLTensor* inputs, size_t input_count,
                        DLManagedTensorVersioned** outputs, size_t output_count);
+
+// Likewise, into your buffers. The kernels write straight to one that is aligned to 64 bytes and on
+// their device. An output that does not fit is an input error.
+tenon_status tenon_run_into(tenon_model* model, const DLTensor* inputs, size_t input_count,
+                            tenon_buffer* outputs, size_t output_count);
+
+// Unless `keep` is 0, later outputs that a CUDA GPU computes stay in its memory. Their deleters count
+// as uses of the model, for threads.
+void tenon_keep_outputs_on_gpu(tenon_model* model, int keep);
+
+// For a model that was compiled with state: the input that this output is in a session's next call.
+// Otherwise -1.
+int64_t tenon_state_input(const tenon_model* model, size_t output);
+
+// Its state starts empty. After a failure, `*session` is NULL.
+tenon_status tenon_session_open(tenon_model* model, tenon_session** session);
+// It ignores NULL.
+void tenon_session_close(tenon_session* session);
+
+// As tenon_run and tenon_run_into, with a pointer to each input. That of a state is NULL, unless it
+// is to replace the session's. The outputs that are state stay in the session: their entries become
+// NULL, and their buffers are ignored. After a failure the state is as it was, or else later calls
+// say that it is lost.
+tenon_status tenon_session_run(tenon_session* session, const DLTensor* const* inputs,
+                               size_t input_count, DLManagedTensorVersioned** outputs,
+                               size_t output_count);
+tenon_status tenon_session_run_into(tenon_session* session, const DLTensor* const* inputs,
+                                    size_t input_count, tenon_buffer* outputs, size_t output_count);
+
+// A copy of what the session has for this input, in the host's memory. NULL while it is empty.
+tenon_status tenon_session_state(tenon_session* session, size_t input,
+                                 DLManagedTensorVersioned** state);
+void tenon_session_reset(tenon_session* session);
 
 #ifdef __cplusplus
 }

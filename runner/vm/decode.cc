@@ -30,6 +30,7 @@ absl::StatusOr<Port> DecodePort(const v1::Port& proto, const BlobSource& blobs) 
   TENON_ASSIGN_OR_RETURN(port.type, DecodeOpenType(proto.type()));
   for (const v1::Dimension& dimension : proto.dimensions()) {
     Dimension& own = port.dimensions.emplace_back(dimension.name());
+    own.counts_positions = dimension.counts_positions();
     if (dimension.has_range())
       std::tie(own.least, own.most) =
           std::pair(dimension.range().least(), dimension.range().most());
@@ -40,6 +41,25 @@ absl::StatusOr<Port> DecodePort(const v1::Port& proto, const BlobSource& blobs) 
     TENON_ASSIGN_OR_RETURN(port.bound_value, FromProto(proto.bound_value(), blobs));
   }
   return port;
+}
+
+absl::Status AddState(const v1::State& state, Signature& signature) {
+  if (state.input() >= signature.inputs.size() || state.output() >= signature.outputs.size())
+    return InputError("the artifact is malformed: a state names a port that it lacks");
+  Port& input = signature.inputs[state.input()];
+  Port& output = signature.outputs[state.output()];
+  std::optional<int64_t> axis;
+  if (state.has_growing_axis()) axis = state.growing_axis();
+  if (input.is_state || (output.is_state && output.growing_axis != axis) ||
+      input.type.dtype != output.type.dtype || input.type.rank() != output.type.rank() ||
+      axis >= input.type.rank()) {
+    return InputError("the artifact is malformed: \"", output.name, "\" cannot be the state \"",
+                      input.name, "\"");
+  }
+  input.is_state = output.is_state = true;
+  input.growing_axis = output.growing_axis = axis;
+  signature.states.push_back({state.input(), state.output()});
+  return absl::OkStatus();
 }
 
 absl::StatusOr<KernelDeclaration> DecodeKernel(const v1::Kernel& proto) {
@@ -245,6 +265,8 @@ absl::StatusOr<Executable> DecodeCurrentFormat(const v1::Manifest& manifest,
   for (const v1::Port& output : manifest.signature().outputs()) {
     TENON_ASSIGN_OR_RETURN(executable.signature.outputs.emplace_back(), DecodePort(output, blobs));
   }
+  for (const v1::State& state : manifest.signature().states())
+    TENON_RETURN_IF_ERROR(AddState(state, executable.signature));
   for (const v1::Kernel& kernel : manifest.kernels()) {
     TENON_ASSIGN_OR_RETURN(executable.kernels.emplace_back(), DecodeKernel(kernel));
   }

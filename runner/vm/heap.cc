@@ -125,6 +125,7 @@ void Heap::Recycle(Object& object) {
     tensor.memory = {};
     tensor.owner = {};
     tensor.appended_bytes = -1;
+    tensor.is_lent = false;
     Push(tensor, spare_tensors_);
     return;
   }

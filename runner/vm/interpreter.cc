@@ -1,14 +1,15 @@
 #include "runner/vm/interpreter.h"
 
 #include <algorithm>
+#include <set>
 #include <string>
 #include <utility>
 #include <variant>
 
 #include "absl/base/no_destructor.h"
-#include "base/coded/types.h"
 #include "base/status.h"
 #include "runner/vm/open_type.h"
+#include "runner/vm/port_layout.h"
 
 namespace tenon::runner {
 namespace {
@@ -37,7 +38,9 @@ Interpreter::Interpreter(Executable executable, const BlobSource& blobs,
       launcher_(executable_, spaces_),
       slots_(executable_.slot_count),
       constants_(executable_.constants.size()),
-      inputs_(executable_.signature.inputs.size()) {}
+      inputs_(executable_.signature.inputs.size()) {
+  for (const Port& output : signature().outputs) held_outputs_.push_back(HeldType(output, output.type));
+}
 
 absl::StatusOr<std::unique_ptr<Interpreter>> Interpreter::Create(
     Executable executable, const BlobSource& blobs, std::span<Device* const> processors) {
@@ -49,7 +52,7 @@ absl::StatusOr<std::unique_ptr<Interpreter>> Interpreter::Create(
 
 absl::Status Interpreter::Prepare() {
   TENON_RETURN_IF_ERROR(launcher_.Load(blobs_));
-  TENON_RETURN_IF_ERROR(Run(executable_.prepare, {}));
+  TENON_RETURN_IF_ERROR(Run(executable_.prepare));
   weight_bytes_ = executable_.prepared_bytes;
   for (const Routine& routine : executable_.routines) {
     if (&routine == &executable_.routines[executable_.prepare]) continue;
@@ -85,50 +88,81 @@ int64_t Interpreter::held_bytes() const {
   return bytes;
 }
 
+void Interpreter::Trim() {
+  outputs_.clear();
+  spaces_.Trim();
+}
+
 absl::Status Interpreter::Bind(size_t input, const Tensor& value) {
+  const Port& port = signature().inputs[input];
   Value& bound = inputs_[input];
-  const TensorType held = TypeOfCodes(value.type());
+  const TensorType held = HeldType(port, value.type());
   if (bound.empty() || *bound.tensor().type != held) {
     bound = Value();
-    const Port& port = signature().inputs[input];
-    const SharedType type = IsOpen(port.type) || port.type.dtype.is_coded()
-                                ? SharedType::Computed(held)
-                                : SharedType::Fixed(port.type);
+    const SharedType type =
+        held == port.type ? SharedType::Fixed(port.type) : SharedType::Computed(held);
     TENON_ASSIGN_OR_RETURN(bound, spaces_.AllocateReadOnly(type, port.device));
   }
-  return spaces_.Write(value.bytes(), bound.tensor());
+  return Fill(port, value, bound.tensor());
+}
+
+absl::Status Interpreter::Fill(const Port& input, const Tensor& given,
+                               const DeviceTensor& tensor) const {
+  if (IsReordered(input)) return spaces_.Write(ToHeldOrder(input, given).bytes(), tensor);
+  return spaces_.Write(given.bytes(), tensor);
 }
 
 absl::Status Interpreter::CallMain() {
   if (std::ranges::any_of(inputs_, &Value::empty)) {
     return absl::FailedPreconditionError("the model's inputs are not bound");
   }
-  absl::Status status = Run(executable_.main, inputs_);
+  call_arguments_.assign(inputs_.begin(), inputs_.end());
+  const absl::Status status = Run(executable_.main);
+  if (status.ok()) return status;
+  argument_types_.clear();
+  for (const Value& input : inputs_) argument_types_.push_back(input.tensor().type);
+  return NoteShapes(status);
+}
+
+absl::Status Interpreter::NoteShapes(const absl::Status& status) const {
   if (!absl::IsInvalidArgument(status)) return status;
-  // Sizes that cannot agree are found by the operator at which they meet.
+  // Sizes that cannot agree are found by the operator at which they meet. A decoder has a state for
+  // each layer, and the first speaks for those of its shape.
   std::vector<std::string> open;
-  for (size_t i = 0; i < inputs_.size(); ++i) {
+  std::set<Shape> shapes_of_states;
+  for (size_t i = 0; i < argument_types_.size(); ++i) {
     const Port& port = signature().inputs[i];
-    if (!port.dimensions.empty())
-      open.push_back(DescribeInput(port, inputs_[i].tensor().type->shape));
+    const Shape shape = ShownType(port, *argument_types_[i]).shape;
+    if (!port.dimensions.empty() && (!port.is_state || shapes_of_states.insert(shape).second))
+      open.push_back(DescribeInput(port, shape));
   }
   if (open.empty()) return status;
   return InputError(status.message(), "\n  note: ", absl::StrJoin(open, "\n  note: "));
 }
 
-absl::StatusOr<std::vector<LaunchTime>> Interpreter::ProfileMain() {
+absl::StatusOr<std::vector<LaunchTime>> Interpreter::Profile(
+    absl::FunctionRef<absl::Status()> call) {
   launcher_.StartProfile();
-  absl::Status status = CallMain();
+  absl::Status status = call();
   std::vector<LaunchTime> profile = launcher_.EndProfile();
   if (!status.ok()) return status;
   return profile;
 }
 
+absl::StatusOr<Tensor> Interpreter::Read(const Port& output, const DeviceTensor& tensor) const {
+  TENON_ASSIGN_OR_RETURN(Tensor copy, spaces_.Read(tensor, ShownType(output, *tensor.type)));
+  if (IsReordered(output)) return ToShownOrder(output, copy);
+  return copy;
+}
+
 absl::StatusOr<Tensor> Interpreter::ReadOutput(size_t output) const {
-  const TensorType& declared = signature().outputs[output].type;
+  return Read(signature().outputs[output], outputs_[output].tensor());
+}
+
+TensorView Interpreter::ViewOutput(size_t output) const {
   const DeviceTensor& tensor = outputs_[output].tensor();
-  return spaces_.Read(tensor,
-                      IsOpen(declared) ? TensorType{declared.dtype, tensor.type->shape} : declared);
+  return {ShownType(signature().outputs[output], *tensor.type), tensor.data,
+          &spaces_.processor(tensor.device)};
 }
 
 absl::StatusOr<std::string> Interpreter::ReadInput(size_t input) const {
@@ -149,12 +183,11 @@ absl::Status Interpreter::ClearOutputs() const {
   return absl::OkStatus();
 }
 
-absl::Status Interpreter::Run(uint32_t routine, std::span<const Value> arguments) {
+absl::Status Interpreter::Run(uint32_t routine) {
   // A library's caller may go on after bad_alloc has cut a call short.
   if (stack_.depth() > 0) stack_ = CallStack();
   outputs_.clear();
   for (auto& [stream, count] : draws_) count = 0;
-  call_arguments_.assign(arguments.begin(), arguments.end());
   absl::Status status = stack_.Push(executable_.routines[routine], call_arguments_, /*result=*/0);
   while (status.ok() && stack_.depth() > 0) {
     CallStack::Frame& frame = stack_.top();
@@ -173,6 +206,24 @@ absl::Status Interpreter::Run(uint32_t routine, std::span<const Value> arguments
   // A call that ran away has filled the pools with far more than the next one needs.
   if (!status.ok()) spaces_.Trim();
   return status;
+}
+
+absl::Status Interpreter::CheckInterrupt() const {
+  if (interrupt_ == nullptr || !interrupt_->load(std::memory_order_relaxed)) return absl::OkStatus();
+  return absl::CancelledError("the call was interrupted");
+}
+
+absl::StatusOr<Value> Interpreter::AllocateFor(const void* instruction, SharedType type,
+                                               uint32_t device) {
+  if (lender_ != nullptr && allocations_of_outputs_->contains(instruction)) {
+    const size_t output = allocations_of_outputs_->at(instruction);
+    if (lent_[output] == nullptr) {
+      lent_[output] = lender_->lend(output, type->bytes(), spaces_.processor(device));
+      if (lent_[output] != nullptr)
+        return spaces_.Borrow(std::move(type), device, Access::kKernels, lent_[output]);
+    }
+  }
+  return spaces_.Allocate(std::move(type), device);
 }
 
 // Operands.
@@ -242,7 +293,7 @@ absl::Status Interpreter::Execute(const LoadConstant& load) {
 
 absl::Status Interpreter::Execute(const Allocate& allocate) {
   TENON_ASSIGN_OR_RETURN(stack_[allocate.result],
-                         spaces_.Allocate(SharedType::Fixed(allocate.type), allocate.device));
+                         AllocateFor(&allocate, SharedType::Fixed(allocate.type), allocate.device));
   return absl::OkStatus();
 }
 
@@ -258,6 +309,7 @@ absl::Status Interpreter::Execute(const View& view) {
 }
 
 absl::Status Interpreter::Execute(const Launch& launch) {
+  TENON_RETURN_IF_ERROR(CheckInterrupt());
   launch_arguments_.clear();
   for (const Register argument : launch.arguments) {
     TENON_ASSIGN_OR_RETURN(launch_arguments_.emplace_back(), TensorIn(argument));
@@ -298,8 +350,7 @@ absl::Status Interpreter::Execute(const Return& exit) {
   for (size_t i = 0; i < exit.results.size(); ++i) {
     TENON_ASSIGN_OR_RETURN(const DeviceTensor* tensor, TensorIn(exit.results[i]));
     const Port& output = signature().outputs[i];
-    if (output.type.dtype.is_coded() ? !Suits(TypeOfCodes(output.type), *tensor->type)
-                                     : !Suits(output.type, *tensor->type)) {
+    if (!Suits(held_outputs_[i], *tensor->type)) {
       return Malformed("result ", i, ": it must be ", output.type, ", and is ", *tensor->type);
     }
     if (const absl::Status status = spaces_.CheckOn(*tensor, output.device); !status.ok()) {
@@ -342,6 +393,7 @@ absl::Status Interpreter::Execute(const MakeClosure& make) {
 absl::Status Interpreter::Execute(const Call& call) {
   // Jumps go forward, so every loop passes here. One that has gone wrong must end.
   TENON_RETURN_IF_ERROR(launcher_.Synchronize());
+  TENON_RETURN_IF_ERROR(CheckInterrupt());
   if (const absl::Status status = spaces_.CheckRoomToGrow(); !status.ok()) {
     return Annotate(Annotate(status, absl::StrCat("at a stack depth of ", stack_.depth())),
                     call.origin);
@@ -434,7 +486,7 @@ absl::Status Interpreter::Execute(const AllocateByRule& allocate) {
   TENON_ASSIGN_OR_RETURN(SharedType type, rules_.TypeFor(allocate, rule_arguments_));
   if (!allocate.is_view) {
     TENON_ASSIGN_OR_RETURN(stack_[allocate.result],
-                           spaces_.Allocate(std::move(type), allocate.device));
+                           AllocateFor(&allocate, std::move(type), allocate.device));
   } else if (type->dtype == rule_arguments_[0]->dtype &&
              type->bytes() == rule_arguments_[0]->bytes()) {
     stack_[allocate.result] =
@@ -466,13 +518,16 @@ absl::Status Interpreter::Execute(const Claim& claim) {
   TENON_ASSIGN_OR_RETURN(const DeviceTensor* source, TensorIn(claim.source));
   const Value held =
       claim.is_last_use ? std::exchange(stack_[claim.source], Value()) : stack_[claim.source];
+  for (Value& kept : kept_state_) {
+    if (!kept.empty() && &OwnerOf(kept.tensor()) == &OwnerOf(*source)) kept = Value();
+  }
   // Every view has a share in the tensor that owns its memory, so these counts miss no reader.
   if (!held.is_shared() && !source->owner.is_shared() && source->access == Access::kKernels) {
     stack_[claim.result] = held;
     return absl::OkStatus();
   }
-  TENON_ASSIGN_OR_RETURN(stack_[claim.result], spaces_.Allocate(source->type, source->device));
-  return spaces_.Transfer(*source, stack_[claim.result].tensor());
+  TENON_ASSIGN_OR_RETURN(stack_[claim.result], spaces_.Duplicate(*source, source->device));
+  return absl::OkStatus();
 }
 
 absl::Status Interpreter::Execute(const DrawKey& draw) {

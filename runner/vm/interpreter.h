@@ -3,8 +3,10 @@
 #ifndef TENON_RUNNER_VM_INTERPRETER_H_
 #define TENON_RUNNER_VM_INTERPRETER_H_
 
+#include <atomic>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string_view>
 #include <vector>
@@ -18,6 +20,7 @@
 #include "runner/vm/launcher.h"
 #include "runner/vm/memory_spaces.h"
 #include "runner/vm/rule_cache.h"
+#include "runner/vm/step.h"
 #include "runner/vm/value.h"
 
 namespace tenon::runner {
@@ -44,11 +47,19 @@ class Interpreter {
 
   // Runs `main` on the bound inputs.
   absl::Status CallMain();
-  // Likewise, and times each launch alone.
-  absl::StatusOr<std::vector<LaunchTime>> ProfileMain();
+
+  // Runs `main` on these, one for each input, and on `state` for those of its inputs that are not
+  // given. See Model::Step.
+  absl::Status Step(std::span<const Argument> inputs, State& state, const Recipient& recipient);
+  // One of Signature::states, of a state that is not empty.
+  absl::StatusOr<Tensor> ReadState(const State& state, size_t index) const;
+
+  // Times each launch of `call` alone.
+  absl::StatusOr<std::vector<LaunchTime>> Profile(absl::FunctionRef<absl::Status()> call);
 
   // An output of the last call, which must have succeeded.
   absl::StatusOr<Tensor> ReadOutput(size_t output) const;
+  TensorView ViewOutput(size_t output) const;
 
   // A bound input, as its device holds it now.
   absl::StatusOr<std::string> ReadInput(size_t input) const;
@@ -61,6 +72,14 @@ class Interpreter {
   // See Launcher::set_guards.
   void set_guards(bool guards) { launcher_.set_guards(guards); }
 
+  // A call ends with kCancelled soon after `*flag` is set. It must outlive this.
+  void set_interrupt(const std::atomic<bool>* flag) { interrupt_ = flag; }
+
+  // Lowers what the host's values may hold, besides the weights.
+  void LimitMemory(int64_t bytes) { spaces_.LimitHost(bytes); }
+  // Drops the outputs of the last call, and frees the memory that waits for reuse.
+  void Trim();
+
   // The size of the code, the weights, the inputs, and the memory that calls have needed.
   int64_t held_bytes() const;
 
@@ -69,7 +88,26 @@ class Interpreter {
 
   absl::Status Prepare();
   absl::StatusOr<Value> ReadConstant(uint32_t index);
-  absl::Status Run(uint32_t routine, std::span<const Value> arguments);
+  // Its arguments are `call_arguments_`, which it takes.
+  absl::Status Run(uint32_t routine);
+  // Adds the shapes of `argument_types_` to an error that they may have caused.
+  absl::Status NoteShapes(const absl::Status& status) const;
+  absl::Status CheckInterrupt() const;
+
+  // These cross a port.
+  absl::Status Fill(const Port& input, const Tensor& given, const DeviceTensor& tensor) const;
+  absl::StatusOr<Tensor> Read(const Port& output, const DeviceTensor& tensor) const;
+
+  // The parts of Step.
+  absl::Status GatherArguments(std::span<const Argument> inputs, const State& state);
+  absl::StatusOr<Value> Take(const Port& input, const Tensor& given);
+  absl::StatusOr<Value> Take(const Port& input, const TensorView& given);
+  // After these two, the caller's memory holds only the output that it was lent for, and no state.
+  absl::Status SettleLoans();
+  absl::Status GatherNextState();
+
+  // For an instruction that allocates. It is the caller's memory, if that is lent for it.
+  absl::StatusOr<Value> AllocateFor(const void* instruction, SharedType type, uint32_t device);
 
   absl::Status Execute(const LoadConstant& load);
   absl::Status Execute(const Allocate& allocate);
@@ -133,6 +171,16 @@ class Interpreter {
   std::vector<Value> inputs_;
   CallStack stack_;
   std::vector<Value> outputs_;
+  std::vector<TensorType> held_outputs_;    // See HeldType.
+  std::vector<SharedType> argument_types_;  // Of the last call.
+  const std::atomic<bool>* interrupt_ = nullptr;
+
+  // During a Step: the state from before it, which stays whole unless a kernel claims a part.
+  std::span<Value> kept_state_;
+  std::vector<Value> next_state_;
+  const Recipient* lender_ = nullptr;
+  std::vector<std::byte*> lent_;  // For each output.
+  std::optional<absl::flat_hash_map<const void*, size_t>> allocations_of_outputs_;
 
   uint64_t seed_ = 0;
   absl::flat_hash_map<uint64_t, uint64_t> draws_;  // By stream: the keys given in this call.

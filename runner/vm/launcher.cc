@@ -129,7 +129,7 @@ absl::Status Launcher::Run(const Launch& launch, Arguments arguments) {
     kernel.code->BoundNextLaunch(std::move(sizes));
   }
   const bool is_guarded = guards_ && executable_.kernels[launch.kernel].is_foreign;
-  TENON_RETURN_IF_ERROR(is_guarded ? StartGuarded(launch, arguments) : Start(launch));
+  TENON_RETURN_IF_ERROR(is_guarded ? StartGuarded(launch, arguments) : Start(launch, arguments));
 
   auto copy = temporaries_.begin();
   for (size_t i = 0; i < arguments.size(); ++i) {
@@ -175,7 +175,7 @@ absl::Status Launcher::AddExtents(const Launch& launch, Arguments arguments) {
   return absl::OkStatus();
 }
 
-absl::Status Launcher::Start(const Launch& launch) {
+absl::Status Launcher::Start(const Launch& launch, Arguments arguments) {
   const auto start = [&] { return kernels_[launch.kernel].code->Launch(buffers_, launch.number); };
   if (profile_.empty()) return start();
 
@@ -191,6 +191,8 @@ absl::Status Launcher::Start(const Launch& launch) {
   time.seconds += seconds;
   time.traffic += processor.TakeTraffic();
   ++time.runs;
+  for (const DeviceTensor* input : arguments.first(kernel.input_count))
+    time.input_bytes += input->type->bytes();
   if (spare_spans_-- > 0) time.spans.push_back({offset.count(), seconds});
   return absl::OkStatus();
 }
@@ -213,7 +215,7 @@ absl::Status Launcher::StartGuarded(const Launch& launch, Arguments arguments) {
           processor.CopyToDevice(std::string(arguments[i]->type->bytes(), '\xff'), address(i)));
     }
   }
-  TENON_RETURN_IF_ERROR(Start(launch));
+  TENON_RETURN_IF_ERROR(Start(launch, arguments));
   for (size_t i = 0; i < inputs.size(); ++i) {
     TENON_ASSIGN_OR_RETURN(const std::string after, read(i));
     if (after == inputs[i]) continue;

@@ -31,6 +31,7 @@ struct LaunchTime {
   Traffic traffic;
   Device* processor = nullptr;
   int64_t runs = 0;
+  int64_t input_bytes = 0;  // Of all its runs.
   std::vector<Span> spans;  // Of its runs, as long as the call has not had very many.
 };
 
@@ -84,7 +85,7 @@ class Launcher {
   // Appends a buffer that lasts for this launch.
   absl::StatusOr<const DeviceTensor*> AddTemporary(SharedType type, uint32_t device);
   absl::Status AddExtents(const Launch& launch, Arguments arguments);
-  absl::Status Start(const Launch& launch);
+  absl::Status Start(const Launch& launch, Arguments arguments);
   absl::Status StartGuarded(const Launch& launch, Arguments arguments);
 
   const Executable& executable_;

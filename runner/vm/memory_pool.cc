@@ -74,9 +74,10 @@ absl::StatusOr<MemoryPool::Block> MemoryPool::Take(Shelf& shelf, int64_t bytes) 
 }
 
 absl::StatusOr<DeviceMemory> MemoryPool::Allocate(int64_t bytes) {
+  if (held_bytes_ + bytes > capacity_) Trim();
   if (held_bytes_ + bytes <= capacity_) return device_.Allocate(bytes);
   return absl::ResourceExhaustedError(absl::StrFormat(
-      "the program needs %.1f GB of memory, and the device has %.1f GB",
+      "the program needs %.3g GB of memory, and the device has %.3g GB",
       static_cast<double>(held_bytes_ + bytes) / 1e9, static_cast<double>(capacity_) / 1e9));
 }
 

@@ -1,6 +1,7 @@
 #ifndef TENON_RUNNER_VM_MEMORY_POOL_H_
 #define TENON_RUNNER_VM_MEMORY_POOL_H_
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <utility>
@@ -65,6 +66,9 @@ class MemoryPool {
   // Frees the blocks that are not in use.
   void Trim();
 
+  // Lowers its capacity.
+  void Limit(int64_t bytes) { capacity_ = std::min(capacity_, bytes); }
+
   int64_t held_bytes() const { return held_bytes_; }
   int64_t capacity() const { return capacity_; }
 
@@ -79,7 +83,7 @@ class MemoryPool {
   void DropIdle(Shelves& shelves);
 
   Device& device_;
-  const int64_t capacity_;
+  int64_t capacity_;
   Shelves fixed_;
   Shelves computed_;
   int64_t held_bytes_ = 0;

@@ -77,6 +77,19 @@ absl::StatusOr<Value> MemorySpaces::Import(const MappedFile& file, SharedType ty
                           MemoryPool::Block(std::move(memory)));
 }
 
+Value MemorySpaces::Borrow(SharedType type, uint32_t device, Access access, std::byte* data) {
+  Value value = heap_.MakeTensor(std::move(type), device, access,
+                                 MemoryPool::Block(DeviceMemory(DeviceMemory(), data)));
+  value.tensor().is_lent = true;
+  return value;
+}
+
+absl::StatusOr<Value> MemorySpaces::Duplicate(const DeviceTensor& tensor, uint32_t device) {
+  TENON_ASSIGN_OR_RETURN(Value copy, Allocate(tensor.type, device));
+  TENON_RETURN_IF_ERROR(Transfer(tensor, copy.tensor()));
+  return copy;
+}
+
 absl::Status MemorySpaces::Write(std::string_view bytes, const DeviceTensor& tensor) const {
   return processor(tensor.device).CopyToDevice(bytes, tensor.data);
 }
@@ -139,9 +152,7 @@ absl::StatusOr<Value> MemorySpaces::CopyTensor(const Value& value, uint32_t from
   if (tensor.device != from) {
     return refusal(tensor.type->ToString(), absl::StrCat("it is on ", name(tensor.device)));
   }
-  TENON_ASSIGN_OR_RETURN(Value copy, Allocate(tensor.type, to));
-  TENON_RETURN_IF_ERROR(Transfer(tensor, copy.tensor()));
-  return copy;
+  return Duplicate(tensor, to);
 }
 
 absl::StatusOr<Value> MemorySpaces::Append(const Value& rows, const DeviceTensor& more) {
@@ -163,7 +174,6 @@ absl::StatusOr<Value> MemorySpaces::Append(const Value& rows, const DeviceTensor
     const int64_t capacity = std::max(type.bytes(), 2 * kept);
     TENON_ASSIGN_OR_RETURN(block,
                            Allocate(SharedType::Computed({kUInt8, {capacity}}), more.device));
-    block.tensor().access = Access::kReadOnly;
     if (kept > 0) TENON_RETURN_IF_ERROR(Transfer(head, block.tensor()));
   }
   if (type.bytes() > kept) {

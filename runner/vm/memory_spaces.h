@@ -45,6 +45,11 @@ class MemorySpaces {
   // A read-only tensor on the host, which holds the file's bytes.
   absl::StatusOr<Value> Import(const MappedFile& file, SharedType type);
 
+  // A tensor in the caller's memory.
+  Value Borrow(SharedType type, uint32_t device, Access access, std::byte* data);
+  // The same elements, in memory of their own.
+  absl::StatusOr<Value> Duplicate(const DeviceTensor& tensor, uint32_t device);
+
   // These move a tensor's elements from and to the runner's own memory.
   absl::Status Write(std::string_view bytes, const DeviceTensor& tensor) const;
   absl::Status Read(const DeviceTensor& tensor, std::span<char> bytes) const;
@@ -66,6 +71,9 @@ class MemorySpaces {
   // An error if the program's values hold more than half of the host's memory. That is to be
   // reported while the machine still works.
   absl::Status CheckRoomToGrow() const;
+
+  // Lowers what the host's values may hold.
+  void LimitHost(int64_t bytes) { spaces_[kHostDevice].pool->Limit(bytes); }
 
   // Frees all that waits for reuse.
   void Trim();

@@ -102,12 +102,14 @@ absl::StatusOr<std::vector<Tensor>> Model::ReadOutputs() const {
 }
 
 absl::StatusOr<double> Model::Time(int64_t calls) {
-  return interpreter_->host().Time([&] {
+  return Time([&] {
     for (int64_t call = 0; call < calls; ++call) TENON_RETURN_IF_ERROR(interpreter_->CallMain());
     return absl::OkStatus();
   });
 }
 
-absl::StatusOr<std::vector<LaunchTime>> Model::Profile() { return interpreter_->ProfileMain(); }
+absl::StatusOr<std::vector<LaunchTime>> Model::Profile() {
+  return Profile([this] { return interpreter_->CallMain(); });
+}
 
 }  // namespace tenon::runner

@@ -68,6 +68,35 @@ class Model {
   // the model.
   absl::StatusOr<std::vector<LaunchTime>> Profile();
 
+  // Calls the model once. `inputs` has an entry for each, and `state` stands in for those of its
+  // own that are not given. It then holds the new state; after a failure it is as it was, unless a
+  // kernel had begun to overwrite it, and then later calls say so. No view is kept.
+  absl::Status Step(std::span<const Argument> inputs, State& state,
+                    const Recipient& recipient = {}) {
+    return interpreter_->Step(inputs, state, recipient);
+  }
+  // An output of the last call, which must have succeeded. A view lasts until the next; if its port
+  // IsReordered, its elements are in another order than its type says.
+  absl::StatusOr<Tensor> ReadOutput(size_t output) const { return interpreter_->ReadOutput(output); }
+  TensorView ViewOutput(size_t output) const { return interpreter_->ViewOutput(output); }
+  // One of Signature::states, of a state that is not empty.
+  absl::StatusOr<Tensor> ReadState(const State& state, size_t index) const {
+    return interpreter_->ReadState(state, index);
+  }
+
+  // The seconds that `calls` takes, which calls the model; and the launches of one that does.
+  absl::StatusOr<double> Time(absl::FunctionRef<absl::Status()> calls) {
+    return interpreter_->host().Time(calls);
+  }
+  absl::StatusOr<std::vector<LaunchTime>> Profile(absl::FunctionRef<absl::Status()> call) {
+    return interpreter_->Profile(call);
+  }
+
+  // See Interpreter.
+  void set_interrupt(const std::atomic<bool>* flag) { interpreter_->set_interrupt(flag); }
+  void LimitMemory(int64_t bytes) { interpreter_->LimitMemory(bytes); }
+  void Trim() { interpreter_->Trim(); }
+
   // The rest is for a model with a foreign kernel, whose work a runner does not take on trust.
   bool has_foreign_kernel() const;
   const std::vector<KernelDeclaration>& kernels() const { return interpreter_->kernels(); }

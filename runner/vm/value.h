@@ -109,6 +109,7 @@ struct DeviceTensor : Object {
   Value owner;
   // If Append made it: how many bytes its views have. The rest is room for them to grow.
   int64_t appended_bytes = -1;
+  bool is_lent = false;  // Whether its own memory is the caller's, and lasts only for this call.
 };
 
 // A record and its fields, a closure and what it captured, or a reference and its one value.
@@ -120,6 +121,11 @@ struct Aggregate : Object {
 
 inline DeviceTensor& Value::tensor() const { return static_cast<DeviceTensor&>(*object_); }
 inline Aggregate& Value::aggregate() const { return static_cast<Aggregate&>(*object_); }
+
+// The tensor that has the memory of this one.
+inline const DeviceTensor& OwnerOf(const DeviceTensor& tensor) {
+  return tensor.owner.empty() ? tensor : tensor.owner.tensor();
+}
 
 }  // namespace tenon::runner
 

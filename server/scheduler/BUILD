@@ -9,6 +9,7 @@ cc_library(
         "fleet.cc",
         "running.cc",
         "scheduler.cc",
+        "sessions.cc",
         "waiting_room.cc",
     ],
     hdrs = [

@@ -94,6 +94,23 @@ absl::Status CheckComparison(const v1::JobSpec& spec, const BlobFolder& blobs) {
   return CheckTensors(spec.check().expected(), "expected output", blobs);
 }
 
+absl::Status CheckSteps(const v1::JobSpec& spec) {
+  constexpr uint32_t kMostSteps = 4096;
+  constexpr uint32_t kLongestPrompt = 1 << 20;
+  if (spec.steps().steps() > kMostSteps || spec.steps().prompt() > kLongestPrompt) {
+    return InputError("a job takes at most ", kMostSteps, " steps, after a prompt of ",
+                      kLongestPrompt);
+  }
+  const bool has_state = !spec.compile().state().empty();
+  if (spec.has_compile() && !has_state && spec.steps().ByteSizeLong() > 0)
+    return InputError("only a model with state has a prompt and steps");
+  if (has_state && spec.kind() == v1::JOB_KIND_TUNE)
+    return Unsupported("a model is tuned without its state");
+  if (spec.kind() == v1::JOB_KIND_SESSION && !spec.inputs().empty())
+    return InputError("a session takes its inputs with each call");
+  return absl::OkStatus();
+}
+
 bool CountsTraffic(const v1::JobSpec& spec) {
   return spec.kind() == v1::JOB_KIND_RUN && spec.bench().profile();
 }
@@ -140,8 +157,9 @@ absl::Status CheckTags(const google::protobuf::Map<std::string, std::string>& ta
 
 absl::StatusOr<JobPlan> Admit(const v1::JobSpec& spec, const BlobFolder& blobs) {
   if (spec.kind() == v1::JOB_KIND_UNSPECIFIED || !v1::JobKind_IsValid(spec.kind())) {
-    return InputError("the job's kind must be compile, run, check, bench, plan, diff or tune");
+    return InputError("the job's kind must be compile, run, check, bench, plan, diff, tune or session");
   }
+  TENON_RETURN_IF_ERROR(CheckSteps(spec));
   const bool is_bench = spec.kind() == v1::JOB_KIND_BENCH;
   const bool is_timed = is_bench || spec.kind() == v1::JOB_KIND_TUNE;
   if (is_timed && spec.emulate()) return InputError("a benchmark cannot be emulated");

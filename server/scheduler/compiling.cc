@@ -158,14 +158,14 @@ void Scheduler::Deliver(const Ticket& ticket, const v1::CompileResult& result) {
     job.has_order = false;
     const absl::Status status =
         manifest.ok() ? OnCompiled(job, result, *manifest) : manifest.status();
-    status.ok() ? FinishStage(job) : Fail(job, Annotate(status, SubjectOf(job.stage)));
+    status.ok() ? FinishStage(job) : Fail(job, Annotate(status, ticket.subject));
   });
 }
 
 void Scheduler::Order(const Ticket& ticket, v1::JobSpec work,
                       std::function<void(const v1::JobResult&)> done) {
   const std::string name = absl::StrCat(ticket.position);
-  const std::string_view subject = SubjectOf(ticket.stage);
+  const std::string_view subject = ticket.subject;
   compiles_->Add({
       .job = name,
       .work = std::move(work),

@@ -168,16 +168,19 @@ Runner* Fleet::Find(const RunnerLink& link) {
 
 Slot* Fleet::Match(const v1::RunnerSelector& selector, const v1::DeviceRequirement& requirement,
                    bool benchmark) {
-  Slot* busy = nullptr;
+  Slot* best = nullptr;
+  const auto load = [&](const Slot& slot) {
+    return slot.IsFreeFor(benchmark) ? slot.sessions.size() : SIZE_MAX;
+  };
   for (Runner& runner : runners_) {
     for (Slot& slot : runner.slots) {
-      if (!slot.IsFreeFor(benchmark) && busy != nullptr) continue;
+      if (best != nullptr && load(slot) >= load(*best)) continue;
       if (!slot.Suits(selector, requirement)) continue;
-      if (slot.IsFreeFor(benchmark)) return &slot;
-      busy = &slot;
+      if (load(slot) == 0) return &slot;
+      best = &slot;
     }
   }
-  return busy;
+  return best;
 }
 
 void Fleet::Pardon(const v1::RunnerSelector& selector, const v1::DeviceRequirement& requirement) {

@@ -4,8 +4,10 @@
 #define TENON_SERVER_SCHEDULER_FLEET_H_
 
 #include <cstdint>
+#include <deque>
 #include <list>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -43,14 +45,18 @@ struct Trouble {
   bool is_last_resort = false;
 };
 
+struct LiveJob;
 struct Runner;
 
-// A device of a runner, which takes one job at a time.
+// A device of a runner, which takes one job or one call of a session at a time.
 struct Slot {
   const Runner* runner;
   const v1::Device* device;
   std::optional<Lease> lease;
   Trouble noise;  // Other work on its hardware, which keeps benchmarks from it.
+  std::set<LiveJob*> sessions;  // Those whose state it holds.
+  std::deque<LiveJob*> callers;  // Those of them whose requests wait for it, the oldest first.
+  bool served_call = false;      // Whether its last lease was for a session's request.
 
   bool IsFreeFor(bool benchmark) const { return !lease && (!benchmark || noise.reason.empty()); }
   bool Suits(const v1::RunnerSelector& selector, const v1::DeviceRequirement& requirement) const;
@@ -93,7 +99,8 @@ class Fleet {
   // In the order in which they attached.
   std::list<Runner>& runners() { return runners_; }
 
-  // A slot that suits a job, and a free one if there is any. Null if none suits it.
+  // A slot that suits a job, and a free one if there is any: of those, one with the fewest sessions.
+  // Null if none suits it.
   Slot* Match(const v1::RunnerSelector& selector, const v1::DeviceRequirement& requirement,
               bool benchmark = false);
 

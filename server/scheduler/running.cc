@@ -92,7 +92,11 @@ absl::Status Scheduler::Attach(const v1::Hello& hello, RunnerLink& link) {
 absl::Status Scheduler::SettleBlobs(const RunnerLink& link, const v1::TaskOutcome& outcome) {
   const bool lacks_blob = outcome.has_error() && LacksBlob(FromProto(outcome.error()));
   BlobSet blobs;
-  blobs.Add(outcome.execution());
+  if (outcome.has_execution()) blobs.Add(outcome.execution());
+  // Only what its runner has checked that the session made.
+  for (const v1::NamedTensor& each : outcome.reply().tensors()) {
+    if (each.tensor().has_blob()) blobs.blobs.push_back(FromProto(each.tensor().blob()));
+  }
   if (blobs.blobs.empty() && !lacks_blob) return absl::OkStatus();
   std::unique_lock lock(mutex_);
   Runner* runner = fleet_.Find(link);
@@ -115,7 +119,7 @@ absl::Status Scheduler::SettleBlobs(const RunnerLink& link, const v1::TaskOutcom
   return status;
 }
 
-void Scheduler::Receive(const RunnerLink& link, const v1::RunnerMessage& message) {
+void Scheduler::Receive(const RunnerLink& link, v1::RunnerMessage message) {
   const absl::Status given = SettleBlobs(link, message.outcome());
   const Lock lock(*this);
   Runner* runner = fleet_.Find(link);
@@ -130,12 +134,13 @@ void Scheduler::Receive(const RunnerLink& link, const v1::RunnerMessage& message
   } else if (message.has_progress()) {
     const v1::TaskProgress& report = message.progress();
     Slot* slot = runner->SlotOf(report.lease());
-    if (LiveJob* job = slot == nullptr ? nullptr : JobOn(*slot))
+    LiveJob* job = slot == nullptr ? nullptr : JobOn(*slot);
+    if (job != nullptr && !job->is_open_session())
       report.waiting().empty() ? Report(*job, report.progress())
                                : ReportPause(*job, report.waiting());
   } else if (message.has_outcome()) {
     if (Slot* slot = runner->SlotOf(message.outcome().lease())) {
-      OnOutcome(*runner, *slot, message.outcome(), given);
+      OnOutcome(*runner, *slot, std::move(*message.mutable_outcome()), given);
       Refill(*slot);
       device_freed_.notify_all();
     }
@@ -166,25 +171,30 @@ void Scheduler::Place(LiveJob& job) {
 
 void Scheduler::Assign(LiveJob& job, Slot& slot) {
   waiting_.Remove(job);
-  waiting_.CountDevice(job.record.submitter(), 1);
   SetUnmatchedSince(job, absl::InfiniteFuture());
-  job.slot = &slot;
   job.progress.clear();
+  Lend(slot, job, TaskOf(job.spec, job.products));
+  v1::JobEvent event = EventIn(v1::JOB_STATE_RUNNING);
+  event.set_assigned(slot.runner->hello.name());
+  Record(job, std::move(event));
+}
+
+void Scheduler::Lend(Slot& slot, LiveJob& job, v1::Task task) {
+  waiting_.CountDevice(job.record.submitter(), 1);
+  job.slot = &slot;
   const absl::Time now = options_.now();
   slot.lease = {++last_lease_, job.record.id(), now, now + options_.lease};
+  slot.served_call = task.has_request();
 
+  task.set_group(job.record.group());
+  if (job.session) task.set_session(job.record.id());
   v1::ServerMessage message;
   v1::Assignment& assignment = *message.mutable_assignment();
   assignment.set_lease(last_lease_);
   assignment.set_job(job.record.id());
   assignment.set_device(slot.device->name());
-  *assignment.mutable_task() = TaskOf(job.spec, job.products);
-  assignment.mutable_task()->set_group(job.record.group());
+  *assignment.mutable_task() = std::move(task);
   slot.runner->link->Send(std::move(message));
-
-  v1::JobEvent event = EventIn(v1::JOB_STATE_RUNNING);
-  event.set_assigned(slot.runner->hello.name());
-  Record(job, std::move(event));
 }
 
 LiveJob* Scheduler::JobOn(const Slot& slot) {
@@ -198,14 +208,14 @@ void Scheduler::LeaveDevice(LiveJob& job) {
                        lease ? options_.now() - lease->start : absl::ZeroDuration());
 }
 
-void Scheduler::OnOutcome(Runner& runner, Slot& slot, const v1::TaskOutcome& outcome,
+void Scheduler::OnOutcome(Runner& runner, Slot& slot, v1::TaskOutcome outcome,
                           const absl::Status& given) {
   LiveJob* job = JobOn(slot);
   if (job != nullptr) LeaveDevice(*job);
   slot.lease.reset();
   if (job == nullptr) return;
 
-  if (outcome.has_deferral()) {
+  if (outcome.has_deferral() && job->is_benchmark()) {
     slot.noise = {absl::StrCat("a benchmark needs a quiet device, and on ", runner.hello.name(),
                                " ", outcome.deferral()),
                   options_.now() + kNoiseInterval};
@@ -213,10 +223,14 @@ void Scheduler::OnOutcome(Runner& runner, Slot& slot, const v1::TaskOutcome& out
     Advance(*job);
     return OnFleetChanged();
   }
-  const absl::Status status = outcome.has_execution() ? given : FromProto(outcome.error());
+  const bool has_answer = job->session ? outcome.has_reply() : outcome.has_execution();
+  const absl::Status status = has_answer ? given : FromProto(outcome.error());
+  if (job->is_open_session() && !status.ok())
+    return Lose(*job, Annotate(status, "runner " + runner.hello.name()));
   runner.faults = absl::IsUnavailable(status) ? runner.faults + 1 : 0;
   if (!status.ok()) return OnFault(runner, *job, status, outcome.blames_runner());
-  v1::Execution execution = outcome.execution();
+  if (job->session) return OnReply(*job, slot, std::move(*outcome.mutable_reply()));
+  v1::Execution execution = std::move(*outcome.mutable_execution());
   execution.set_runner(runner.hello.name());
   execution.set_device(slot.device->name());
   AddExecution(std::move(execution), job->products);
@@ -264,8 +278,10 @@ void Scheduler::RetryRun(LiveJob& job, const absl::Status& cause) {
 }
 
 void Scheduler::Refill(Slot& slot) {
-  if (LiveJob* job = slot.lease || is_stopping_ ? nullptr : waiting_.NextFor(slot))
-    Assign(*job, slot);
+  if (slot.lease || is_stopping_) return;
+  LiveJob* waiting = waiting_.NextFor(slot);
+  if (LiveJob* caller = TakeCaller(slot, waiting)) return Forward(*caller);
+  if (waiting != nullptr) Assign(*waiting, slot);
 }
 
 void Scheduler::Drop(Runner& runner, std::string_view reason) {
@@ -274,6 +290,7 @@ void Scheduler::Drop(Runner& runner, std::string_view reason) {
   LOG(INFO) << cause.message();
   std::vector<LiveJob*> orphans;
   for (const Slot& slot : runner.slots) {
+    while (!slot.sessions.empty()) Lose(**slot.sessions.begin(), cause);
     LiveJob* job = JobOn(slot);
     if (job == nullptr) continue;
     LeaveDevice(*job);
@@ -394,6 +411,8 @@ void Scheduler::ShareWith(std::vector<Peer> peers) {
     if (std::ranges::count(takes, 0) == std::ssize(takes)) continue;
     devices += std::reduce(takes.begin(), takes.end());
     std::vector<LiveJob*> jobs = waiting_.QueueOf(*any)->jobs();
+    // A session's stream ends here.
+    std::erase_if(jobs, [](const LiveJob* job) { return job->session.has_value(); });
     const int64_t count = std::ssize(jobs);
     for (size_t i = 0; i < peers_.size(); ++i) {
       for (int64_t part = DivideRoundingUp(count * takes[i], devices); part > 0 && !jobs.empty();

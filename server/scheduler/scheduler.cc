@@ -34,6 +34,14 @@ v1::JobEvent Cancellation() {
   return event;
 }
 
+// That of a session. Some codes would say that the server is lost, or that it lacks a blob.
+absl::Status EndOfStream(const v1::JobEvent& last) {
+  const absl::Status status = last.has_error() ? FromProto(last.error()) : absl::OkStatus();
+  const bool misleads = absl::IsUnavailable(status) || absl::IsCancelled(status) ||
+                        absl::IsFailedPrecondition(status);
+  return misleads ? absl::AbortedError(status.message()) : status;
+}
+
 }  // namespace
 
 Scheduler::Scheduler(Options options, Journal& journal, BlobStore& blobs, ArtifactCache cache,
@@ -74,7 +82,7 @@ absl::Status Scheduler::Recover() {
         continue;
       }
       LiveJob& job = Activate(std::move(found));
-      if (!was_offered) Note(job, "the server restarted or is gone, and the job is taken up again");
+      if (!was_offered && job.record.kind() != v1::JOB_KIND_SESSION) Note(job, "the server restarted or is gone, and the job is taken up again");
       if (absl::IsCancelled(status)) {
         End(job, Cancellation());
       } else {
@@ -87,6 +95,8 @@ absl::Status Scheduler::Recover() {
 
 // Sets the job's stage to the last that its stored events show it to have finished.
 absl::Status Scheduler::Resume(LiveJob& job) {
+  if (job.record.kind() == v1::JOB_KIND_SESSION)
+    return absl::AbortedError("the session has lost its state, with its server");
   JobStore& store = journal_.store();
   if (!job.record.parent().empty()) {
     TENON_ASSIGN_OR_RETURN(const v1::Job parent, store.Get(job.record.parent()));
@@ -130,6 +140,9 @@ void Scheduler::Stop(absl::Time deadline) {
   });
   waiting_ = WaitingRoom();
   due_.clear();
+  for (const auto& [id, job] : jobs_) {
+    if (job->session) job->session->client->Close(Stopping());
+  }
   jobs_.clear();
   for (const Runner& runner : fleet_.runners()) runner.link->Close(Stopping());
   fleet_ = Fleet();
@@ -146,6 +159,12 @@ void Scheduler::Tick() {
   const absl::Time now = options_.now();
   while (!due_.empty() && due_.begin()->first <= now) {
     LiveJob& job = *due_.begin()->second;
+    if (job.is_open_session() && job.session->is_idle) {
+      Fail(job, absl::DeadlineExceededError(absl::StrCat(
+                    "the session has ended, since it was idle for ",
+                    absl::FormatDuration(job.session->idle_limit))));
+      continue;
+    }
     Fail(job, now >= job.deadline()
                   ? absl::DeadlineExceededError(absl::StrCat("the job passed its timeout of ",
                                                              absl::FormatDuration(job.timeout()),
@@ -208,6 +227,13 @@ absl::StatusOr<std::string> Scheduler::FindRepeated(const std::string& key,
 void Scheduler::Submit(const v1::SubmitRequest& request, const Submitter& submitter, Receipt done) {
   const std::string key = KeyOf(request, submitter.name);
   const auto job = std::make_shared<LiveJob>(LiveJob{.spec = request.spec()});
+  if ((job->spec.kind() == v1::JOB_KIND_SESSION) != (submitter.session != nullptr))
+    return done(InputError("Sessions.Open starts sessions, and nothing else does"));
+  if (submitter.session != nullptr) {
+    const auto wanted = absl::Milliseconds(static_cast<double>(job->spec.idle_timeout_ms()));
+    const absl::Duration limit = options_.session_idle_limit;
+    job->session = {submitter.session, wanted > absl::ZeroDuration() ? std::min(wanted, limit) : limit};
+  }
   absl::StatusOr<JobPlan> plan = Check(job->spec, submitter.group);
   const auto bytes = static_cast<int64_t>(job->spec.ByteSizeLong());
 
@@ -241,7 +267,12 @@ void Scheduler::Submit(const v1::SubmitRequest& request, const Submitter& submit
                       --arriving_;
                       spec_bytes_ -= bytes;
                       counts_.accepted += stored.ok() ? 1 : 0;
-                      if (stored.ok() && !is_stopping_) FinishStage(Activate(std::move(*job)));
+                      if (stored.ok() && !is_stopping_) {
+                        LiveJob& live = Activate(std::move(*job));
+                        live.session ? Greet(live) : FinishStage(live);
+                      } else if (stored.ok() && job->session) {
+                        job->session->client->Close(Stopping());
+                      }
                     }
                     if (stored.ok()) return done(id);
                     done(absl::IsAlreadyExists(stored) ? FindRepeated(key, job->spec)
@@ -323,7 +354,7 @@ void Scheduler::Advance(LiveJob& job) {
       return CompileSecond(job);
     case Stage::kCompileReference:
     case Stage::kCompilePlain:
-      return Compile(job, VariantFor(job.stage, job.model()));
+      return Compile(job, VariantFor(job.stage, job.spec, job.model()));
     case Stage::kRun:
     case Stage::kJudge:
       return Place(job);
@@ -411,6 +442,7 @@ void Scheduler::Succeed(LiveJob& job, v1::JobResult result) {
 
 void Scheduler::End(LiveJob& job, v1::JobEvent last) {
   ++counts_.jobs[last.state()];
+  if (job.session) job.session->client->Close(EndOfStream(last));
   Record(job, std::move(last));
   Release(job);
 }
@@ -421,12 +453,14 @@ void Scheduler::Forget(const std::string& id) {
 }
 
 void Scheduler::Release(LiveJob& job) {
+  const Slot* slot = job.is_open_session() ? job.session->home : job.slot;
   if (job.slot != nullptr && job.slot->lease) {
     v1::ServerMessage message;
     message.mutable_revocation()->set_lease(job.slot->lease->id);
     job.slot->runner->link->Send(std::move(message));
     LeaveDevice(job);
   }
+  if (job.session) ReleaseSession(job, slot);
   if (job.has_order) compiles_->Cancel(absl::StrCat(job.position));
   if (job.has_workflow) workflows_->Drop(job.record.id());
   waiting_.Remove(job);

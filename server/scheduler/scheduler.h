@@ -13,8 +13,11 @@
 // Nothing under the scheduler's lock reads a file, hashes or waits for a bucket. Such work is
 // deferred, and the thread that holds the lock does it as soon as it lets go.
 //
+// A session goes the same way as far as its run, which opens it. It then stays on that device, takes
+// a lease for each request, and journals none of them.
+//
 // scheduler.cc has a job's coming and going, compiling.cc the left of the picture, running.cc the
-// middle, and children.cc the right.
+// middle, children.cc the right, and sessions.cc what follows a session's run.
 
 #ifndef TENON_SERVER_SCHEDULER_SCHEDULER_H_
 #define TENON_SERVER_SCHEDULER_SCHEDULER_H_
@@ -50,6 +53,7 @@ class Scheduler {
     absl::Duration lease = absl::Seconds(15);
     // How long a job that is neither detached nor has a timeout may match no runner.
     absl::Duration no_runner_timeout = absl::Seconds(30);
+    absl::Duration session_idle_limit = absl::Minutes(10);
     // A job fails when the farm has failed it this many times.
     int max_attempts = 3;
     // Of the jobs that have not ended.
@@ -75,7 +79,8 @@ class Scheduler {
     // Of a token. Both are empty on a server that has none.
     std::string name;
     std::string group;
-    std::string parent;  // See Job.parent.
+    std::string parent;                    // See Job.parent.
+    std::shared_ptr<SessionLink> session;  // For a job of that kind, and only for that.
   };
 
   // Gets the job's id.
@@ -106,10 +111,15 @@ class Scheduler {
   // Its own, and then those of the other servers.
   v1::ListRunnersResponse ListRunners(bool with_peers = true);
 
+  // As in the Sessions service, for a link that was submitted. Leave ends the session, which is done
+  // if it was idle and `is_orderly`.
+  void Ask(SessionLink& link, v1::SessionRequest request, const std::string& group);
+  void Leave(SessionLink& link, bool is_orderly);
+
   // As in the Runners service. `link` must last until Detach returns. Receive and Detach ignore a
   // link that is not attached, as it is not once a lease has expired.
   absl::Status Attach(const v1::Hello& hello, RunnerLink& link);
-  void Receive(const RunnerLink& link, const v1::RunnerMessage& message);
+  void Receive(const RunnerLink& link, v1::RunnerMessage message);
   void Detach(const RunnerLink& link);
 
   // Passes waiting jobs to the other servers that have devices for them.
@@ -136,6 +146,7 @@ class Scheduler {
   // These are called without the lock.
   absl::StatusOr<JobPlan> Check(const v1::JobSpec& spec, const std::string& group);
   absl::StatusOr<std::string> FindRepeated(const std::string& key, const v1::JobSpec& spec);
+  absl::Status CheckRequest(const v1::SessionRequest& request, const std::string& group);
   absl::Status Resume(LiveJob& job);
   absl::Status CancelChildren(const std::string& parent);
   absl::Status SettleBlobs(const RunnerLink& link, const v1::TaskOutcome& outcome);
@@ -167,10 +178,10 @@ class Scheduler {
 
   void Place(LiveJob& job);
   void Assign(LiveJob& job, Slot& slot);
+  void Lend(Slot& slot, LiveJob& job, v1::Task task);
   LiveJob* JobOn(const Slot& slot);
   void LeaveDevice(LiveJob& job);
-  void OnOutcome(Runner& runner, Slot& slot, const v1::TaskOutcome& outcome,
-                 const absl::Status& given);
+  void OnOutcome(Runner& runner, Slot& slot, v1::TaskOutcome outcome, const absl::Status& given);
   void OnFault(Runner& runner, LiveJob& job, const absl::Status& error, bool blames_runner);
   bool PeersCanRun(const LiveJob& job) const;
   void RetryRun(LiveJob& job, const absl::Status& cause);
@@ -178,6 +189,15 @@ class Scheduler {
   void Drop(Runner& runner, std::string_view reason);
   void CheckRunners(absl::Time now);
   void ExcuseStall();
+
+  void Greet(LiveJob& session);
+  // The session whose request goes before `waiting`, which may be null. It leaves the slot's queue.
+  static LiveJob* TakeCaller(Slot& slot, const LiveJob* waiting);
+  void Forward(LiveJob& session);
+  void OnReply(LiveJob& session, Slot& slot, v1::SessionReply reply);
+  void Lose(LiveJob& session, const absl::Status& cause);
+  // `slot` has its state, or may be opening it. It may be null.
+  static void ReleaseSession(LiveJob& session, const Slot* slot);
 
   // Puts the job in the waiting room, for the reason that its queue has, or else for a new one.
   void Wait(LiveJob& job);

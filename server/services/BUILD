@@ -5,7 +5,9 @@ cc_library(
     srcs = [
         "blob_service.cc",
         "job_service.cc",
+        "queued_stream.h",
         "runner_service.cc",
+        "session_service.cc",
     ],
     hdrs = [
         "services.h",
@@ -16,6 +18,7 @@ cc_library(
         "//proto:blob_service_grpc",
         "//proto:job_service_grpc",
         "//proto:runner_service_grpc",
+        "//proto:session_service_grpc",
         "//server:held_blobs",
         "//server/compile:tuned_schedules",
         "//server/scheduler",

@@ -30,6 +30,7 @@ std::unique_ptr<grpc::Service> MakeJobService(Gate& gate, Scheduler& scheduler, 
                                               const TunedSchedules& schedules,
                                               v1::ServerDescription description);
 std::unique_ptr<grpc::Service> MakeRunnerService(Gate& gate, Scheduler& scheduler);
+std::unique_ptr<grpc::Service> MakeSessionService(Gate& gate, Scheduler& scheduler);
 
 }  // namespace tenon
 

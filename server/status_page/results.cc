@@ -28,6 +28,11 @@ Html Timing(const v1::Execution& execution) {
     facts.push_back({"Against", DescribeSecondModel(bench.comparison())});
     facts.push_back({"Verdict", Describe(bench.comparison())});
   }
+  if (bench.has_steps()) {
+    facts[0] = {"Step", FormatMedian(bench)};
+    facts.insert(facts.begin(), {"Prompt", DescribePrompt(bench.steps())});
+    facts.push_back({"A step reads", DescribeStepReads(bench)});
+  }
   for (const std::string& warning : bench.warnings()) facts.push_back({"Warning", warning});
   return Facts(facts);
 }
@@ -91,7 +96,8 @@ Html Numerics(const v1::CheckResult& check) {
   Html all;
   for (const v1::OutputCheck& output : check.outputs()) {
     std::vector<Fact> facts = {
-        {"Against", NameOfExpected(check.against_reference())},
+        {"Against", NameOfExpected(check)},
+        {"Steps", DescribeSteps(check)},
         {"Largest error", absl::StrFormat("%.3g, with rtol %g and atol %.3g",
                                           output.max_abs_error(), output.rtol(), output.atol())},
         {"Verdict", VerdictOf(output).empty() ? "" : DescribeVerdict(output)},

@@ -34,6 +34,8 @@ absl::StatusOr<v1::InputBinding> BindingOf(const v1::NamedTensor& input, const v
 
 absl::StatusOr<v1::CompileSpec> BindInputs(const v1::CompileSpec& stated, const v1::JobSpec& job) {
   if (stated.has_dissection() && !stated.dissection().gives_inputs()) return stated;
+  // The shapes of a model with state change from call to call.
+  if (!stated.state().empty() && job.kind() != v1::JOB_KIND_COMPILE) return stated;
   v1::CompileSpec spec = stated;
   spec.clear_inputs();
   const auto is_unbound = [&](const std::string& name) {

@@ -12,11 +12,15 @@ namespace {
 // See BenchSettings.skips_check.
 constexpr double kMostCheckedFlops = 10e9;
 
+bool TakesSteps(const v1::JobSpec& spec) {
+  return !spec.compile().state().empty() && spec.check().expected().empty();
+}
+
 bool ComparesWithReference(const v1::JobSpec& spec, const v1::JobResult& result) {
   if (!spec.check().expected().empty()) return false;
   if (spec.kind() != v1::JOB_KIND_BENCH) return spec.kind() == v1::JOB_KIND_CHECK;
   return !spec.bench().skips_check() && result.has_compile() &&
-         result.compile().flops() <= kMostCheckedFlops;
+         (TakesSteps(spec) || result.compile().flops() <= kMostCheckedFlops);
 }
 
 bool IsNeeded(Stage stage, const v1::JobSpec& spec, const Products& products) {
@@ -47,7 +51,8 @@ bool IsNeeded(Stage stage, const v1::JobSpec& spec, const Products& products) {
 }  // namespace
 
 bool NeedsRunner(v1::JobKind kind) {
-  return kind == v1::JOB_KIND_RUN || kind == v1::JOB_KIND_CHECK || kind == v1::JOB_KIND_BENCH;
+  return kind == v1::JOB_KIND_RUN || kind == v1::JOB_KIND_CHECK || kind == v1::JOB_KIND_BENCH ||
+ kind == v1::JOB_KIND_SESSION;
 }
 
 Stage StageAfter(Stage done, const v1::JobSpec& spec, const Products& products) {
@@ -57,17 +62,20 @@ Stage StageAfter(Stage done, const v1::JobSpec& spec, const Products& products) 
   return stage;
 }
 
-std::string_view SubjectOf(Stage stage) {
+std::string_view SubjectOf(Stage stage, const v1::JobSpec& spec) {
+  if (stage == Stage::kCompileReference && TakesSteps(spec)) return "the model without state";
   if (stage == Stage::kCompileSecond) return "the second model";
   if (stage == Stage::kCompileReference) return "the float64 reference";
   return stage == Stage::kCompilePlain ? "the unoptimised model" : "";
 }
 
-v1::CompileSpec VariantFor(Stage stage, v1::CompileSpec model) {
-  model.set_reference(stage == Stage::kCompileReference);
-  model.set_optimize_through(stage == Stage::kCompileReference ? "" : "none");
+v1::CompileSpec VariantFor(Stage stage, const v1::JobSpec& spec, v1::CompileSpec model) {
   model.clear_emit();
   model.clear_tuning();
+  model.clear_state();
+  if (TakesSteps(spec)) return model;
+  model.set_reference(stage == Stage::kCompileReference);
+  model.set_optimize_through(stage == Stage::kCompileReference ? "" : "none");
   return model;
 }
 
@@ -84,13 +92,14 @@ v1::Task TaskOf(const v1::JobSpec& spec, const Products& products) {
   task.set_seed(spec.seed());
   if (spec.has_sizes()) *task.mutable_sizes() = spec.sizes();
   task.set_threads(spec.threads());
+  if (spec.has_steps()) *task.mutable_steps() = spec.steps();
   *task.mutable_check() = spec.check();
   *task.mutable_bench() = spec.bench();
   return task;
 }
 
 void AddExecution(v1::Execution execution, Products& products) {
-  const bool needs_verdict = execution.has_check() && !execution.check().passed() &&
+  const bool needs_verdict = execution.has_check() && !execution.check().passed() && !execution.check().has_step() &&
                              products.result.has_compile() && !products.mismatch;
   if (needs_verdict) {
     products.mismatch = std::move(execution);

@@ -46,10 +46,11 @@ bool NeedsRunner(v1::JobKind kind);
 Stage StageAfter(Stage done, const v1::JobSpec& spec, const Products& products);
 
 // What a stage compiles, for people. Empty for the job's own model.
-std::string_view SubjectOf(Stage stage);
+std::string_view SubjectOf(Stage stage, const v1::JobSpec& spec);
 
-// The compile of kCompileReference or kCompilePlain, from that of the model itself.
-v1::CompileSpec VariantFor(Stage stage, v1::CompileSpec model);
+// The compile of kCompileReference or kCompilePlain, from that of the model itself. The reference
+// for the steps of a model with state is that model without it.
+v1::CompileSpec VariantFor(Stage stage, const v1::JobSpec& spec, v1::CompileSpec model);
 
 // What a runner does in kRun or kJudge.
 v1::Task TaskOf(const v1::JobSpec& spec, const Products& products);

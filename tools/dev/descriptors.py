@@ -15,6 +15,7 @@ _PROTOS = [
     "tenon/v1/blob_service.proto",
     "tenon/v1/gpu.proto",
     "tenon/v1/job_service.proto",
+    "tenon/v1/session_service.proto",
     "onnx_outline.proto",
 ]
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from tests.support.models.catalog import (
     DATA_DECIDED,
+    DECODERS,
     MODELS,
     PIPELINES,
     QUANTIZED_MINILM,
@@ -23,7 +24,7 @@ def fetch_models(*, zoo: bool = False) -> Path:
     folder.mkdir(parents=True, exist_ok=True)
     with (folder / ".lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        only_tested = [*ZOO, SMOLLM2]
+        only_tested = [*ZOO, SMOLLM2, *DECODERS]
         measured = [*MODELS, *DATA_DECIDED.values(), QUANTIZED_MINILM]
         for name in [*measured, *(only_tested if zoo else [])]:
             if (folder / name).exists():

@@ -63,8 +63,23 @@ void AddComparison(const v1::Comparison& comparison, Json& json, Table& rows) {
   rows.push_back({"verdict", Describe(comparison)});
 }
 
+// The rows so far are those of a step.
+void AddSteps(const v1::BenchResult& bench, Json& json, Table& rows) {
+  const v1::StepTimings& steps = bench.steps();
+  json["prompt"] = TimingsJson(steps.prompt());
+  json["prompt"]["positions"] = steps.prompt_positions();
+  json["step"] = {{"median_ms", bench.median_ms()},
+                  {"steps", steps.steps()},
+                  {"bytes", steps.bytes()},
+                  {"bytes_per_second", BytesPerSecondOfStep(bench)},
+                  {"peak_bytes_per_second", steps.peak_bytes_per_second()}};
+  rows[0] = {"step", absl::StrCat(FormatMedian(bench), ", over the ", steps.steps(), " after the prompt")};
+  rows.insert(rows.begin(), {"prompt", DescribePrompt(steps)});
+  rows.push_back({"reads", DescribeStepReads(bench)});
+}
+
 std::string DescribeAgreement(const v1::CheckResult& check) {
-  std::string text = "agree with " + NameOfExpected(check.against_reference());
+  std::string text = "agree with " + NameOfExpected(check);
   if (!check.unchecked().empty())
     absl::StrAppend(&text, "; not compared: ", absl::StrJoin(check.unchecked(), ", "));
   return text;
@@ -79,7 +94,9 @@ Report RefusalReport(const v1::CheckResult& check, Json json) {
                                        : "the check is inconclusive, so no time counts";
   const Report mismatch = MismatchReport(check);
   json.update({{"message", message}, {"outputs", Json::parse(mismatch.json)}});
-  return {absl::StrCat(message, " (against ", NameOfExpected(check.against_reference()), ")",
+  if (check.has_step()) json["differing_step"] = check.step();
+  return {absl::StrCat(message, " (against ", NameOfExpected(check), check.has_step() ? ", " : "",
+                       DescribeSteps(check), ")",
                        mismatch.text, "  hint: see tenon check, or give --no-check\n"),
           Dump(json), mismatch.exit_status};
 }
@@ -110,7 +127,7 @@ Report BenchReport(const std::string& job, const v1::Execution& execution) {
   Json json = ExecutionJson(job, execution);
   if (execution.has_check()) {
     const v1::CheckResult& check = execution.check();
-    json["compared_with"] = ComparedWith(check.against_reference());
+    json["compared_with"] = ComparedWith(check);
     if (!check.unchecked().empty()) json["unchecked"] = ArrayOf(check.unchecked());
     if (!check.passed()) return RefusalReport(check, std::move(json));
   }
@@ -122,11 +139,14 @@ Report BenchReport(const std::string& job, const v1::Execution& execution) {
       {"p95", FormatMilliseconds(bench.p95_ms())},
       {"samples", absl::StrCat(bench.samples(), bench.cold_caches() ? ", with cold caches" : "")}};
   if (bench.has_comparison()) AddComparison(bench.comparison(), json, rows);
+  if (bench.has_steps()) AddSteps(bench, json, rows);
   AddCircumstances(execution, json, rows);
   std::string text = FormatTable(rows);
   if (!bench.profile().empty()) absl::StrAppend(&text, "\n", FormatProfile(bench));
   if (const v1::BenchResult& other = bench.comparison().against(); !other.profile().empty())
     absl::StrAppend(&text, "\nagainst:\n", FormatProfile(other));
+  if (const v1::BenchResult& prompt = bench.steps().prompt(); !prompt.profile().empty())
+    absl::StrAppend(&text, "\nprompt:\n", FormatProfile(prompt));
   const bool is_slower = bench.comparison().verdict() == v1::Comparison::VERDICT_SLOWER;
   return {text, Dump(json), is_slower ? ExitStatus::kAnswerIsNo : ExitStatus::kDone};
 }
@@ -186,6 +206,7 @@ std::string TraceOf(const v1::BenchResult& bench) {
   };
   add(bench, 1, "model");
   if (bench.has_comparison()) add(bench.comparison().against(), 2, "against");
+  if (bench.has_steps()) add(bench.steps().prompt(), 2, "prompt");
   return Dump({{"traceEvents", events}}) + "\n";
 }
 

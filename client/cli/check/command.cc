@@ -78,7 +78,7 @@ absl::StatusOr<v1::JobResult> AwaitComparison(Farm& farm, const std::string& pre
     result.target = absl::StrJoin(done.compile().targets().targets(), ", ");
   result.emulated = result.emulated || done.execution().emulated();
   const v1::CheckResult& check = done.execution().check();
-  result.against_reference = check.against_reference();
+  result.last = check;
   result.unchecked.assign(check.unchecked().begin(), check.unchecked().end());
   for (const v1::OutputCheck& output : check.outputs())
     result.outputs.emplace_back(output).set_name(prefix + output.name());

@@ -102,7 +102,9 @@ Json CaseJson(const CaseResult& result) {
       {"seconds", result.seconds},
       {"outputs", Json::array()}};
   for (const auto& output : result.outputs) json["outputs"].push_back(OutputJson(output));
-  if (result.against_reference) json["compared_with"] = ComparedWith(*result.against_reference);
+  if (result.last) json["compared_with"] = ComparedWith(*result.last);
+  if (result.last && result.last->has_step())
+    json[result.last->passed() ? "steps" : "differing_step"] = result.last->step();
   if (!result.unchecked.empty()) json["unchecked"] = result.unchecked;
   for (const auto& [field, text] : {std::pair("job", result.job),
                                     {"message", std::string(result.error.message())},
@@ -163,14 +165,14 @@ std::string CaseText(const CaseResult& result) {
     absl::StrAppend(&text, "  [", result.target, "]");
   if (!result.outputs.empty()) {
     absl::StrAppendFormat(&text, "  (max abs error %.3g)", result.max_abs_error());
-    if (result.against_reference)
-      absl::StrAppend(&text, "  (against ", NameOfExpected(*result.against_reference), ")");
+    if (result.last) absl::StrAppend(&text, "  (against ", NameOfExpected(*result.last), ")");
   }
   if (result.emulated) text += "  (on an emulated GPU)";
   if (!result.change().empty()) absl::StrAppend(&text, "  (", result.change(), ")");
   if (!result.known_failure.empty() && !result.is_farm_fault())
     absl::StrAppend(&text, result.status() == "passed" ? "  (no longer fails: " : "  (known: ",
                     result.known_failure, ")");
+  if (result.last && result.last->has_step()) absl::StrAppend(&text, "\n  ", DescribeSteps(*result.last));
   for (const v1::OutputCheck& output : result.outputs) text += OutputText(output);
   if (!result.unchecked.empty())
     absl::StrAppend(&text, "\n  not compared, since nothing is expected of them: ",

@@ -19,8 +19,9 @@ namespace tenon::cli {
 Report MismatchReport(const v1::CheckResult& check);
 
 // The value of the field `compared_with`.
-inline std::string ComparedWith(bool against_reference) {
-  return against_reference ? "reference" : "expected";
+inline std::string ComparedWith(const v1::CheckResult& check) {
+  if (check.has_step()) return "stateless";
+  return check.against_reference() ? "reference" : "expected";
 }
 
 // The lines of one case, to print as soon as it ends. They do not include its error.

@@ -69,6 +69,7 @@ std::string CaseResult::change() const {
 std::vector<std::string> CaseResult::causes() const {
   if (status() == "passed") return {};
   if (status() != "failed") return CausesOf(error);
+  if (last && last->has_step()) return {"a step that differs from the model without state"};
   if (divergence && divergence->output().verdict() != v1::OutputCheck::VERDICT_INCONCLUSIVE)
     return {absl::StrCat(divergence->optimization(), ", in kernels of ",
                          KernelName(divergence->kernel()))};

@@ -31,9 +31,11 @@ from tenon._results import (
     Outputs,
     Port,
     Reproducer,
+    StepTiming,
     Timing,
     Tuning,
 )
+from tenon._session import Session
 from tenon._suite.report import CaseResult, SuiteReport
 
 __version__ = "0.1.0"
@@ -61,6 +63,8 @@ __all__ = [
     "Outputs",
     "Port",
     "Reproducer",
+    "Session",
+    "StepTiming",
     "SuiteReport",
     "Timing",
     "Tuning",

@@ -104,6 +104,8 @@ class Client:
         self, kind: Kind, model: AnyModel, inputs: Arrays = (), **options: Unpack[Options]
     ) -> Job[Any]:
         """Starts a job, which compiles the model first if need be, and returns at once."""
+        if kind == "session":
+            raise InputError("a session is opened with Model.session")
         request = self._request(kind, model, inputs, options)
         if kind != "compile":
             return Job(request, functools.partial(outcome_of, kind, options))

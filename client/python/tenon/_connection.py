@@ -92,7 +92,7 @@ class Connection:
             else grpc.secure_channel(address, grpc.ssl_channel_credentials(tls_ca), options)
         )
         self._metadata = [("authorization", f"Bearer {token}")] if token else None
-        self._methods = self._stubs("Jobs") | self._stubs("Blobs")
+        self._methods = self._stubs("Jobs") | self._stubs("Blobs") | self._stubs("Sessions")
         self._owner = owner
         self._closed = threading.Event()
         self._deadline = math.inf
@@ -161,6 +161,23 @@ class Connection:
     def cancel(self, job: str) -> None:
         self._ask("Cancel", v1.CancelRequest(job=job))
 
+    def open_session(self, requests: Iterator[Message]) -> Any:
+        """Returns the stream of replies. It has no deadline, and is never tried again."""
+        self.check_open()
+        return self._methods["Open"](requests, metadata=self._metadata)
+
+    def check_open(self) -> None:
+        if self._closed.is_set():
+            raise FarmError("the client is closed")
+
+    def explain(self, error: grpc.RpcError) -> Error:
+        """Why a session's stream has ended."""
+        if error.code() not in _DROPPED:
+            return _refusal(error)
+        return FarmError(
+            f"lost the server at {self.address}, and the session with it: {error.details()}"
+        )
+
     def upload(self, blobs: Blobs) -> None:
         """Sends those that the server lacks."""
         if not blobs:
@@ -219,8 +236,7 @@ class Connection:
         return stubs
 
     def _call(self, method: str, request: object, seconds: float) -> Any:
-        if self._closed.is_set():
-            raise FarmError("the client is closed")
+        self.check_open()
         seconds = max(min(seconds, self._deadline - time.monotonic()), 0)
         return self._methods[method](request, timeout=seconds, metadata=self._metadata)
 

@@ -24,6 +24,7 @@ from tenon._options import (
 )
 from tenon._request import Request
 from tenon._results import CheckReport, Outputs, Port, Timing, Tuning
+from tenon._session import Session
 from tenon._tables import table
 from tenon._tensors import AnyArray, Arrays, as_array, in_order, numpy_dtype
 
@@ -47,6 +48,11 @@ class Model:
         self.targets: tuple[str, ...] = tuple(self._manifest.targets.targets)
         self.inputs = tuple(map(Port.of, self._manifest.signature.inputs))
         self.outputs = tuple(map(Port.of, self._manifest.signature.outputs))
+        # From each output that is state, to its input.
+        self.state = {
+            self.outputs[each.output].name: self.inputs[each.input].name
+            for each in self._manifest.signature.states
+        }
 
     def __repr__(self) -> str:
         inputs, outputs = (
@@ -65,13 +71,14 @@ class Model:
 
     def run(self, /, *ordered: AnyArray | Mapping[str, AnyArray], **named: AnyArray) -> Outputs:
         """Calls the model on inputs that are given in order, by name, or as one mapping."""
-        inputs = ordered[0] if len(ordered) == 1 and isinstance(ordered[0], Mapping) else ordered
-        given = self._by_name(cast(Arrays, inputs))
-        by_name = self._by_name(named)
-        if twice := given.keys() & by_name.keys():
-            raise InputError(f'input "{twice.pop()}" is given twice')
-        outputs: Outputs = self.request("run", given | by_name, {}).perform()
+        outputs: Outputs = self.request("run", self._arguments(ordered, named), {}).perform()
         return outputs
+
+    def session(self, **options: Unpack[Options]) -> Session:
+        """Loads the model on a runner, which keeps its state from call to call."""
+        if sizes := SIZE_OPTIONS & options.keys():
+            raise InputError(f"a session takes its sizes from each call, and no {min(sizes)}")
+        return Session(replace(self.request("session", {}, options), inputs={}), self._arguments)
 
     def with_seed(self, seed: int) -> "Model":
         """The same code, whose random operators draw other numbers. It compiles nothing."""
@@ -170,8 +177,8 @@ class Model:
 
         It may bind a kernel's sizes, or give an ONNX input whose default was compiled in.
         """
-        if kind == "compile":
-            return True
+        if kind in ("compile", "session"):
+            return kind == "compile"
         inputs = {port.name for port in self.inputs}
         dims = {
             name
@@ -229,6 +236,16 @@ class Model:
             f'this .tenon file has no stage "{stage}"; compile the model that it came from'
         )
 
+    def _arguments(
+        self, ordered: tuple[AnyArray | Mapping[str, AnyArray], ...], named: Mapping[str, AnyArray]
+    ) -> dict[str, AnyArray]:
+        inputs = ordered[0] if len(ordered) == 1 and isinstance(ordered[0], Mapping) else ordered
+        given = self._by_name(cast(Arrays, inputs))
+        by_name = self._by_name(named)
+        if twice := given.keys() & by_name.keys():
+            raise InputError(f'input "{twice.pop()}" is given twice')
+        return {name: self._typed(name, value) for name, value in (given | by_name).items()}
+
     def _by_name(self, inputs: Arrays) -> dict[str, AnyArray]:
         inputs = self._request.source.inputs.pack(inputs)
         if isinstance(inputs, Mapping):
@@ -242,8 +259,10 @@ class Model:
 
     def _typed(self, name: str, value: AnyArray) -> AnyArray:
         """Python's own numbers have no dtype, and so take their input's if it holds them."""
+        if type(value) not in (bool, int, float, list, tuple):
+            return value
         port = next((port for port in self.inputs if port.name == name), None)
-        if port is None or type(value) not in (bool, int, float, list, tuple):
+        if port is None:
             return value
         array = as_array(value)
         typed = array.astype(numpy_dtype(port.dtype))

@@ -3,7 +3,7 @@
 import difflib
 import math
 from collections.abc import Mapping, Sequence
-from typing import Literal, TypeAlias, TypedDict, get_args
+from typing import Literal, TypeAlias, TypedDict, cast, get_args
 
 from tenon._api import Message, v1
 from tenon._blobs import Blobs, FilePath
@@ -12,7 +12,7 @@ from tenon._module import Module
 from tenon._sources import Source
 from tenon._tensors import Arrays, encode_named
 
-Kind: TypeAlias = Literal["compile", "run", "check", "bench", "tune"]
+Kind: TypeAlias = Literal["compile", "run", "check", "bench", "tune", "session"]
 
 
 class Options(TypedDict, total=False):
@@ -23,6 +23,7 @@ class Options(TypedDict, total=False):
     kernels: Mapping[str, Module]
     shapes: Mapping[str, Sequence[int]]
     dims: Mapping[str, int | tuple[int, int]]  # A size, or the least and the greatest.
+    state: Mapping[str, str]  # From outputs to the inputs that they are in the next call.
     # How it is compiled.
     target: str | Sequence[str]
     host: str
@@ -46,6 +47,11 @@ class Options(TypedDict, total=False):
     expected: Arrays
     rtol: float
     atol: float
+    # For a check or a benchmark of a model with state.
+    prompt: int
+    steps: int
+    # For a session.
+    idle_timeout: float
     # For a check.
     shrink: FilePath
     no_divergence: bool
@@ -67,6 +73,7 @@ COMPILE_OPTIONS = frozenset(
         "kernels",
         "shapes",
         "dims",
+        "state",
         "target",
         "host",
         "default_device",
@@ -82,7 +89,9 @@ _ONLY_FOR = {
     **dict.fromkeys(["shrink", "no_divergence"], ("check",)),
     **dict.fromkeys(["cold", "no_check", "min_time"], ("bench",)),
     "profile": ("bench", "run"),
+    **dict.fromkeys(["prompt", "steps"], ("check", "bench")),
     "budget": ("tune",),
+    "idle_timeout": ("session",),
 }
 _BUDGET_SECONDS = 120
 
@@ -104,9 +113,12 @@ def check_options(kind: str, options: Options) -> None:
     for name, size in dims.items():
         if isinstance(size, tuple | list) and len(size) != 2:
             raise InputError(f"the range of {name} must be a pair, such as (1, 512), and is {size}")
+    if not isinstance(options.get("state", {}), Mapping):
+        raise InputError('state must be a mapping, such as {"present.*": "past_key_values.*"}')
     if options.get("place") not in (None, "auto"):
         raise InputError('place can only be "auto"')
-    for name, seconds in ("timeout", options.get("timeout")), ("budget", options.get("budget")):
+    for name in "timeout", "budget", "idle_timeout":
+        seconds = cast(float | None, options.get(name))
         if seconds is not None and not 0 < seconds < math.inf:
             raise InputError(f"{name} must be a positive number of seconds")
 
@@ -139,7 +151,12 @@ def job_spec(kind: Kind, source: Source, inputs: Arrays, options: Options, blobs
             tags=options.get("tags"),
             priority=options.get("priority"),
             timeout_ms=_ms(timeout_of(kind, options)),
+            idle_timeout_ms=_ms(options.get("idle_timeout")),
         )
+        if options.keys() & {"prompt", "steps"}:
+            spec.steps.CopyFrom(
+                v1.StepSettings(prompt=options.get("prompt"), steps=options.get("steps"))
+            )
         if kind in ("check", "bench", "tune"):
             expected = encode_named(source.outputs.pack(options.get("expected", [])), blobs)
             spec.check.CopyFrom(
@@ -189,6 +206,9 @@ def _compile_spec(source: Source, inputs: Sequence[Message], options: Options) -
             "host": options.get("host"),
             "default_device": options.get("default_device"),
         },
+        state=[
+            {"output": left, "input": right} for left, right in options.get("state", {}).items()
+        ],
         precision=options.get("precision"),
         no_cache=options.get("no_cache"),
         placement={

@@ -15,6 +15,7 @@ from tenon._reproducer import save_reproducer
 from tenon._results import CheckReport, Outputs, Timing, Tuning
 from tenon._sequences import unpack
 from tenon._sources import Source
+from tenon._stream import Stream
 from tenon._tensors import Arrays, decode_tensor
 from tenon.te._nodes import with_excerpt
 
@@ -54,6 +55,10 @@ class Request:
             chosen,
             lambda spec: outcome_of(self.kind, self.options, chosen.submit_and_wait(spec), chosen),
         )
+
+    def open(self) -> Stream:
+        """For a session."""
+        return self._send(self.bounded(), lambda spec: Stream(self.connection, spec))
 
     def _send(self, connection: Connection, use: Callable[[Message], _T]) -> _T:
         request = self

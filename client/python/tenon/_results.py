@@ -9,7 +9,11 @@ from tenon._tables import Printable, duration, table
 
 _PREVIEWED = 6
 _EMULATED = "\n(on an emulated GPU)"
-_EXPECTED = {"reference": "the float64 reference", "expected": "the expected values"}
+_EXPECTED = {
+    "reference": "the float64 reference",
+    "expected": "the expected values",
+    "stateless": "the model without state",
+}
 
 
 def _verdict_of(message: Message) -> str:
@@ -21,6 +25,8 @@ def _verdict_of(message: Message) -> str:
 def _compared_with(execution: Message) -> str:
     if not execution.HasField("check"):
         return ""
+    if execution.check.HasField("step"):
+        return "stateless"
     return "reference" if execution.check.against_reference else "expected"
 
 
@@ -171,10 +177,13 @@ class CheckReport(Printable):
     passed: bool
     outputs: tuple[OutputCheck, ...]
     emulated: bool = False
-    compared_with: str = "expected"  # Or "reference".
+    compared_with: str = "expected"  # Or "reference", or "stateless".
     unchecked: tuple[str, ...] = ()  # The outputs of which nothing was expected.
     first_divergence: Divergence | None = None
     no_divergence: str = ""  # Why there is none, if one was looked for.
+    # For a model with state: the call whose `outputs` these are. The prompt is 0. It is the first
+    # that differs, or else the last.
+    step: int | None = None
 
     @classmethod
     def of(cls, job: str, result: Message, shrunk: Reproducer | None) -> Self:
@@ -190,6 +199,7 @@ class CheckReport(Printable):
             tuple(execution.check.unchecked),
             Divergence.of(result.first_divergence, shrunk) if has_divergence else None,
             result.no_divergence,
+            execution.check.step if execution.check.HasField("step") else None,
         )
 
     @property
@@ -215,6 +225,10 @@ class CheckReport(Printable):
         ]
         rows += [(name, "not compared", 0, "", "", "", "") for name in self.unchecked]
         against = f"\n(against {_EXPECTED['reference']})" * (self.compared_with == "reference")
+        if self.step is not None:
+            call = f"step {self.step}" if self.step else "the prompt"
+            which = "the last" if self.passed else "the first that differs"
+            against = f"\n(against {_EXPECTED['stateless']}, at {call}, which is {which})"
         text = table([headings, *rows]) + against + _EMULATED * self.emulated
         if self.first_divergence is not None:
             return f"{text}\nfirst divergence: {self.first_divergence}"
@@ -266,6 +280,32 @@ class Comparison:
 
 
 @dataclass(frozen=True)
+class StepTiming:
+    """What the benchmark of a model with state adds to the figures of one step."""
+
+    prompt_ms: float
+    prompt_ci95_ms: tuple[float, float]
+    prompt_positions: int
+    prompt_profile: tuple[KernelTime, ...]
+    bytes: float  # That a step reads.
+    bytes_per_second: float
+    peak_bytes_per_second: float  # Measured.
+
+    @classmethod
+    def of(cls, bench: Message) -> Self:
+        steps, prompt = bench.steps, bench.steps.prompt
+        return cls(
+            prompt.median_ms,
+            (prompt.ci95_low_ms, prompt.ci95_high_ms),
+            steps.prompt_positions,
+            tuple(map(KernelTime.of, prompt.profile)),
+            steps.bytes,
+            steps.bytes / bench.median_ms * 1e3,
+            steps.peak_bytes_per_second,
+        )
+
+
+@dataclass(frozen=True)
 class Timing(Printable):
     """The outcome of a benchmark. A sample is one whole call on the runner."""
 
@@ -282,7 +322,8 @@ class Timing(Printable):
     warnings: tuple[str, ...] = ()
     environment: tuple[tuple[str, str], ...] = ()
     comparison: Comparison | None = None
-    compared_with: str = ""  # If it is `checked`: "reference" or "expected".
+    compared_with: str = ""  # If it is `checked`: as in a CheckReport.
+    steps: StepTiming | None = None  # For a model with state, of which a sample is one step.
 
     @classmethod
     def of(cls, job: str, execution: Message) -> Self:
@@ -302,6 +343,7 @@ class Timing(Printable):
             tuple((field.name, value) for field, value in bench.environment.ListFields()),
             Comparison.of(bench.comparison) if bench.HasField("comparison") else None,
             _compared_with(execution),
+            StepTiming.of(bench) if bench.HasField("steps") else None,
         )
 
     def __str__(self) -> str:
@@ -321,6 +363,11 @@ class Timing(Printable):
                 ("against", duration(self.comparison.against_ms)),
                 ("verdict", self.comparison),
             ]
+        if (steps := self.steps) is not None:
+            rate, peak = steps.bytes_per_second / 1e9, steps.peak_bytes_per_second / 1e9
+            rows[0] = "step", rows[0][1]
+            rows.insert(0, ("prompt", f"{duration(steps.prompt_ms)}, for {steps.prompt_positions}"))
+            rows.append(("reads", f"{rate:.1f} GB/s, of a measured {peak:.1f}"))
         rows += [("warning", warning) for warning in self.warnings]
         return table(rows) + (f"\n\n{self._profile_table()}" if self.profile else "")
 

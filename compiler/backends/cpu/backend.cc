@@ -20,7 +20,11 @@
 #include "compiler/backends/cpu/emit.h"
 #include "compiler/backends/cpu/link.h"
 #include "compiler/backends/cpu/passes/passes.h"
+#include "compiler/backends/cpu/primitives.h"
+#include "compiler/backends/cpu/strategies/attention.h"
 #include "compiler/backends/cpu/strategies/kernel.h"
+#include "compiler/backends/outline_attention.h"
+#include "compiler/ops/coarse.h"
 #include "compiler/backends/cpu/vector_math.h"
 #include "compiler/backends/llvm/passes.h"
 #include "compiler/graph/op_call.h"
@@ -120,8 +124,8 @@ std::string AttributesFor(const loop::Function& function, const Target& target,
   std::set<std::string_view> instructions;
   if (cpu.has_bfloat16()) instructions.insert(cpu.InGroups(kFloat32).instruction);
   ForEachExpr(function.body, [&](const loop::Expr& expr) {
-    if (IsCall(expr, loop::Intrinsic::kPrimitive) && !expr->name.empty())
-      instructions.insert(expr->name);
+    if (!IsCall(expr, loop::Intrinsic::kPrimitive)) return;
+    if (const DotProduct* dot = InstructionOf(expr->name)) instructions.insert(dot->name);
   });
   std::string attributes = target.Option("mattr");
   // LLVM may abort if AVX-512 is added to an older processor without this.
@@ -170,6 +174,12 @@ class CpuBackend : public Backend {
     return LegalizeDTypes(function, model_, owns);
   }
 
+  absl::StatusOr<graph::Expr> Specialize(const graph::Expr& function,
+                                         OwnsDevice owns) const override {
+    TENON_ASSIGN_OR_RETURN(graph::Expr packed, PackCoarseProducts(function, model_, owns));
+    return is_reference_ ? packed : OutlineAttention(packed, owns, AttendsInPlace);
+  }
+
   absl::StatusOr<graph::Expr> Pack(const graph::Expr& function, OwnsDevice owns) const override {
     return PackContractions(function, model_, owns);
   }
@@ -181,8 +191,10 @@ class CpuBackend : public Backend {
   std::vector<std::string> FeaturesFor(const graph::Primitive& primitive) const override {
     std::vector<std::string> features;
     for (const graph::Expr& call : CallsOf(primitive)) {
-      if (!ops::PanelLayout::IsGrouped(call->attributes())) continue;
-      const std::string_view instruction = model_.InGroups(call->dtype()).instruction;
+      const bool is_coarse = call->Calls(ops::kCoarseProduct);
+      if (!is_coarse && !ops::PanelLayout::IsGrouped(call->attributes())) continue;
+      const std::string_view instruction =
+          model_.InGroups(is_coarse ? kInt32 : call->dtype()).instruction;
       if (!instruction.empty()) features.emplace_back(DotProduct::Named(instruction).feature);
     }
     return features;

@@ -72,4 +72,23 @@ Value* EmitDotProduct(llvm::IRBuilderBase& builder, std::string_view name, Value
   }
 }
 
+Value* EmitCodeProduct(llvm::IRBuilderBase& builder, const DotProduct& dot, Value* sums,
+                       Value* word, Value* codes) {
+  const llvm::Intrinsic::ID id = llvm::Intrinsic::lookupIntrinsicID(dot.name);
+  llvm::Type* type = sums->getType();
+  Value* repeated = builder.CreateVectorSplat(LanesOf(sums), word);
+  if (dot.form == DotProduct::Form::kUnsignedQuads)
+    return builder.CreateIntrinsic(type, id, {sums, codes, repeated});
+  llvm::Type* bytes = llvm::FixedVectorType::get(builder.getInt8Ty(), 4 * LanesOf(sums));
+  codes = builder.CreateBitCast(codes, bytes);
+  repeated = builder.CreateBitCast(repeated, bytes);
+  if (dot.form == DotProduct::Form::kSignedQuads)
+    return builder.CreateIntrinsic(type, id, {sums, codes, repeated});
+  llvm::Type* halves = llvm::FixedVectorType::get(builder.getInt16Ty(), 2 * LanesOf(sums));
+  Value* pairs = builder.CreateIntrinsic(halves, llvm::Intrinsic::lookupIntrinsicID(dot.on_bytes),
+                                         {codes, repeated});
+  Value* quads = builder.CreateIntrinsic(type, id, {pairs, llvm::ConstantInt::get(halves, 1)});
+  return Opaque(builder, builder.CreateAdd(sums, quads));
+}
+
 }  // namespace tenon::backends

@@ -15,7 +15,7 @@
 
 #include "base/devices/kernel_abi.h"
 #include "base/status.h"
-#include "compiler/backends/cpu/dot_product.h"
+#include "compiler/backends/cpu/primitives.h"
 #include "compiler/backends/llvm/arithmetic.h"
 #include "compiler/backends/llvm/emitter.h"
 #include "compiler/loop/fold.h"
@@ -180,9 +180,9 @@ class CpuEmitter : public LlvmEmitter {
       return builder().CreateBitCast(builder().CreateFPTrunc(ValueOf(operands[0]), halves), bits);
     }
     if (!IsCall(expr, loop::Intrinsic::kPrimitive)) return nullptr;
-    Value* sums = ValueOf(operands[0]);
-    Value* left = ValueOf(operands[1]);
-    return EmitDotProduct(builder(), expr->name, sums, left, ValueOf(operands[2]));
+    std::vector<Value*> values;
+    for (const Expr& operand : operands) values.push_back(ValueOf(operand));
+    return EmitPrimitive(builder(), expr->name, values);
   }
 
   Value* EmitAllocation(const Buffer& buffer) override {

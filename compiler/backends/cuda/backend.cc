@@ -13,6 +13,7 @@
 #include "compiler/backends/cuda/kernels/warp_attention.h"
 #include "compiler/backends/cuda/launch_facts.h"
 #include "compiler/backends/cuda/passes/passes.h"
+#include "compiler/backends/outline_attention.h"
 #include "compiler/backends/cuda/ptxas.h"
 #include "compiler/backends/gpu/backend.h"
 #include "compiler/graph/walk.h"
@@ -127,7 +128,10 @@ class CudaBackend : public GpuBackend {
 
   absl::StatusOr<graph::Expr> Outline(const graph::Expr& function, OwnsDevice owns) const override {
     if (!has_own_kernels()) return function;
-    TENON_ASSIGN_OR_RETURN(graph::Expr outlined, OutlineAttention(function, model(), owns));
+    const auto suits = [&](const Attention& attention, const graph::Node& /*keys*/) {
+      return SuitsWarps(attention, model());
+    };
+    TENON_ASSIGN_OR_RETURN(graph::Expr outlined, OutlineAttention(function, owns, suits));
     TENON_ASSIGN_OR_RETURN(outlined, TransposeRowWeights(outlined, owns));
     return AlignRows(outlined, owns);  // Last, since its pads would hide what the others look for.
   }

@@ -6,7 +6,7 @@
 
 #include <limits>
 #include <optional>
-#include <utility>
+#include <string>
 
 #include "base/status.h"
 #include "compiler/onnx/microsoft/families.h"
@@ -106,26 +106,18 @@ Placement ReadPlacement(Node& node) {
   return {count, total, past, Max(total, past), is_prompt, lengths, starts};
 }
 
-// The keys and the values of the cache. A row has its past, then its new positions, and then zeros.
-std::pair<Value, Value> UpdatedCache(Node& node, const Value& key, const Value& value,
-                                     const Placement& placement) {
-  const Extent batch = key.extent(0);
-  const Extent groups = key.extent(1);
-  const Extent features = key.extent(3);
-  const Extent& count = placement.count;
-  const Value offsets = node.Ramp(placement.capacity) - placement.starts.Widen(2);
-  const Value sources = (node.Ramp(batch * groups) * count).Reshape({batch, groups, 1}) +
-                        Min(Max(offsets, 0), count - 1);
-  const Value is_past = (offsets < 0).Widen(1);
-  const Value is_filled = (offsets < count).Widen(1);
-  const auto update = [&](Input past, std::string_view name, const Value& now) {
-    const Value rows = now.Reshape({batch * groups * count, features}).Take(0, sources);
-    if (!node.HasInput(past)) return Where(is_filled, rows, 0);
-    const Value old = Shaped(node[past], name, {batch, groups, placement.past, features});
-    return Where(is_past, old.Pad(2, 0, placement.capacity - placement.past),
-                 Where(is_filled, rows, 0));
-  };
-  return {update(kPastKey, "past_key", key), update(kPastValue, "past_value", value)};
+// A row of the result has its past, then its new positions, and then zeros.
+Value UpdatedCache(Node& node, Input past, std::string_view name, const Value& now,
+                   const Placement& placement) {
+  Extents shape = now.shape();
+  shape[2] = placement.past;
+  Value cache = node.HasInput(past) ? Shaped(node[past], name, shape) : now.Like(0).Broadcast(shape);
+  if (const Extent growth = placement.capacity - placement.past; growth != 0) {
+    cache = cache.Apply("dyn.pad", {now.Like(0), node.Argument(0), node.Argument(growth)},
+                        {{"axis", 2}});
+  }
+  return cache.Apply("write_rows", {placement.starts, now},
+                     {{"axis", 2}, {"mode", std::string("clear")}});
 }
 
 // Those of the rotary embedding, as [batch, count].
@@ -177,16 +169,18 @@ Built GroupQueryAttention(Node& node) {
     query = Rotate(query, positions, node[kCos], node[kSin], is_interleaved);
     key = Rotate(key, positions, node[kCos], node[kSin], is_interleaved);
   }
-  const auto [keys, values] = UpdatedCache(node, key, value, placement);
+  const Value keys = UpdatedCache(node, kPastKey, "past_key", key, placement);
+  const Value values = UpdatedCache(node, kPastValue, "past_value", value, placement);
 
   StepAttributes attributes = Forward(node, {"softcap"});
   attributes["is_causal"] = int64_t{1};
+  attributes["q_num_heads"] = CountAttribute(node, "num_heads");
   if (const double scale = node.Real("scale", 0); scale != 0) attributes["scale"] = scale;
   const Value y = Standard(node, "Attention",
-                           {query, keys, values, ReadMask(node, placement), std::nullopt,
+                           {MergeHeads(query), keys, values, ReadMask(node, placement), std::nullopt,
                             std::nullopt, placement.starts + placement.count},
                            attributes);
-  return Outputs({MergeHeads(y), keys, values});
+  return Outputs({y, keys, values});
 }
 
 }  // namespace

@@ -44,7 +44,9 @@ absl::Status CheckPacked(const Value& value, std::string_view name) {
 Built MatMulNBits(Node& node) {
   enum Input : uint8_t { kA, kB, kScales, kZeros, kColumnBlocks, kBias };
   RequireDefault(node, "weight_prepacked");
-  node.Ignore("accuracy_level");  // It allows less precision, and demands none.
+  // Each level allows less precision, and demands none. Only bytes are faster.
+  constexpr int64_t kLevelOfBytes = 4;
+  const bool allows_bytes = node.Int("accuracy_level", 0) == kLevelOfBytes;
   const int64_t depth = CountAttribute(node, "K");
   const int64_t width = CountAttribute(node, "N");
   const int64_t bits = ReadBits(node);
@@ -64,7 +66,10 @@ Built MatMulNBits(Node& node) {
   // It may go on to the end of the last block.
   if (node.HasInput(kColumnBlocks))
     weights.column_blocks = Shaped(node[kColumnBlocks].Slice(0, 0, depth), "g_idx", {depth});
-  const Value y = MatMul(node[kA], Unpack(weights, depth).Transpose({1, 0}));
+  Value a = node[kA];
+  if (allows_bytes && a.dtype() == kFloat32 && !weights.column_blocks)
+    a = a.Apply("coarsen", {}, {{"block_size", block_size}});
+  const Value y = MatMul(a, Unpack(weights, depth).Transpose({1, 0}));
   if (!node.HasInput(kBias)) return y;
   return (y.Promote() + Shaped(node[kBias], "bias", {width}).Promote()).Cast(y.dtype());
 }

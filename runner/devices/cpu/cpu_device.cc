@@ -26,6 +26,20 @@ constexpr int64_t kMaxThreads = 1024;
 constexpr int64_t kScratchAlignment = 4096;
 constexpr int64_t kMaxScratchBytes = int64_t{4} << 30;
 
+// Brings each cache line in, with so many parts of the block advancing together.
+void ReadEveryLine(const std::byte* start, int64_t bytes, int streams) {
+  constexpr int64_t kLine = 64;
+  constexpr int64_t kAhead = 4096;
+  const int64_t part = bytes / streams;
+  for (int64_t offset = 0; offset < part; offset += kLine) {
+    for (int stream = 0; stream < streams; ++stream) {
+      const std::byte* line = start + stream * part + offset;
+      __builtin_prefetch(line + std::min(kAhead, part - offset), /*rw=*/0, /*locality=*/2);
+      [[maybe_unused]] const std::byte first = *static_cast<const volatile std::byte*>(line);
+    }
+  }
+}
+
 // The runtime's side of KernelCall.
 class KernelRuntime {
  public:
@@ -215,6 +229,27 @@ class HostCpu final : public CpuDevice {
         return absl::OkStatus();
       });
       best = std::max(best, flops / *seconds);
+    }
+    return best;
+  }
+
+  double MeasureReadRate(int64_t bytes) override {
+    constexpr int kAttempts = 8;
+    const absl::StatusOr<DeviceMemory> block = Allocate(bytes);
+    if (!block.ok()) return 0;
+    std::memset(block->get(), 1, bytes);
+    const int64_t share = bytes / threads();
+    double best = 0;
+    for (int attempt = 0; attempt < kAttempts; ++attempt) {
+      for (const int streams : {1, 2, 4}) {
+        const absl::StatusOr<double> seconds = Time([&] {
+          runtime_.pool().ParallelFor(threads(), [&](int64_t begin, int64_t end, int) {
+            ReadEveryLine(block->get() + begin * share, (end - begin) * share, streams);
+          });
+          return absl::OkStatus();
+        });
+        best = std::max(best, static_cast<double>(bytes) / *seconds);
+      }
     }
     return best;
   }

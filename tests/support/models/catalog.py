@@ -67,3 +67,6 @@ PIPELINES = [
 # the other.
 QUANTIZED_MINILM = "minilm-xenova-quantized"
 SMOLLM2 = "smollm2-int4"
+
+# Those of decoders.py, whose caches are their state.
+DECODERS = ["smollm2-cached", "distilgpt2-cached", "whisper-cached"]

@@ -17,9 +17,11 @@ import timm
 import torch
 import transformers
 
+from tests.support.models import data_decided, decoders
 from tests.support.models.catalog import MODELS, QUANTIZED_MINILM, Model
-from tests.support.models.data_decided import WRITERS
 from tests.support.models.zoo import SPECIMENS, Wrapped, seeded
+
+WRITERS = data_decided.WRITERS | decoders.WRITERS
 
 
 class _Encoder(torch.nn.Module):

@@ -1,10 +1,18 @@
 #include "compiler/backends/cpu/passes/pack_codes.h"
 
 #include <optional>
+#include <string>
 #include <utility>
 
 #include "base/status.h"
+#include "compiler/backends/cpu/dot_product.h"
+#include "compiler/backends/cpu/passes/passes.h"
+#include "compiler/backends/cpu/strategies/coarse_product.h"
 #include "compiler/backends/quantized.h"
+#include "compiler/graph/constants.h"
+#include "compiler/graph/op_call.h"
+#include "compiler/graph/walk.h"
+#include "compiler/ops/coarse.h"
 #include "compiler/graph/op.h"
 #include "compiler/loop/fold.h"
 #include "compiler/ops/moves.h"
@@ -92,6 +100,38 @@ Built InBytes(const Builder& build, const Built& codes, const Shape& shape, int6
   return bytes;
 }
 
+// That of all the codes, if they have one and it is a code too.
+int64_t CommonZero(const Built& zeros) {
+  const std::optional<double> zero = zeros.ok() ? graph::ScalarOf(*zeros) : std::nullopt;
+  return zero && (*zeros)->dtype() == kUInt8 ? static_cast<int64_t>(*zero)
+                                             : ops::CoarseLayout::kZeroPerBlock;
+}
+
+Built PackCoarse(const Expr& call, const DotProduct& dot, const CpuModel& cpu) {
+  const Expr& left = call->operands[0];
+  const Expr& right = call->operands[1];
+  if (call->dtype() != kFloat32 || right->rank() != 2 || HasOpenExtent(right->type) ||
+      TouchesEmptyTensor(*call) || left->shape().back() == kOpenExtent)
+    return call;
+  const Builder build(call->origin);
+  const std::optional<Codes> weights = InBlocks(build, right);
+  const int64_t size = left->attributes().Int("block_size");
+  if (!weights || weights->block_size != size || !dot.TakesCodesOf(weights->bits) ||
+      right->shape()[0] % size != 0 || size < 16 || size > 256 || (size & (size - 1)) != 0)
+    return call;
+  const graph::Attributes layout =
+      ops::CoarseLayout{size, weights->bits, CommonZero(weights->zeros)}.ToAttributes();
+  const auto with = [&](const std::string& name, int64_t value) {
+    graph::Attributes attributes = layout;
+    attributes[name] = value;
+    return attributes;
+  };
+  const Built panels = build("coarse.panels", {weights->codes, weights->scales, weights->zeros},
+                             with("width", CoarseTile(cpu).columns));
+  return build(ops::kCoarseProduct, {build("coarse.rows", {left->operands[0]}, layout), panels},
+               with("columns", right->shape()[1]));
+}
+
 }  // namespace
 
 Built PackCodes(const Expr& call, const MicroKernel& kernel) {
@@ -114,6 +154,20 @@ Built PackCodes(const Expr& call, const MicroKernel& kernel) {
       {{"columns", right->shape()[1]},
        {"block_size", weights->block_size},
        {"bits", weights->bits}});
+}
+
+absl::StatusOr<Expr> PackCoarseProducts(const Expr& function, const CpuModel& cpu,
+                                        OwnsDevice owns) {
+  const std::string_view instruction = cpu.InGroups(kInt32).instruction;
+  if (instruction.empty()) return function;
+  const auto varying = VaryingNodes(PostOrder(function));
+  return graph::Rewrite(function, [&](const Expr& original, graph::Exprs operands) -> Built {
+    TENON_ASSIGN_OR_RETURN(Expr call, WithOperands(original, std::move(operands)));
+    if (!call->Calls(Role::kMatrixProduct) || !owns(call->device) ||
+        !call->operands[0]->Calls(Role::kCoarsen) || varying.contains(original->operands[1].get()))
+      return call;
+    return PackCoarse(call, DotProduct::Named(instruction), cpu);
+  });
 }
 
 Built AsStored(const Expr& tensor) {

@@ -15,6 +15,11 @@ namespace tenon::backends {
 absl::StatusOr<graph::Expr> LegalizeDTypes(const graph::Expr& function, const CpuModel& cpu,
                                            OwnsDevice owns);
 
+// Multiplies in bytes where the model allows it (see ops/coarse.h), the weights are constant codes,
+// and the processor has an instruction for them.
+absl::StatusOr<graph::Expr> PackCoarseProducts(const graph::Expr& function, const CpuModel& cpu,
+                                               OwnsDevice owns);
+
 // Gives each contraction that has a micro-kernel its right operand in panels, and a convolution
 // Winograd's method where that pays. Work on weights ends up in `prepare`.
 absl::StatusOr<graph::Expr> PackContractions(const graph::Expr& function, const CpuModel& cpu,

@@ -5,7 +5,10 @@
 #include <vector>
 
 #include "base/status.h"
+#include "compiler/backends/cpu/strategies/attention.h"
 #include "compiler/backends/cpu/strategies/chain.h"
+#include "compiler/backends/cpu/strategies/coarse_product.h"
+#include "compiler/ops/coarse.h"
 #include "compiler/backends/cpu/strategies/contraction.h"
 #include "compiler/backends/cpu/strategies/interleave.h"
 #include "compiler/backends/cpu/strategies/pieces.h"
@@ -28,6 +31,7 @@ using graph::Role;
 // The loops of a strategy that builds its own. Null if the kernel takes a schedule.
 absl::StatusOr<loop::Stmt> BuildLoops(const Kernel& kernel, const CpuModel& cpu, Knobs& knobs) {
   if (kernel.own_loops() != nullptr) return GroupIntoTasks(kernel.own_loops());
+  if (const auto attention = Attention::Of(kernel)) return BuildAttention(*attention, cpu);
   const te::Tensor& output = kernel.output();
   std::vector<LinkedLayer> earlier;
   std::optional<Contraction> contraction;  // These two describe the layer after the last link.
@@ -35,6 +39,8 @@ absl::StatusOr<loop::Stmt> BuildLoops(const Kernel& kernel, const CpuModel& cpu,
   for (const auto& [call, arguments, result] : kernel.steps()) {
     if (call->Calls(Role::kWinograd))
       return BuildWinograd({arguments, call->attributes()}, result, output, cpu, knobs);
+    if (call->Calls(ops::kCoarseProduct))
+      return BuildCoarseProduct({call, arguments, result}, output, cpu);
     if (call->op().fusion == Fusion::kPacked) contraction = Contraction::Recognize(result);
     if (call->op().fusion == Fusion::kWindow) is_window = true;
     if (call->Calls(Role::kLink)) {

@@ -10,7 +10,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "compiler/backends/cuda/kernels/attention.h"
+#include "compiler/backends/attention.h"
 #include "compiler/loop/stmt.h"
 
 namespace tenon::backends {

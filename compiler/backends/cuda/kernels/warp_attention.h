@@ -3,7 +3,7 @@
 #ifndef TENON_COMPILER_BACKENDS_CUDA_KERNELS_WARP_ATTENTION_H_
 #define TENON_COMPILER_BACKENDS_CUDA_KERNELS_WARP_ATTENTION_H_
 
-#include "compiler/backends/cuda/kernels/attention.h"
+#include "compiler/backends/attention.h"
 #include "compiler/backends/gpu/model.h"
 
 namespace tenon::backends {

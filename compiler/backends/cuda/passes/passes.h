@@ -5,14 +5,8 @@
 
 #include "absl/status/statusor.h"
 #include "compiler/backends/backend.h"
-#include "compiler/backends/gpu/model.h"
 
 namespace tenon::backends {
-
-// Makes one kernel of each attention: its two products and what is between them, the moves that
-// split its heads, and the transpose that joins them again. Its scores are then never stored.
-absl::StatusOr<graph::Expr> OutlineAttention(const graph::Expr& function, const GpuModel& gpu,
-                                             OwnsDevice owns);
 
 // Lays out the constant matrix that a single row is multiplied by as a RowProduct reads it.
 absl::StatusOr<graph::Expr> TransposeRowWeights(const graph::Expr& function, OwnsDevice owns);

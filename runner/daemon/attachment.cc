@@ -1,4 +1,4 @@
-#include "runner/daemon/session.h"
+#include "runner/daemon/attachment.h"
 
 #include <algorithm>
 #include <chrono>
@@ -24,9 +24,9 @@ using Stream = grpc::ClientReaderWriter<v1::RunnerMessage, v1::ServerMessage>;
 
 // The caller's thread reads the stream. Heartbeats and each task have a thread of their own, which
 // destruction stops and joins.
-class Session {
+class Attachment {
  public:
-  Session(Stream& stream, TaskRunners& runners) : stream_(stream), runners_(runners) {}
+  Attachment(Stream& stream, TaskRunners& runners) : stream_(stream), runners_(runners) {}
 
   // Gives OK once the stream has ended.
   absl::Status Serve(const v1::Hello& hello, const std::stop_token& drain,
@@ -48,6 +48,10 @@ class Session {
           break;
         case v1::ServerMessage::kRevocation:
           Revoke(message.revocation().lease());
+          break;
+        case v1::ServerMessage::kSessionEnd:
+          if (const auto runner = runners_.find(message.session_end().device()); runner != runners_.end())
+            runner->second.sessions().Close(message.session_end().session());
           break;
         case v1::ServerMessage::KIND_NOT_SET:
           break;
@@ -86,7 +90,10 @@ class Session {
 
   void StartHeartbeats(std::chrono::milliseconds interval) {
     heartbeats_ = std::jthread([this, interval](const std::stop_token& stop) {
-      while (Pause(std::max(interval, kShortestHeartbeat), stop)) Send(Heartbeat());
+      while (Pause(std::max(interval, kShortestHeartbeat), stop)) {
+        Send(Heartbeat());
+        for (auto& [device, runner] : runners_) runner.sessions().Sweep();
+      }
     });
   }
 
@@ -139,9 +146,9 @@ class Session {
   }
 
   void Report(const v1::Assignment& assignment, v1::TaskOutcome outcome) {
-    LOG(INFO) << "job " << assignment.job() << ": "
-              << (outcome.has_execution() ? "done"
-                                          : outcome.error().message() + outcome.deferral());
+    LOG_IF(INFO, !outcome.has_reply())
+        << "job " << assignment.job() << ": "
+        << (outcome.has_execution() ? "done" : outcome.error().message() + outcome.deferral());
     outcome.set_lease(assignment.lease());
     v1::RunnerMessage message;
     *message.mutable_outcome() = std::move(outcome);
@@ -164,17 +171,18 @@ class Session {
 
 }  // namespace
 
-absl::Status RunSession(const std::shared_ptr<grpc::Channel>& channel, const v1::Hello& hello,
+absl::Status RunAttachment(const std::shared_ptr<grpc::Channel>& channel, const v1::Hello& hello,
                         TaskRunners& runners, const Ending& ending,
                         absl::FunctionRef<absl::Status()> on_welcome) {
   v1::Runners::Stub stub(channel);
   grpc::ClientContext context;
   const std::stop_callback canceller(ending.stop, [&] { context.TryCancel(); });
   const std::unique_ptr<Stream> stream = stub.Attach(&context);
-  absl::Status status = Session(*stream, runners).Serve(hello, ending.drain, on_welcome);
+  absl::Status status = Attachment(*stream, runners).Serve(hello, ending.drain, on_welcome);
+  for (auto& [device, runner] : runners) runner.sessions().CloseAll();
   if (!status.ok()) context.TryCancel();
   status.Update(FromGrpc(stream->Finish()));
-  return status.ok() ? absl::UnavailableError("the server ended the session") : status;
+  return status.ok() ? absl::UnavailableError("the server ended the stream") : status;
 }
 
 }  // namespace tenon::runner

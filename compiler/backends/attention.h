@@ -5,8 +5,8 @@
 //
 // `score` is any element-wise function, such as a scale and a mask.
 
-#ifndef TENON_COMPILER_BACKENDS_CUDA_KERNELS_ATTENTION_H_
-#define TENON_COMPILER_BACKENDS_CUDA_KERNELS_ATTENTION_H_
+#ifndef TENON_COMPILER_BACKENDS_ATTENTION_H_
+#define TENON_COMPILER_BACKENDS_ATTENTION_H_
 
 #include <cstdint>
 #include <optional>
@@ -55,4 +55,4 @@ struct Attention {
 
 }  // namespace tenon::backends
 
-#endif  // TENON_COMPILER_BACKENDS_CUDA_KERNELS_ATTENTION_H_
+#endif  // TENON_COMPILER_BACKENDS_ATTENTION_H_

@@ -1,14 +1,14 @@
 // The search here goes by how operators read their arguments, outward from each softmax. What it
 // finds is only a candidate: Attention::Of decides, by what the calls compute.
 
+#include "compiler/backends/outline_attention.h"
+
 #include <algorithm>
 #include <unordered_map>
 #include <unordered_set>
 #include <utility>
 
 #include "base/status.h"
-#include "compiler/backends/cuda/kernels/warp_attention.h"
-#include "compiler/backends/cuda/passes/passes.h"
 #include "compiler/graph/constants.h"
 #include "compiler/graph/op_call.h"
 #include "compiler/graph/walk.h"
@@ -36,10 +36,12 @@ bool IsProduct(const Expr& node) {
   return node->Calls(Role::kMatrixProduct) && node->op().fusion == Fusion::kWindow;
 }
 
-// Adds the element-wise calls from `node` back to a source of its shape, and returns that or null.
+// Adds the element-wise calls and views from `node` back to a source, and returns that or null.
 Expr AddPath(const Expr& node, absl::FunctionRef<bool(const Expr&)> is_source, Group& group,
              int room = kLongestPath) {
   Expr source = is_source(node) ? node : nullptr;
+  if (source == nullptr && node->Calls(Role::kView) && room > 0)
+    source = AddPath(node->operands[0], is_source, group, room - 1);
   if (source == nullptr && IsElementwise(node) && room > 0) {
     for (const Expr& operand : node->operands) {
       if (operand->shape() != node->shape()) continue;
@@ -56,18 +58,19 @@ Expr AddPath(const Expr& node, absl::FunctionRef<bool(const Expr&)> is_source, G
   return source;
 }
 
-// Adds the calls that only move an operand's elements, or scale them.
-void AddMoves(Expr node, bool with_scales, Group& group) {
+// Adds the calls that only move an operand's elements, or scale them, and returns their source.
+Expr AddMoves(Expr node, bool with_scales, Group& group) {
   for (int count = 0; count < kLongestPath && node->Is<graph::OpCall>(); ++count) {
     const std::span<const Expr> data = DataOperands(*node);
     const bool scales =
         with_scales && node->Calls(Role::kScale) && std::ranges::count_if(data, IsNumber) == 1;
     if (!scales && (node->op().fusion != Fusion::kInjective || data.size() != 1 ||
                     node->Calls(Role::kExtent) || IsNumber(data[0])))
-      return;
+      break;
     group.insert(node);
     node = Expr(IsNumber(data[0]) ? data[1] : data[0]);
   }
+  return node;
 }
 
 // A kernel, and what its parameters stand for.
@@ -78,7 +81,7 @@ struct Outlined {
 
 class Outliner {
  public:
-  Outliner(const Expr& function, const GpuModel& gpu, OwnsDevice owns) : gpu_(gpu) {
+  Outliner(const Expr& function, OwnsDevice owns, SuitsAttention suits) : suits_(suits) {
     const Exprs order = PostOrder(function);
     varying_ = VaryingNodes(order);
     for (const Expr& node : order) {
@@ -127,7 +130,8 @@ class Outliner {
       }
     }
     group.insert(last);
-    for (const Expr& operand : first->operands) AddMoves(operand, /*with_scales=*/true, group);
+    AddMoves(first->operands[0], /*with_scales=*/true, group);
+    const Expr keys = AddMoves(first->operands[1], /*with_scales=*/true, group);
     AddMoves(last->operands[1], /*with_scales=*/false, group);
     // A transpose that another kernel ends with is stored, and so is its argument.
     std::erase_if(group, [&](const Expr& node) { return kernels_.contains(node); });
@@ -145,7 +149,7 @@ class Outliner {
     if (!body.ok()) return;
     outlined.kernel.body = *body;
     const std::optional<Attention> attention = Attention::Of(Kernel(outlined.kernel, ""));
-    if (attention && SuitsWarps(*attention, gpu_)) kernels_[root] = std::move(outlined);
+    if (attention && suits_(*attention, *keys)) kernels_[root] = std::move(outlined);
   }
 
   absl::StatusOr<Expr> Copy(const Expr& node, const Group& group,
@@ -172,7 +176,7 @@ class Outliner {
     return copies[node] = copy;
   }
 
-  const GpuModel& gpu_;
+  SuitsAttention suits_;
   std::unordered_set<const graph::Node*> varying_;
   std::unordered_map<Expr, Exprs> users_;
   std::unordered_map<Expr, Outlined> kernels_;  // By root.
@@ -181,8 +185,8 @@ class Outliner {
 
 }  // namespace
 
-absl::StatusOr<Expr> OutlineAttention(const Expr& function, const GpuModel& gpu, OwnsDevice owns) {
-  Outliner outliner(function, gpu, owns);
+absl::StatusOr<Expr> OutlineAttention(const Expr& function, OwnsDevice owns, SuitsAttention suits) {
+  Outliner outliner(function, owns, suits);
   return graph::Rewrite(function, [&](const Expr& original, Exprs operands) {
     return outliner(original, std::move(operands));
   });

@@ -1,4 +1,4 @@
-#include "compiler/backends/cuda/kernels/attention.h"
+#include "compiler/backends/attention.h"
 
 #include <algorithm>
 #include <cmath>
@@ -112,9 +112,11 @@ std::optional<Attention> Attention::Of(const Kernel& kernel) {
   std::ranges::copy_if(kernel.steps(), std::back_inserter(steps), [](const Kernel::Step& step) {
     return step.call->op().fusion > graph::Fusion::kInjective;
   });
-  if (steps.size() != 3 || !steps[0].call->Calls(Role::kMatrixProduct) ||
-      !steps[2].call->Calls(Role::kMatrixProduct))
-    return std::nullopt;
+  const auto is_product = [](const Kernel::Step& step) {
+    return step.call->Calls(Role::kMatrixProduct) &&
+           step.call->op().fusion == graph::Fusion::kWindow;
+  };
+  if (steps.size() != 3 || !is_product(steps[0]) || !is_product(steps[2])) return std::nullopt;
   const te::Tensor& scores = steps[0].result;
   const Kernel::Step& softmax = steps[1];
   const te::Tensor& result = steps[2].result;
