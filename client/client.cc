@@ -258,7 +258,8 @@ absl::StatusOr<std::unique_ptr<Session>> Client::OpenSession(const Model& model,
                                                              JobRequest request) const {
   request.kind = JobKind::kSession;
   std::unique_ptr<Session> session;
-  const auto open = [&](const Client& /*bounded*/, const v1::JobSpec& spec) -> absl::StatusOr<std::string> {
+  const auto open = [&](const Client& /*bounded*/,
+                        const v1::JobSpec& spec) -> absl::StatusOr<std::string> {
     TENON_ASSIGN_OR_RETURN(session, Session::Open(*this, shared_->channel, spec));
     return session->job();
   };

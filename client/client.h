@@ -94,7 +94,8 @@ class Client {
   absl::StatusOr<v1::JobResult> Do(const Model& model, const JobRequest& request) const;
 
   // Compiles the model if need be, and loads it on a runner. The request's kind does not matter.
-  absl::StatusOr<std::unique_ptr<Session>> OpenSession(const Model& model, JobRequest request) const;
+  absl::StatusOr<std::unique_ptr<Session>> OpenSession(const Model& model,
+                                                       JobRequest request) const;
 
   // Upload, and then Submit, or `submit` in its place. It does both again if the server loses a
   // blob in between.

@@ -33,7 +33,8 @@ struct Pin {
   bool operator==(const Pin&) const = default;
 };
 
-// The outputs whose names match `output` are the next call's `input`. A `*` is the same on both sides.
+// The outputs whose names match `output` are the next call's `input`. A `*` is the same on both
+// sides.
 struct StatePattern {
   std::string output;
   std::string input;

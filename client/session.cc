@@ -27,9 +27,8 @@ Session::~Session() {
   stream_->calls->Finish();
 }
 
-absl::StatusOr<std::unique_ptr<Session>> Session::Open(const Client& client,
-                                                       const std::shared_ptr<grpc::Channel>& channel,
-                                                       const v1::JobSpec& spec) {
+absl::StatusOr<std::unique_ptr<Session>> Session::Open(
+    const Client& client, const std::shared_ptr<grpc::Channel>& channel, const v1::JobSpec& spec) {
   std::unique_ptr<Session> session(new Session(client, channel));
   v1::SessionRequest request;
   *request.mutable_open() = spec;

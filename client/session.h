@@ -43,9 +43,8 @@ class Session {
   friend class Client;
   struct Stream;
 
-  static absl::StatusOr<std::unique_ptr<Session>> Open(const Client& client,
-                                                       const std::shared_ptr<grpc::Channel>& channel,
-                                                       const v1::JobSpec& spec);
+  static absl::StatusOr<std::unique_ptr<Session>> Open(
+      const Client& client, const std::shared_ptr<grpc::Channel>& channel, const v1::JobSpec& spec);
   Session(Client client, const std::shared_ptr<grpc::Channel>& channel);
 
   absl::StatusOr<v1::SessionReply> Ask(const v1::SessionRequest& request);

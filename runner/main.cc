@@ -60,7 +60,8 @@ absl::Status BeExecutor(const Flags& flags) {
         Annotate(Isolate(allowance), "cannot isolate the executor (see --no-isolation)"));
   }
   MessageSocket parent = MessageSocket::ToParent();
-  return ServeTasks(parent, blobs.Copying(), outbox, flags.device, flags.daemon.executor.memory_limit);
+  return ServeTasks(parent, blobs.Copying(), outbox, flags.device,
+                    flags.daemon.executor.memory_limit);
 }
 
 // SIGTERM gives the tasks time to end. SIGINT does not, nor does a second signal.

@@ -82,13 +82,15 @@ std::string NameOfExpected(const v1::CheckResult& check) {
 
 std::string DescribeSteps(const v1::CheckResult& check) {
   if (!check.has_step()) return "";
-  if (check.passed()) return absl::StrCat("the prompt and ", Counted(check.step(), "step"), " agree");
+  if (check.passed())
+    return absl::StrCat("the prompt and ", Counted(check.step(), "step"), " agree");
   return check.step() == 0 ? "the prompt differs"
                            : absl::StrCat("step ", check.step(), " is the first that differs");
 }
 
 std::string DescribePrompt(const v1::StepTimings& steps) {
-  return absl::StrCat(FormatMedian(steps.prompt()), ", for ", Counted(steps.prompt_positions(), "position"));
+  return absl::StrCat(FormatMedian(steps.prompt()), ", for ",
+                      Counted(steps.prompt_positions(), "position"));
 }
 
 double BytesPerSecondOfStep(const v1::BenchResult& bench) {
@@ -100,7 +102,8 @@ std::string DescribeStepReads(const v1::BenchResult& bench) {
   std::string text = absl::StrCat(FormatBytes(static_cast<int64_t>(bench.steps().bytes())), " at ",
                                   Billions(rate), " GB/s");
   if (const double peak = bench.steps().peak_bytes_per_second(); peak > 0)
-    absl::StrAppendFormat(&text, ", which is %.0f%% of the measured %s GB/s", 100 * rate / peak, Billions(peak));
+    absl::StrAppendFormat(&text, ", which is %.0f%% of the measured %s GB/s", 100 * rate / peak,
+                          Billions(peak));
   return text;
 }
 

@@ -36,7 +36,8 @@ std::string Describe(const v1::ElementError& element);
 std::string DescribeMismatch(const v1::OutputCheck& output);
 // "the float64 reference", "the expected values" or "the model without state".
 std::string NameOfExpected(const v1::CheckResult& check);
-// How far the check of a model with state came: "step 3 is the first that differs". Otherwise empty.
+// How far the check of a model with state came: "step 3 is the first that differs". Otherwise
+// empty.
 std::string DescribeSteps(const v1::CheckResult& check);
 // "rounding", "tie", "difference", "suspect_expected" or "inconclusive"; or empty.
 std::string VerdictOf(const v1::OutputCheck& output);

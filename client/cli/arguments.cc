@@ -165,7 +165,8 @@ void AddCompileFlags(CLI::App& app, Arguments& arguments) {
     }
   };
   app.add_option_function<std::vector<std::string>>(
-         "--state", add_state, "Outputs that are the next call's inputs; * is the same on both sides")
+         "--state", add_state,
+         "Outputs that are the next call's inputs; * is the same on both sides")
       ->allow_extra_args(false)
       ->type_name("OUTPUT=INPUT");
   app.add_flag("--no-cache", request.compile.no_cache, "Compile every kernel afresh");

@@ -69,8 +69,8 @@ void DescribeState(const v1::Signature& signature, Json& json, Table& rows) {
     growing += state.has_growing_axis() ? 1 : 0;
   }
   if (signature.states().empty()) return;
-  rows.push_back({"state", absl::StrCat(Counted(signature.states_size(), "tensor"), ", with ", growing,
-                                        " growing in place")});
+  rows.push_back({"state", absl::StrCat(Counted(signature.states_size(), "tensor"), ", with ",
+                                        growing, " growing in place")});
 }
 
 std::string Preview(const Tensor& tensor) {

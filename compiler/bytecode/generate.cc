@@ -281,7 +281,8 @@ absl::Status GenerateProgram(const Program& program, const KernelIndices& kernel
   }
 
   TENON_ASSIGN_OR_RETURN(Definition entry, Definition::Of("main", program.entry));
-  manifest.set_arena_bytes(FunctionWriter(context, entry, *program.entry).WriteEntry(kMain, manifest.signature()));
+  manifest.set_arena_bytes(
+      FunctionWriter(context, entry, *program.entry).WriteEntry(kMain, manifest.signature()));
   for (const auto& [name, function] : program.module.functions) {
     TENON_ASSIGN_OR_RETURN(Definition definition, Definition::Of(name, function));
     FunctionWriter(context, definition, *function).WriteFunction(context.routines.at(name));

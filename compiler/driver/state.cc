@@ -40,11 +40,15 @@ std::string NamesOf(const Ports& ports) {
 absl::Status CheckPair(const v1::Port& output, const v1::Port& input) {
   const auto& given = output.type().shape();
   const auto& taken = input.type().shape();
-  const auto agree = [](int64_t a, int64_t b) { return a == b || a == kOpenExtent || b == kOpenExtent; };
+  const auto agree = [](int64_t a, int64_t b) {
+    return a == b || a == kOpenExtent || b == kOpenExtent;
+  };
   const std::string refusal = absl::StrCat("output \"", output.name(),
                                            "\" cannot be the next call's \"", input.name(), "\": ");
-  if (input.has_bound_value()) return InputError(refusal, "that decides a shape, and is compiled in");
-  const bool is_alike = output.type().dtype() == input.type().dtype() && given.size() == taken.size();
+  if (input.has_bound_value())
+    return InputError(refusal, "that decides a shape, and is compiled in");
+  const bool is_alike =
+      output.type().dtype() == input.type().dtype() && given.size() == taken.size();
   if (is_alike && std::ranges::equal(given, taken, agree)) return absl::OkStatus();
   return InputError(refusal, "it is ", output.type().dtype(), ShapeText(given), ", and that is ",
                     input.type().dtype(), ShapeText(taken),
@@ -63,8 +67,9 @@ absl::Status AddPairs(const v1::StatePattern& pattern, const v1::Signature& port
     const std::string name = absl::StrReplaceAll(pattern.input(), {{"*", *star}});
     const auto input = std::ranges::find(ports.inputs(), name, &v1::Port::name);
     if (input == ports.inputs().end()) {
-      return InputError("there is no input \"", name, "\" for output \"", ports.outputs(output).name(),
-                        "\"; the inputs are ", NamesOf(ports.inputs()));
+      return InputError("there is no input \"", name, "\" for output \"",
+                        ports.outputs(output).name(), "\"; the inputs are ",
+                        NamesOf(ports.inputs()));
     }
     TENON_RETURN_IF_ERROR(CheckPair(ports.outputs(output), *input));
     const passes::Carried state{static_cast<size_t>(input - ports.inputs().begin()),
@@ -89,13 +94,15 @@ absl::StatusOr<ModelState> ModelState::Find(const v1::CompileSpec& spec,
   const graph::Expr& main = model.module.main();
   TENON_ASSIGN_OR_RETURN(const v1::Signature ports, SignatureOf(model, main));
   for (const v1::StatePattern& pattern : spec.state()) {
-    TENON_RETURN_IF_ERROR(Annotate(AddPairs(pattern, ports, state.states_),
-                                   absl::StrCat("the state ", pattern.output(), "=", pattern.input())));
+    TENON_RETURN_IF_ERROR(
+        Annotate(AddPairs(pattern, ports, state.states_),
+                 absl::StrCat("the state ", pattern.output(), "=", pattern.input())));
   }
   const graph::Type& result = main->body()->type;
   const bool is_flat = std::ranges::none_of(result.parts, &graph::Type::is_tuple);
   if (is_flat && !ReachedFromEntry(model.module).contains("main")) {
-    TENON_ASSIGN_OR_RETURN(state.module_.functions["main"], passes::GrowInPlace(main, state.states_));
+    TENON_ASSIGN_OR_RETURN(state.module_.functions["main"],
+                           passes::GrowInPlace(main, state.states_));
   }
   return state;
 }
@@ -108,10 +115,13 @@ void ModelState::Describe(v1::Signature& signature) const {
     if (!state.growing_axis) continue;
     const int64_t axis = *state.growing_axis;
     entry.set_growing_axis(axis);
-    auto& taken = *signature.mutable_inputs(static_cast<int>(state.input))->mutable_type()->mutable_shape();
-    auto& given = *signature.mutable_outputs(static_cast<int>(state.output))->mutable_type()->mutable_shape();
+    auto& taken =
+        *signature.mutable_inputs(static_cast<int>(state.input))->mutable_type()->mutable_shape();
+    auto& given =
+        *signature.mutable_outputs(static_cast<int>(state.output))->mutable_type()->mutable_shape();
     // The other extents are equal, and an empty cache has only the input's to go by.
-    for (int other = 1; other < taken.size(); ++other) taken[other] = std::max(taken[other], given[other]);
+    for (int other = 1; other < taken.size(); ++other)
+      taken[other] = std::max(taken[other], given[other]);
     for (auto* shape : {&taken, &given})
       std::rotate(shape->begin(), shape->begin() + 1, shape->begin() + axis + 1);
   }

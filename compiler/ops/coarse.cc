@@ -60,7 +60,8 @@ loop::Stmt Coarsen(const ComputeQuery& query, const Buffer& result) {
     const Expr count = Min(rows.length - first, size);
     const auto x = [&](const Expr& i) { return Cast(kFloat32, query.arguments[0]({start + i})); };
     const Cell largest = code.Local("largest", Word(0));
-    code.For("i", count, [&](const Expr& i) { code.Set(largest, Max(*largest, MagnitudeOf(x(i)))); });
+    code.For("i", count,
+             [&](const Expr& i) { code.Set(largest, Max(*largest, MagnitudeOf(x(i)))); });
     const Expr scale = code.Let("scale", ScaleFor(*largest));
     code.For("i", count, [&](const Expr& i) {
       const Expr steps = Call(loop::Intrinsic::kRound, {x(i) * (Like(scale, 1) / scale)});
@@ -138,7 +139,8 @@ te::Tensor ComputePanels(const ComputeQuery& query) {
       for (int64_t field = 0; field < layout.fields(); ++field) {
         const Expr k =
             block * layout.block_size + byte * layout.words() + line * layout.fields() + field;
-        const Expr code = And(Cast(kInt32, arguments[0]({k, column})), Word((1 << layout.bits) - 1));
+        const Expr code =
+            And(Cast(kInt32, arguments[0]({k, column})), Word((1 << layout.bits) - 1));
         codes = Or(codes, ShiftLeft(code, 8 * byte + field * layout.bits));
       }
     }

@@ -67,7 +67,8 @@ class LoopWriter {
   // Whole vectors, and then what is left singly. `body` is called for each of the two.
   void Vectors(std::string name, const Expr& extent, Body body);
 
-  // Combines the elements of an array, whose count is a power of two, half with half. That spoils it.
+  // Combines the elements of an array, whose count is a power of two, half with half. That spoils
+  // it.
   Expr Fold(const loop::Buffer& array, absl::FunctionRef<Expr(const Expr&, const Expr&)> combine);
 
   // Whether a condition holds for any index below `count`, a multiple of kLanes. It is tested on

@@ -11,10 +11,11 @@ const std::vector<graph::Op>& All() {
   static const absl::NoDestructor<std::vector<graph::Op>> kAll([] {
     std::vector<graph::Op> all;
     for (const auto family :
-         {ElementwiseOps, FloatBitsOps, ReshapingOps,  ExtentOps,      MovementOps,     IndexingOps,
-          OrderingOps,    ScanOps,      ScatterOps, WriteRowsOps,    SuppressionOps, TreeOps,         CouplingOps,
-          RegionOps,      RandomOps,    RecurrenceOps, ReductionOps,   QuantizationOps, ProductOps, CoarseOps,
-          WindowOps,      WinogradOps,  ChainOps,      CompositeOps}) {
+         {ElementwiseOps, FloatBitsOps, ReshapingOps,    ExtentOps,   MovementOps,
+          IndexingOps,    OrderingOps,  ScanOps,         ScatterOps,  WriteRowsOps,
+          SuppressionOps, TreeOps,      CouplingOps,     RegionOps,   RandomOps,
+          RecurrenceOps,  ReductionOps, QuantizationOps, ProductOps,  CoarseOps,
+          WindowOps,      WinogradOps,  ChainOps,        CompositeOps}) {
       std::ranges::move(family(), std::back_inserter(all));
     }
     return all;

@@ -91,9 +91,9 @@ loop::Stmt WriteRows(const ComputeQuery& query, const loop::Buffer& result) {
       const Expr choices = CountOfStarts(query.shape, rows->shape, query.attributes);
       start = CheckedIndex(start, Select(Lt(start, 0), 0, choices), query.check);
     }
-    const Expr row = code.Let("row", mode == "wrap"
-                                         ? FloorMod(FloorMod(start, length) + index[axis], length)
-                                         : start + index[axis]);
+    const Expr row =
+        code.Let("row", mode == "wrap" ? FloorMod(FloorMod(start, length) + index[axis], length)
+                                       : start + index[axis]);
     write(row, [&](const Expr& j) { return rows({line * run + offset + j}); });
     if (mode != "clear") return;
     // Each new row clears its share of the later ones.

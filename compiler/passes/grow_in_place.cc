@@ -1,7 +1,8 @@
 // A cache that grows along some axis is kept with that axis first, so that vm.append extends it:
 //
 //   concatenate(past, new)             ->  transpose(vm.append(past', transpose(new)))
-//   write_rows(dyn.pad(past), new)     ->  transpose(write_rows(vm.append(past', 0), transpose(new)))
+//   write_rows(dyn.pad(past), new)     ->  transpose(write_rows(vm.append(past', 0),
+//   transpose(new)))
 //
 // where past' is the parameter in that order. Whatever reads the cache fuses with the transpose.
 
@@ -124,7 +125,8 @@ class Grower {
     } else if (field != kWhole && value->Is<graph::Tuple>()) {
       path.insert(result);
       Trace({value->operands[field], kWhole}, path, leaves);
-    } else if (field == kWhole && value->Is<graph::Projection>() && IsWrittenOut(value->operands[0])) {
+    } else if (field == kWhole && value->Is<graph::Projection>() &&
+               IsWrittenOut(value->operands[0])) {
       path.insert(result);
       Trace({value->operands[0], value->As<graph::Projection>()->field}, path, leaves);
     } else {
@@ -133,8 +135,9 @@ class Grower {
   }
 
   static bool IsWrittenOut(const Expr& tuple) {
-    return tuple->Is<graph::Tuple>() || (tuple->Is<graph::If>() && IsWrittenOut(tuple->operands[1]) &&
-                                         IsWrittenOut(tuple->operands[2]));
+    return tuple->Is<graph::Tuple>() ||
+           (tuple->Is<graph::If>() && IsWrittenOut(tuple->operands[1]) &&
+            IsWrittenOut(tuple->operands[2]));
   }
 
   void Analyze(Carried& state) {
@@ -143,7 +146,8 @@ class Grower {
     if (body->type.is_tuple() && !IsWrittenOut(body)) return;
     std::set<Result> path;
     Exprs leaves;
-    Trace({body, body->type.is_tuple() ? static_cast<int64_t>(state.output) : kWhole}, path, leaves);
+    Trace({body, body->type.is_tuple() ? static_cast<int64_t>(state.output) : kWhole}, path,
+          leaves);
     Exprs chains;
     for (const Expr& leaf : leaves) {
       const std::optional<Update> update = UpdateOf(leaf, parameter);
@@ -183,7 +187,8 @@ class Grower {
   // The axis that must come first in an operand.
   int64_t WantedAxis(const Expr& user, size_t position, bool is_reordered) const {
     if (user == function_)
-      return position + 1 < user->operands.size() ? FirstAxisOf(user->operands[position]) : body_axis_;
+      return position + 1 < user->operands.size() ? FirstAxisOf(user->operands[position])
+                                                  : body_axis_;
     if (user->Is<graph::Tuple>()) return FirstAxisOf(Result{user, position});
     if (!is_reordered) return 0;
     const bool is_cache = user->Is<graph::If>()

@@ -77,9 +77,9 @@ absl::StatusOr<graph::Expr> DropCoarsening(const graph::Expr& function);
 // kept once.
 absl::StatusOr<graph::Expr> ShareConstants(const graph::Expr& function);
 
-// Likewise, and also merges the equal calls of one scope that make indices and masks, or look values
-// up by them, as each layer of a decoder does. Other calls are rarely equal, and may fuse better
-// apart.
+// Likewise, and also merges the equal calls of one scope that make indices and masks, or look
+// values up by them, as each layer of a decoder does. Other calls are rarely equal, and may fuse
+// better apart.
 absl::StatusOr<graph::Expr> ShareConstantsAndIndices(const graph::Expr& function);
 
 // Groups operators into primitive functions, one for each kernel. Only views and extents stay

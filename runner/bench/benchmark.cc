@@ -172,7 +172,8 @@ absl::StatusOr<v1::BenchResult> BenchmarkSteps(Model& model,
   Timekeeper keeper(testbed);
   TENON_RETURN_IF_ERROR(keeper.Start());
   const auto time = [&](int64_t step) { return keeper.Time(model, [&] { return call(step); }); };
-  TENON_ASSIGN_OR_RETURN(v1::BenchResult prompt, SampleApart([&] { return time(0); }, testbed.settings));
+  TENON_ASSIGN_OR_RETURN(v1::BenchResult prompt,
+                         SampleApart([&] { return time(0); }, testbed.settings));
 
   int64_t done = 0;
   const auto next_step = [&]() -> absl::StatusOr<Elapsed> {

@@ -50,7 +50,8 @@ class Attachment {
           Revoke(message.revocation().lease());
           break;
         case v1::ServerMessage::kSessionEnd:
-          if (const auto runner = runners_.find(message.session_end().device()); runner != runners_.end())
+          if (const auto runner = runners_.find(message.session_end().device());
+              runner != runners_.end())
             runner->second.sessions().Close(message.session_end().session());
           break;
         case v1::ServerMessage::KIND_NOT_SET:
@@ -172,8 +173,8 @@ class Attachment {
 }  // namespace
 
 absl::Status RunAttachment(const std::shared_ptr<grpc::Channel>& channel, const v1::Hello& hello,
-                        TaskRunners& runners, const Ending& ending,
-                        absl::FunctionRef<absl::Status()> on_welcome) {
+                           TaskRunners& runners, const Ending& ending,
+                           absl::FunctionRef<absl::Status()> on_welcome) {
   v1::Runners::Stub stub(channel);
   grpc::ClientContext context;
   const std::stop_callback canceller(ending.stop, [&] { context.TryCancel(); });

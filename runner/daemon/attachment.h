@@ -29,10 +29,11 @@ struct Ending {
 
 // Introduces the runner, and calls `on_welcome` if the server accepts it. Unless that gives an
 // error, it then does assignments and renews their leases until the stream breaks or the runner is
-// to end. Returns the reason, which is never OK, once every task has stopped and every session has ended.
+// to end. Returns the reason, which is never OK, once every task has stopped and every session has
+// ended.
 absl::Status RunAttachment(const std::shared_ptr<grpc::Channel>& channel, const v1::Hello& hello,
-                        TaskRunners& runners, const Ending& ending,
-                        absl::FunctionRef<absl::Status()> on_welcome);
+                           TaskRunners& runners, const Ending& ending,
+                           absl::FunctionRef<absl::Status()> on_welcome);
 
 }  // namespace tenon::runner
 

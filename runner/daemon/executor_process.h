@@ -63,7 +63,8 @@ class ExecutorProcess {
  private:
   ExecutorProcess() = default;
 
-  // Waits for the next message about a session's task, and interrupts that once `stop` is requested.
+  // Waits for the next message about a session's task, and interrupts that once `stop` is
+  // requested.
   void AwaitAnswer(const std::stop_token& stop, absl::Time deadline);
   absl::Status ExplainDeath(const absl::Status& status);
 

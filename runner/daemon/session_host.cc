@@ -34,8 +34,8 @@ absl::StatusOr<std::shared_ptr<ExecutorProcess>> SessionHost::Open(const v1::Tas
                                  {task.artifact().digest(), weight_bytes, std::move(executor)});
   }
   if (resident->sessions.size() == kMostSessionsOfModel) {
-    return absl::ResourceExhaustedError(
-        absl::StrCat("the device has ", kMostSessionsOfModel, " sessions of this model, which is the limit"));
+    return absl::ResourceExhaustedError(absl::StrCat(
+        "the device has ", kMostSessionsOfModel, " sessions of this model, which is the limit"));
   }
   resident->sessions.insert(task.session());
   return resident->executor;

@@ -15,8 +15,8 @@
 
 namespace tenon::runner {
 
-// The sessions of one device. Those of one group and artifact share an executor, and so its weights;
-// no other job runs in it, and so none can cost them their state. Thread-safe.
+// The sessions of one device. Those of one group and artifact share an executor, and so its
+// weights; no other job runs in it, and so none can cost them their state. Thread-safe.
 class SessionHost {
  public:
   using Starter = absl::FunctionRef<absl::StatusOr<std::unique_ptr<ExecutorProcess>>()>;

@@ -163,7 +163,8 @@ absl::StatusOr<int64_t> TaskRunner::Fetch(const v1::Task& task, const std::stop_
     TENON_ASSIGN_OR_RETURN(const MappedFile file, store_.blobs.folder().Read(artifact));
     TENON_ASSIGN_OR_RETURN(const v1::Manifest manifest, ParseManifest(file.bytes()));
     for (BlobId& blob : BlobsOf(manifest)) needed.push_back(std::move(blob));
-    weight_bytes += static_cast<int64_t>(std::min<uint64_t>(manifest.prepared_bytes(), INT64_MAX >> 8));
+    weight_bytes +=
+        static_cast<int64_t>(std::min<uint64_t>(manifest.prepared_bytes(), INT64_MAX >> 8));
   }
   AppendBlobs(task.inputs(), needed);
   AppendBlobs(task.check().expected(), needed);
@@ -238,8 +239,8 @@ std::optional<Descriptor> TaskRunner::AwaitDevice(const v1::Task& task, const st
   return lock;
 }
 
-absl::Status TaskRunner::UploadOutputs(const v1::TaskOutcome& outcome, const ExecutorProcess& executor,
-    const std::string& group) {
+absl::Status TaskRunner::UploadOutputs(const v1::TaskOutcome& outcome,
+                                       const ExecutorProcess& executor, const std::string& group) {
   std::vector<BlobId> outputs;
   AppendBlobs(outcome.execution().outputs(), outputs);
   AppendBlobs(outcome.execution().inputs(), outputs);

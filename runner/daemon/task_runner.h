@@ -62,7 +62,7 @@ class TaskRunner {
   std::optional<Descriptor> AwaitDevice(const v1::Task& task, const std::stop_token& stop,
                                         ProgressListener on_progress);
   absl::Status UploadOutputs(const v1::TaskOutcome& outcome, const ExecutorProcess& executor,
- const std::string& group);
+                             const std::string& group);
 
   // Marks an error as this machine's, so that the job moves to another.
   absl::Status OwnFault(const absl::Status& status);

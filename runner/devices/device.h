@@ -106,8 +106,8 @@ class Device {
   // cannot tell.
   virtual double MeasurePeakFlops() { return 0; }
 
-  // The bytes a second at which it reads a block of this size again and again: measured now. 0 if it
-  // cannot tell.
+  // The bytes a second at which it reads a block of this size again and again: measured now. 0 if
+  // it cannot tell.
   virtual double MeasureReadRate(int64_t /*bytes*/) { return 0; }
 
   // What slows it at this moment, as far as its driver says, for people.

@@ -325,13 +325,15 @@ absl::Status Executor::TakeSteps(Model& model, const v1::Task& task, const Input
                                  v1::Execution& execution) {
   if (task.has_against())
     return Unsupported("a model with state is timed alone, and not against another");
-  if (task.check().records()) return Unsupported("the steps of a model with state cannot be recorded");
+  if (task.check().records())
+    return Unsupported("the steps of a model with state cannot be recorded");
   const bool is_timed = task.kind() == v1::JOB_KIND_BENCH;
   const auto stated_or = [](int64_t stated, int64_t usual) { return stated > 0 ? stated : usual; };
   const int64_t prompt = stated_or(task.steps().prompt(), is_timed ? kTimedPrompt : kCheckedPrompt);
   const int64_t steps = stated_or(task.steps().steps(), is_timed ? kTimedSteps : kCheckedSteps);
   TENON_ASSIGN_OR_RETURN(std::vector<NamedTensor> named, ReadTensors(task.inputs(), blobs_));
-  TENON_ASSIGN_OR_RETURN(auto given, MatchToPorts(model.signature().inputs, std::move(named), "input"));
+  TENON_ASSIGN_OR_RETURN(auto given,
+                         MatchToPorts(model.signature().inputs, std::move(named), "input"));
   TENON_ASSIGN_OR_RETURN(const Script script,
                          Script::Write(model.signature(), std::move(given), sizes, prompt, seed_));
   if (is_timed) {
@@ -441,7 +443,8 @@ absl::Status ServeTasks(MessageSocket& parent, const BlobFolder& blobs, const Bl
       }
       return absl::OkStatus();
     };
-    if (const absl::Status status = perform(); !status.ok()) *outcome.mutable_error() = ToProto(status);
+    if (const absl::Status status = perform(); !status.ok())
+      *outcome.mutable_error() = ToProto(status);
     TENON_RETURN_IF_ERROR(parent.Send(message));
   }
 }

@@ -73,7 +73,9 @@ absl::StatusOr<Script> Script::Write(const Signature& signature,
     Shape& shape = script.ports_[i].type.shape = shapes[i];
     std::vector<Axis>& axes = script.axes_.emplace_back(shape.size(), Axis::kFixed);
     for (size_t axis = 0; axis < shape.size() && !input.is_state; ++axis) {
-      const auto may_be = [&](int64_t size) { return shape[axis] == kOpenExtent || shape[axis] == size; };
+      const auto may_be = [&](int64_t size) {
+        return shape[axis] == kOpenExtent || shape[axis] == size;
+      };
       if (input.type.shape[axis] != kOpenExtent) continue;
       if (counts_positions(input, axis) && may_be(script.prompt_)) {
         axes[axis] = Axis::kPositions;
@@ -103,7 +105,8 @@ absl::StatusOr<std::vector<Argument>> Script::InputsOf(int64_t step) const {
       if (axes_[i][axis] == Axis::kAllPositions) port.type.shape[axis] = past_ + prompt_ + step;
     }
     if (!Validate(port.type).ok() || port.type.bytes() > most_bytes_)
-      return absl::ResourceExhaustedError(absl::StrCat("input \"", port.name, "\" cannot be ", port.type));
+      return absl::ResourceExhaustedError(
+          absl::StrCat("input \"", port.name, "\" cannot be ", port.type));
     Tensor& value = inputs[i].emplace<Tensor>(GenerateInput(port, seed_ + step));
     if (std::ranges::count(axes_[i], Axis::kAllPositions) == 0 || value.dtype().is_float() ||
         port.index_limit > 0)

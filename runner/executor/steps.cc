@@ -12,7 +12,8 @@ namespace tenon::runner {
 namespace {
 
 absl::Status InStep(const absl::Status& status, int64_t step) {
-  return status.ok() ? status : Annotate(status, step == 0 ? "the prompt" : absl::StrCat("step ", step));
+  return status.ok() ? status
+                     : Annotate(status, step == 0 ? "the prompt" : absl::StrCat("step ", step));
 }
 
 // `inputs`, with each state from `earlier` outputs if there are any, and else given or empty.

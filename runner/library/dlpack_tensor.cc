@@ -69,7 +69,8 @@ void Gather(const DLTensor& from, Tensor& to) {
 bool IsInRowMajorOrder(const DLTensor& tensor) {
   int64_t run = 1;
   for (int axis = tensor.ndim - 1; axis >= 0; run *= tensor.shape[axis--]) {
-    if (tensor.strides != nullptr && tensor.shape[axis] != 1 && tensor.strides[axis] != run) return false;
+    if (tensor.strides != nullptr && tensor.shape[axis] != 1 && tensor.strides[axis] != run)
+      return false;
   }
   return true;
 }

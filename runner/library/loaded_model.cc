@@ -44,7 +44,9 @@ std::optional<int32_t> CudaOrdinalOf(const v1::Device& gpu) {
 // Whether the program holds a port's tensors as DLPack has them.
 bool IsPlain(const Port& port) { return !IsReordered(port) && port.type.dtype.bits >= 8; }
 
-int64_t BytesOf(const TensorType& type) { return type.dtype.bits < 8 ? PackedSize(type) : type.bytes(); }
+int64_t BytesOf(const TensorType& type) {
+  return type.dtype.bits < 8 ? PackedSize(type) : type.bytes();
+}
 
 absl::Status Write(const Tensor& tensor, std::byte* data, Device& processor) {
   if (tensor.dtype().bits < 8) return processor.CopyToDevice(Pack(tensor), data);
@@ -169,9 +171,11 @@ absl::StatusOr<Argument> LoadedModel::ArgumentOf(const DLTensor& input) const {
   TENON_ASSIGN_OR_RETURN(Device* const processor, ProcessorOf(input.device));
   TENON_ASSIGN_OR_RETURN(TensorType type, TypeOf(input));
   if (type.element_count() > 0 && IsDense(input))
-    return TensorView{std::move(type), static_cast<std::byte*>(input.data) + input.byte_offset, processor};
+    return TensorView{std::move(type), static_cast<std::byte*>(input.data) + input.byte_offset,
+                      processor};
   if (type.element_count() > 0 && processor != cpu_.get())
-    return InputError("it is on a GPU, and so must be dense, in row-major order and of whole bytes");
+    return InputError(
+        "it is on a GPU, and so must be dense, in row-major order and of whole bytes");
   return FromDlpack(input, type);
 }
 
@@ -206,7 +210,8 @@ absl::Status LoadedModel::Deliver(size_t output, std::byte* data, Device& proces
     TENON_ASSIGN_OR_RETURN(const Tensor copy, model_->ReadOutput(output));
     TENON_RETURN_IF_ERROR(Write(copy, data, processor));
   } else if (&processor == cpu_.get()) {
-    return view.processor->CopyToHost(view.data, {reinterpret_cast<char*>(data), static_cast<size_t>(bytes)});
+    return view.processor->CopyToHost(view.data,
+                                      {reinterpret_cast<char*>(data), static_cast<size_t>(bytes)});
   } else {
     TENON_RETURN_IF_ERROR(processor.CopyWithin(view.data, data, bytes));
   }

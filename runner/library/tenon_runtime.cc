@@ -148,7 +148,8 @@ tenon_status tenon_run_into(tenon_model* model, const DLTensor* inputs, size_t i
                             tenon_buffer* outputs, size_t output_count) {
   return Attempt([&] {
     TENON_RETURN_IF_ERROR(CheckNotNull(model, inputs, input_count, outputs, output_count));
-    return model->loaded->RunInto(nullptr, AddressesOf({inputs, input_count}), {outputs, output_count});
+    return model->loaded->RunInto(nullptr, AddressesOf({inputs, input_count}),
+                                  {outputs, output_count});
   });
 }
 
@@ -189,10 +190,12 @@ tenon_status tenon_session_run(tenon_session* session, const DLTensor* const* in
 }
 
 tenon_status tenon_session_run_into(tenon_session* session, const DLTensor* const* inputs,
-                                    size_t input_count, tenon_buffer* outputs, size_t output_count) {
+                                    size_t input_count, tenon_buffer* outputs,
+                                    size_t output_count) {
   return Attempt([&] {
     TENON_RETURN_IF_ERROR(CheckNotNull(session, inputs, input_count, outputs, output_count));
-    return session->loaded->RunInto(&session->state, {inputs, input_count}, {outputs, output_count});
+    return session->loaded->RunInto(&session->state, {inputs, input_count},
+                                    {outputs, output_count});
   });
 }
 

@@ -85,9 +85,9 @@ void tenon_set_seed(tenon_model* model, uint64_t seed);
 //
 // Inputs are in the host's memory, with any strides, or dense on the model's CUDA GPU, with no work
 // on them pending. They are not kept or changed. One that is dense, aligned to 64 bytes and on the
-// device that reads it is not copied either. Outputs are dense, in the host's memory, and yours: they
-// may outlast the model, and each is freed by its own `deleter`. After a failure they are NULL, and
-// the model can be called again.
+// device that reads it is not copied either. Outputs are dense, in the host's memory, and yours:
+// they may outlast the model, and each is freed by its own `deleter`. After a failure they are
+// NULL, and the model can be called again.
 //
 // An open extent may have another size in each call, and each output has the shape of that call.
 tenon_status tenon_run(tenon_model* model, const DLTensor* inputs, size_t input_count,
@@ -98,8 +98,8 @@ tenon_status tenon_run(tenon_model* model, const DLTensor* inputs, size_t input_
 tenon_status tenon_run_into(tenon_model* model, const DLTensor* inputs, size_t input_count,
                             tenon_buffer* outputs, size_t output_count);
 
-// Unless `keep` is 0, later outputs that a CUDA GPU computes stay in its memory. Their deleters count
-// as uses of the model, for threads.
+// Unless `keep` is 0, later outputs that a CUDA GPU computes stay in its memory. Their deleters
+// count as uses of the model, for threads.
 void tenon_keep_outputs_on_gpu(tenon_model* model, int keep);
 
 // For a model that was compiled with state: the input that this output is in a session's next call.

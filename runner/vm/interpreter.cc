@@ -39,7 +39,8 @@ Interpreter::Interpreter(Executable executable, const BlobSource& blobs,
       slots_(executable_.slot_count),
       constants_(executable_.constants.size()),
       inputs_(executable_.signature.inputs.size()) {
-  for (const Port& output : signature().outputs) held_outputs_.push_back(HeldType(output, output.type));
+  for (const Port& output : signature().outputs)
+    held_outputs_.push_back(HeldType(output, output.type));
 }
 
 absl::StatusOr<std::unique_ptr<Interpreter>> Interpreter::Create(
@@ -209,7 +210,8 @@ absl::Status Interpreter::Run(uint32_t routine) {
 }
 
 absl::Status Interpreter::CheckInterrupt() const {
-  if (interrupt_ == nullptr || !interrupt_->load(std::memory_order_relaxed)) return absl::OkStatus();
+  if (interrupt_ == nullptr || !interrupt_->load(std::memory_order_relaxed))
+    return absl::OkStatus();
   return absl::CancelledError("the call was interrupted");
 }
 

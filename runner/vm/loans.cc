@@ -27,7 +27,8 @@ absl::flat_hash_map<const void*, size_t> FindAllocationsOfOutputs(const Routine&
   };
   const auto follow = absl::Overload(
       [&](const Return& exit) {
-        for (size_t i = 0; i < exit.results.size(); ++i) becomes[exit.results[i]].emplace(kWhole, i);
+        for (size_t i = 0; i < exit.results.size(); ++i)
+          becomes[exit.results[i]].emplace(kWhole, i);
       },
       [&](const Move& move) {
         auto parts = becomes[move.result];

@@ -77,7 +77,9 @@ class Model {
   }
   // An output of the last call, which must have succeeded. A view lasts until the next; if its port
   // IsReordered, its elements are in another order than its type says.
-  absl::StatusOr<Tensor> ReadOutput(size_t output) const { return interpreter_->ReadOutput(output); }
+  absl::StatusOr<Tensor> ReadOutput(size_t output) const {
+    return interpreter_->ReadOutput(output);
+  }
   TensorView ViewOutput(size_t output) const { return interpreter_->ViewOutput(output); }
   // One of Signature::states, of a state that is not empty.
   absl::StatusOr<Tensor> ReadState(const State& state, size_t index) const {

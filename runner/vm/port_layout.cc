@@ -13,7 +13,8 @@ Tensor Transposed(const Tensor& tensor, int64_t axis, int64_t rows) {
   Tensor result(tensor.type());
   if (tensor.element_count() == 0) return result;
   const Shape& shape = tensor.shape();
-  const int64_t run = ElementCount({shape.begin() + axis + 1, shape.end()}) * tensor.dtype().bytes();
+  const int64_t run =
+      ElementCount({shape.begin() + axis + 1, shape.end()}) * tensor.dtype().bytes();
   const int64_t columns = std::ssize(tensor.bytes()) / (rows * run);
   for (int64_t row = 0; row < rows; ++row) {
     for (int64_t column = 0; column < columns; ++column) {
@@ -28,7 +29,8 @@ Tensor Transposed(const Tensor& tensor, int64_t axis, int64_t rows) {
 
 TensorType HeldType(const Port& port, TensorType type) {
   const auto first = type.shape.begin();
-  if (port.growing_axis) std::rotate(first, first + *port.growing_axis, first + *port.growing_axis + 1);
+  if (port.growing_axis)
+    std::rotate(first, first + *port.growing_axis, first + *port.growing_axis + 1);
   return TypeOfCodes(type);
 }
 

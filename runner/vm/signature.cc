@@ -88,8 +88,10 @@ absl::StatusOr<TensorType> TypeOfEmptyState(const Port& state, std::span<const P
   if (!state.growing_axis && std::ranges::count(type.shape, kOpenExtent) == 1)
     std::ranges::replace(type.shape, kOpenExtent, 0);
   if (IsOpen(type)) {
-    return InputError("the state \"", state.name, "\" cannot start empty, since no input tells the "
-                      "open extents of ", type, "; give it in the first call, or compile for its sizes");
+    return InputError("the state \"", state.name,
+                      "\" cannot start empty, since no input tells the "
+                      "open extents of ",
+                      type, "; give it in the first call, or compile for its sizes");
   }
   TENON_RETURN_IF_ERROR(Validate(type));
   return type;

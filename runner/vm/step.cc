@@ -79,7 +79,8 @@ absl::Status Interpreter::GatherArguments(std::span<const Argument> inputs, cons
   if (!missing.empty()) return MissingInputs(missing);
 
   std::vector<Shape> shapes;  // Of those that are given, if a state is empty.
-  for (size_t i = 0; i < ports.size() && state.values_.empty() && !signature().states.empty(); ++i) {
+  for (size_t i = 0; i < ports.size() && state.values_.empty() && !signature().states.empty();
+       ++i) {
     const Value& given = call_arguments_[i];
     shapes.push_back(given.empty() ? Shape() : ShownType(ports[i], *given.tensor().type).shape);
   }
@@ -91,7 +92,8 @@ absl::Status Interpreter::GatherArguments(std::span<const Argument> inputs, cons
       TENON_ASSIGN_OR_RETURN(const TensorType type, TypeOfEmptyState(port, ports, shapes));
       TENON_RETURN_IF_ERROR(CheckInputType(port, type));
       TENON_ASSIGN_OR_RETURN(argument, spaces_.Allocate(TypeFor(port, type), port.device));
-      TENON_RETURN_IF_ERROR(spaces_.processor(port.device).Zero(argument.tensor().data, type.bytes()));
+      TENON_RETURN_IF_ERROR(
+          spaces_.processor(port.device).Zero(argument.tensor().data, type.bytes()));
       continue;
     }
     argument = state.values_[k];
@@ -115,11 +117,13 @@ absl::StatusOr<Value> Interpreter::Take(const Port& input, const TensorView& giv
   const int64_t bytes = given.type.bytes();
   if (!IsPlain(input) || (given.processor != &processor && given.processor != &host())) {
     Tensor copy(given.type);
-    TENON_RETURN_IF_ERROR(given.processor->CopyToHost(given.data, {copy.mutable_data(), copy.bytes().size()}));
+    TENON_RETURN_IF_ERROR(
+        given.processor->CopyToHost(given.data, {copy.mutable_data(), copy.bytes().size()}));
     return Take(input, copy);
   }
   const SharedType type = TypeFor(input, given.type);
-  if (given.processor == &processor && reinterpret_cast<uintptr_t>(given.data) % kBufferAlignment == 0)
+  if (given.processor == &processor &&
+      reinterpret_cast<uintptr_t>(given.data) % kBufferAlignment == 0)
     return spaces_.Borrow(type, input.device, Access::kReadOnly, given.data);
   TENON_ASSIGN_OR_RETURN(Value value, spaces_.Allocate(type, input.device));
   TENON_RETURN_IF_ERROR(
@@ -146,7 +150,8 @@ absl::Status Interpreter::GatherNextState() {
     if (value.tensor().device != device || OwnerOf(value.tensor()).is_lent) {
       TENON_ASSIGN_OR_RETURN(value, spaces_.Duplicate(value.tensor(), device));
     }
-    if (const TensorType& held = held_outputs_[output]; !IsOpen(held) && *value.tensor().type != held)
+    if (const TensorType& held = held_outputs_[output];
+        !IsOpen(held) && *value.tensor().type != held)
       value = spaces_.heap().MakeView(value, /*offset=*/0, SharedType::Fixed(held));
   }
   return absl::OkStatus();

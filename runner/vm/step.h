@@ -27,8 +27,9 @@ using Argument = std::variant<std::monostate, Tensor, TensorView>;
 
 // Takes a call's outputs. Either function may be null.
 struct Recipient {
-  // Gives memory in which the program may make an output: so many bytes of that processor's, aligned
-  // to kBufferAlignment. Or else null. Once it has given some for an output, it is not asked again.
+  // Gives memory in which the program may make an output: so many bytes of that processor's,
+  // aligned to kBufferAlignment. Or else null. Once it has given some for an output, it is not
+  // asked again.
   std::function<std::byte*(size_t output, int64_t bytes, Device& processor)> lend;
   // Is called once the outputs can be read. If it fails, so does the call.
   std::function<absl::Status()> receive;

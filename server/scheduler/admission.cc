@@ -157,7 +157,8 @@ absl::Status CheckTags(const google::protobuf::Map<std::string, std::string>& ta
 
 absl::StatusOr<JobPlan> Admit(const v1::JobSpec& spec, const BlobFolder& blobs) {
   if (spec.kind() == v1::JOB_KIND_UNSPECIFIED || !v1::JobKind_IsValid(spec.kind())) {
-    return InputError("the job's kind must be compile, run, check, bench, plan, diff, tune or session");
+    return InputError(
+        "the job's kind must be compile, run, check, bench, plan, diff, tune or session");
   }
   TENON_RETURN_IF_ERROR(CheckSteps(spec));
   const bool is_bench = spec.kind() == v1::JOB_KIND_BENCH;

@@ -53,8 +53,8 @@ struct Slot {
   const Runner* runner;
   const v1::Device* device;
   std::optional<Lease> lease;
-  Trouble noise;  // Other work on its hardware, which keeps benchmarks from it.
-  std::set<LiveJob*> sessions;  // Those whose state it holds.
+  Trouble noise;                 // Other work on its hardware, which keeps benchmarks from it.
+  std::set<LiveJob*> sessions;   // Those whose state it holds.
   std::deque<LiveJob*> callers;  // Those of them whose requests wait for it, the oldest first.
   bool served_call = false;      // Whether its last lease was for a session's request.
 
@@ -99,8 +99,8 @@ class Fleet {
   // In the order in which they attached.
   std::list<Runner>& runners() { return runners_; }
 
-  // A slot that suits a job, and a free one if there is any: of those, one with the fewest sessions.
-  // Null if none suits it.
+  // A slot that suits a job, and a free one if there is any: of those, one with the fewest
+  // sessions. Null if none suits it.
   Slot* Match(const v1::RunnerSelector& selector, const v1::DeviceRequirement& requirement,
               bool benchmark = false);
 

@@ -82,7 +82,8 @@ absl::Status Scheduler::Recover() {
         continue;
       }
       LiveJob& job = Activate(std::move(found));
-      if (!was_offered && job.record.kind() != v1::JOB_KIND_SESSION) Note(job, "the server restarted or is gone, and the job is taken up again");
+      if (!was_offered && job.record.kind() != v1::JOB_KIND_SESSION)
+        Note(job, "the server restarted or is gone, and the job is taken up again");
       if (absl::IsCancelled(status)) {
         End(job, Cancellation());
       } else {
@@ -160,9 +161,9 @@ void Scheduler::Tick() {
   while (!due_.empty() && due_.begin()->first <= now) {
     LiveJob& job = *due_.begin()->second;
     if (job.is_open_session() && job.session->is_idle) {
-      Fail(job, absl::DeadlineExceededError(absl::StrCat(
-                    "the session has ended, since it was idle for ",
-                    absl::FormatDuration(job.session->idle_limit))));
+      Fail(job, absl::DeadlineExceededError(
+                    absl::StrCat("the session has ended, since it was idle for ",
+                                 absl::FormatDuration(job.session->idle_limit))));
       continue;
     }
     Fail(job, now >= job.deadline()
@@ -232,7 +233,8 @@ void Scheduler::Submit(const v1::SubmitRequest& request, const Submitter& submit
   if (submitter.session != nullptr) {
     const auto wanted = absl::Milliseconds(static_cast<double>(job->spec.idle_timeout_ms()));
     const absl::Duration limit = options_.session_idle_limit;
-    job->session = {submitter.session, wanted > absl::ZeroDuration() ? std::min(wanted, limit) : limit};
+    job->session = {submitter.session,
+                    wanted > absl::ZeroDuration() ? std::min(wanted, limit) : limit};
   }
   absl::StatusOr<JobPlan> plan = Check(job->spec, submitter.group);
   const auto bytes = static_cast<int64_t>(job->spec.ByteSizeLong());

@@ -13,8 +13,8 @@
 // Nothing under the scheduler's lock reads a file, hashes or waits for a bucket. Such work is
 // deferred, and the thread that holds the lock does it as soon as it lets go.
 //
-// A session goes the same way as far as its run, which opens it. It then stays on that device, takes
-// a lease for each request, and journals none of them.
+// A session goes the same way as far as its run, which opens it. It then stays on that device,
+// takes a lease for each request, and journals none of them.
 //
 // scheduler.cc has a job's coming and going, compiling.cc the left of the picture, running.cc the
 // middle, children.cc the right, and sessions.cc what follows a session's run.
@@ -111,8 +111,8 @@ class Scheduler {
   // Its own, and then those of the other servers.
   v1::ListRunnersResponse ListRunners(bool with_peers = true);
 
-  // As in the Sessions service, for a link that was submitted. Leave ends the session, which is done
-  // if it was idle and `is_orderly`.
+  // As in the Sessions service, for a link that was submitted. Leave ends the session, which is
+  // done if it was idle and `is_orderly`.
   void Ask(SessionLink& link, v1::SessionRequest request, const std::string& group);
   void Leave(SessionLink& link, bool is_orderly);
 

@@ -119,7 +119,8 @@ void Scheduler::Lose(LiveJob& session, const absl::Status& cause) {
 
 void Scheduler::ReleaseSession(LiveJob& session, const Slot* slot) {
   LiveSession& live = *session.session;
-  live.client->Close(absl::AbortedError("the session has ended, since its server no longer holds it"));
+  live.client->Close(
+      absl::AbortedError("the session has ended, since its server no longer holds it"));
   if (slot != nullptr) {
     v1::ServerMessage message;
     message.mutable_session_end()->set_session(session.record.id());

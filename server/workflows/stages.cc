@@ -52,7 +52,7 @@ bool IsNeeded(Stage stage, const v1::JobSpec& spec, const Products& products) {
 
 bool NeedsRunner(v1::JobKind kind) {
   return kind == v1::JOB_KIND_RUN || kind == v1::JOB_KIND_CHECK || kind == v1::JOB_KIND_BENCH ||
- kind == v1::JOB_KIND_SESSION;
+         kind == v1::JOB_KIND_SESSION;
 }
 
 Stage StageAfter(Stage done, const v1::JobSpec& spec, const Products& products) {
@@ -99,8 +99,9 @@ v1::Task TaskOf(const v1::JobSpec& spec, const Products& products) {
 }
 
 void AddExecution(v1::Execution execution, Products& products) {
-  const bool needs_verdict = execution.has_check() && !execution.check().passed() && !execution.check().has_step() &&
-                             products.result.has_compile() && !products.mismatch;
+  const bool needs_verdict = execution.has_check() && !execution.check().passed() &&
+                             !execution.check().has_step() && products.result.has_compile() &&
+                             !products.mismatch;
   if (needs_verdict) {
     products.mismatch = std::move(execution);
     return;

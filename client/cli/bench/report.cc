@@ -73,7 +73,8 @@ void AddSteps(const v1::BenchResult& bench, Json& json, Table& rows) {
                   {"bytes", steps.bytes()},
                   {"bytes_per_second", BytesPerSecondOfStep(bench)},
                   {"peak_bytes_per_second", steps.peak_bytes_per_second()}};
-  rows[0] = {"step", absl::StrCat(FormatMedian(bench), ", over the ", steps.steps(), " after the prompt")};
+  rows[0] = {"step",
+             absl::StrCat(FormatMedian(bench), ", over the ", steps.steps(), " after the prompt")};
   rows.insert(rows.begin(), {"prompt", DescribePrompt(steps)});
   rows.push_back({"reads", DescribeStepReads(bench)});
 }
@@ -96,8 +97,8 @@ Report RefusalReport(const v1::CheckResult& check, Json json) {
   json.update({{"message", message}, {"outputs", Json::parse(mismatch.json)}});
   if (check.has_step()) json["differing_step"] = check.step();
   return {absl::StrCat(message, " (against ", NameOfExpected(check), check.has_step() ? ", " : "",
-                       DescribeSteps(check), ")",
-                       mismatch.text, "  hint: see tenon check, or give --no-check\n"),
+                       DescribeSteps(check), ")", mismatch.text,
+                       "  hint: see tenon check, or give --no-check\n"),
           Dump(json), mismatch.exit_status};
 }
 

@@ -172,7 +172,8 @@ std::string CaseText(const CaseResult& result) {
   if (!result.known_failure.empty() && !result.is_farm_fault())
     absl::StrAppend(&text, result.status() == "passed" ? "  (no longer fails: " : "  (known: ",
                     result.known_failure, ")");
-  if (result.last && result.last->has_step()) absl::StrAppend(&text, "\n  ", DescribeSteps(*result.last));
+  if (result.last && result.last->has_step())
+    absl::StrAppend(&text, "\n  ", DescribeSteps(*result.last));
   for (const v1::OutputCheck& output : result.outputs) text += OutputText(output);
   if (!result.unchecked.empty())
     absl::StrAppend(&text, "\n  not compared, since nothing is expected of them: ",

@@ -32,11 +32,11 @@ struct CaseResult {
 
   std::string name;
   std::string target;
-  std::string job;                        // The last, if it came to one.
-  absl::Status error;                     // Why there is no comparison.
-  std::vector<v1::OutputCheck> outputs;   // Those of every data set that was compared.
-  std::optional<v1::CheckResult> last;  // Of those.
-  std::vector<std::string> unchecked;     // Outputs of which nothing was expected.
+  std::string job;                       // The last, if it came to one.
+  absl::Status error;                    // Why there is no comparison.
+  std::vector<v1::OutputCheck> outputs;  // Those of every data set that was compared.
+  std::optional<v1::CheckResult> last;   // Of those.
+  std::vector<std::string> unchecked;    // Outputs of which nothing was expected.
   std::optional<v1::Divergence> divergence;
   std::string shrunk_folder;  // That has its reproducer, if any.
   std::string no_divergence;  // Why none was found, if one was looked for.

@@ -40,9 +40,11 @@ struct DotProduct {
 inline constexpr DotProduct kDotProducts[] = {
     {"avx512vnni", 512, DotProduct::Form::kUnsignedQuads, "llvm.x86.avx512.vpdpbusd.512"},
     {"avxvnni", 256, DotProduct::Form::kUnsignedQuads, "llvm.x86.avx512.vpdpbusd.256"},
-    {"avx512bw", 512, DotProduct::Form::kPairs, "llvm.x86.avx512.pmaddw.d.512", "llvm.x86.avx512.pmaddubs.w.512"},
+    {"avx512bw", 512, DotProduct::Form::kPairs, "llvm.x86.avx512.pmaddw.d.512",
+     "llvm.x86.avx512.pmaddubs.w.512"},
     {"avx2", 256, DotProduct::Form::kPairs, "llvm.x86.avx2.pmadd.wd", "llvm.x86.avx2.pmadd.ub.sw"},
-    {"ssse3", 128, DotProduct::Form::kPairs, "llvm.x86.sse2.pmadd.wd", "llvm.x86.ssse3.pmadd.ub.sw.128"},
+    {"ssse3", 128, DotProduct::Form::kPairs, "llvm.x86.sse2.pmadd.wd",
+     "llvm.x86.ssse3.pmadd.ub.sw.128"},
     {"dotprod", 128, DotProduct::Form::kSignedQuads, "llvm.aarch64.neon.sdot"},
     {"avx512bf16", 512, DotProduct::Form::kBFloat16Pairs, "llvm.x86.avx512bf16.dpbf16ps.512"},
 };

@@ -41,7 +41,8 @@ llvm::Value* EmitPrimitive(llvm::IRBuilderBase& builder, std::string_view primit
                            std::span<llvm::Value* const> operands) {
   if (primitive == kAddPairs) return EmitAddPairs(builder, operands[0], operands[1]);
   if (primitive.starts_with(kOnCodes))
-    return EmitCodeProduct(builder, *InstructionOf(primitive), operands[0], operands[1], operands[2]);
+    return EmitCodeProduct(builder, *InstructionOf(primitive), operands[0], operands[1],
+                           operands[2]);
   return EmitDotProduct(builder, primitive, operands[0], operands[1], operands[2]);
 }
 

@@ -111,7 +111,8 @@ Value UpdatedCache(Node& node, Input past, std::string_view name, const Value& n
                    const Placement& placement) {
   Extents shape = now.shape();
   shape[2] = placement.past;
-  Value cache = node.HasInput(past) ? Shaped(node[past], name, shape) : now.Like(0).Broadcast(shape);
+  Value cache =
+      node.HasInput(past) ? Shaped(node[past], name, shape) : now.Like(0).Broadcast(shape);
   if (const Extent growth = placement.capacity - placement.past; growth != 0) {
     cache = cache.Apply("dyn.pad", {now.Like(0), node.Argument(0), node.Argument(growth)},
                         {{"axis", 2}});
@@ -177,8 +178,8 @@ Built GroupQueryAttention(Node& node) {
   attributes["q_num_heads"] = CountAttribute(node, "num_heads");
   if (const double scale = node.Real("scale", 0); scale != 0) attributes["scale"] = scale;
   const Value y = Standard(node, "Attention",
-                           {MergeHeads(query), keys, values, ReadMask(node, placement), std::nullopt,
-                            std::nullopt, placement.starts + placement.count},
+                           {MergeHeads(query), keys, values, ReadMask(node, placement),
+                            std::nullopt, std::nullopt, placement.starts + placement.count},
                            attributes);
   return Outputs({y, keys, values});
 }

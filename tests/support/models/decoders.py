@@ -75,7 +75,9 @@ class _Speech(torch.nn.Module):
         return self.network.proj_out(result.last_hidden_state), *present, *encoded
 
 
-def _export(network: torch.nn.Module, examples: Tensors, axes: Axes, path: Path, opset: int) -> None:
+def _export(
+    network: torch.nn.Module, examples: Tensors, axes: Axes, path: Path, opset: int
+) -> None:
     past = [name for name in examples if name.startswith("past_key_values")]
     torch.onnx.export(
         network.eval(),

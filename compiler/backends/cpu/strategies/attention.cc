@@ -117,7 +117,8 @@ class AttentionBuilder {
 
   void PrefetchKey(const Expr& load, const AxisGroup& features, const Tile& tile, const Expr& key) {
     if (!tile.prefetches) return;
-    for (int64_t feature = 0; feature < IntValue(features.count()); feature += kCacheLineBytes / 4) {
+    for (int64_t feature = 0; feature < IntValue(features.count());
+         feature += kCacheLineBytes / 4) {
       const Expr element = Cached(load, features, tile, key, feature);
       code_.Add(Prefetch(element->buffer, element->operands));
     }
@@ -247,7 +248,8 @@ class AttentionBuilder {
       code_.Store(sums, row * width + column, Real(0));
     });
     code_.For("key", keys_, [&](const Expr& key) {
-      if (first == 0) PrefetchKey(attention_.value, attention_.columns, tile, key + kPrefetchedKeys);
+      if (first == 0)
+        PrefetchKey(attention_.value, attention_.columns, tile, key + kPrefetchedKeys);
       each_sum([&](const Expr& row, const Expr& column) {
         const Expr place = row * width + column;
         const Expr value = Cached(attention_.value, attention_.columns, tile, key, first + column);
@@ -266,8 +268,9 @@ class AttentionBuilder {
       code_.Unrolled("vector", width / lanes_, [&](const Expr& vector) {
         code_.Lanes(lanes_, [&](const Expr& lane) {
           const Expr column = vector * lanes_ + lane;
-          code_.Add(attention_.Finish(head, query, first + column,
-                                      Normalized(At(copy, row * width + column), At(tile.totals, row))));
+          code_.Add(
+              attention_.Finish(head, query, first + column,
+                                Normalized(At(copy, row * width + column), At(tile.totals, row))));
         });
       });
     });

@@ -100,7 +100,8 @@ class CoarseBuilder {
 
   void AddBlock(const Tile& tile, const Expr& block, const Buffer& sums) {
     const int64_t words = layout_.words();
-    const Expr start = code_.Let("start", (tile.panel * blocks_ + block) * layout_.lines() * width_);
+    const Expr start =
+        code_.Let("start", (tile.panel * blocks_ + block) * layout_.lines() * width_);
     const auto left = [&](int64_t row, const Expr& word) {
       return At(left_, (tile.rows[row] * blocks_ + block) * (words + 2) + word);
     };
@@ -130,9 +131,10 @@ class CoarseBuilder {
         for (int64_t row = 0; row < tile.height; ++row) {
           for (int64_t column = 0; column < width_; column += lanes_) {
             const Expr place = loop::Ramp(row * width_ + column, 1, lanes_);
-            code_.Store(exact, place,
-                        CodeProduct(dot_, At(exact, place), left(row, line * layout_.fields() + field),
-                                    At(codes, loop::Ramp(column, 1, lanes_))));
+            code_.Store(
+                exact, place,
+                CodeProduct(dot_, At(exact, place), left(row, line * layout_.fields() + field),
+                            At(codes, loop::Ramp(column, 1, lanes_))));
           }
         }
       }

@@ -8,7 +8,6 @@
 #include "compiler/backends/cpu/strategies/attention.h"
 #include "compiler/backends/cpu/strategies/chain.h"
 #include "compiler/backends/cpu/strategies/coarse_product.h"
-#include "compiler/ops/coarse.h"
 #include "compiler/backends/cpu/strategies/contraction.h"
 #include "compiler/backends/cpu/strategies/interleave.h"
 #include "compiler/backends/cpu/strategies/pieces.h"
@@ -20,6 +19,7 @@
 #include "compiler/backends/kernel.h"
 #include "compiler/backends/tensor_facts.h"
 #include "compiler/loop/passes.h"
+#include "compiler/ops/coarse.h"
 #include "compiler/ops/panels.h"
 
 namespace tenon::backends {
