@@ -72,6 +72,7 @@ cc_test(
         "kernels_test.cc",
         "language_test.cc",
         "random_graphs_test.cc",
+        "state_test.cc",
     ],
     shard_count = 2,
     deps = [

@@ -8,6 +8,7 @@ cc_library(
         "executor_process.cc",
         "session_host.cc",
         "task_runner.cc",
+        "worker.cc",
     ],
     hdrs = [
         "attachment.h",
@@ -15,6 +16,7 @@ cc_library(
         "executor_process.h",
         "session_host.h",
         "task_runner.h",
+        "worker.h",
     ],
     deps = [
         "//base/blobs:maintenance",

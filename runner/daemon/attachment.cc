@@ -13,6 +13,7 @@
 #include "base/status.h"
 #include "base/system/pause.h"
 #include "grpcpp/channel.h"
+#include "runner/daemon/worker.h"
 #include "tenon/v1/runner_service.grpc.pb.h"
 
 namespace tenon::runner {
@@ -22,8 +23,8 @@ constexpr std::chrono::milliseconds kShortestHeartbeat{10};
 
 using Stream = grpc::ClientReaderWriter<v1::RunnerMessage, v1::ServerMessage>;
 
-// The caller's thread reads the stream. Heartbeats and each task have a thread of their own, which
-// destruction stops and joins.
+// The caller's thread reads the stream. Heartbeats and each device have a thread of their own,
+// which destruction stops and joins.
 class Attachment {
  public:
   Attachment(Stream& stream, TaskRunners& runners) : stream_(stream), runners_(runners) {}
@@ -62,11 +63,6 @@ class Attachment {
   }
 
  private:
-  struct Attempt {
-    uint64_t lease = 0;
-    std::jthread thread;
-  };
-
   // A failure needs no handling here, since the reader sees it too.
   void Send(const v1::RunnerMessage& message) {
     const std::lock_guard lock(writing_);
@@ -118,19 +114,16 @@ class Attachment {
       const std::lock_guard lock(leases_mutex_);
       leases_.insert(assignment.lease());
     }
-    Attempt& attempt = attempt_of_device_[assignment.device()];
-    attempt = {};  // The device's last thread must end before its next starts.
-    attempt.lease = assignment.lease();
-    attempt.thread = std::jthread(
-        [this, runner, assignment = std::move(assignment)](const std::stop_token& stop) {
-          Perform(assignment, runner->second, stop);
-        });
+    Worker& worker = workers_[assignment.device()];
+    const uint64_t lease = assignment.lease();
+    worker.Start(lease,
+                 [this, runner, assignment = std::move(assignment)](const std::stop_token& stop) {
+                   Perform(assignment, runner->second, stop);
+                 });
   }
 
   void Revoke(uint64_t lease) {
-    for (auto& [device, attempt] : attempt_of_device_) {
-      if (attempt.lease == lease) attempt.thread.request_stop();
-    }
+    for (auto& [device, worker] : workers_) worker.Revoke(lease);
   }
 
   void Perform(const v1::Assignment& assignment, TaskRunner& runner, const std::stop_token& stop) {
@@ -166,7 +159,7 @@ class Attachment {
   bool is_draining_ = false;
 
   // Last, so that the threads end before what they use.
-  std::map<std::string, Attempt> attempt_of_device_;
+  std::map<std::string, Worker> workers_;  // By device.
   std::jthread heartbeats_;
 };
 

@@ -87,11 +87,23 @@ class Device {
   virtual absl::Status CopyWithin(const std::byte* from, std::byte* to, int64_t bytes);
   virtual absl::Status Zero(std::byte* start, int64_t bytes);
 
+  // These two keep what changes from call to call out of the queue, which can then be replayed.
+
+  // Aligned memory that holds these for the next launch to read. Null if the device has none.
+  virtual std::byte* Note(std::span<const int64_t> /*values*/) { return nullptr; }
+  // As CopyWithin, for ranges that do not overlap and that move from call to call.
+  virtual absl::Status CopyToNewPlace(const std::byte* from, std::byte* to, int64_t bytes) {
+    return CopyWithin(from, to, bytes);
+  }
+
   // Loads the contents of DeviceCode.library.
   virtual absl::StatusOr<std::unique_ptr<Library>> Load(std::string_view code) = 0;
 
   // Waits for all queued work. Gives the first bad index found since the last call, if any.
   virtual absl::StatusOr<std::optional<BadIndex>> Synchronize() = 0;
+
+  // Says that no work is coming for a while, so that it should hold no core ready.
+  virtual void Rest() {}
 
   // The seconds that the device takes over whatever `work` queues, once that has ended.
   virtual absl::StatusOr<double> Time(absl::FunctionRef<absl::Status()> work) = 0;

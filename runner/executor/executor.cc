@@ -9,6 +9,7 @@
 #include <string>
 #include <utility>
 
+#include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "absl/time/clock.h"
@@ -150,6 +151,8 @@ absl::StatusOr<v1::SessionReply> Executor::Serve(const v1::Task& task, int64_t m
     sessions_.emplace(std::move(model), blobs_, outbox_);
   }
   sessions_->model().set_seed(seed_);
+  // The reply has three processes to pass through, which need the cores.
+  const absl::Cleanup rest = [this] { cpu_->Rest(); };
   if (task.has_request()) return sessions_->Answer(task.session(), task.request());
   sessions_->Open(task.session());
   return opened;

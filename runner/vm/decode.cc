@@ -1,6 +1,9 @@
 #include "runner/vm/decode.h"
 
 #include <algorithm>
+#include <map>
+#include <memory>
+#include <string>
 #include <utility>
 
 #include "base/devices/kernel_abi.h"
@@ -99,8 +102,20 @@ absl::StatusOr<ShapeRule> DecodeRule(const v1::ShapeRule& proto) {
   return rule;
 }
 
-absl::StatusOr<Instruction> DecodeInstruction(const v1::Instruction& proto,
-                                              uint32_t& launch_count) {
+// Of the program's instructions so far.
+struct Numbering {
+  uint32_t NumberOf(const v1::Instruction::AllocateByRule& allocate) {
+    v1::ShapeRule rule = allocate.rule();
+    for (v1::ShapeRule::Check& check : *rule.mutable_checks()) check.clear_message();
+    return rules.try_emplace({allocate.dtype(), rule.SerializeAsString()}, rules.size())
+        .first->second;
+  }
+
+  uint32_t launches = 0;
+  std::map<std::pair<std::string, std::string>, uint32_t> rules;
+};
+
+absl::StatusOr<Instruction> DecodeInstruction(const v1::Instruction& proto, Numbering& numbering) {
   switch (proto.kind_case()) {
     case v1::Instruction::kLoadConstant:
       return LoadConstant{proto.load_constant().result(), proto.load_constant().constant()};
@@ -116,10 +131,10 @@ absl::StatusOr<Instruction> DecodeInstruction(const v1::Instruction& proto,
     case v1::Instruction::kLaunch: {
       const v1::Instruction::Launch& launch = proto.launch();
       return Launch{launch.kernel(),
-                    ToVector(launch.arguments()),
+                    Operands(launch.arguments().begin(), launch.arguments().end()),
                     ToVector(launch.origins()),
                     ToVector(launch.check_origins()),
-                    launch_count++,
+                    numbering.launches++,
                     launch.updates_in_place()};
     }
     case v1::Instruction::kStoreSlot:
@@ -181,9 +196,13 @@ absl::StatusOr<Instruction> DecodeInstruction(const v1::Instruction& proto,
       const v1::Instruction::AllocateByRule& allocate = proto.allocate_by_rule();
       TENON_ASSIGN_OR_RETURN(const DType dtype, ParseDType(allocate.dtype()));
       TENON_ASSIGN_OR_RETURN(ShapeRule rule, DecodeRule(allocate.rule()));
-      return AllocateByRule{allocate.result(), dtype,
-                            allocate.device(), ToVector(allocate.arguments()),
-                            std::move(rule),   allocate.is_view()};
+      return AllocateByRule{allocate.result(),
+                            dtype,
+                            allocate.device(),
+                            Operands(allocate.arguments().begin(), allocate.arguments().end()),
+                            std::make_shared<const ShapeRule>(std::move(rule)),
+                            numbering.NumberOf(allocate),
+                            allocate.is_view()};
     }
     case v1::Instruction::kReadExtent: {
       const v1::Instruction::ReadExtent& read = proto.read_extent();
@@ -233,12 +252,12 @@ absl::StatusOr<Instruction> DecodeInstruction(const v1::Instruction& proto,
 
 absl::StatusOr<std::vector<Routine>> DecodeRoutines(const v1::Program& program) {
   std::vector<Routine> routines;
-  uint32_t launch_count = 0;
+  Numbering numbering;
   for (const v1::Routine& proto : program.routines()) {
     routines.push_back({proto.name(), proto.parameter_count(), proto.register_count()});
     for (const v1::Instruction& instruction : proto.instructions()) {
       TENON_ASSIGN_OR_RETURN(routines.back().instructions.emplace_back(),
-                             DecodeInstruction(instruction, launch_count));
+                             DecodeInstruction(instruction, numbering));
     }
   }
   return routines;

@@ -5,17 +5,21 @@
 #define TENON_RUNNER_VM_INSTRUCTION_H_
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <variant>
 #include <vector>
 
+#include "absl/container/inlined_vector.h"
 #include "base/tensor.h"
 #include "runner/vm/shape_rule.h"
 
 namespace tenon::runner {
 
 using Register = uint32_t;
+// Held in the instruction, since a large model's weights push all else out of the caches.
+using Operands = absl::InlinedVector<Register, 10>;
 
 struct LoadConstant {
   Register result;
@@ -37,7 +41,7 @@ struct View {
 
 struct Launch {
   uint32_t kernel;
-  std::vector<Register> arguments;
+  Operands arguments;
   std::vector<std::string> origins;
   std::vector<std::string> check_origins;
   // Its place among all the launches of the program, from 0.
@@ -147,8 +151,10 @@ struct AllocateByRule {
   Register result;
   DType dtype;
   uint32_t device;
-  std::vector<Register> arguments;
-  ShapeRule rule;
+  Operands arguments;
+  std::shared_ptr<const ShapeRule> rule;
+  // The same for all of the program's that differ only in their registers and messages.
+  uint32_t rule_number;
   bool is_view = false;
 };
 

@@ -7,6 +7,8 @@
 #include <variant>
 
 #include "absl/base/no_destructor.h"
+#include "absl/base/optimization.h"
+#include "absl/base/prefetch.h"
 #include "base/status.h"
 #include "runner/vm/open_type.h"
 #include "runner/vm/port_layout.h"
@@ -26,6 +28,15 @@ absl::Status ErrorAt(std::string_view origin, const Parts&... parts) {
   return Annotate(InputError(parts...), origin);
 }
 
+// Kernels that read a model's weights leave none of its instructions in the caches.
+void PrefetchAhead(std::span<const Instruction> instructions, size_t next) {
+  constexpr size_t kAhead = 16;
+  if (next + kAhead >= instructions.size()) return;
+  const auto* start = reinterpret_cast<const char*>(&instructions[next + kAhead]);
+  for (size_t byte = 0; byte < sizeof(Instruction); byte += ABSL_CACHELINE_SIZE)
+    absl::PrefetchToLocalCache(start + byte);
+}
+
 }  // namespace
 
 // Loading and running.
@@ -36,6 +47,7 @@ Interpreter::Interpreter(Executable executable, const BlobSource& blobs,
       blobs_(blobs),
       spaces_(executable_.devices, processors),
       launcher_(executable_, spaces_),
+      rules_(executable_.routines),
       slots_(executable_.slot_count),
       constants_(executable_.constants.size()),
       inputs_(executable_.signature.inputs.size()) {
@@ -70,7 +82,7 @@ absl::Status Interpreter::Prepare() {
 
 absl::StatusOr<Value> Interpreter::ReadConstant(uint32_t index) {
   const Constant& constant = executable_.constants[index];
-  const SharedType type = SharedType::Fixed(constant.type);
+  const SharedType type = TypeOfWeight(constant.type);
   if (const auto* blob = std::get_if<BlobId>(&constant.storage)) {
     TENON_ASSIGN_OR_RETURN(const MappedFile file, blobs_.Read(*blob));
     return spaces_.Import(file, type);
@@ -78,6 +90,10 @@ absl::StatusOr<Value> Interpreter::ReadConstant(uint32_t index) {
   TENON_ASSIGN_OR_RETURN(Value value, spaces_.AllocateReadOnly(type, kHostDevice));
   TENON_RETURN_IF_ERROR(spaces_.Write(std::get<std::string>(constant.storage), value.tensor()));
   return value;
+}
+
+SharedType Interpreter::TypeOfWeight(const TensorType& type) {
+  return SharedType::Fixed(weight_types_.try_emplace(type.ToString(), type).first->second);
 }
 
 int64_t Interpreter::held_bytes() const {
@@ -188,10 +204,12 @@ absl::Status Interpreter::Run(uint32_t routine) {
   // A library's caller may go on after bad_alloc has cut a call short.
   if (stack_.depth() > 0) stack_ = CallStack();
   outputs_.clear();
+  spaces_.Rewind();
   for (auto& [stream, count] : draws_) count = 0;
   absl::Status status = stack_.Push(executable_.routines[routine], call_arguments_, /*result=*/0);
   while (status.ok() && stack_.depth() > 0) {
     CallStack::Frame& frame = stack_.top();
+    PrefetchAhead(frame.routine->instructions, frame.next);
     status = std::visit([this](const auto& each) { return Execute(each); },
                         frame.routine->instructions[frame.next++]);
   }
@@ -324,7 +342,8 @@ absl::Status Interpreter::Execute(const Launch& launch) {
 
 absl::Status Interpreter::Execute(const StoreSlot& store) {
   TENON_ASSIGN_OR_RETURN(const DeviceTensor* source, TensorIn(store.source));
-  slots_[store.slot] = spaces_.heap().MakeView(stack_[store.source], /*offset=*/0, source->type);
+  slots_[store.slot] =
+      spaces_.heap().MakeView(stack_[store.source], /*offset=*/0, TypeOfWeight(*source->type));
   slots_[store.slot].tensor().access = Access::kReadOnly;
   return absl::OkStatus();
 }

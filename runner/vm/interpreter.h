@@ -5,9 +5,11 @@
 
 #include <atomic>
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <optional>
 #include <span>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -88,6 +90,8 @@ class Interpreter {
 
   absl::Status Prepare();
   absl::StatusOr<Value> ReadConstant(uint32_t index);
+  // Weights of one type share its description, which thus stays in the processor's caches.
+  SharedType TypeOfWeight(const TensorType& type);
   // Its arguments are `call_arguments_`, which it takes.
   absl::Status Run(uint32_t routine);
   // Adds the shapes of `argument_types_` to an error that they may have caused.
@@ -164,6 +168,7 @@ class Interpreter {
   Launcher launcher_;
   RuleCache rules_;
 
+  std::map<std::string, TensorType> weight_types_;
   std::vector<Value> slots_;
   std::vector<Value> constants_;  // Those that are read after `prepare`.
   int64_t weight_bytes_ = 0;

@@ -160,6 +160,10 @@ absl::Status Launcher::AddExtents(const Launch& launch, Arguments arguments) {
       if (declared[axis] == kOpenExtent) extents_.push_back(arguments[i]->type->shape[axis]);
     }
   }
+  if (std::byte* const note = spaces_.processor(declaration.device).Note(extents_)) {
+    buffers_.push_back(note);
+    return absl::OkStatus();
+  }
   SentExtents& sent = sent_extents_[launch.number];
   if (sent.buffer.empty()) {
     TENON_ASSIGN_OR_RETURN(sent.buffer,

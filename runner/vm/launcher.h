@@ -75,7 +75,8 @@ class Launcher {
     TensorType extents_type;  // Of the buffer for its open extents, if it has any.
   };
 
-  // What a launch was last told of its open extents. A device gets them again only if they change.
+  // What a launch was last told of its open extents, where its device took no note. It gets them
+  // again only if they change.
   struct SentExtents {
     std::vector<int64_t> values;
     Value buffer;

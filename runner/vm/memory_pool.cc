@@ -53,6 +53,12 @@ absl::StatusOr<MemoryPool::Block> MemoryPool::TakeOnce(int64_t bytes) {
   return Block(std::move(memory));
 }
 
+void MemoryPool::Rewind() {
+  for (Shelves* shelves : {&fixed_, &computed_}) {
+    for (auto& [size, shelf] : *shelves) std::ranges::sort(shelf.idle, {}, &DeviceMemory::get);
+  }
+}
+
 void MemoryPool::Trim() {
   DropIdle(fixed_);
   DropIdle(computed_);

@@ -63,6 +63,9 @@ class MemoryPool {
   // For memory that is needed once, and is then freed. It does not count as held.
   absl::StatusOr<Block> TakeOnce(int64_t bytes);
 
+  // After this, the same requests get the same blocks, in whatever order those came back.
+  void Rewind();
+
   // Frees the blocks that are not in use.
   void Trim();
 

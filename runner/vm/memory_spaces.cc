@@ -179,10 +179,12 @@ absl::StatusOr<Value> MemorySpaces::Append(const Value& rows, const DeviceTensor
   if (type.bytes() > kept) {
     TENON_RETURN_IF_ERROR(
         processor(more.device)
-            .CopyWithin(more.data, block.tensor().data + kept, more.type->bytes()));
+            .CopyToNewPlace(more.data, block.tensor().data + kept, more.type->bytes()));
   }
   block.tensor().appended_bytes = type.bytes();
-  return heap_.MakeView(block, /*offset=*/0, SharedType::Computed(std::move(type)));
+  if (!last_appended_.is_computed() || *last_appended_ != type)
+    last_appended_ = SharedType::Computed(std::move(type));
+  return heap_.MakeView(block, /*offset=*/0, last_appended_);
 }
 
 absl::Status MemorySpaces::CheckOn(const DeviceTensor& tensor, uint32_t device) const {
@@ -196,6 +198,12 @@ absl::Status MemorySpaces::CheckRoomToGrow() const {
   return absl::ResourceExhaustedError(
       absl::StrFormat("the program's values take more than half of the runner's %.1f GB of memory",
                       static_cast<double>(host.capacity()) / 1e9));
+}
+
+void MemorySpaces::Rewind() {
+  for (MemoryPool& pool : pools_) {
+    if (&pool != spaces_[kHostDevice].pool) pool.Rewind();
+  }
 }
 
 void MemorySpaces::Trim() {

@@ -75,6 +75,9 @@ class MemorySpaces {
   // Lowers what the host's values may hold.
   void LimitHost(int64_t bytes) { spaces_[kHostDevice].pool->Limit(bytes); }
 
+  // See MemoryPool::Rewind. The host gains nothing by it.
+  void Rewind();
+
   // Frees all that waits for reuse.
   void Trim();
 
@@ -95,6 +98,7 @@ class MemorySpaces {
   std::deque<MemoryPool> pools_;  // One for each processor.
   Heap heap_;
   bool reusing_ = false;
+  SharedType last_appended_;  // The caches of all layers can share it.
 };
 
 }  // namespace tenon::runner

@@ -1,26 +1,32 @@
 #include "runner/vm/rule_cache.h"
 
 #include <utility>
+#include <variant>
 
 #include "base/status.h"
 
 namespace tenon::runner {
 
+RuleCache::RuleCache(std::span<const Routine> routines) {
+  for (const Routine& routine : routines) {
+    for (const Instruction& instruction : routine.instructions)
+      most_types_ += std::holds_alternative<AllocateByRule>(instruction) ? 2 : 0;
+  }
+}
+
 absl::StatusOr<SharedType> RuleCache::TypeFor(const AllocateByRule& allocate,
                                               std::span<const TensorType* const> arguments) {
-  key_.clear();
+  key_.assign(1, allocate.rule_number);
   for (const TensorType* argument : arguments) {
     key_.push_back(argument->rank());
-    key_.insert(key_.end(), argument->shape.begin(), argument->shape.end());
+    for (const int64_t extent : argument->shape) key_.push_back(extent);
   }
-  Entry& entry = entries_[&allocate];
-  if (entry.type.is_computed() && entry.key == key_) return entry.type;
-  TENON_ASSIGN_OR_RETURN(Shape shape, Evaluate(allocate.rule, arguments));
+  if (const auto known = types_.find(key_); known != types_.end()) return known->second;
+  TENON_ASSIGN_OR_RETURN(Shape shape, Evaluate(*allocate.rule, arguments));
   TensorType type{allocate.dtype, std::move(shape)};
   TENON_RETURN_IF_ERROR(Validate(type));
-  entry.key = key_;
-  entry.type = SharedType::Computed(std::move(type));
-  return entry.type;
+  if (types_.size() == most_types_) types_.clear();
+  return types_[key_] = SharedType::Computed(std::move(type));
 }
 
 }  // namespace tenon::runner

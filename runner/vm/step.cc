@@ -36,6 +36,7 @@ absl::Status Interpreter::Step(std::span<const Argument> inputs, State& state,
                                const Recipient& recipient) {
   outputs_.clear();
   call_arguments_.clear();
+  spaces_.Rewind();
   const absl::Cleanup forget = [this] {
     call_arguments_.clear();
     next_state_.clear();

@@ -197,7 +197,7 @@ class RoutineVerifier {
 
   absl::Status Check(const AllocateByRule& allocate) const {
     TENON_RETURN_IF_ERROR(CheckDevice(allocate.device));
-    TENON_RETURN_IF_ERROR(VerifyRule(allocate.rule, allocate.arguments.size()));
+    TENON_RETURN_IF_ERROR(VerifyRule(*allocate.rule, allocate.arguments.size()));
     if (allocate.is_view && allocate.arguments.empty()) return InputError("a view needs a source");
     return CheckRegisters({allocate.result}, allocate.arguments);
   }

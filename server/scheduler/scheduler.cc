@@ -425,7 +425,7 @@ void Scheduler::Retry(LiveJob& job, const absl::Status& cause, bool counts) {
 }
 
 void Scheduler::Fail(LiveJob& job, const absl::Status& error) {
-  absl::StatusOr<v1::JobResult> result = Salvage(error, job.products);
+  absl::StatusOr<v1::JobResult> result = job.session ? error : Salvage(error, job.products);
   if (result.ok()) {
     if (job.products.mismatch)
       Note(job, absl::StrCat("the mismatch has no verdict: ", error.message()));

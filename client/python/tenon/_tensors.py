@@ -1,6 +1,7 @@
 """NumPy arrays as messages."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from functools import cache
 from typing import Any, Protocol, TypeAlias, cast
 
 import numpy as np
@@ -44,6 +45,7 @@ _OF_ML_DTYPES = frozenset(
 )
 
 
+@cache
 def numpy_dtype(name: str) -> np.dtype[Any]:
     if name in _OF_ML_DTYPES:
         try:
@@ -54,6 +56,12 @@ def numpy_dtype(name: str) -> np.dtype[Any]:
             raise InputError(f"NumPy needs a newer ml_dtypes for {name}")
         return cast(np.dtype[Any], np.dtype(getattr(ml_dtypes, name)))
     return np.dtype(name).newbyteorder("<")
+
+
+@cache
+def _name_of(dtype: np.dtype[Any]) -> str:
+    """NumPy works it out afresh each time, which takes longer than to encode a small tensor."""
+    return dtype.name
 
 
 def _to_numpy(value: AnyArray) -> Array:
@@ -85,14 +93,14 @@ def as_array(value: AnyArray) -> Array:
         raise InputError(f"a {type(value).__name__} is no tensor: {error}") from error
     if array.dtype.kind not in "biuf" and array.dtype.name not in _OF_ML_DTYPES:
         raise InputError(f"a tensor holds numbers or bools, and not {array.dtype}")
-    return array.astype(numpy_dtype(array.dtype.name), order="C", copy=False)
+    return array.astype(numpy_dtype(_name_of(array.dtype)), order="C", copy=False)
 
 
 def encode_tensors(values: Iterable[AnyArray], blobs: Blobs) -> list[Message]:
     tensors = []
     room = _IN_PLACE_BYTES
     for array in map(as_array, values):
-        tensor = v1.Tensor(type={"dtype": array.dtype.name, "shape": array.shape})
+        tensor = v1.Tensor(type={"dtype": _name_of(array.dtype), "shape": array.shape})
         if array.nbytes <= max(room, _ALWAYS_IN_PLACE_BYTES):
             tensor.data = array.tobytes()
             room -= array.nbytes

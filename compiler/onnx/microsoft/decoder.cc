@@ -88,6 +88,8 @@ struct Placement {
   Value is_prompt;
   Value lengths;  // [batch]
   Value starts;   // [batch]
+  // The same, but it fails unless they suit this node's cache. All layers can share the rest.
+  Value checked_starts;
 };
 
 Placement ReadPlacement(Node& node) {
@@ -100,10 +102,10 @@ Placement ReadPlacement(Node& node) {
   const Value lengths = Shaped(last.Reshape({last.count()}), "seqlens_k", {batch}).Cast(kInt64) + 1;
   // A start beyond the past, or one that leaves too little room, is an index out of range.
   const Extent choices = Max(Min(past, total - count) + 1, 0);
-  const Value start = Where(is_prompt, 0, lengths - count);
-  const Value starts =
-      node.Ramp(choices).Apply("take", {Where(start < 0, choices, start)}, {{"axis", 0}});
-  return {count, total, past, Max(total, past), is_prompt, lengths, starts};
+  const Value starts = Where(is_prompt, 0, lengths - count);
+  const Value checked =
+      node.Ramp(choices).Apply("take", {Where(starts < 0, choices, starts)}, {{"axis", 0}});
+  return {count, total, past, Max(total, past), is_prompt, lengths, starts, checked};
 }
 
 // A row of the result has its past, then its new positions, and then zeros.
@@ -117,7 +119,7 @@ Value UpdatedCache(Node& node, Input past, std::string_view name, const Value& n
     cache = cache.Apply("dyn.pad", {now.Like(0), node.Argument(0), node.Argument(growth)},
                         {{"axis", 2}});
   }
-  return cache.Apply("write_rows", {placement.starts, now},
+  return cache.Apply("write_rows", {placement.checked_starts, now},
                      {{"axis", 2}, {"mode", std::string("clear")}});
 }
 

@@ -1,6 +1,7 @@
 #include "runner/devices/cpu/cpu_device.h"
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <chrono>
 #include <cstring>
@@ -203,6 +204,12 @@ class HostCpu final : public CpuDevice {
     return absl::OkStatus();
   }
 
+  std::byte* Note(std::span<const int64_t> values) override {
+    if (values.size() > note_.size()) return nullptr;
+    std::ranges::copy(values, note_.begin());
+    return reinterpret_cast<std::byte*>(note_.data());
+  }
+
   absl::StatusOr<std::unique_ptr<Library>> Load(std::string_view code) override {
     TENON_ASSIGN_OR_RETURN(std::unique_ptr<SharedObject> object, SharedObject::Load(code));
     return std::make_unique<CpuLibrary>(std::move(object), runtime_);
@@ -233,6 +240,8 @@ class HostCpu final : public CpuDevice {
     return best;
   }
 
+  void Rest() override { runtime_.pool().Rest(); }
+
   double MeasureReadRate(int64_t bytes) override {
     constexpr int kAttempts = 8;
     const absl::StatusOr<DeviceMemory> block = Allocate(bytes);
@@ -257,6 +266,7 @@ class HostCpu final : public CpuDevice {
  private:
   const v1::Device description_ = DescribeCpu();
   KernelRuntime runtime_;
+  alignas(kBufferAlignment) std::array<int64_t, 64> note_{};
 };
 
 }  // namespace

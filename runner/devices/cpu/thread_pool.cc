@@ -76,6 +76,7 @@ void ThreadPool::ParallelFor(int64_t count, Body body) {
 void ThreadPool::RunRound(int64_t first, int64_t count, const Body& body) {
   body_ = &body;
   first_ = first;
+  resting_.store(false, std::memory_order_relaxed);
   unfinished_.store(count, std::memory_order_relaxed);
   const auto boundary = [&](int thread) {
     return static_cast<uint32_t>(DivideRoundingUp(count * thread, threads()));
@@ -124,7 +125,7 @@ uint32_t ThreadPool::AwaitRound(uint32_t seen) {
   const auto started = [&] { return round_.load(std::memory_order_acquire) != seen; };
   const Clock::time_point bedtime = Clock::now() + kSpinTime;
   while (!Spin(started)) {
-    if (Clock::now() < bedtime) continue;
+    if (!resting_.load(std::memory_order_relaxed) && Clock::now() < bedtime) continue;
     any_asleep_ = true;
     round_.wait(seen);
   }

@@ -33,6 +33,9 @@ class ThreadPool {
   // none from `body`. Allocates nothing.
   void ParallelFor(int64_t count, Body body);
 
+  // The workers sleep at once, and leave their cores to others, until the next loop.
+  void Rest() { resting_.store(true, std::memory_order_relaxed); }
+
  private:
   // Two cache lines, since processors fetch them in pairs.
   static constexpr size_t kSeparation = 128;
@@ -61,6 +64,7 @@ class ThreadPool {
   const Body* body_ = nullptr;
   int64_t first_ = 0;
   std::atomic<bool> any_asleep_ = false;
+  std::atomic<bool> resting_ = false;
   std::atomic<bool> stopping_ = false;
 
   alignas(kSeparation) std::atomic<int64_t> unfinished_ = 0;

@@ -12,6 +12,7 @@
 #include "base/formats/gpu_library.h"
 #include "base/status.h"
 #include "runner/devices/cuda/management.h"
+#include "runner/devices/cuda/noted_copy.h"
 #include "runner/devices/cuda/stream.h"
 #include "runner/devices/gpu.h"
 #include "tenon/v1/gpu.pb.h"
@@ -199,12 +200,31 @@ class CudaDevice : public Device {
     return gpu_.stream.Zero(AddressOf(start), bytes);
   }
 
+  std::byte* Note(std::span<const int64_t> values) override {
+    return std::bit_cast<std::byte*>(gpu_.stream.Note(values));
+  }
+
+  absl::Status CopyToNewPlace(const std::byte* from, std::byte* to, int64_t bytes) override {
+    const int64_t copy[] = {std::bit_cast<int64_t>(from), std::bit_cast<int64_t>(to), bytes};
+    const bool suits =
+        bytes <= cuda::kMostNotedBytes && (copy[0] | copy[1] | bytes) % cuda::kNotedWordBytes == 0;
+    void* const note = suits ? Note(copy) : nullptr;
+    if (note == nullptr) return CopyWithin(from, to, bytes);
+    if (noted_copy_ == nullptr) {
+      auto kernel = std::make_unique<CudaKernel>(gpu_, cuda::NotedCopy());
+      TENON_RETURN_IF_ERROR(kernel->Load());
+      noted_copy_ = std::move(kernel);
+    }
+    return noted_copy_->Launch({&note, 1}, /*launch=*/0);
+  }
+
   absl::StatusOr<std::unique_ptr<Library>> Load(std::string_view code) override {
     TENON_ASSIGN_OR_RETURN(v1::GpuLibrary library, ParseGpuLibrary(code));
     return std::make_unique<CudaLibrary>(gpu_, std::move(library));
   }
 
   absl::StatusOr<std::optional<BadIndex>> Synchronize() override {
+    gpu_.stream.EndNotes();
     TENON_ASSIGN_OR_RETURN(const std::optional<BadIndex> fault, gpu_.faults.Take(*this));
     TENON_RETURN_IF_ERROR(gpu_.stream.Synchronize());
     return fault;
@@ -240,6 +260,7 @@ class CudaDevice : public Device {
  private:
   v1::Device description_;
   Gpu gpu_;
+  std::unique_ptr<CudaKernel> noted_copy_;
 };
 
 }  // namespace

@@ -36,6 +36,7 @@ Stream::~Stream() {
     if (event != nullptr) driver_.event_destroy(event);
   }
   if (staging_ != nullptr) driver_.mem_free_host(staging_);
+  if (table_ != 0) driver_.mem_free(table_);
   driver_.stream_destroy(stream_);
 }
 
@@ -44,7 +45,13 @@ absl::Status Stream::Open() {
       Check(driver_, driver_.stream_create(&stream_, kNonBlockingStream), "make a stream"));
   for (Handle* event : {&start_, &end_})
     TENON_RETURN_IF_ERROR(Check(driver_, driver_.event_create(event, 0), "make an event"));
+  TENON_RETURN_IF_ERROR(Check(driver_, driver_.mem_alloc(&table_, Notes::kBytes), "start"));
   return Check(driver_, driver_.mem_alloc_host(&staging_, kStagingBytes), "pin memory");
+}
+
+Address Stream::Note(std::span<const int64_t> values) {
+  const std::optional<size_t> offset = notes_.Add(values);
+  return offset ? table_ + *offset : 0;
 }
 
 absl::Status Stream::Launch(const Function& function, std::span<void* const> buffers,
@@ -60,6 +67,8 @@ absl::Status Stream::Launch(const Function& function, std::span<void* const> buf
 absl::Status Stream::Flush() {
   const absl::Cleanup clear = [this] { held_.clear(); };
   TENON_RETURN_IF_ERROR(std::exchange(unreported_, absl::OkStatus()));
+  const Notes::Change change = notes_.TakeChange();
+  TENON_RETURN_IF_ERROR(Send(change.bytes, table_ + change.offset));
   const bool has_several = !held_.empty() && held_.size() > 3 + held_[1] + held_[2];
   if (!has_several) return Issue(held_);
   if (graphs_.size() >= kMaxRemembered && !graphs_.contains(held_)) ForgetGraphs();
@@ -100,13 +109,18 @@ absl::StatusOr<Handle> Stream::Capture(Run& run) {
 }
 
 absl::StatusOr<std::span<char>> Stream::Stage(size_t bytes) {
-  TENON_RETURN_IF_ERROR(staged_bytes_ + bytes > kStagingBytes ? Synchronize() : Flush());
+  if (staged_bytes_ + bytes > kStagingBytes) TENON_RETURN_IF_ERROR(Wait());
   const std::span piece(static_cast<char*>(staging_) + staged_bytes_, bytes);
   staged_bytes_ += AlignUp(bytes, kStagingAlignment);
   return piece;
 }
 
 absl::Status Stream::Upload(std::string_view from, Address to) {
+  if (!from.empty()) TENON_RETURN_IF_ERROR(Flush());
+  return Send(from, to);
+}
+
+absl::Status Stream::Send(std::string_view from, Address to) {
   for (size_t done = 0; done < from.size(); done += kPieceBytes) {
     TENON_ASSIGN_OR_RETURN(const std::span<char> piece,
                            Stage(std::min(from.size() - done, kPieceBytes)));
@@ -120,6 +134,7 @@ absl::Status Stream::Upload(std::string_view from, Address to) {
 
 absl::Status Stream::Download(Address from, std::span<char> to) {
   for (size_t done = 0; done < to.size(); done += kStagingBytes) {
+    TENON_RETURN_IF_ERROR(Flush());
     TENON_ASSIGN_OR_RETURN(const std::span<char> piece,
                            Stage(std::min(to.size() - done, kStagingBytes)));
     TENON_RETURN_IF_ERROR(
@@ -145,9 +160,13 @@ absl::Status Stream::Zero(Address start, size_t bytes) {
 
 absl::Status Stream::Synchronize() {
   absl::Status status = Flush();
-  status.Update(Check(driver_, driver_.stream_synchronize(stream_), "finish its kernels"));
-  staged_bytes_ = 0;
+  status.Update(Wait());
   return status;
+}
+
+absl::Status Stream::Wait() {
+  staged_bytes_ = 0;
+  return Check(driver_, driver_.stream_synchronize(stream_), "finish its kernels");
 }
 
 absl::StatusOr<double> Stream::Time(absl::FunctionRef<absl::Status()> work) {

@@ -12,14 +12,15 @@
 #include "absl/status/statusor.h"
 #include "runner/devices/cuda/driver.h"
 #include "runner/devices/cuda/function.h"
+#include "runner/devices/cuda/notes.h"
 
 namespace tenon::runner::cuda {
 
 // A queue of work in the current context.
 //
 // Launches are held back until something else is asked for. A run of them that comes a second time,
-// on the same memory, becomes a CUDA graph. A call of a static model is one such run, and so costs
-// the driver one launch.
+// on the same memory, becomes a CUDA graph. A call of a model that reads nothing back is one such
+// run, whatever its extents, and so costs the driver one launch.
 class Stream {
  public:
   explicit Stream(const Driver& driver) : driver_(driver) {}
@@ -33,6 +34,11 @@ class Stream {
   // each of the first arguments points at.
   absl::Status Launch(const Function& function, std::span<void* const> buffers,
                       std::span<const uint64_t> rest, std::span<const uint64_t> bounds);
+
+  // Where launches find these, or 0 if there is no room. They reach the GPU ahead of the run.
+  Address Note(std::span<const int64_t> values);
+  // No later launch reads the notes so far. Synchronize must come before the next.
+  void EndNotes() { notes_.Rewind(); }
 
   // These are done with the host's bytes when they return.
   absl::Status Upload(std::string_view from, Address to);
@@ -55,6 +61,9 @@ class Stream {
   using Run = std::vector<uint64_t>;
 
   absl::Status Flush();
+  // These two pass the launches that are held.
+  absl::Status Send(std::string_view from, Address to);
+  absl::Status Wait();
   absl::Status Issue(Run& run);
   absl::StatusOr<Handle> Capture(Run& run);
   // Pinned memory that no queued work uses.
@@ -66,6 +75,9 @@ class Stream {
   Handle end_ = nullptr;
   void* staging_ = nullptr;
   size_t staged_bytes_ = 0;
+
+  Address table_ = 0;
+  Notes notes_;
 
   Run held_;
   absl::flat_hash_map<Run, Handle> graphs_;  // Null for a run that has come once.
