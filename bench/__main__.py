@@ -7,6 +7,7 @@ import tempfile
 from pathlib import Path
 
 from bench.compile_time import measure_compile_time
+from bench.decoders import measure_decoders
 from bench.farm import measure_farm
 from bench.growth import measure_growth
 from bench.kernels import measure_kernels, measure_latency
@@ -29,6 +30,7 @@ _SUITES = {
     "quantized": measure_quantized,
     "forms": measure_forms,
     "bfloat16": measure_bfloat16,
+    "decoders": measure_decoders,
     "growth": measure_growth,
     "pipelines": measure_pipelines,
     "matmul": measure_matmul,

@@ -17,16 +17,20 @@ from tests.support.models.catalog import (
 from tools.dev.workspace import CACHE, ROOT, environment, python
 
 
-def fetch_models(*, zoo: bool = False) -> Path:
-    """Returns a folder that holds NAME/model.onnx for every model of the catalog."""
+def fetch_models(*, zoo: bool = False, decoders: bool = False) -> Path:
+    """Returns a folder that holds NAME/model.onnx for the models that are measured.
+
+    With `zoo` those are all of the catalog, and with `decoders` alone, only the decoders.
+    """
+    names = [SMOLLM2, *DECODERS] if zoo or decoders else []
+    if zoo or not decoders:
+        names += [*MODELS, *DATA_DECIDED.values(), QUANTIZED_MINILM, *(ZOO if zoo else [])]
     # Other exporters write other files, so the folder is named after their environment.
     folder = CACHE / "onnx" / environment("models", install=False).name
     folder.mkdir(parents=True, exist_ok=True)
     with (folder / ".lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        only_tested = [*ZOO, SMOLLM2, *DECODERS]
-        measured = [*MODELS, *DATA_DECIDED.values(), QUANTIZED_MINILM]
-        for name in [*measured, *(only_tested if zoo else [])]:
+        for name in names:
             if (folder / name).exists():
                 continue
             # A process for each, since the exporters hold on to gigabytes.
