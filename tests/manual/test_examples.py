@@ -1,6 +1,7 @@
 """The programs in examples/, at small sizes that their tiles do not divide."""
 
 import base64
+import os
 import re
 import struct
 import subprocess
@@ -10,6 +11,8 @@ from pathlib import Path
 import pytest
 
 from tests.support.manual import ROOT, blocks_of
+from tests.support.models.catalog import SMOLLM2
+from tools.dev.workspace import python
 
 
 @pytest.mark.parametrize(
@@ -31,6 +34,19 @@ def test_a_python_example(farm, command, lines, last):
     ).splitlines()
     assert len(printed) == lines
     assert printed[-1].startswith(last)
+
+
+@pytest.mark.skipif("TENON_MODELS" not in os.environ, reason="needs --models")
+def test_generating_text(farm, tmp_path):
+    # The tokenizer is borrowed from the environment that exported the model.
+    locate = [python("genai"), "-c", "import tokenizers; print(*tokenizers.__path__, end='')"]
+    (tmp_path / "tokenizers").symlink_to(subprocess.check_output(locate, text=True))
+    printed = subprocess.check_output(
+        [sys.executable, ROOT / "examples/generate.py", Path(os.environ["TENON_MODELS"], SMOLLM2)],
+        env=farm.variables | {"PYTHONPATH": f"{ROOT / 'client/python'}:{tmp_path}"},
+        text=True,
+    )
+    assert printed.startswith("The capital of France is Paris")
 
 
 def test_the_cpp_example(farm):
