@@ -1,5 +1,6 @@
 """These tests use what `./dev package` makes, and nothing else of the checkout."""
 
+import functools
 import os
 import subprocess
 import sys
@@ -8,6 +9,7 @@ from pathlib import Path
 import pytest
 
 import tenon
+from tests.release.runtime_binding import Model
 from tests.support.manual import ROOT
 
 
@@ -48,3 +50,36 @@ def variables(prefix, tmp_path):
 def clang():
     """The toolchain's, since the machine may have no compiler."""
     return Path(os.environ["TENON_TOOLCHAIN"], "bin/clang")
+
+
+@pytest.fixture
+def load(prefix):
+    return functools.partial(Model, prefix / "lib/libtenon_runtime.so")
+
+
+@pytest.fixture
+def alone(prefix, variables):
+    """Runs statements in a process of their own, where `load` loads the model."""
+
+    def run(model, statements):
+        program = f"""
+from functools import partial
+from pathlib import Path
+from tests.release.runtime_binding import *
+load = partial(Model, {str(prefix / "lib/libtenon_runtime.so")!r}, Path({str(model)!r}))
+{statements}"""
+        return subprocess.check_output(
+            ["python3", "-c", program], cwd=ROOT, env=variables, text=True
+        )
+
+    return run
+
+
+@pytest.fixture
+def compiled(farm, tmp_path):
+    def compile_text(text, *flags):
+        (tmp_path / "net.rly").write_text(text)
+        farm.json("compile", tmp_path / "net.rly", "-o", tmp_path / "net.tenon", *flags)
+        return tmp_path / "net.tenon"
+
+    return compile_text

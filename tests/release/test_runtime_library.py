@@ -1,15 +1,13 @@
 """libtenon_runtime, within this process, which has its own protobuf, Abseil and OpenSSL loaded."""
 
-import functools
 import subprocess
 
 import numpy as np
 import onnx
 import pytest
 
-from tests.release.runtime_binding import DType, Model, RefusalError, tensor_of
+from tests.release.runtime_binding import DType, RefusalError, tensor_of
 from tests.stored.test_stored import EXPECTED, IDS, STORED, each_stored
-from tests.support.manual import ROOT
 from tests.support.models.agreement import require_agreement, run_onnxruntime
 from tests.support.models.open_models import scorer, scorer_inputs
 
@@ -17,39 +15,6 @@ DOUBLE = "def @main(%x: Tensor[(?, ?, 3), DTYPE]) { (add(%x, %x), less(%x, add(%
 COUNT_DOWN = """def @main(%n: int32) -> int32 {
   if (equal(%n, 0)) { 0 } else { add(@main(subtract(%n, 1)), 1) }
 }"""
-
-
-@pytest.fixture
-def load(prefix):
-    return functools.partial(Model, prefix / "lib/libtenon_runtime.so")
-
-
-@pytest.fixture
-def alone(prefix, variables):
-    """Runs statements in a process of their own, where `load` loads the model."""
-
-    def run(model, statements):
-        program = f"""
-from functools import partial
-from pathlib import Path
-from tests.release.runtime_binding import Model, RefusalError, np
-load = partial(Model, {str(prefix / "lib/libtenon_runtime.so")!r}, Path({str(model)!r}))
-{statements}"""
-        return subprocess.check_output(
-            ["python3", "-c", program], cwd=ROOT, env=variables, text=True
-        )
-
-    return run
-
-
-@pytest.fixture
-def compiled(farm, tmp_path):
-    def compile_text(text, *flags):
-        (tmp_path / "net.rly").write_text(text)
-        farm.json("compile", tmp_path / "net.rly", "-o", tmp_path / "net.tenon", *flags)
-        return tmp_path / "net.tenon"
-
-    return compile_text
 
 
 @each_stored("model.tenon")
@@ -171,7 +136,7 @@ def test_each_bad_input_is_named(load, compiled):
             ([], "the model has 1 inputs and 2 outputs, and the call has 0 and 2"),
             ([x.astype(np.float64)], "float64"),
             ([np.ones((1, 1, 4), np.float32)], r"float32\[1, 1, 4\]"),
-            (spoilt(device_type=2), 'input "x": it is on a device'),
+            (spoilt(device_type=2), 'input "x": it is on device 0 .* copy it to the host'),
             (spoilt(data=None), "its data is NULL"),
             (spoilt(shape=None), "no shape"),
             (spoilt(ndim=-1), "-1 axes"),
