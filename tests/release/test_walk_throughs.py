@@ -53,6 +53,14 @@ def test_compiling_and_running_a_model(follow):
     assert [float(from_python), float(from_c)] == pytest.approx([float(from_command)] * 2, rel=1e-5)
 
 
+def test_a_decoder_token_by_token(follow):
+    printed = follow("decoder.md")
+    assert "4 tensors, with 4 growing in place" in printed
+    assert "the prompt and 32 steps agree" in printed
+    assert re.search(r"^prompt .* for 128 positions\nstep .*^reads ", printed, re.M | re.S)
+    assert re.search(r"^generated \[(\d+, ){15}\d+\]\nsaved \(1, 2, 10, 32\)$", printed, re.M)
+
+
 def test_benchmarking_on_a_remote_gpu_host(follow):
     grpc, https = free_ports(2)
     printed = follow(
