@@ -140,7 +140,7 @@ TEST_P(StateTest, ACacheMovesOnlyWhenItHasDoubled) {
     const std::byte* const now = stepper.model().ViewOutput(1).data;
     if (std::exchange(place, now) != now) moves.push_back(length);
   }
-  EXPECT_THAT(moves, ElementsAre(1, 2, 3, 5, 9, 17, 33));
+  EXPECT_THAT(moves, ElementsAre(1, 3, 7, 15, 31));
 }
 
 TEST_P(StateTest, AStateOfFixedSizeIsOverwrittenWhereItIs) {

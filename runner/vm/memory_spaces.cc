@@ -171,7 +171,7 @@ absl::StatusOr<Value> MemorySpaces::Append(const Value& rows, const DeviceTensor
   Value block = head.owner;
   if (block.empty() || block.tensor().appended_bytes != kept || block.tensor().data != head.data ||
       block.tensor().type->bytes() < type.bytes()) {
-    const int64_t capacity = std::max(type.bytes(), 2 * kept);
+    const int64_t capacity = 2 * type.bytes();
     TENON_ASSIGN_OR_RETURN(block,
                            Allocate(SharedType::Computed({kUInt8, {capacity}}), more.device));
     if (kept > 0) TENON_RETURN_IF_ERROR(Transfer(head, block.tensor()));

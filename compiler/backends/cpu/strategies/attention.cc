@@ -1,22 +1,15 @@
-// The loop nest, from the outside in:
+// Shares attention among tasks, each of which is an AttentionTile. Nothing is packed or repeated.
 //
-//   parallel task              a tile of rows: queries of the heads that share their keys
-//     for each vector's worth of keys, and each row
-//       multiply along the depth, and add up each key's lanes, so that a lane has each key
-//     for each row: the scores, their largest, and the weights
-//     for each key:   sums[row, vector] += weight[row] * value[vector]
-//
-// So a head of the cache is read once for a tile, and nothing is packed or repeated.
+// A task has some rows, and most often all the keys. If that makes few tasks, as in a decoder's
+// step, each has a span of the keys, and the spans are merged afterwards.
 
 #include "compiler/backends/cpu/strategies/attention.h"
 
 #include <algorithm>
-#include <cmath>
 #include <numeric>
 #include <utility>
 
-#include "compiler/backends/cpu/primitives.h"
-#include "compiler/backends/cpu/strategies/blocking.h"
+#include "compiler/backends/cpu/strategies/attention_tile.h"
 #include "compiler/loop/fold.h"
 #include "compiler/loop/walk.h"
 #include "compiler/ops/loop_writer.h"
@@ -26,18 +19,16 @@ namespace {
 
 using loop::Buffer;
 using loop::Expr;
-using loop::Exprs;
 using ops::At;
 
 constexpr int64_t kFewestLanes = 4;
 constexpr int64_t kMostFeatures = 512;
 constexpr int64_t kMostFixedQueries = 8;
-constexpr int64_t kPrefetchedKeys = 16;
+constexpr int64_t kWantedTasks = 16;
+// For fewer keys, to share them costs as much as it gains.
+constexpr int64_t kShortestSpan = 256;
 
 Expr Real(double value) { return loop::Constant(kFloat32, value); }
-
-// It ignores a NaN, which reaches the sum of the weights in any case.
-Expr Larger(const Expr& a, const Expr& b) { return Select(Lt(a, b), b, a); }
 
 int64_t LanesFor(const Attention& attention, int64_t most) {
   return std::gcd(std::gcd(IntValue(attention.depth.count()), IntValue(attention.columns.count())),
@@ -70,13 +61,11 @@ class AttentionBuilder {
   AttentionBuilder(const Attention& attention, const CpuModel& cpu)
       : attention_(attention),
         lanes_(LanesFor(attention, cpu.Lanes(kFloat32))),
-        tile_(cpu.Tile(kFloat32)),
-        vectors_(tile_.columns / cpu.Lanes(kFloat32)),
+        registers_(cpu.Tile(kFloat32)),
+        vectors_(registers_.columns / cpu.Lanes(kFloat32)),
         sharing_(SharingHeads(attention)),
-        depth_(IntValue(attention.depth.count())),
         columns_(IntValue(attention.columns.count())),
-        keys_(attention.keys.count()),
-        pitch_(CeilDiv(keys_, lanes_) * lanes_) {}
+        keys_(attention.keys.count()) {}
 
   loop::Stmt Build() && {
     const Expr queries = attention_.rows.count();
@@ -89,202 +78,124 @@ class AttentionBuilder {
   }
 
  private:
-  struct Tile {
-    int64_t height;
-    Expr first_head;  // As a position in the batch.
-    Expr first_row;
-    Expr count;       // Of its rows. Any beyond these have weights of 0.
-    bool prefetches;  // Whether the cache comes from memory, and not from an earlier tile.
-    Buffer weights;   // [height, pitch]
-    Buffer totals;    // Of each row's weights.
-  };
-
-  Expr HeadOf(const Tile& tile, const Expr& row) const {
-    return tile.first_head + FloorMod(tile.first_row + row, sharing_);
-  }
-  Expr QueryOf(const Tile& tile, const Expr& row) const {
-    return FloorDiv(tile.first_row + row, sharing_);
-  }
-  Expr InRow(const Expr& expr, const Expr& head, const Expr& query) const {
-    return attention_.rows.At(attention_.batches.At(expr, head), query);
-  }
-  // An element of the keys or the values.
-  Expr Cached(const Expr& load, const AxisGroup& features, const Tile& tile, const Expr& key,
-              const Expr& feature) const {
-    return attention_.batches.At(attention_.keys.At(features.At(load, feature), key),
-                                 tile.first_head);
-  }
-
-  void PrefetchKey(const Expr& load, const AxisGroup& features, const Tile& tile, const Expr& key) {
-    if (!tile.prefetches) return;
-    for (int64_t feature = 0; feature < IntValue(features.count());
-         feature += kCacheLineBytes / 4) {
-      const Expr element = Cached(load, features, tile, key, feature);
-      code_.Add(Prefetch(element->buffer, element->operands));
-    }
-  }
-
   void Tasks(const Expr& queries) {
     const Expr rows = queries * sharing_;
-    const int64_t known = AsInt(rows).value_or(tile_.rows);
-    const int64_t height = loop::CeilDivide(known, loop::CeilDivide(known, tile_.rows));
-    const Expr tiles = CeilDiv(rows, height);
-    const Expr groups = FloorDiv(attention_.batches.count(), sharing_);
-    code_.Parallel("task", groups * tiles, [&](const Expr& task) {
-      Tile tile{.height = height, .prefetches = AsInt(rows).has_value()};
-      tile.first_head = code_.Let("group", FloorDiv(task, tiles)) * sharing_;
-      tile.first_row = code_.Let("tile", FloorMod(task, tiles)) * height;
-      tile.count = code_.Let("count", Min(rows - tile.first_row, height));
-      tile.weights = code_.Array("weights", kFloat32, pitch_ * height);
-      tile.totals = code_.Array("totals", kFloat32, height);
-      MultiplyByKeys(tile);
-      code_.For("row", tile.count, [&](const Expr& row) { Weigh(tile, row); });
-      code_.For("spare", (height - tile.count) * pitch_, [&](const Expr& spare) {
-        code_.Store(tile.weights, tile.count * pitch_ + spare, Real(0));
-      });
-      const int64_t width = vectors_ * lanes_;
-      for (int64_t first = 0; first < columns_; first += width)
-        AddValues(tile, first, std::min(width, columns_ - first));
-    });
-  }
-
-  void MultiplyByKeys(const Tile& tile) {
-    const Buffer queries = code_.Array("queries", kFloat32, tile.height * depth_);
-    code_.For("row", tile.count, [&](const Expr& row) {
-      const Expr head = code_.Let("head", HeadOf(tile, row));
-      const Expr query = code_.Let("query", QueryOf(tile, row));
-      code_.For("vector", depth_ / lanes_, [&](const Expr& vector) {
-        code_.Lanes(lanes_, [&](const Expr& lane) {
-          const Expr feature = vector * lanes_ + lane;
-          code_.Store(queries, row * depth_ + feature,
-                      InRow(attention_.depth.At(attention_.query, feature), head, query));
-        });
-      });
-    });
-    code_.For("block", CeilDiv(keys_, lanes_), [&](const Expr& block) {
-      const Expr first = block * lanes_;
-      code_.For("ahead", lanes_, [&](const Expr& ahead) {
-        PrefetchKey(attention_.key, attention_.depth, tile, first + kPrefetchedKeys + ahead);
-      });
-      code_.For("row", tile.count, [&](const Expr& row) {
-        const Buffer parts = code_.Array("parts", kFloat32, lanes_ * lanes_);
-        code_.Unrolled("key", lanes_, [&](const Expr& slot) {
-          const Expr key = code_.Let("key", Min(first + slot, keys_ - 1));
-          code_.Lanes(lanes_, [&](const Expr& lane) {
-            Expr sum;
-            for (int64_t start = 0; start < depth_; start += lanes_) {
-              const Expr a = At(queries, row * depth_ + start + lane);
-              const Expr b = Cached(attention_.key, attention_.depth, tile, key, start + lane);
-              sum = sum ? Fma(a, b, sum) : a * b;
-            }
-            code_.Store(parts, slot * lanes_ + lane, sum);
-          });
-        });
-        code_.Store(tile.weights, Ramp(row * pitch_ + first, 1, lanes_), Totals(parts, 0, lanes_));
+    const int64_t known = AsInt(rows).value_or(registers_.rows);
+    const bool are_few = AsInt(queries).value_or(INT64_MAX) <= kMostFixedQueries;
+    const AttentionTile shape{
+        .lanes = lanes_,
+        .vectors = vectors_,
+        .sharing = sharing_,
+        .height = loop::CeilDivide(known, loop::CeilDivide(known, registers_.rows)),
+        .prefetches = are_few};
+    const Expr tiles = FloorDiv(attention_.batches.count(), sharing_) * CeilDiv(rows, shape.height);
+    if (are_few && AsInt(tiles).value_or(INT64_MAX) <= kWantedTasks / 2)
+      return TasksOfSpans(shape, rows, IntValue(tiles));
+    code_.Parallel("task", tiles, [&](const Expr& task) {
+      AttentionTile tile = Placed(shape, rows, task);
+      tile.first_key = 0;
+      tile.keys = keys_;
+      tile.pitch = CeilDiv(keys_, lanes_) * lanes_;
+      const AttentionTile::Result result = tile.Write(attention_, code_);
+      code_.For("row", tile.rows, [&](const Expr& row) {
+        Finish(tile, row, At(result.totals, row), result.sums, row * columns_);
       });
     });
   }
 
-  // Adds up `count` vectors of `parts` from `first`, each into an equal share of the lanes.
-  Expr Totals(const Buffer& parts, int64_t first, int64_t count) const {
-    if (count == 1) return At(parts, loop::Ramp(first * lanes_, 1, lanes_));
-    return AddPairs(Totals(parts, first, count / 2), Totals(parts, first + count / 2, count / 2));
-  }
+  void TasksOfSpans(const AttentionTile& shape, const Expr& rows, int64_t tiles) {
+    const int64_t most_spans = kWantedTasks / tiles;
+    const Expr length = Max(CeilDiv(keys_, most_spans * lanes_) * lanes_, kShortestSpan);
+    const Expr spans = code_.Let("spans", FloorDiv(keys_ + length - 1, length));
+    // A record is a row's sums, and then its largest score and its total.
+    const int64_t record = columns_ + lanes_;
+    const int64_t task_size = shape.height * record;
+    const Buffer records = code_.Array("records", kFloat32, most_spans * tiles * task_size);
 
-  // Turns a row's products into weights, which are yet to be divided by their total.
-  void Weigh(const Tile& tile, const Expr& row) {
-    const Expr head = code_.Let("head", HeadOf(tile, row));
-    const Expr query = code_.Let("query", QueryOf(tile, row));
-    const Expr start = code_.Let("start", row * pitch_);
-    const auto weight = [&](const Expr& key) { return At(tile.weights, start + key); };
-    code_.Vectors("key", keys_, [&](const Expr& key) {
-      const Expr score = InRow(attention_.keys.At(attention_.score, key), head, query);
-      code_.Store(tile.weights, start + key,
-                  Substitute(score, {attention_.product}, {weight(key)}) * Real(attention_.scale));
+    code_.Parallel("task", spans * tiles, [&](const Expr& task) {
+      AttentionTile tile = Placed(shape, rows, FloorMod(task, tiles));
+      tile.first_key = code_.Let("first_key", FloorDiv(task, tiles) * length);
+      tile.keys = code_.Let("keys", Min(keys_ - tile.first_key, length));
+      tile.pitch = length;
+      const AttentionTile::Result result = tile.Write(attention_, code_);
+      code_.For("row", tile.rows, [&](const Expr& row) {
+        const Expr start = task * task_size + row * record;
+        ForEachColumn([&](const Expr& column) {
+          code_.Store(records, start + column, At(result.sums, row * columns_ + column));
+        });
+        code_.Store(records, start + columns_, At(result.largest, row));
+        code_.Store(records, start + columns_ + 1, At(result.totals, row));
+      });
     });
-    code_.For("spare", pitch_ - keys_, [&](const Expr& spare) {
-      code_.Store(tile.weights, start + keys_ + spare, loop::Lowest(kFloat32));
-    });
-
-    const Buffer lanes = code_.Array("lanes", kFloat32, lanes_);
-    const auto fold = [&](const Expr& initial, Expr (*combine)(const Expr&, const Expr&),
-                          absl::FunctionRef<Expr(const Expr& key)> term) {
-      code_.Lanes(lanes_, [&](const Expr& lane) { code_.Store(lanes, lane, initial); });
-      code_.For("block", CeilDiv(keys_, lanes_), [&](const Expr& block) {
-        code_.Lanes(lanes_, [&](const Expr& lane) {
-          const Expr value = term(block * lanes_ + lane);
-          code_.Store(lanes, lane, combine(At(lanes, lane), value));
+    code_.For("tile", tiles, [&](const Expr& index) {
+      const AttentionTile tile = Placed(shape, rows, index);
+      code_.For("row", tile.rows, [&](const Expr& row) {
+        Merge(tile, row, spans, [&](const Expr& span, const Expr& field) {
+          return At(records, (span * tiles + index) * task_size + row * record + field);
         });
       });
-      return code_.Fold(lanes, combine);
-    };
-    Expr largest = fold(loop::Lowest(kFloat32), Larger, weight);
-    if (attention_.masked == Attention::Masked::kZeroIfMasked)
-      largest = code_.Let("shift", Select(Eq(largest, loop::Lowest(kFloat32)), Real(0), largest));
-    const Expr total = fold(Real(0), loop::operator+, [&](const Expr& key) {
-      code_.Store(tile.weights, start + key, Call(loop::Intrinsic::kExp, {weight(key) - largest}));
-      return weight(key);
     });
-    code_.Store(tile.totals, row, total);
+  }
+
+  void Merge(const AttentionTile& tile, const Expr& row, const Expr& spans,
+             absl::FunctionRef<Expr(const Expr& span, const Expr& field)> recorded) {
+    const ops::Cell largest = code_.Local("largest", loop::Lowest(kFloat32));
+    code_.For("span", spans, [&](const Expr& span) {
+      code_.Set(largest, LargerScore(*largest, recorded(span, columns_)));
+    });
+    const ops::Cell total = code_.Local("total", Real(0));
+    const Buffer sums = code_.Array("merged", kFloat32, columns_);
+    ForEachColumn([&](const Expr& column) { code_.Store(sums, column, Real(0)); });
+    code_.For("span", spans, [&](const Expr& span) {
+      const Expr own = recorded(span, columns_);
+      const Expr factor = code_.Let(
+          "factor",
+          Select(Eq(own, *largest), Real(1), Call(loop::Intrinsic::kExp, {own - *largest})));
+      code_.Set(total, Fma(factor, recorded(span, columns_ + 1), *total));
+      ForEachColumn([&](const Expr& column) {
+        code_.Store(sums, column, Fma(factor, recorded(span, column), At(sums, column)));
+      });
+    });
+    Finish(tile, row, *total, sums, 0);
+  }
+
+  AttentionTile Placed(AttentionTile tile, const Expr& rows, const Expr& index) {
+    const Expr tiles = CeilDiv(rows, tile.height);
+    tile.first_head = code_.Let("group", FloorDiv(index, tiles)) * sharing_;
+    tile.first_row = code_.Let("tile", FloorMod(index, tiles)) * tile.height;
+    tile.rows = code_.Let("rows", Min(rows - tile.first_row, tile.height));
+    return tile;
+  }
+
+  void ForEachColumn(ops::LoopWriter::Body body) {
+    code_.For("vector", columns_ / lanes_, [&](const Expr& vector) {
+      code_.Lanes(lanes_, [&](const Expr& lane) { body(vector * lanes_ + lane); });
+    });
   }
 
   // A total is 1 or more, unless every key is masked or there is none.
-  Expr Normalized(const Expr& sum, const Expr& total) const {
-    const bool zeroes_nan = attention_.masked == Attention::Masked::kZeroIfNan;
-    const Expr is_void = zeroes_nan ? Not(Lt(Real(0), total)) : Eq(total, Real(0));
-    return Select(is_void, Real(0), sum * (Real(1) / total));
-  }
-
-  void AddValues(const Tile& tile, int64_t first, int64_t width) {
-    const auto each_sum = [&](absl::FunctionRef<void(const Expr&, const Expr&)> body) {
-      code_.Unrolled("row", tile.height, [&](const Expr& row) {
-        code_.Unrolled("vector", width / lanes_, [&](const Expr& vector) {
-          code_.Lanes(lanes_, [&](const Expr& lane) { body(row, vector * lanes_ + lane); });
-        });
-      });
-    };
-    const Buffer sums = code_.Array("sums", kFloat32, tile.height * width);
-    each_sum([&](const Expr& row, const Expr& column) {
-      code_.Store(sums, row * width + column, Real(0));
-    });
-    code_.For("key", keys_, [&](const Expr& key) {
-      if (first == 0)
-        PrefetchKey(attention_.value, attention_.columns, tile, key + kPrefetchedKeys);
-      each_sum([&](const Expr& row, const Expr& column) {
-        const Expr place = row * width + column;
-        const Expr value = Cached(attention_.value, attention_.columns, tile, key, first + column);
-        code_.Store(sums, place, Fma(At(tile.weights, row * pitch_ + key), value, At(sums, place)));
-      });
-    });
-
-    // Only constant indices keep `sums` in registers, so the loop over the rows reads a copy.
-    const Buffer copy = code_.Array("finished", kFloat32, tile.height * width);
-    each_sum([&](const Expr& row, const Expr& column) {
-      code_.Store(copy, row * width + column, At(sums, row * width + column));
-    });
-    code_.For("row", tile.count, [&](const Expr& row) {
-      const Expr head = code_.Let("head", HeadOf(tile, row));
-      const Expr query = code_.Let("query", QueryOf(tile, row));
-      code_.Unrolled("vector", width / lanes_, [&](const Expr& vector) {
-        code_.Lanes(lanes_, [&](const Expr& lane) {
-          const Expr column = vector * lanes_ + lane;
-          code_.Add(
-              attention_.Finish(head, query, first + column,
-                                Normalized(At(copy, row * width + column), At(tile.totals, row))));
-        });
-      });
+  void Finish(const AttentionTile& tile, const Expr& row, const Expr& total, const Buffer& sums,
+              const Expr& start) {
+    Expr is_void = Eq(total, Real(0));
+    if (attention_.masked == Attention::Masked::kNan) is_void = Eq(keys_, 0);
+    if (attention_.masked == Attention::Masked::kZeroIfNan) is_void = Not(Lt(Real(0), total));
+    is_void = code_.Let("is_void", is_void);
+    const Expr factor = code_.Let("factor", Real(1) / total);
+    const Expr head = code_.Let("head", tile.HeadOf(row));
+    const Expr query = code_.Let("query", tile.QueryOf(row));
+    ForEachColumn([&](const Expr& column) {
+      code_.Add(attention_.Finish(head, query, column,
+                                  Select(is_void, Real(0), At(sums, start + column) * factor)));
     });
   }
 
   const Attention& attention_;
   const int64_t lanes_;
-  const RegisterTile tile_;
+  const RegisterTile registers_;
   const int64_t vectors_;
   const int64_t sharing_;
-  const int64_t depth_;
   const int64_t columns_;
   const Expr keys_;
-  const Expr pitch_;  // The keys, in whole vectors.
   ops::LoopWriter code_;
 };
 
