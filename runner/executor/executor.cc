@@ -7,6 +7,7 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <thread>
 #include <utility>
 
 #include "absl/cleanup/cleanup.h"
@@ -115,6 +116,13 @@ absl::Status CountTraffic(Model& model, v1::Execution& execution) {
     counts.set_bank_conflicts(traffic.bank_conflicts);
   }
   return absl::OkStatus();
+}
+
+// A session's next call most often follows at once. If all cores fell asleep meanwhile, each of the
+// threads on its way would have to wake one, which doubles the round trip.
+void ExpectNextCall(const MessageSocket& parent) {
+  const absl::Time end = absl::Now() + absl::Milliseconds(2);
+  while (!parent.AwaitMessage(absl::InfinitePast()) && absl::Now() < end) std::this_thread::yield();
 }
 
 }  // namespace
@@ -449,6 +457,7 @@ absl::Status ServeTasks(MessageSocket& parent, const BlobFolder& blobs, const Bl
     if (const absl::Status status = perform(); !status.ok())
       *outcome.mutable_error() = ToProto(status);
     TENON_RETURN_IF_ERROR(parent.Send(message));
+    if (task.has_request()) ExpectNextCall(parent);
   }
 }
 

@@ -111,8 +111,7 @@ Placement ReadPlacement(Node& node) {
 // A row of the result has its past, then its new positions, and then zeros.
 Value UpdatedCache(Node& node, Input past, std::string_view name, const Value& now,
                    const Placement& placement) {
-  Extents shape = now.shape();
-  shape[2] = placement.past;
+  const Extents shape = {now.extent(0), now.extent(1), placement.past, now.extent(3)};
   Value cache =
       node.HasInput(past) ? Shaped(node[past], name, shape) : now.Like(0).Broadcast(shape);
   if (const Extent growth = placement.capacity - placement.past; growth != 0) {
