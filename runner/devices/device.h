@@ -102,6 +102,8 @@ class Device {
   // Waits for all queued work. Gives the first bad index found since the last call, if any.
   virtual absl::StatusOr<std::optional<BadIndex>> Synchronize() = 0;
 
+  // Says that these weights are read after those of the next launch.
+  virtual void Anticipate(std::span<const std::byte> /*weights*/) {}
   // Says that no work is coming for a while, so that it should hold no core ready.
   virtual void Rest() {}
 

@@ -49,6 +49,7 @@ Interpreter::Interpreter(Executable executable, const BlobSource& blobs,
       launcher_(executable_, spaces_),
       rules_(executable_.routines),
       slots_(executable_.slot_count),
+      next_weights_(executable_.slot_count),
       constants_(executable_.constants.size()),
       inputs_(executable_.signature.inputs.size()) {
   for (const Port& output : signature().outputs)
@@ -76,8 +77,23 @@ absl::Status Interpreter::Prepare() {
       weight_bytes_ += executable_.constants[load->constant].type.bytes();
     }
   }
+  FindNextWeights();
   spaces_.StartReusing();
   return absl::OkStatus();
+}
+
+void Interpreter::FindNextWeights() {
+  constexpr int64_t kLargeBytes = 64 << 10;
+  std::optional<uint32_t> last;
+  for (const Instruction& instruction : executable_.routines[executable_.main].instructions) {
+    const auto* load = std::get_if<LoadSlot>(&instruction);
+    if (load == nullptr || slots_[load->slot].empty()) continue;
+    const DeviceTensor& weights = slots_[load->slot].tensor();
+    const int64_t bytes = weights.type->bytes();
+    if (weights.device != kHostDevice || bytes < kLargeBytes) continue;
+    if (last) next_weights_[*last] = std::span(weights.data, bytes);
+    last = load->slot;
+  }
 }
 
 absl::StatusOr<Value> Interpreter::ReadConstant(uint32_t index) {
@@ -353,6 +369,7 @@ absl::Status Interpreter::Execute(const LoadSlot& load) {
     return Malformed("slot ", load.slot, " is empty");
   }
   stack_[load.result] = slots_[load.slot];
+  if (!next_weights_[load.slot].empty()) host().Anticipate(next_weights_[load.slot]);
   return absl::OkStatus();
 }
 

@@ -89,6 +89,7 @@ class Interpreter {
   Interpreter(Executable executable, const BlobSource& blobs, std::span<Device* const> processors);
 
   absl::Status Prepare();
+  void FindNextWeights();
   absl::StatusOr<Value> ReadConstant(uint32_t index);
   // Weights of one type share its description, which thus stays in the processor's caches.
   SharedType TypeOfWeight(const TensorType& type);
@@ -170,6 +171,8 @@ class Interpreter {
 
   std::map<std::string, TensorType> weight_types_;
   std::vector<Value> slots_;
+  // For each slot of large weights on the host: the next such that `main` loads, if any.
+  std::vector<std::span<const std::byte>> next_weights_;
   std::vector<Value> constants_;  // Those that are read after `prepare`.
   int64_t weight_bytes_ = 0;
 

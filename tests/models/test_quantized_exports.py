@@ -33,8 +33,8 @@ def test_quantized_minilm_is_as_near_its_floats_as_in_onnxruntime(client):
 
 def test_smollm2_reads_a_prompt_and_goes_on_from_its_cache(client, save):
     path = path_of(SMOLLM2)
-    model = client.compile(path)
     in_floats = save(without_accuracy_levels(onnx.load(path)))
+    model = client.compile(in_floats)
     inputs = decoder_inputs(path, batch=2, length=9, past=0, features=64)
     for total in range(10, 13):
         found = model.run(inputs)

@@ -240,6 +240,9 @@ class HostCpu final : public CpuDevice {
     return best;
   }
 
+  void Anticipate(std::span<const std::byte> weights) override {
+    runtime_.pool().Anticipate(weights);
+  }
   void Rest() override { runtime_.pool().Rest(); }
 
   double MeasureReadRate(int64_t bytes) override {

@@ -5,6 +5,7 @@
 #include <limits>
 #include <utility>
 
+#include "absl/base/optimization.h"
 #include "absl/cleanup/cleanup.h"
 #include "base/system/rounding.h"
 
@@ -20,6 +21,9 @@ constexpr auto kSpinTime = std::chrono::milliseconds(1);
 // A claim takes this fraction of what a share has left, so that short tasks do not each pay for
 // an atomic operation and the last ones still balance.
 constexpr uint32_t kClaimDivisor = 16;
+
+// A small part of a core's own cache.
+constexpr size_t kMostFetchedBytes = 256 << 10;
 
 void Pause() {
 #if defined(__x86_64__)
@@ -76,6 +80,8 @@ void ThreadPool::ParallelFor(int64_t count, Body body) {
 void ThreadPool::RunRound(int64_t first, int64_t count, const Body& body) {
   body_ = &body;
   first_ = first;
+  anticipated_.store(next_anticipated_.data(), std::memory_order_relaxed);
+  anticipated_bytes_.store(next_anticipated_.size(), std::memory_order_relaxed);
   resting_.store(false, std::memory_order_relaxed);
   unfinished_.store(count, std::memory_order_relaxed);
   const auto boundary = [&](int thread) {
@@ -118,7 +124,21 @@ void ThreadPool::Drain(int thread) {
 }
 
 void ThreadPool::Work(int thread) {
-  for (uint32_t round = AwaitRound(0); !stopping_; round = AwaitRound(round)) Drain(thread);
+  Fetch fetch;
+  for (uint32_t round = AwaitRound(0); !stopping_; round = AwaitRound(round)) {
+    Drain(thread);
+    FetchAnticipated(thread, round, fetch);
+  }
+}
+
+void ThreadPool::FetchAnticipated(int thread, uint32_t seen, Fetch& fetch) const {
+  const std::byte* const memory = anticipated_.load(std::memory_order_relaxed);
+  if (memory != fetch.memory) fetch = {memory};
+  const size_t share = anticipated_bytes_.load(std::memory_order_relaxed) / threads();
+  for (; fetch.done < std::min(share, kMostFetchedBytes); fetch.done += ABSL_CACHELINE_SIZE) {
+    if (round_.load(std::memory_order_relaxed) != seen) return;
+    __builtin_prefetch(memory + thread * share + fetch.done, /*rw=*/0, /*locality=*/2);
+  }
 }
 
 uint32_t ThreadPool::AwaitRound(uint32_t seen) {

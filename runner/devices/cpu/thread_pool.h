@@ -4,7 +4,9 @@
 #define TENON_RUNNER_DEVICES_CPU_THREAD_POOL_H_
 
 #include <atomic>
+#include <cstddef>
 #include <cstdint>
+#include <span>
 #include <thread>
 #include <vector>
 
@@ -33,6 +35,10 @@ class ThreadPool {
   // none from `body`. Allocates nothing.
   void ParallelFor(int64_t count, Body body);
 
+  // From the end of the next loop, idle workers fetch the start of their shares of this into their
+  // caches. It is a hint, and the memory need not last.
+  void Anticipate(std::span<const std::byte> memory) { next_anticipated_ = memory; }
+
   // The workers sleep at once, and leave their cores to others, until the next loop.
   void Rest() { resting_.store(true, std::memory_order_relaxed); }
 
@@ -48,21 +54,31 @@ class ThreadPool {
     std::atomic<Range> unclaimed;
   };
 
+  struct Fetch {
+    const std::byte* memory = nullptr;
+    size_t done = 0;  // Bytes of the thread's share.
+  };
+
   void Stop();
   void RunRound(int64_t first, int64_t count, const Body& body);
   // Claims and runs indices until no share has any left.
   void Drain(int thread);
   void Work(int thread);
+  // Fetches on from where `fetch` had come to, until a round later than `seen` starts.
+  void FetchAnticipated(int thread, uint32_t seen, Fetch& fetch) const;
   // Returns the number of a round later than `seen`.
   uint32_t AwaitRound(uint32_t seen);
 
   std::vector<Share> shares_;
   std::vector<std::thread> workers_;
+  std::span<const std::byte> next_anticipated_;
 
   // A thread reads `body_` and `first_` only while it holds a claim, which keeps the round open.
   alignas(kSeparation) std::atomic<uint32_t> round_ = 0;
   const Body* body_ = nullptr;
   int64_t first_ = 0;
+  std::atomic<const std::byte*> anticipated_ = nullptr;
+  std::atomic<size_t> anticipated_bytes_ = 0;
   std::atomic<bool> any_asleep_ = false;
   std::atomic<bool> resting_ = false;
   std::atomic<bool> stopping_ = false;

@@ -1,5 +1,6 @@
 #include "compiler/backends/cpu/strategies/kernel.h"
 
+#include <algorithm>
 #include <optional>
 #include <utility>
 #include <vector>
@@ -27,6 +28,9 @@ namespace {
 
 using graph::Fusion;
 using graph::Role;
+
+// So few take less time than handing them to another thread.
+constexpr int64_t kElementsOfOneTask = 4096;
 
 // The loops of a strategy that builds its own. Null if the kernel takes a schedule.
 absl::StatusOr<loop::Stmt> BuildLoops(const Kernel& kernel, const CpuModel& cpu, Knobs& knobs) {
@@ -72,8 +76,18 @@ absl::StatusOr<loop::Function> LowerForCpu(const graph::Primitive& primitive, st
   const Kernel kernel(primitive, std::move(name), /*cuts_links=*/true);
   if (kernel.is_empty()) return kernel.With(loop::Seq({}));
   TENON_ASSIGN_OR_RETURN(const loop::Stmt body, BuildLoops(kernel, cpu, knobs));
-  if (body != nullptr) return kernel.With(body);
-  return LowerSchedule(kernel, ScheduleForCpu(kernel.output(), cpu, knobs));
+  TENON_ASSIGN_OR_RETURN(loop::Function function,
+                         body != nullptr
+                             ? kernel.With(body)
+                             : LowerSchedule(kernel, ScheduleForCpu(kernel.output(), cpu, knobs)));
+  // Its tasks suit typical extents, and a decoder's step has far smaller ones.
+  const auto is_light = [](const Kernel::Step& step) {
+    return step.call->op().fusion <= Fusion::kInjective;
+  };
+  if (kernel.has_open_extents() && std::ranges::all_of(kernel.steps(), is_light))
+    function.body =
+        InOneTaskIf(Le(Product(kernel.output()->shape), kElementsOfOneTask), function.body);
+  return function;
 }
 
 absl::StatusOr<loop::Function> LowerPlainly(const graph::Primitive& primitive, std::string name) {

@@ -40,4 +40,15 @@ Stmt GroupIntoTasks(const Stmt& loops) {
   });
 }
 
+Stmt InOneTaskIf(const Expr& condition, const Stmt& loops) {
+  if (!IsLoop(loops, LoopKind::kParallel))
+    return RewriteChildren(loops, [&](const Stmt& child) { return InOneTaskIf(condition, child); });
+  const Expr& extent = loops->operands[0];
+  return For("task", Select(condition, 1, extent), LoopKind::kParallel, [&](const Expr& task) {
+    return For("member", Select(condition, extent, 1), LoopKind::kSerial, [&](const Expr& member) {
+      return Let(loops->variable, task + member, loops->children[0]);
+    });
+  });
+}
+
 }  // namespace tenon::backends

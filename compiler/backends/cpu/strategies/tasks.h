@@ -9,6 +9,9 @@ namespace tenon::backends {
 // task is worth handing to a thread.
 loop::Stmt GroupIntoTasks(const loop::Stmt& loops);
 
+// Each outermost parallel loop is one task if the condition holds, as the kernel runs.
+loop::Stmt InOneTaskIf(const loop::Expr& condition, const loop::Stmt& loops);
+
 }  // namespace tenon::backends
 
 #endif  // TENON_COMPILER_BACKENDS_CPU_STRATEGIES_TASKS_H_
