@@ -89,7 +89,6 @@ Expr FromFloat16Bits(const Expr& bits) {
 }
 
 Expr ExpandCast(const Expr& node) {
-  if (node->kind != ExprKind::kCast) return node;
   const Expr& value = node->operands[0];
   if (value->dtype.is_half()) {
     const Expr bits = Cast(kUInt32, Reinterpret(kUInt16, value));
@@ -108,9 +107,12 @@ Expr ExpandCast(const Expr& node) {
 
 Stmt WidenHalves(const Stmt& body) { return RewriteExprs(body, Widen); }
 
-Stmt ExpandHalfCasts(const Stmt& body, bool rounds_to_bfloat16) {
+Stmt ExpandHalfCasts(const Stmt& body, NativeCasts native) {
   return RewriteExprs(body, [&](const Expr& node) {
-    return rounds_to_bfloat16 && node->dtype.element() == kBFloat16 ? node : ExpandCast(node);
+    if (node->kind != ExprKind::kCast) return node;
+    const bool is_native = (native.to_bfloat16 && node->dtype.element() == kBFloat16) ||
+                           (native.from_float16 && node->operands[0]->dtype.element() == kFloat16);
+    return is_native ? node : ExpandCast(node);
   });
 }
 

@@ -17,14 +17,13 @@ struct Pass {
   std::function<Stmt(const Stmt& body)> run;
 };
 
-std::vector<Pass> Passes(bool rounds_to_bfloat16) {
+std::vector<Pass> Passes(NativeCasts native) {
   return {
       {"flatten", FlattenAccesses},
       // After flattening, which lets the divisions of a reshape cancel.
       {"simplify", [](const Stmt& body) { return Simplifier().Simplify(body); }},
       {"widen_halves", WidenHalves},
-      {"expand_half_casts",
-       [=](const Stmt& body) { return ExpandHalfCasts(body, rounds_to_bfloat16); }},
+      {"expand_half_casts", [=](const Stmt& body) { return ExpandHalfCasts(body, native); }},
       {"expand_math", [](const Stmt& body) { return RewriteExprs(body, ExpandMath); }},
       // Last: the simplifier works on scalars, and a load is dense only if its index is linear.
       {"vectorize", Vectorize},
@@ -40,9 +39,9 @@ Stmt FlattenAccesses(const Stmt& body) {
   });
 }
 
-absl::StatusOr<Function> Optimize(Function function, bool rounds_to_bfloat16) {
+absl::StatusOr<Function> Optimize(Function function, NativeCasts native) {
   TENON_RETURN_IF_ERROR(Verify(function));
-  for (const Pass& pass : Passes(rounds_to_bfloat16)) {
+  for (const Pass& pass : Passes(native)) {
     function.body = pass.run(function.body);
     if (const absl::Status broken = Verify(function); !broken.ok()) {
       return absl::InternalError(absl::StrCat("after ", pass.name, ": ", broken.message()));

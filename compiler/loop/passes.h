@@ -36,9 +36,14 @@ Stmt SpecializeVectors(const Stmt& body);
 // to and from float32. A code generator can then hold them as 16 bits.
 Stmt WidenHalves(const Stmt& body);
 
-// Turns those casts into integer arithmetic.
-// With `rounds_to_bfloat16`, the code generator does that one itself.
-Stmt ExpandHalfCasts(const Stmt& body, bool rounds_to_bfloat16 = false);
+// Those of the casts that a code generator does itself.
+struct NativeCasts {
+  bool to_bfloat16 = false;
+  bool from_float16 = false;
+};
+
+// Turns the others into integer arithmetic.
+Stmt ExpandHalfCasts(const Stmt& body, NativeCasts native = {});
 
 // An error that names the first variable or buffer that is used where it is not defined, or is
 // defined where it already is, or the first block that breaks a rule of block.h.
@@ -48,7 +53,7 @@ absl::Status Verify(const Function& function);
 absl::Status VerifyAllocations(const Stmt& body);
 
 // Takes a normalised function through the passes in order, and verifies it after each.
-absl::StatusOr<Function> Optimize(Function function, bool rounds_to_bfloat16 = false);
+absl::StatusOr<Function> Optimize(Function function, NativeCasts native = {});
 
 // The name of a vectorised loop whose body is an if that holds in the first lane. Vectorize gives
 // that if a vector as its condition, and the lanes in which it is false touch no memory.

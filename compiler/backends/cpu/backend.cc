@@ -211,8 +211,10 @@ class CpuBackend : public Backend {
   }
 
   absl::StatusOr<KernelCode> Emit(const loop::Function& function, CodeForm form) const override {
+    const loop::NativeCasts native{.to_bfloat16 = model_.has_bfloat16(),
+                                   .from_float16 = model_.widens_float16};
     TENON_ASSIGN_OR_RETURN(const loop::Function lowered,
-                           loop::Optimize(WithVectorMath(function), model_.has_bfloat16()));
+                           loop::Optimize(WithVectorMath(function), native));
     if (form == CodeForm::kLoopText) return KernelCode{ToText(lowered)};
     return GenerateCode(lowered, target_, model_, form);
   }

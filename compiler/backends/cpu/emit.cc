@@ -179,6 +179,11 @@ class CpuEmitter : public LlvmEmitter {
       llvm::Type* halves = bits->getWithNewType(builder().getBFloatTy());
       return builder().CreateBitCast(builder().CreateFPTrunc(ValueOf(operands[0]), halves), bits);
     }
+    if (expr->kind == loop::ExprKind::kCast && operands[0]->dtype.element() == kFloat16) {
+      llvm::Type* floats = RegisterType(builder().getContext(), expr->dtype);
+      llvm::Type* halves = floats->getWithNewType(builder().getHalfTy());
+      return builder().CreateFPExt(builder().CreateBitCast(ValueOf(operands[0]), halves), floats);
+    }
     if (!IsCall(expr, loop::Intrinsic::kPrimitive)) return nullptr;
     std::vector<Value*> values;
     for (const Expr& operand : operands) values.push_back(ValueOf(operand));

@@ -60,6 +60,7 @@ CpuModel CpuModel::For(const Target& target, const std::vector<std::string>& fea
       .l1_bytes = target.IntOption("l1-cache", kDefaultL1Bytes),
       .l2_bytes = target.IntOption("l2-cache", kDefaultL2Bytes),
       .winograd_side = target.IntOption("winograd", kDefaultWinogradSide),
+      .widens_float16 = has("f16c") || has("neon"),
   };
   const int64_t registers = has("avx512vl") || has("neon") || bits == 512 ? 32 : 16;
   for (const ContractionTypes& types : kMultiplyAdds) {

@@ -35,6 +35,7 @@ struct CpuModel {
   int64_t l1_bytes;
   int64_t l2_bytes;
   int64_t winograd_side;  // The largest tile that the target allows, or 0 for none.
+  bool widens_float16;
   std::vector<MicroKernel> micro_kernels;  // Each tile is a whole number of vectors wide.
 };
 

@@ -51,11 +51,12 @@ Blocking ChooseBlocking(const ProductShape& shape, const MicroKernel& kernel, co
   // The first-level cache holds a row tile, with room for two or more panels to stream past it.
   // All fit in half of their cache, which a core's other hardware thread may be sharing.
   const int64_t weight_bytes = cpu.l2_bytes / 8;
-  const int64_t depth_limit =
-      knobs.Choose("depth",
-                   std::min({cpu.l1_bytes * 3 / 8 / (tallest * left.bytes()),
-                             weight_bytes / (2 * width * right.bytes()), shape.depth()}),
-                   Blocks::SizesFor(shape.depth()));
+  const int64_t cached_depth =
+      std::min({cpu.l1_bytes * 3 / 8 / (tallest * left.bytes()),
+                weight_bytes / (2 * width * right.bytes()), shape.depth()});
+  // One row reads each weight once, and so does best to take them in the order in which they lie.
+  const int64_t depth_limit = knobs.Choose("depth", shape.rows == 1 ? shape.depth() : cached_depth,
+                                           Blocks::SizesFor(shape.depth()));
   blocking.run =
       Blocks::Evenly(shape.run - shape.run % blocking.unroll, depth_limit, blocking.unroll);
   blocking.segments = Blocks::Evenly(shape.segments, depth_limit / shape.run);

@@ -13,6 +13,9 @@
 namespace tenon::backends {
 
 inline constexpr int64_t kCacheLineBytes = 64;
+// How far ahead to fetch weights that are read once, in order. Past a matrix's end lies the one
+// that is read next.
+inline constexpr int64_t kStreamAheadBytes = 4096;
 
 // `batches` products of [rows, depth] by [depth, columns]. Along the depth, a row of the left side
 // is `segments` runs of adjacent elements: a convolution's window has one run for each of its rows.

@@ -33,9 +33,6 @@ constexpr int64_t kVectors = 2;
 constexpr int64_t kTilesPerTask = 48;
 constexpr int64_t kMostUnrolledLines = 4;
 
-// How far ahead the weights are fetched. Past a matrix's end lies the one that is read next.
-constexpr int64_t kPrefetchBytes = 4096;
-
 Expr Word(int64_t value) { return loop::IntConstant(kInt32, value); }
 
 class CoarseBuilder {
@@ -110,7 +107,7 @@ class CoarseBuilder {
     };
     const auto prefetch = [&](const Expr& line) {
       for (int64_t byte = 0; byte < width_ * 4; byte += kCacheLineBytes)
-        code_.Add(Prefetch(panels_, {start + line * width_ + (kPrefetchBytes + byte) / 4}));
+        code_.Add(Prefetch(panels_, {start + line * width_ + (kStreamAheadBytes + byte) / 4}));
     };
 
     const Buffer exact = code_.Array("exact", kInt32, tile.height * width_);

@@ -335,9 +335,12 @@ class ContractionBuilder {
     const int64_t last_start =
         (blocking_.segments.count() - 1) * blocking_.segments.size * typical_.run +
         (blocking_.run.count() - 1) * blocking_.run.size;
-    const Expr distance = Select(Eq(tile.depth_block, depth_blocks_ - 1),
-                                 (blocking_.panels.size * typical_.depth() - last_start) * width,
-                                 block_depth * width);
+    const bool streams = typical_.rows == 1 && !has_depth_blocks();
+    const Expr distance =
+        streams ? kStreamAheadBytes / weight->dtype.bytes()
+                : Select(Eq(tile.depth_block, depth_blocks_ - 1),
+                         (blocking_.panels.size * typical_.depth() - last_start) * width,
+                         block_depth * width);
     const int64_t line = kCacheLineBytes / weight->dtype.bytes();
     const int64_t round = blocking_.unroll * width;
     const Expr share = CeilDiv(round, cuts_.tiles.size * line);
