@@ -6,3 +6,9 @@ cc_binary(
         "//compiler/user_kernel:module",
     ],
 )
+
+cc_binary(
+    name = "running_sum",
+    srcs = ["running_sum.cc"],
+    deps = ["//client"],
+)

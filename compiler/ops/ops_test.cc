@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <cstdint>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -109,6 +110,30 @@ TEST(Values, Indexing) {
             Floats({2}, {3, 5}));
 }
 
+TEST(Values, WriteRows) {
+  for (const char* target : {"llvm", "cuda"}) {
+    const auto write = [&](const char* mode, const Ints& starts) {
+      const Expr call =
+          test::Op("write_rows",
+                   {Input("data", {2, 4}), Input("starts", {2}, kInt64), Input("rows", {2, 2})},
+                   {{"axis", 1}, {"mode", std::string(mode)}});
+      return test::Workbench(target).Run(
+          call, {Counting({2, 4}), Indices({2}, starts), Floats({2, 2}, {-1, -2, -3, -4})});
+    };
+    EXPECT_EQ(write("keep", {0, 2}).value()[0], Floats({2, 4}, {-1, -2, 3, 4, 5, 6, -3, -4}));
+    EXPECT_EQ(write("clear", {0, 1}).value()[0], Floats({2, 4}, {-1, -2, 0, 0, 5, -3, -4, 0}));
+    EXPECT_EQ(write("wrap", {3, -7}).value()[0], Floats({2, 4}, {-2, 2, 3, -1, 5, -3, -4, 8}));
+    EXPECT_THAT(write("keep", {0, 3}), IsInputFaultWith("index 3 is out of range"));
+    EXPECT_THAT(write("clear", {-1, 0}), IsInputFaultWith("index -1 is out of range"));
+  }
+}
+
+TEST(Values, CoarseningAloneRoundsNothing) {
+  const Tensor x = test::RandomTensor({kFloat32, {2, 32}}, 0);
+  const Expr call = test::Op("coarsen", {Input("x", {2, 32})}, {{"block_size", 16}});
+  EXPECT_EQ(test::Workbench().Run(call, {x}).value()[0], x);
+}
+
 TEST(Values, Reductions) {
   const Tensor x = Counting({2, 3});
   EXPECT_EQ(Apply("sum", {x}), Floats({}, {21}));
@@ -165,6 +190,8 @@ TEST(TypeRules, RefuseWrongDTypes) {
 }
 
 TEST(TypeRules, RefuseWrongShapes) {
+  EXPECT_THAT(Typed("write_rows", {{2, 4}, {2}, {2, 2}}, {{"axis", 1}}),
+              IsInputFaultWith("a vector of integers"));
   EXPECT_THAT(Typed("reshape", {{6}}, {{"newshape", Ints{4, -1}}}), IsInputFaultWith("6 elements"));
   EXPECT_THAT(Typed("reshape", {{6}}, {{"newshape", Ints{-1, -1}}}), IsInputFaultWith("cannot"));
   EXPECT_THAT(Typed("transpose", {{2, 3}}, {{"axes", Ints{0, -2}}}), IsInputFaultWith("twice"));

@@ -197,6 +197,51 @@ TEST_F(AArch64Test, BytesOfEitherSignAreExactWithTheDotProductAndWithout) {
   EXPECT_EQ(Load(sums, target, /*reference=*/false, *qemu_).value().Run(inputs).value(), expected);
 }
 
+TEST_F(AArch64Test, CoarseProductsWithTheDotProductAndWithout) {
+  std::vector<int64_t> codes(37 * 96);
+  for (int64_t i = 0; i < std::ssize(codes); ++i) codes[i] = i * i / 7 % 16;
+  const int weights = Call("dequantize_blocks",
+                           {Constant(Tensor::FromInts({kUInt8, {37, 96}}, codes)), Weight({37, 3}),
+                            Constant(Tensor::FromInts({kUInt8, {}}, {8}))},
+                           {{"axis", -1}, {"block_size", 32}, {"bits", 4}});
+  const int y = Call("matmul", {Call("coarsen", {Input({kOpenExtent, 96})}, {{"block_size", 32}}),
+                                Call("transpose", {weights})});
+  for (const bool has_dot_product : {false, true}) {
+    StartQemu(has_dot_product);
+    const std::string target =
+        absl::StrCat(kAArch64, has_dot_product ? " -dot-products=dotprod" : "");
+    Model model = Load(y, target, /*reference=*/false, *qemu_).value();
+    Model reference = Load(y, "llvm -mcpu=x86-64", /*reference=*/true, *cpu_).value();
+    for (const int64_t rows : {1, 9}) {
+      // Each block reaches 127, so `near` is rounded to `whole`, where an instruction gains by it.
+      std::vector<double> whole(rows * 96);
+      std::vector<double> near(rows * 96);
+      for (int64_t i = 0; i < std::ssize(whole); ++i) {
+        whole[i] = static_cast<double>(i % 32 == 5 ? 127 : i * i % 200 - 100);
+        near[i] = whole[i] + (i % 32 == 5 ? 0 : 0.25);
+      }
+      const TensorType type{kFloat32, {rows, 96}};
+      const v1::OutputCheck check = Compare(
+          model.Run({Tensor::FromDoubles(type, near)}).value()[0],
+          reference.Run({Tensor::FromDoubles(type, has_dot_product ? whole : near)}).value()[0],
+          {.rtol = 1e-5});
+      EXPECT_TRUE(check.passed()) << target << ", " << rows << " rows: " << absl::StrCat(check);
+    }
+  }
+}
+
+TEST_F(AArch64Test, OneQueryAgainstManyKeys) {
+  const int keys = Call("transpose", {Input({2, 700, 24})}, {{"axes", Shape{0, 2, 1}}});
+  const int weights = Call("nn.softmax", {Call("matmul", {Input({2, 1, 24}), keys})});
+  EXPECT_THAT(MatchReference(Call("matmul", {weights, Input({2, 700, 24})})), IsOk());
+}
+
+TEST_F(AArch64Test, WidensFloat16) {
+  const int cast = Call("cast", {Input({1003}, kFloat16)});
+  (*module_.mutable_nodes(cast)->mutable_call()->mutable_attributes())["dtype"].set_text("float32");
+  EXPECT_THAT(MatchReference(cast), IsOk());
+}
+
 TEST_F(AArch64Test, Softmax) {
   const int logits =
       Call("multiply", {Input({5, 77}), Constant(Tensor::FromDoubles({kFloat32, {}}, {6}))});

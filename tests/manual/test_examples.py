@@ -54,6 +54,11 @@ def test_the_cpp_example(farm):
     assert subprocess.check_output(command, text=True).startswith("the check passed")
 
 
+def test_the_cpp_example_of_sessions(farm):
+    command = [ROOT / "dev", "bazel", "run", "//examples:running_sum", "--", farm.address]
+    assert subprocess.check_output(command, text=True).split() == ["1", "3", "6", "10", "5"]
+
+
 @pytest.mark.parametrize("page", ["kernels.md", "python.md"])
 def test_the_program_in_the_manual(farm, tmp_path, page):
     program = tmp_path / "program.py"

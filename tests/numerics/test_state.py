@@ -70,6 +70,27 @@ def test_a_cache_grows_past_several_doublings(assert_calls_agree, name):
     assert_calls_agree(MODELS[name](), [1] * 70 + [130] + [1] * 3)
 
 
+@pytest.mark.parametrize("target", ["llvm", "llvm -mcpu=x86-64"])
+@pytest.mark.parametrize(
+    "name",
+    ["written-out attention", "Attention", "GroupQueryAttention", "local GroupQueryAttention"],
+)
+def test_a_long_cache_is_read_in_spans(assert_calls_agree, name, target):
+    """From one span to three. The local window masks all of a span but the last."""
+    assert_calls_agree(MODELS[name](), [254, 1, 1, 1, 300, 1, 1], target=target)
+
+
+def test_spans_that_are_all_masked_give_zeros(client):
+    graph = GraphBuilder(opset=24)
+    shapes = {"query": (2, 1, 1, 16), "key": (2, 1, 600, 16), "value": (2, 1, 600, 16)}
+    inputs = {graph.input(name, shape): normal(*shape) for name, shape in shapes.items()}
+    mask = np.zeros((2, 1, 1, 600), bool)
+    mask[1, ..., 300] = True
+    inputs[graph.input("mask", mask.shape, bool)] = mask
+    [y] = client.compile(graph.model(graph.node("Attention", *inputs))).run(inputs).values()
+    np.testing.assert_array_equal(y[:, 0, 0], [np.zeros(16), inputs["value"][1, 0, 300]])
+
+
 def test_group_query_attention_of_a_batch(assert_calls_agree):
     """ONNX Runtime takes a second prompt only for a batch of one."""
     assert_calls_agree(stateful.group_query_attention(3, rotary=True), [4, 1, 1, 1])

@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import tenon
 from tests.support.farm import start_farm
 from tests.support.models.agreement import require_agreement, run_tenon
 
@@ -75,6 +76,17 @@ def test_an_artifact_keeps_its_dimensions_and_their_ranges(farm):
     require_agreement(run_tenon(farm, stored, {"ids": np.tile(IDS, 33)}), expected, 1e-6)
     with pytest.raises(RuntimeError, match=r"compiled for count=0\.\.100"):
         run_tenon(farm, stored, {"ids": np.tile(IDS, 34)})
+
+
+def test_an_artifact_keeps_its_state(farm):
+    """Version 3, whose cache has a column for each row of y, and is held in the other order."""
+    with (
+        tenon.connect(farm.address) as client,
+        client.compile(STORED / "7/state.tenon").session() as session,
+    ):
+        for rows in (slice(0, 2), slice(2, 3)):
+            require_agreement(dict(session.run(ids=IDS[rows])), {"y": EXPECTED["y"][rows]}, 1e-6)
+        require_agreement(session.state(), {"past": EXPECTED["y"].T}, 1e-6)
 
 
 @each_stored("jobs.db")

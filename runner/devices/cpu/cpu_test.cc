@@ -55,6 +55,18 @@ TEST(ThreadPool, StealsFromAThreadThatIsStuck) {
   EXPECT_EQ(done, 10);
 }
 
+TEST(ThreadPool, NeedsNeitherAnticipatedMemoryNorRestedWorkersToLast) {
+  ThreadPool pool(3);
+  for (int round = 0; round < 200; ++round) {
+    constexpr int64_t kBytes = 2 * kHugePageBytes;
+    pool.Anticipate({AllocateHostMemory(kBytes).value().get(), kBytes});
+    std::atomic<int64_t> done = 0;
+    pool.ParallelFor(10, [&](int64_t begin, int64_t end, int) { done += end - begin; });
+    ASSERT_EQ(done, 10);
+    if (round % 2 == 0) pool.Rest();
+  }
+}
+
 TEST(HostMemory, IsAlignedAndWritableAtEverySize) {
   for (const int64_t bytes : {0L, 1L, 100L, kHugePageBytes / 2, 2 * kHugePageBytes + 1}) {
     const DeviceMemory memory = AllocateHostMemory(bytes).value();
