@@ -24,7 +24,7 @@ std::optional<std::string> StarIn(std::string_view pattern, std::string_view nam
   if (stars == 0) return pattern == name ? std::optional<std::string>("") : std::nullopt;
   const int64_t spare = std::ssize(name) - (std::ssize(pattern) - stars);
   if (spare < 0) return std::nullopt;
-  const std::string text(name.substr(pattern.find('*'), spare / stars));
+  std::string text(name.substr(pattern.find('*'), spare / stars));
   if (absl::StrReplaceAll(pattern, {{"*", text}}) != name) return std::nullopt;
   return text;
 }

@@ -106,7 +106,7 @@ absl::StatusOr<TensorType> TypeOf(const DLTensor& tensor) {
     return InputError("it has ", tensor.ndim, " axes",
                       tensor.shape == nullptr ? ", and no shape" : "");
   TENON_ASSIGN_OR_RETURN(const DType dtype, FromDlpack(tensor.dtype));
-  const TensorType type{dtype, {tensor.shape, tensor.shape + tensor.ndim}};
+  TensorType type{dtype, {tensor.shape, tensor.shape + tensor.ndim}};
   TENON_RETURN_IF_ERROR(Validate(type));
   if (type.element_count() > 0 && tensor.data == nullptr) return InputError("its data is NULL");
   return type;

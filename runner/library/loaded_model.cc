@@ -60,7 +60,7 @@ absl::StatusOr<std::shared_ptr<LoadedModel>> LoadedModel::Load(const char* path,
   if (threads < 0) return InputError("there cannot be ", threads, " threads");
   TENON_ASSIGN_OR_RETURN(const ArtifactFile file, ArtifactFile::Open(path));
   TENON_ASSIGN_OR_RETURN(const v1::Manifest manifest, ParseManifest(file.manifest()));
-  const auto loaded = std::make_shared<LoadedModel>();
+  auto loaded = std::make_shared<LoadedModel>();
   TENON_RETURN_IF_ERROR(loaded->cpu_->SetThreads(threads));
   TENON_ASSIGN_OR_RETURN(loaded->gpu_, OpenGpuFor(manifest, gpu));
   std::vector<Device*> devices = {loaded->cpu_.get()};

@@ -9,6 +9,7 @@
 #include "absl/base/no_destructor.h"
 #include "absl/base/optimization.h"
 #include "absl/base/prefetch.h"
+#include "absl/cleanup/cleanup.h"
 #include "base/status.h"
 #include "runner/vm/open_type.h"
 #include "runner/vm/port_layout.h"
@@ -150,7 +151,7 @@ absl::Status Interpreter::CallMain() {
     return absl::FailedPreconditionError("the model's inputs are not bound");
   }
   call_arguments_.assign(inputs_.begin(), inputs_.end());
-  const absl::Status status = Run(executable_.main);
+  absl::Status status = Run(executable_.main);
   if (status.ok()) return status;
   argument_types_.clear();
   for (const Value& input : inputs_) argument_types_.push_back(input.tensor().type);
@@ -217,8 +218,12 @@ absl::Status Interpreter::ClearOutputs() const {
 }
 
 absl::Status Interpreter::Run(uint32_t routine) {
-  // A library's caller may go on after bad_alloc has cut a call short.
-  if (stack_.depth() > 0) stack_ = CallStack();
+  // A library's caller may go on after bad_alloc has cut a call short, and then needs its memory.
+  const absl::Cleanup unwind = [this] {
+    if (stack_.depth() == 0) return;
+    stack_ = CallStack();
+    spaces_.heap().Trim();
+  };
   outputs_.clear();
   spaces_.Rewind();
   for (auto& [stream, count] : draws_) count = 0;

@@ -21,7 +21,12 @@ METHODS = [
     for service, body in re.findall(r"^service (\w+) {(.*?)^}", file.read_text(), re.M | re.S)
     for method in re.findall(r"rpc (\w+)\(", body)
 ]
-ROLES = {"Jobs": {"client", "admin"}, "Blobs": {"client", "admin", "runner"}, "Runners": {"runner"}}
+ROLES = {
+    "Jobs": {"client", "admin"},
+    "Sessions": {"client", "admin"},
+    "Blobs": {"client", "admin", "runner"},
+    "Runners": {"runner"},
+}
 REFUSALS = (grpc.StatusCode.UNAUTHENTICATED, grpc.StatusCode.PERMISSION_DENIED)
 
 

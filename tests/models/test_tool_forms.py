@@ -14,6 +14,7 @@ import onnx
 import pytest
 
 from tests.support.models.agreement import require_agreement
+from tests.support.models.genai import without_accuracy_levels
 
 # By the first word of a form, as a share of the largest output. A value that lies between two
 # steps may round either way, and each later layer passes that on. A wide form has 16 bits.
@@ -33,7 +34,8 @@ ON_A_GPU = [
 
 
 def assert_matches_onnxruntime(client, form, **options):
-    proto = onnx.load_from_string(files()[f"{form}.onnx"])
+    # The expected values were made so too.
+    proto = without_accuracy_levels(onnx.load_from_string(files()[f"{form}.onnx"]))
     model = client.compile(proto, **options)
     arrays = np.load(io.BytesIO(files()[f"{form}.npz"]))
     tolerance = TOLERANCES[form.partition("/")[2].partition("-")[0]]

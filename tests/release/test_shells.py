@@ -6,7 +6,7 @@ import pytest
 
 CASES = {
     "tenon be": ["bench"],
-    "tenon bench model.onnx --pr": ["--precision", "--priority", "--profile"],
+    "tenon bench model.onnx --pr": ["--precision", "--priority", "--profile", "--prompt"],
     "tenon compile --emit p": ["planned", "proto", "ptx"],
     "tenon check --name run --ju": ["--junit"],
     "tenon token ": ["create", "list", "revoke"],

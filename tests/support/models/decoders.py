@@ -1,7 +1,7 @@
 """Decoders with a cache, as PyTorch exports them.
 
-The ports have the names that Hugging Face's exporters give them: each `present.*` is the next call's
-`past_key_values.*`. It needs the models environment.
+The ports have the names that Hugging Face's exporters give them: each `present.*` is the next
+call's `past_key_values.*`. It needs the models environment.
 """
 
 from collections.abc import Callable

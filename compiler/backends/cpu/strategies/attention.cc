@@ -203,7 +203,10 @@ class AttentionBuilder {
 
 bool AttendsInPlace(const Attention& attention, const graph::Node& keys) {
   const bool is_cache = keys.Calls(graph::Builtin::kAppend) || keys.Calls(graph::Role::kWriteRows);
-  const bool has_few_queries = AsInt(attention.rows.count()).value_or(1) <= kMostFixedQueries;
+  // With as many keys as queries, few queries are no reason to mind how the keys are read.
+  const Expr queries = attention.rows.count();
+  const bool has_few_queries = AsInt(queries) ? IntValue(queries) <= kMostFixedQueries
+                                              : !Equal(queries, attention.keys.count());
   return (is_cache || (keys.Is<graph::Variable>() && has_few_queries)) &&
          attention.dtype == kFloat32 && LanesFor(attention, kFewestLanes) == kFewestLanes &&
          std::max(IntValue(attention.depth.count()), IntValue(attention.columns.count())) <=
