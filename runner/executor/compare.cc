@@ -265,6 +265,12 @@ v1::OutputCheck Compare(const Tensor& found, const Tensor& expected, const Toler
   return check;
 }
 
+void MarkVacuous(v1::OutputCheck& output) {
+  output.set_passed(false);
+  output.set_is_vacuous(true);
+  output.set_verdict(v1::OutputCheck::VERDICT_INCONCLUSIVE);
+}
+
 bool IsVacuous(const Tensor& values, DType dtype) {
   int64_t nans = 0;
   int64_t finite = 0;

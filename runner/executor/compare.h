@@ -98,6 +98,8 @@ v1::OutputCheck Compare(const Tensor& found, const Tensor& expected, const Toler
 // Whether agreeing with `values`, rounded to `dtype`, would show nothing: none is finite, or half
 // are NaN and the finite ones are several copies of one number, such as a padding.
 bool IsVacuous(const Tensor& values, DType dtype);
+// For an output that agrees with such values: it does not pass, and is inconclusive.
+void MarkVacuous(v1::OutputCheck& output);
 
 }  // namespace tenon::runner
 

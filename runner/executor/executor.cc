@@ -292,9 +292,7 @@ absl::Status Executor::Check(Model& model, const std::vector<Tensor>& inputs, co
       return call->second.ok() ? &(*call->second)[i] : nullptr;
     };
     if (output.passed() && !wanted && IsVacuous(reference[i], found[i].dtype())) {
-      output.set_passed(false);
-      output.set_is_vacuous(true);
-      output.set_verdict(v1::OutputCheck::VERDICT_INCONCLUSIVE);
+      MarkVacuous(output);
     } else if (!output.passed() && task.has_plain()) {
       Judge({found[i], wanted ? &*wanted : nullptr, reference[i], plain[i], neighbour}, tolerances,
             output);

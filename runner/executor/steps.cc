@@ -56,11 +56,7 @@ absl::StatusOr<v1::CheckResult> CheckSteps(Model& model, Model& stateless, const
       TENON_ASSIGN_OR_RETURN(const Tensor found, model.ReadOutput(i));
       v1::OutputCheck& output = *result.add_outputs() = Compare(found, expected[i], tolerances);
       output.set_name(signature.outputs[i].name);
-      if (output.passed() && IsVacuous(expected[i], found.dtype())) {
-        output.set_passed(false);
-        output.set_is_vacuous(true);
-        output.set_verdict(v1::OutputCheck::VERDICT_INCONCLUSIVE);
-      }
+      if (output.passed() && IsVacuous(expected[i], found.dtype())) MarkVacuous(output);
       if (!output.passed()) result.set_passed(false);
     }
   }

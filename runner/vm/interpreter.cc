@@ -130,11 +130,9 @@ void Interpreter::Trim() {
 absl::Status Interpreter::Bind(size_t input, const Tensor& value) {
   const Port& port = signature().inputs[input];
   Value& bound = inputs_[input];
-  const TensorType held = HeldType(port, value.type());
-  if (bound.empty() || *bound.tensor().type != held) {
+  const SharedType type = SharedHeldType(port, value.type());
+  if (bound.empty() || *bound.tensor().type != *type) {
     bound = Value();
-    const SharedType type =
-        held == port.type ? SharedType::Fixed(port.type) : SharedType::Computed(held);
     TENON_ASSIGN_OR_RETURN(bound, spaces_.AllocateReadOnly(type, port.device));
   }
   return Fill(port, value, bound.tensor());

@@ -34,6 +34,11 @@ TensorType HeldType(const Port& port, TensorType type) {
   return TypeOfCodes(type);
 }
 
+SharedType SharedHeldType(const Port& input, const TensorType& type) {
+  const bool is_own = !IsOpen(input.type) && !input.type.dtype.is_coded() && !IsReordered(input);
+  return is_own ? SharedType::Fixed(input.type) : SharedType::Computed(HeldType(input, type));
+}
+
 TensorType ShownType(const Port& port, const TensorType& held) {
   // A type with no open extent may be held in any shape.
   if (!IsOpen(port.type)) return port.type;

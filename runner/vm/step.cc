@@ -25,11 +25,6 @@ bool IsPlain(const Port& input) {
   return !input.bound_value && !input.type.dtype.is_bool() && !IsReordered(input);
 }
 
-SharedType TypeFor(const Port& input, const TensorType& type) {
-  const bool is_own = !IsOpen(input.type) && !input.type.dtype.is_coded() && !IsReordered(input);
-  return is_own ? SharedType::Fixed(input.type) : SharedType::Computed(HeldType(input, type));
-}
-
 }  // namespace
 
 absl::Status Interpreter::Step(std::span<const Argument> inputs, State& state,
@@ -92,7 +87,7 @@ absl::Status Interpreter::GatherArguments(std::span<const Argument> inputs, cons
     if (state.values_.empty()) {
       TENON_ASSIGN_OR_RETURN(const TensorType type, TypeOfEmptyState(port, ports, shapes));
       TENON_RETURN_IF_ERROR(CheckInputType(port, type));
-      TENON_ASSIGN_OR_RETURN(argument, spaces_.Allocate(TypeFor(port, type), port.device));
+      TENON_ASSIGN_OR_RETURN(argument, spaces_.Allocate(SharedHeldType(port, type), port.device));
       TENON_RETURN_IF_ERROR(
           spaces_.processor(port.device).Zero(argument.tensor().data, type.bytes()));
       continue;
@@ -107,7 +102,8 @@ absl::Status Interpreter::GatherArguments(std::span<const Argument> inputs, cons
 
 absl::StatusOr<Value> Interpreter::Take(const Port& input, const Tensor& given) {
   TENON_RETURN_IF_ERROR(CheckInput(input, given));
-  TENON_ASSIGN_OR_RETURN(Value value, spaces_.Allocate(TypeFor(input, given.type()), input.device));
+  TENON_ASSIGN_OR_RETURN(Value value,
+                         spaces_.Allocate(SharedHeldType(input, given.type()), input.device));
   TENON_RETURN_IF_ERROR(Fill(input, given, value.tensor()));
   return value;
 }
@@ -122,7 +118,7 @@ absl::StatusOr<Value> Interpreter::Take(const Port& input, const TensorView& giv
         given.processor->CopyToHost(given.data, {copy.mutable_data(), copy.bytes().size()}));
     return Take(input, copy);
   }
-  const SharedType type = TypeFor(input, given.type);
+  const SharedType type = SharedHeldType(input, given.type);
   if (given.processor == &processor &&
       reinterpret_cast<uintptr_t>(given.data) % kBufferAlignment == 0)
     return spaces_.Borrow(type, input.device, Access::kReadOnly, given.data);

@@ -11,7 +11,7 @@
 namespace tenon::runner::cuda {
 
 inline constexpr int64_t kNotedWordBytes = 4;
-// The driver is faster at more.
+// One block does the copy, so a larger one is left to the driver.
 inline constexpr int64_t kMostNotedBytes = 64 << 10;
 
 // Its one buffer holds the source, the destination and the bytes, all multiples of a word.
