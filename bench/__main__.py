@@ -13,7 +13,7 @@ from bench.growth import measure_growth
 from bench.kernels import measure_kernels, measure_latency
 from bench.matmul import measure_libraries, measure_matmul
 from bench.memory import measure_memory
-from bench.models import measure_convolutions, measure_models, measure_shapes
+from bench.models import measure_convolutions, measure_families, measure_models, measure_shapes
 from bench.open_shapes import measure_decided, measure_open
 from bench.pipelines import measure_pipelines
 from bench.planning import measure_planning
@@ -23,6 +23,7 @@ from bench.trust import measure_tuning, measure_verdicts
 
 _SUITES = {
     "models": measure_models,
+    "families": measure_families,
     "shapes": measure_shapes,
     "open": measure_open,
     "decided": measure_decided,

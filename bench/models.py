@@ -5,6 +5,7 @@ import statistics
 from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
 import onnx
 
 from bench.chart import chart_of
@@ -12,16 +13,18 @@ from bench.interval import median_with_interval
 from bench.open_shapes import of_any_size
 from bench.race import Race, race
 from bench.suite import Setting, Table, Workload
+from tests.support.models.agreement import save_tensors
 from tests.support.models.builder import GraphBuilder
+from tests.support.models.catalog import FAMILIES
 from tests.support.models.inputs import normal, tokens
 
-_RIVALS = ["ONNX Runtime", "OpenVINO"]
-_OTHERS = ["ncnn", "IREE", "Apache TVM"]
+_PEERS = ["ONNX Runtime", "OpenVINO"]
+_NCNN = ["ncnn"]  # Its converter refuses some models.
 _CHAIN_LENGTH = 8
 
 
 def measure_models(setting: Setting) -> Table:
-    table, races = _compare(setting, setting.workloads(), [1, 2], _OTHERS)
+    table, races = _compare(setting, setting.workloads(), [1, 2], [*_NCNN, "IREE"])
     if os.environ.get("TENON_UPDATE_DOCS"):
         groups = {
             title: {engine: statistics.median(times) for engine, times in each.ms.items()}
@@ -31,6 +34,16 @@ def measure_models(setting: Setting) -> Table:
         title = "Speed on one thread, in float32: a longer bar is faster"
         Path("docs/speed.svg").write_text(chart_of(title, groups))
     return table
+
+
+def measure_families(setting: Setting) -> Table:
+    workloads = []
+    for title, name in FAMILIES.items():
+        folder = Path(os.environ["TENON_MODELS"], name)
+        inputs = dict(np.load(folder / "inputs.npz"))
+        saved = save_tensors(setting.scratch / f"{name}.npz", inputs)
+        workloads.append(Workload(title, folder / "model.onnx", inputs, saved))
+    return _compare(setting, workloads, [1, 2], _NCNN, seconds=0.15)[0]
 
 
 def measure_shapes(setting: Setting) -> Table:
@@ -59,19 +72,20 @@ def _compare(
     workloads: Sequence[Workload],
     thread_counts: Sequence[int],
     others: Sequence[str] = (),
+    seconds: float = 0.3,
 ) -> tuple[Table, dict[tuple[str, int], Race]]:
-    engines = ["Tenon", *_RIVALS, *others]
+    engines = ["Tenon", *_PEERS, *others]
     table = Table(["Median, ms", "Threads", *engines, "Speed-up (95% interval)"])
     races = {}
     with setting.cold_farm() as farm:
         for threads in thread_counts:
             for workload in workloads:
-                each = race(farm, workload, threads, _RIVALS, optional=others)
+                each = race(farm, workload, threads, _PEERS, optional=others, seconds=seconds)
                 races[workload.title, threads] = each
-                speedup = median_with_interval(each.speedups(_RIVALS), ".2f")
+                speedup = median_with_interval(each.speedups(engines[1:]), ".2f")
                 table.add(workload.title, threads, *map(each.median, engines), speedup)
                 table.notes |= each.notes
-    rounds = zip(*(each.speedups(_RIVALS) for each in races.values()), strict=True)
+    rounds = zip(*(each.speedups(engines[1:]) for each in races.values()), strict=True)
     geomean = median_with_interval(map(statistics.geometric_mean, rounds), ".2f")
     table.add("**Geomean**", *[""] * (len(engines) + 1), geomean)
     return table, races

@@ -23,7 +23,6 @@ _MODULES = {
     "OpenVINO in bfloat16": "open_vino_bfloat16",
     "ncnn": "tencent_ncnn",
     "IREE": "iree_cpu",
-    "Apache TVM": "apache_tvm",
     "oneDNN": "one_dnn",
     "OpenBLAS": "open_blas",
 }
@@ -52,7 +51,8 @@ class Race:
 
     def speedups(self, peers: Sequence[str]) -> list[float]:
         """For each round, the time of the fastest of these peers over Tenon's."""
-        best = min(peers, key=lambda peer: statistics.median(self.ms[peer]))
+        present = [peer for peer in peers if peer in self.ms]
+        best = min(present, key=lambda peer: statistics.median(self.ms[peer]))
         theirs = self.ms[best] * (_ROUNDS // len(self.ms[best]))
         return [peer / tenon for tenon, peer in zip(self.ms["Tenon"], theirs, strict=True)]
 

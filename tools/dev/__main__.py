@@ -21,7 +21,7 @@ from tools.dev.workspace import ENVIRONMENTS, ROOT, DevError, python
 _SUITES = (
     *("models", "shapes", "convolutions", "growth", "matmul", "libraries", "verdicts", "tuning"),
     *("kernels", "latency", "compile", "memory", "planning", "farm", "pipelines"),
-    *("open", "decided", "quantized", "forms", "bfloat16", "decoders"),
+    *("families", "open", "decided", "quantized", "forms", "bfloat16", "decoders"),
 )
 
 
@@ -86,13 +86,15 @@ def _bench(suite: str | None, words: list[str]) -> int:
     if suite in (None, "farm"):
         bazel.output("build", "//bench:farm_load")
     beside_peers = (None, "models", "shapes", "decided", "quantized", "forms", "bfloat16")
-    if suite in (*beside_peers, "convolutions", "libraries"):
+    if suite in (*beside_peers, "families", "convolutions", "libraries"):
         variables["TENON_PEERS"] = str(python("peers"))
     if suite in (*beside_peers, "open", "tuning", "compile", "memory"):
         variables["TENON_MODELS"] = str(fetch_models())
     if suite in (None, "decoders"):
         variables["TENON_GENAI"] = str(python("genai"))
         variables["TENON_MODELS"] = str(fetch_models(decoders=True))
+    if suite in (None, "families"):
+        variables["TENON_MODELS"] = str(fetch_models(families=True))
     if suite in (None, "pipelines"):
         variables["TENON_PIPELINES"] = str(train_pipelines())
     suites = [suite] if suite else _SUITES

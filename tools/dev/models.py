@@ -8,6 +8,7 @@ from pathlib import Path
 from tests.support.models.catalog import (
     DATA_DECIDED,
     DECODERS,
+    FAMILIES,
     MODELS,
     PIPELINES,
     QUANTIZED_MINILM,
@@ -17,14 +18,17 @@ from tests.support.models.catalog import (
 from tools.dev.workspace import CACHE, ROOT, environment, python
 
 
-def fetch_models(*, zoo: bool = False, decoders: bool = False) -> Path:
+def fetch_models(*, zoo: bool = False, decoders: bool = False, families: bool = False) -> Path:
     """Returns a folder that holds NAME/model.onnx for the models that are measured.
 
     With `zoo` those are all of the catalog, and with `decoders` alone, only the decoders.
+    `families` adds those of families.py.
     """
     names = [SMOLLM2, *DECODERS] if zoo or decoders else []
     if zoo or not decoders:
         names += [*MODELS, *DATA_DECIDED.values(), QUANTIZED_MINILM, *(ZOO if zoo else [])]
+    if zoo or families:
+        names += FAMILIES.values()
     # Other exporters write other files, so the folder is named after their environment.
     folder = CACHE / "onnx" / environment("models", install=False).name
     folder.mkdir(parents=True, exist_ok=True)

@@ -41,6 +41,30 @@ DATA_DECIDED = {
     "Kokoro": "kokoro",
 }
 
+# Those of families.py, by their titles. Each has its inputs beside it.
+FAMILIES = {
+    "ResNeXt-50": "resnext50",
+    "DeepLabV3 on MobileNetV3": "deeplabv3",
+    "ViT-S/16": "vit-small",
+    "Whisper tiny's encoder": "whisper-tiny",
+    "BiLSTM": "bilstm",
+    "EfficientNet-B0": "efficientnet",
+    "ConvNeXt-T": "convnext",
+    "DenseNet-121": "densenet",
+    "ShuffleNetV2": "shufflenet",
+    "SqueezeNet 1.1": "squeezenet",
+    "Inception v3": "inception",
+    "RegNetY-800MF": "regnet",
+    "Swin-T": "swin",
+    "MobileViT-XS": "mobilevit",
+    "SegFormer-B0": "segformer",
+    "R3D-18": "r3d",
+    "DistilBERT": "distilbert",
+    "GPT-2, 6 layers": "gpt2",
+    "wav2vec 2.0": "wav2vec2",
+    "HiFi-GAN": "hifigan",
+}
+
 # Kokoro's phases, and the imaginary parts that are read in their place.
 KOKORO_PHASES = "/decoder/decoder/generator/Where_1_output_0"
 KOKORO_IMAGINARY = "/decoder/decoder/generator/Gather_5_output_0"

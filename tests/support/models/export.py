@@ -18,7 +18,8 @@ import torch
 import transformers
 
 from tests.support.models import data_decided, decoders
-from tests.support.models.catalog import MODELS, QUANTIZED_MINILM, Model
+from tests.support.models.catalog import FAMILIES, MODELS, QUANTIZED_MINILM, Model
+from tests.support.models.families import write_family
 from tests.support.models.zoo import SPECIMENS, Wrapped, seeded
 
 WRITERS = data_decided.WRITERS | decoders.WRITERS
@@ -123,6 +124,8 @@ def main() -> None:
                 repository = MODELS["minilm-xenova"].repository
                 file = huggingface_hub.hf_hub_download(repository, "onnx/model_quantized.onnx")
                 shutil.copyfile(file, staged / "model.onnx")
+            elif name in FAMILIES.values():
+                write_family(name, staged)
             elif name in WRITERS:
                 WRITERS[name](staged)
             else:
