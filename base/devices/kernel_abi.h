@@ -8,7 +8,7 @@
 
 namespace tenon {
 
-inline constexpr uint32_t kKernelAbiVersion = 2;
+inline constexpr uint32_t kKernelAbiVersion = 3;
 
 // Every buffer and every scratch area starts at a multiple of this. No buffer that a kernel writes
 // overlaps another of its buffers, and a kernel touches no byte outside them.
@@ -42,6 +42,10 @@ struct KernelCall {
   // From version 2. Makes each thread's scratch at least this large, for the next `parallel_for`.
   // If it cannot, the launch fails, and that and any later `parallel_for` of it call nothing.
   void (*reserve_scratch)(KernelCall* call, int64_t bytes);
+
+  // From version 3. How many threads `parallel_for` has. A kernel may cut its work by it, so long
+  // as no bit of its result depends on that.
+  int64_t threads;
 };
 
 // A kernel's symbol. Besides its KernelCall, a kernel may use memcpy, memset and libm.

@@ -155,6 +155,11 @@ std::optional<Attention> Attention::Of(const Kernel& kernel) {
   return attention;
 }
 
+Expr Attention::IsVoid(const Expr& total) const {
+  if (masked == Masked::kNan) return Eq(keys.count(), 0);
+  return masked == Masked::kZeroIfNan ? Not(Lt(Like(total, 0), total)) : Eq(total, Like(total, 0));
+}
+
 loop::Stmt Attention::Finish(const Expr& batch, const Expr& row, const Expr& column,
                              const Expr& value) const {
   Exprs index = output_index;

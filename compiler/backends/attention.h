@@ -25,6 +25,10 @@ struct Attention {
   // after it. The depth and the columns must be static.
   static std::optional<Attention> Of(const Kernel& kernel);
 
+  // Whether a row's result is zeros, given the total of its weights before they are divided by it.
+  // That is 1 or more, unless every key is masked or there is none.
+  loop::Expr IsVoid(const loop::Expr& total) const;
+
   // Stores an element of the kernel's output.
   loop::Stmt Finish(const loop::Expr& batch, const loop::Expr& row, const loop::Expr& column,
                     const loop::Expr& value) const;

@@ -27,7 +27,8 @@ class Knobs {
 
   // The wanted value if it is among the options, or else the strategy's own. Every option must give
   // right code, whatever the other knobs are: a record may be from any build, or from a user.
-  int64_t Choose(const std::string& name, int64_t own, std::vector<int64_t> options) {
+  int64_t Choose(const std::string& own_name, int64_t own, std::vector<int64_t> options) {
+    const std::string name = scope_ + own_name;
     int64_t value = own;
     if (wanted_.contains(name) && std::ranges::count(options, wanted_.at(name)) > 0)
       value = used_[name] = wanted_.at(name);
@@ -37,10 +38,20 @@ class Knobs {
     return value;
   }
 
+  // Calls `build`, whose knobs are those of one of a kernel's parts, as in "layer2.rows".
+  template <typename Build>
+  auto Within(const std::string& part, Build build) {
+    const std::string outer = std::exchange(scope_, scope_ + part + ".");
+    auto built = build();
+    scope_ = outer;
+    return built;
+  }
+
   const std::vector<Knob>& asked() const { return asked_; }
   const Settings& used() const { return used_; }
 
  private:
+  std::string scope_;
   Settings wanted_;
   Settings used_;
   std::vector<Knob> asked_;

@@ -58,8 +58,8 @@ Expr AddPath(const Expr& node, absl::FunctionRef<bool(const Expr&)> is_source, G
   return source;
 }
 
-// Adds the calls that only move an operand's elements, or scale them, and returns their source.
-Expr AddMoves(Expr node, bool with_scales, Group& group) {
+// Adds the calls that only move an operand's elements, or scale them.
+void AddMoves(Expr node, bool with_scales, Group& group) {
   for (int count = 0; count < kLongestPath && node->Is<graph::OpCall>(); ++count) {
     const std::span<const Expr> data = DataOperands(*node);
     const bool scales =
@@ -70,7 +70,6 @@ Expr AddMoves(Expr node, bool with_scales, Group& group) {
     group.insert(node);
     node = Expr(IsNumber(data[0]) ? data[1] : data[0]);
   }
-  return node;
 }
 
 // A kernel, and what its parameters stand for.
@@ -131,7 +130,7 @@ class Outliner {
     }
     group.insert(last);
     AddMoves(first->operands[0], /*with_scales=*/true, group);
-    const Expr keys = AddMoves(first->operands[1], /*with_scales=*/true, group);
+    AddMoves(first->operands[1], /*with_scales=*/true, group);
     AddMoves(last->operands[1], /*with_scales=*/false, group);
     // A transpose that another kernel ends with is stored, and so is its argument.
     std::erase_if(group, [&](const Expr& node) { return kernels_.contains(node); });
@@ -149,7 +148,7 @@ class Outliner {
     if (!body.ok()) return;
     outlined.kernel.body = *body;
     const std::optional<Attention> attention = Attention::Of(Kernel(outlined.kernel, ""));
-    if (attention && suits_(*attention, *keys)) kernels_[root] = std::move(outlined);
+    if (attention && suits_(*attention)) kernels_[root] = std::move(outlined);
   }
 
   absl::StatusOr<Expr> Copy(const Expr& node, const Group& group,

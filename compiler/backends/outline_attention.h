@@ -8,8 +8,7 @@
 
 namespace tenon::backends {
 
-// `keys` is the tensor that the kernel would read them from.
-using SuitsAttention = absl::FunctionRef<bool(const Attention& attention, const graph::Node& keys)>;
+using SuitsAttention = absl::FunctionRef<bool(const Attention& attention)>;
 
 // Makes one kernel of each attention that suits: its two products and what is between them, the
 // moves that split and repeat its heads, and the transpose that joins them again. Its scores are

@@ -273,9 +273,17 @@ Expr WithOperands(const Expr& original, Exprs operands) {
   if (original->intrinsic == Intrinsic::kIfThenElse) {
     return IfThenElse(operands[0], operands[1], operands[2]);
   }
-  if (original->intrinsic == Intrinsic::kPrimitive)
-    return PrimitiveCall(original->name, dtype, std::move(operands));
-  return Call(original->intrinsic, std::move(operands));
+  if (original->intrinsic != Intrinsic::kPrimitive)
+    return Call(original->intrinsic, std::move(operands));
+  // One on scalars that becomes one on vectors works lane by lane.
+  int64_t lanes = 1;
+  for (size_t i = 0; i < operands.size(); ++i) {
+    if (original->operands[i]->dtype.lanes == 1)
+      lanes = std::max<int64_t>(lanes, operands[i]->dtype.lanes);
+  }
+  if (lanes == 1) return PrimitiveCall(original->name, dtype, std::move(operands));
+  for (Expr& operand : operands) operand = Broadcast(operand, lanes);
+  return PrimitiveCall(original->name, dtype.WithLanes(lanes), std::move(operands));
 }
 
 Expr Desugar(const Expr& node) {

@@ -34,30 +34,28 @@ Expr Polynomial(std::span<const double> coefficients, const Expr& x) {
   return sum;
 }
 
+// Adding this rounds to an integer n, and leaves n + 127, the exponent field of 2^n, in the low bits
+// of the sum.
+constexpr double kShifter = 0x1.8p23 + 127;
+
 // exp(x) = 2^n * exp(r), where n is the integer nearest x / ln(2).
 Expr Exp(const Expr& argument) {
-  // Adding this rounds to an integer n, and leaves n + 127, the exponent field of 2^n, in the low
-  // bits of the sum.
-  const Expr shifter = Float(0x1.8p23 + 127);
+  const Expr shifter = Float(kShifter);
   const auto power_of_two = [](const Expr& shifted) {
     const Expr bits = Reinterpret(kInt32, shifted);
     return Reinterpret(kFloat32, Binary(BinaryOp::kShiftLeft, bits, IntConstant(kInt32, 23)));
   };
-  // So few bits that its product with n is exact.
-  constexpr double kLn2Head = 0x1.63p-1;
 
   // Beyond these the result is 0 or infinite in any case. At the lower one both factors of 2^n
   // below are exactly 0, which spares a masked softmax the processor's slow path for underflow.
   const Expr x = Min(Max(argument, Float(-176)), Float(89));
   const Expr shifted = Fma(x, Float(std::numbers::log2e), shifter);
   const Expr n = shifted - shifter;
-  const Expr r = Fma(n, Float(kLn2Head - std::numbers::ln2), Fma(n, Float(-kLn2Head), x));
-  const Expr exp_r = Fma(Polynomial(kExpTail, r), r * r, r) + Float(1);
 
   // 2^n as two factors, since it need not itself be a normal float.
   const Expr first = Fma(n, Float(0.5), shifter);
   const Expr second = (shifted - first) + shifter;
-  return exp_r * power_of_two(first) * power_of_two(second);
+  return ExpOfRest(x, n) * power_of_two(first) * power_of_two(second);
 }
 
 Expr Evaluate(const Sigmoidal& function, const Expr& x) {
@@ -70,6 +68,13 @@ Expr Evaluate(const Sigmoidal& function, const Expr& x) {
 }
 
 }  // namespace
+
+Expr ExpOfRest(const Expr& x, const Expr& n) {
+  // So few bits that its product with n is exact.
+  constexpr double kLn2Head = 0x1.63p-1;
+  const Expr r = Fma(n, Float(kLn2Head - std::numbers::ln2), Fma(n, Float(-kLn2Head), x));
+  return Fma(Polynomial(kExpTail, r), r * r, r) + Float(1);
+}
 
 Expr ExpandMath(const Expr& node) {
   if (node->kind != ExprKind::kCall || node->dtype.element() != kFloat32) return node;

@@ -13,6 +13,9 @@ namespace tenon::loop {
 // The arithmetic for `node` if it is such a call, and otherwise `node`. For use with Rewrite.
 Expr ExpandMath(const Expr& node);
 
+// exp(x) / 2^n, of float32, where n is the integer nearest x / ln(2).
+Expr ExpOfRest(const Expr& x, const Expr& n);
+
 }  // namespace tenon::loop
 
 #endif  // TENON_COMPILER_LOOP_MATH_H_

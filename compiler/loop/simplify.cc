@@ -191,7 +191,13 @@ std::optional<Interval> Simplifier::RangeOfTerm(const Expr& term, int& steps) co
   }
   if (IsBinary(term, BinaryOp::kMin) || IsBinary(term, BinaryOp::kMax)) {
     const std::optional<Interval> a = range_of_operand(0);
-    const std::optional<Interval> b = a ? range_of_operand(1) : std::nullopt;
+    const Expr& inner = term->operands[0];
+    const bool clamps = term->op == BinaryOp::kMax && IsBinary(inner, BinaryOp::kMin);
+    const std::optional<Interval> b = a || clamps ? range_of_operand(1) : std::nullopt;
+    if (!a && b) {
+      const std::optional<Interval> top = RangeOf(LinearForm::Of(inner->operands[1]), steps);
+      if (top) return Interval{b->min, std::max(top->max, b->max)};
+    }
     if (!a || !b) return {};
     return term->op == BinaryOp::kMin
                ? Interval{std::min(a->min, b->min), std::min(a->max, b->max)}

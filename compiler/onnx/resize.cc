@@ -207,7 +207,10 @@ absl::StatusOr<std::vector<Stretch>> ReadStretches(Node& node, const Settings& s
 
 Built Resize(Node& node) {
   const Settings settings(node);
-  TENON_ASSIGN_OR_RETURN(const std::vector<Stretch> stretches, ReadStretches(node, settings));
+  TENON_ASSIGN_OR_RETURN(std::vector<Stretch> stretches, ReadStretches(node, settings));
+  // Picking along the last axis is slowest, so that is done while the tensor is small.
+  if (!stretches.empty() && stretches.back().to.typical() > stretches.back().from.typical())
+    std::ranges::reverse(stretches);
   const DType dtype = node[0].dtype();
   const bool blends = settings.mode != "nearest";
   const bool rounds = blends && !dtype.is_float();

@@ -235,7 +235,8 @@ Built SimplifyConv(const graph::Expr& call) {
 
 // packed.conv2d takes NHWC data that is already padded, and the panels (see panels.h) of each
 // group's weights as a matrix [height * width * inputs, outputs]. Its result is [N, H, W, outputs]
-// or, with several groups, [N, H, W, groups, outputs].
+// or, with several groups, [N, H, W, groups, outputs]. Any `margins` say how much of the data is
+// zeros at its top, left, bottom and right, so that taps which only see those may be skipped.
 absl::StatusOr<SymbolicType> InferPackedConv(const TypeQuery& query) {
   const std::vector<SymbolicType>& arguments = query.arguments;
   const Attributes& attributes = query.attributes;
@@ -259,6 +260,7 @@ te::Tensor ComputePackedConv(const ComputeQuery& query) {
   const Expr inputs = FloorDiv(data->shape[3], groups);
   const PanelLayout layout(query.attributes, panels->shape);
   const bool whole_rows = SumsWholeRows(query.attributes, groups);
+  const Ints margins = layout.is_grouped ? Ints() : query.attributes.List("margins");
   const Exprs extents =
       whole_rows ? Exprs{size[0], size[1] * inputs} : Exprs{size[0] * size[1], inputs};
   return te::Reduce(
@@ -269,16 +271,21 @@ te::Tensor ComputePackedConv(const ComputeQuery& query) {
         const Expr group = groups > 1 ? index[3] : 0;
         Exprs place = layout.Index(k[0], extents[1], k[1], index.back());
         place.insert(place.begin(), group);
-        return layout.Term(
-            data({index[0], window.sweeps[0].Position(index[1], tap[0]),
-                  window.sweeps[1].Position(index[2], tap[1]), group * inputs + tap[2]}),
-            panels(place));
+        Exprs at = {index[0], 0, 0, group * inputs + tap[2]};
+        Expr inside = loop::Bool(true);
+        for (const int i : {0, 1}) {
+          at[1 + i] = window.sweeps[i].Position(index[1 + i], tap[i]);
+          if (margins.empty() || (i == 1 && whole_rows)) continue;
+          inside = And(inside, InRange(at[1 + i] - margins[i],
+                                       data->shape[1 + i] - (margins[i] + margins[2 + i])));
+        }
+        return layout.Term(IfThenElse(inside, data(at), loop::Constant(data->dtype, 0)),
+                           panels(place));
       });
 }
 
-// bytes.depthwise takes NHWC bytes, HWIO weights of float32 with one input each, and the zero point
-// of the bytes as an int32 scalar.
-absl::StatusOr<SymbolicType> InferByteDepthwise(const TypeQuery& query) {
+// Of NHWC data, and weights of float32 with the window first and the outputs last.
+absl::StatusOr<SymbolicType> InferByChannels(const TypeQuery& query) {
   const Exprs& hwio = query.arguments[1].shape;
   TENON_ASSIGN_OR_RETURN(const Window window, CheckedWindow(query, "NHWC", {hwio[0], hwio[1]}));
   SymbolicType result{kFloat32, window.OutputShape(query.arguments[0].shape, false)};
@@ -286,6 +293,20 @@ absl::StatusOr<SymbolicType> InferByteDepthwise(const TypeQuery& query) {
   return result;
 }
 
+te::Tensor ComputeNarrowConv(const ComputeQuery& query) {
+  const te::Tensor& data = query.arguments[0];
+  const te::Tensor& weights = query.arguments[1];
+  const Exprs& shape = weights->shape;
+  const Window window = MakeWindow(data->shape, "NHWC", {shape[0], shape[1]}, query.attributes);
+  return te::Reduce(query.name, query.shape, te::Reducer::kSum, {shape[0], shape[1], shape[2]},
+                    [&](Exprs index, const Exprs& k) {
+                      const Expr weight = weights({k[0], k[1], k[2], index[3]});
+                      index[3] = Binary(loop::BinaryOp::kXor, index[3], k[2]);
+                      return window.Read(data, index, k, loop::Constant(kFloat32, 0)) * weight;
+                    });
+}
+
+// It takes bytes, HWIO weights with one input each, and the bytes' zero point as an int32 scalar.
 te::Tensor ComputeByteDepthwise(const ComputeQuery& query) {
   const te::Tensor& bytes = query.arguments[0];
   const te::Tensor& weights = query.arguments[1];
@@ -402,7 +423,7 @@ std::vector<Op> WindowOps() {
           .arity = 2,
           .fusion = Fusion::kPacked,
           .role = graph::Role::kConvolution,
-          .attributes = WindowAttributes({{"size", Ints(), true}, {"columns", 0, true}}),
+          .attributes = WindowAttributes({{"size", Ints(), true}, {"margins", Ints()}, {"columns", 0, true}}),
           .infer = InferPackedConv,
           .compute = ComputePackedConv,
           .internal = true,
@@ -419,12 +440,22 @@ std::vector<Op> WindowOps() {
           .internal = true,
       },
       {
+          .name = kNarrowConv,
+          .arity = 2,
+          .fusion = Fusion::kWindow,
+          .role = graph::Role::kConvolution,
+          .attributes = WindowAttributes({}),
+          .infer = InferByChannels,
+          .compute = ComputeNarrowConv,
+          .internal = true,
+      },
+      {
           .name = "bytes.depthwise",
           .arity = 3,
           .fusion = Fusion::kWindow,
           .role = graph::Role::kConvolution,
           .attributes = WindowAttributes({}),
-          .infer = InferByteDepthwise,
+          .infer = InferByChannels,
           .compute = ComputeByteDepthwise,
           .internal = true,
       },

@@ -15,6 +15,11 @@ namespace tenon::ops {
 // overflow.
 inline constexpr int64_t kMaxWindowSetting = 1 << 24;
 
+// A convolution of NHWC data in groups of a power of two of inputs, and as many outputs. Its weights
+// are [height, width, distance, output], and multiply the input whose number is the output's xor
+// that distance. So a vector of channels only ever meets its own lanes, in another order.
+inline constexpr char kNarrowConv[] = "narrow.conv2d";
+
 // The "padding" attribute as top, left, bottom and right. One number serves for all four, and two
 // for the height and the width.
 graph::Ints PaddingOf(const graph::Attributes& attributes);

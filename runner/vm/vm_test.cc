@@ -216,7 +216,7 @@ TEST_F(ModelTest, RefusesMalformedManifests) {
   const auto step = [&](int position) { return main()->mutable_instructions(position); };
   const std::pair<std::function<void()>, std::string> cases[] = {
       {[&] { manifest.set_format_version(4); }, "format version 4, and this runner knows up to 3"},
-      {[&] { manifest.set_kernel_abi_version(3); }, "kernel ABI version 3"},
+      {[&] { manifest.set_kernel_abi_version(4); }, "kernel ABI version 4"},
       {[&] { manifest.clear_devices(); }, "names no device"},
       {[&] { manifest.mutable_devices(0)->clear_library(); }, "has no library"},
       {[&] { *manifest.mutable_devices(0)->mutable_library() = ToProto(*blobs_.Write("text")); },

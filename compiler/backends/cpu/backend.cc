@@ -156,8 +156,9 @@ absl::StatusOr<KernelCode> GenerateCode(const loop::Function& function, const Ta
   return kernel;
 }
 
-loop::Function WithVectorMath(loop::Function function) {
-  function.body = RewriteExprs(function.body, ExpandVectorMath);
+loop::Function WithVectorMath(loop::Function function, const CpuModel& cpu) {
+  function.body = RewriteExprs(function.body,
+                               [&](const loop::Expr& node) { return ExpandVectorMath(node, cpu); });
   return function;
 }
 
@@ -177,7 +178,8 @@ class CpuBackend : public Backend {
   absl::StatusOr<graph::Expr> Specialize(const graph::Expr& function,
                                          OwnsDevice owns) const override {
     TENON_ASSIGN_OR_RETURN(graph::Expr packed, PackCoarseProducts(function, model_, owns));
-    return is_reference_ ? packed : OutlineAttention(packed, owns, AttendsInPlace);
+    const auto suits = [](const Attention& attention) { return attention.dtype == kFloat32; };
+    return is_reference_ ? packed : OutlineAttention(packed, owns, suits);
   }
 
   absl::StatusOr<graph::Expr> Pack(const graph::Expr& function, OwnsDevice owns) const override {
@@ -185,7 +187,8 @@ class CpuBackend : public Backend {
   }
 
   absl::StatusOr<graph::Expr> Chain(const graph::Expr& function, OwnsDevice owns) const override {
-    return ChainKernels(function, model_, owns);
+    TENON_ASSIGN_OR_RETURN(const graph::Expr chained, ChainKernels(function, model_, owns));
+    return WriteInPlace(chained, owns);
   }
 
   std::vector<std::string> FeaturesFor(const graph::Primitive& primitive) const override {
@@ -214,7 +217,7 @@ class CpuBackend : public Backend {
     const loop::NativeCasts native{.to_bfloat16 = model_.has_bfloat16(),
                                    .from_float16 = model_.widens_float16};
     TENON_ASSIGN_OR_RETURN(const loop::Function lowered,
-                           loop::Optimize(WithVectorMath(function), native));
+                           loop::Optimize(WithVectorMath(function, model_), native));
     if (form == CodeForm::kLoopText) return KernelCode{ToText(lowered)};
     return GenerateCode(lowered, target_, model_, form);
   }

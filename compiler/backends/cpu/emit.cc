@@ -170,6 +170,13 @@ class CpuEmitter : public LlvmEmitter {
  private:
   Value* call() const { return body_->getArg(0); }
 
+  Value* Threads() {
+    if (is_task_) return builder().getInt64(1);
+    return builder().CreateLoad(
+        builder().getInt64Ty(),
+        builder().CreateConstGEP1_64(builder().getInt8Ty(), call(), offsetof(KernelCall, threads)));
+  }
+
   Value* EmitOwn(const Expr& expr) override {
     const loop::Exprs& operands = expr->operands;
     if (IsNarrowingCast(expr))
@@ -185,6 +192,7 @@ class CpuEmitter : public LlvmEmitter {
       return builder().CreateFPExt(builder().CreateBitCast(ValueOf(operands[0]), halves), floats);
     }
     if (!IsCall(expr, loop::Intrinsic::kPrimitive)) return nullptr;
+    if (expr->name == kThreads) return Threads();
     std::vector<Value*> values;
     for (const Expr& operand : operands) values.push_back(ValueOf(operand));
     return EmitPrimitive(builder(), expr->name, values);

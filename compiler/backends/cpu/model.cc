@@ -5,6 +5,7 @@
 
 #include "absl/log/check.h"
 #include "compiler/backends/cpu/dot_product.h"
+#include "compiler/loop/fold.h"
 
 namespace tenon::backends {
 namespace {
@@ -55,18 +56,21 @@ CpuModel CpuModel::For(const Target& target, const std::vector<std::string>& fea
   if (has("avx")) bits = 256;
   if (has("avx512f")) bits = 512;
   bits = target.IntOption("vector-width", bits);
+  const int64_t registers = has("avx512vl") || has("neon") || bits == 512 ? 32 : 16;
+  const int64_t temporaries = has("fma") || has("neon") ? 1 : 3;
   CpuModel cpu{
       .vector_bytes = bits / 8,
       .l1_bytes = target.IntOption("l1-cache", kDefaultL1Bytes),
       .l2_bytes = target.IntOption("l2-cache", kDefaultL2Bytes),
       .winograd_side = target.IntOption("winograd", kDefaultWinogradSide),
+      .free_registers = registers - temporaries,
       .widens_float16 = has("f16c") || has("neon"),
+      .scales_by_powers = has("avx512f") && bits == 512,
   };
-  const int64_t registers = has("avx512vl") || has("neon") || bits == 512 ? 32 : 16;
   for (const ContractionTypes& types : kMultiplyAdds) {
     cpu.micro_kernels.push_back(
         {.types = types,
-         .tile = TileFor(registers, cpu.Lanes(types.sums), has("fma") || has("neon") ? 1 : 3),
+         .tile = TileFor(registers, cpu.Lanes(types.sums), temporaries),
          .packing = Packing::kPanels});
   }
   const RegisterTile tile = TileFor(registers, cpu.Lanes(kInt32), has("avx") ? 2 : 3);
@@ -93,6 +97,18 @@ RegisterTile CpuModel::Tile(DType dtype) const {
   const MicroKernel* const kernel = FindMicroKernel(micro_kernels, ContractionTypes::Of(dtype));
   CHECK(kernel != nullptr) << "no micro-kernel multiplies " << dtype.name();
   return kernel->tile;
+}
+
+int64_t CpuModel::PanelWidth(DType dtype, int64_t columns) const {
+  const int64_t panels = loop::CeilDivide(columns, Tile(dtype).columns);
+  return loop::RoundUp(loop::CeilDivide(columns, panels), Lanes(dtype));
+}
+
+RegisterTile CpuModel::Tile(DType dtype, int64_t width) const {
+  if (width >= Tile(dtype).columns) return Tile(dtype);
+  const int64_t vectors = width / Lanes(dtype);
+  // More rows than these would run out of address registers, and gain nothing.
+  return {std::min<int64_t>(free_registers / vectors - 1, vectors == 1 ? 12 : 8), width};
 }
 
 }  // namespace tenon::backends

@@ -2,8 +2,11 @@
 
 #include <llvm/Analysis/VectorUtils.h>
 #include <llvm/IR/IRBuilder.h>
+#include <llvm/IR/IntrinsicsX86.h>
 
+#include <algorithm>
 #include <string>
+#include <vector>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
@@ -13,9 +16,45 @@ namespace {
 
 constexpr std::string_view kAddPairs = "add_pairs";
 constexpr std::string_view kOnCodes = "codes.";  // Before the name of a DotProduct.
+constexpr std::string_view kFromLane = "from_lane.";  // Before the distance.
+constexpr std::string_view kTimesPowerOfTwo = "times_power_of_two";
+
+unsigned LanesOf(llvm::Value* vector) {
+  return llvm::cast<llvm::FixedVectorType>(vector->getType())->getNumElements();
+}
+
+llvm::Value* EmitFromLane(llvm::IRBuilderBase& builder, llvm::Value* value, int distance) {
+  std::vector<int> sources(LanesOf(value));
+  for (int lane = 0; lane < std::ssize(sources); ++lane) sources[lane] = lane ^ distance;
+  return builder.CreateShuffleVector(value, sources);
+}
+
+llvm::Value* EmitTimesPowerOfTwo(llvm::IRBuilderBase& builder, llvm::Value* x, llvm::Value* n) {
+  constexpr unsigned kLanes = 16;
+  constexpr int kCurrentRounding = 4;
+  if (!x->getType()->isVectorTy()) {
+    return builder.CreateExtractElement(
+        EmitTimesPowerOfTwo(builder, builder.CreateVectorSplat(kLanes, x),
+                            builder.CreateVectorSplat(kLanes, n)),
+        uint64_t{0});
+  }
+  const unsigned lanes = LanesOf(x);
+  std::vector<llvm::Value*> parts;
+  for (unsigned first = 0; first < lanes; first += kLanes) {
+    std::vector<int> sources(kLanes);
+    for (unsigned i = 0; i < kLanes; ++i) sources[i] = static_cast<int>((first + i) % lanes);
+    llvm::Value* part = builder.CreateShuffleVector(x, sources);
+    parts.push_back(
+        builder.CreateIntrinsic(llvm::Intrinsic::x86_avx512_mask_scalef_ps_512,
+                                {part, builder.CreateShuffleVector(n, sources), part,
+                                 builder.getInt16(0xffff), builder.getInt32(kCurrentRounding)}));
+  }
+  llvm::Value* whole = parts.size() == 1 ? parts[0] : llvm::concatenateVectors(builder, parts);
+  return builder.CreateShuffleVector(whole, llvm::createSequentialMask(0, lanes, 0));
+}
 
 llvm::Value* EmitAddPairs(llvm::IRBuilderBase& builder, llvm::Value* a, llvm::Value* b) {
-  const unsigned lanes = llvm::cast<llvm::FixedVectorType>(a->getType())->getNumElements();
+  const unsigned lanes = LanesOf(a);
   llvm::Value* even = builder.CreateShuffleVector(a, b, llvm::createStrideMask(0, 2, lanes));
   llvm::Value* odd = builder.CreateShuffleVector(a, b, llvm::createStrideMask(1, 2, lanes));
   return builder.CreateFAdd(even, odd);
@@ -32,14 +71,27 @@ loop::Expr AddPairs(const loop::Expr& a, const loop::Expr& b) {
   return loop::PrimitiveCall(std::string(kAddPairs), a->dtype, {a, b});
 }
 
+loop::Expr FromLane(const loop::Expr& value, int64_t distance) {
+  if (distance == 0) return value;
+  return loop::PrimitiveCall(absl::StrCat(kFromLane, distance), value->dtype, {value});
+}
+
+loop::Expr TimesPowerOfTwo(const loop::Expr& x, const loop::Expr& n) {
+  return loop::PrimitiveCall(std::string(kTimesPowerOfTwo), x->dtype, {x, n});
+}
+
 const DotProduct* InstructionOf(std::string_view primitive) {
-  if (primitive.empty() || primitive == kAddPairs) return nullptr;
-  return &DotProduct::Named(absl::StripPrefix(primitive, kOnCodes));
+  const auto* const found =
+      std::ranges::find(kDotProducts, absl::StripPrefix(primitive, kOnCodes), &DotProduct::name);
+  return found == std::end(kDotProducts) ? nullptr : found;
 }
 
 llvm::Value* EmitPrimitive(llvm::IRBuilderBase& builder, std::string_view primitive,
                            std::span<llvm::Value* const> operands) {
   if (primitive == kAddPairs) return EmitAddPairs(builder, operands[0], operands[1]);
+  if (primitive == kTimesPowerOfTwo) return EmitTimesPowerOfTwo(builder, operands[0], operands[1]);
+  if (absl::ConsumePrefix(&primitive, kFromLane))
+    return EmitFromLane(builder, operands[0], std::stoi(std::string(primitive)));
   if (primitive.starts_with(kOnCodes))
     return EmitCodeProduct(builder, *InstructionOf(primitive), operands[0], operands[1],
                            operands[2]);

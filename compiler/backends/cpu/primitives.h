@@ -20,6 +20,16 @@ loop::Expr CodeProduct(const DotProduct& dot, const loop::Expr& sums, const loop
 // The sums of neighbouring lanes: those of `a`, and then those of `b`.
 loop::Expr AddPairs(const loop::Expr& a, const loop::Expr& b);
 
+// In a vectorised loop: `value` as it is in the lane whose number is this one's xor `distance`. The
+// loop's extent must be a multiple of a power of two that is above the distance.
+loop::Expr FromLane(const loop::Expr& value, int64_t distance);
+
+// x * 2^n, of float32, for a whole n. It needs AVX-512.
+loop::Expr TimesPowerOfTwo(const loop::Expr& x, const loop::Expr& n);
+
+// How many threads a parallel loop would have here. Within a task, that is one.
+inline constexpr char kThreads[] = "threads";
+
 // The DotProduct that a primitive needs the processor to have, or null.
 const DotProduct* InstructionOf(std::string_view primitive);
 

@@ -3,6 +3,9 @@
 #include <limits>
 #include <numbers>
 
+#include "compiler/backends/cpu/primitives.h"
+#include "compiler/loop/math.h"
+
 namespace tenon::backends {
 namespace {
 
@@ -110,10 +113,21 @@ Expr Sine(const Expr& angle, double offset) {
   return Cast(kFloat32, CopySign(r * sum, turns));
 }
 
+// The same values as loop::ExpandMath gives, in two thirds of the instructions.
+Expr ExpByScaling(const Expr& argument) {
+  const Expr x = Min(argument, Float(89));
+  const Expr rounder = Float(0x1.8p23 + 127);
+  const Expr n = Fma(x, Float(std::numbers::log2e), rounder) - rounder;
+  // The choice becomes the instruction's mask, which spares it the slow path for underflow.
+  return Select(Lt(x, Float(-104)), Float(0), TimesPowerOfTwo(ExpOfRest(x, n), n));
+}
+
 }  // namespace
 
-Expr ExpandVectorMath(const Expr& node) {
+Expr ExpandVectorMath(const Expr& node, const CpuModel& cpu) {
   if (node->kind != loop::ExprKind::kCall || node->dtype.element() != kFloat32) return node;
+  if (node->intrinsic == Intrinsic::kExp && cpu.scales_by_powers)
+    return ExpByScaling(node->operands[0]);
   if (node->intrinsic == Intrinsic::kLog) return Log(node->operands[0]);
   if (node->intrinsic == Intrinsic::kPow) return Power(node->operands[0], node->operands[1]);
   if (node->intrinsic == Intrinsic::kCos) return Sine(node->operands[0], 0.25);

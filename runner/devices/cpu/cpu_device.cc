@@ -65,7 +65,8 @@ class KernelRuntime {
                     .parallel_for = ParallelFor,
                     .report_bad_index = ReportBadIndex,
                     .runtime = this,
-                    .reserve_scratch = GrowScratch};
+                    .reserve_scratch = GrowScratch,
+                    .threads = threads()};
     function(&call);
     return std::exchange(failure_, absl::OkStatus());
   }

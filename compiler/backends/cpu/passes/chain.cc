@@ -13,6 +13,7 @@
 
 #include "base/status.h"
 #include "compiler/backends/cpu/passes/passes.h"
+#include "compiler/backends/cpu/passes/splice.h"
 #include "compiler/graph/constants.h"
 #include "compiler/graph/op.h"
 #include "compiler/graph/op_call.h"
@@ -33,6 +34,7 @@ using graph::Primitive;
 using graph::Role;
 
 constexpr int kMostLayers = 6;
+constexpr int64_t kWidestLinkedWindow = 7;
 // Each row of an image is a separate product, so it must fill a few register tiles.
 constexpr int64_t kFewestTilesInRow = 4;
 // The time saved by keeping one element in the cache, counted in multiplications.
@@ -91,13 +93,14 @@ std::optional<Layers> WindowLayer(const Expr& call) {
     layer.weight_bytes = static_cast<double>(call->operands[1]->type.tensor.bytes());
   } else if (call->Calls(Role::kConvolution)) {
     size = call->operands[1]->shape();
-    if (size[2] != 1 || size[3] != layer.input->shape()[3]) return std::nullopt;
+    inputs = size[2];
+    if ((inputs != 1 && !call->Calls(ops::kNarrowConv)) || size[3] != layer.input->shape()[3]) return std::nullopt;
   } else if (call->Calls(Role::kPool) && attributes.Text("layout") == "NHWC") {
     size = attributes.List("pool_size");
   } else {
     return std::nullopt;
   }
-  if (size[1] > CpuModel::kWidestWindow) return std::nullopt;
+  if (size[1] > kWidestLinkedWindow) return std::nullopt;
   layer.link = {.axis = 1,
                 .stride = attributes.List("strides")[0],
                 .reach = (size[0] - 1) * attributes.List("dilation")[0] + 1,
@@ -179,54 +182,26 @@ bool ReadsByRows(const Primitive& kernel, const Layers& layer, const Expr& param
   return layer.input == nullptr ? keeps_rows : layer.input == parameter && uses == 1;
 }
 
-// `body`, with what `copies` gives for its parameters.
-ops::Built Copy(const Expr& body, std::unordered_map<Expr, Expr> copies) {
-  for (const Expr& node : PostOrder(body)) {
-    if (copies.contains(node)) continue;
-    Exprs operands;
-    for (const Expr& operand : node->operands) operands.push_back(copies.at(operand));
-    TENON_ASSIGN_OR_RETURN(copies[node], WithOperands(node, std::move(operands)));
-  }
-  return copies.at(body);
-}
-
 const Expr& BeforeView(const Expr& tensor) {
   return Restacks(tensor) ? tensor->operands[0] : tensor;
 }
 
 // One call in place of `call` and the call that gives its argument at `position`.
 ops::Built Join(const Expr& call, size_t position, const ops::Link& link) {
-  Exprs parameters;
-  Exprs arguments;
-  const auto pass = [&](const Expr& argument) {
-    arguments.push_back(argument);
-    return parameters.emplace_back(
-        MakeNode(graph::Variable{absl::StrCat("p", parameters.size())}, {}, argument->type));
-  };
-  const Primitive& last = *call->operands[0]->As<Primitive>();
-  std::unordered_map<Expr, Expr> copies;
-  for (size_t i = 0; i < last.parameters.size(); ++i) {
-    const Expr& argument = call->operands[i + 1];
-    if (i != position) {
-      copies[last.parameters[i]] = pass(argument);
-      continue;
-    }
+  Splice splice;
+  const ops::Built body = splice.Inline(call, [&](size_t i, const Expr& argument) -> ops::Built {
+    if (i != position) return splice.Pass(argument);
     const Expr& producer = BeforeView(argument);
-    const Primitive& first = *producer->operands[0]->As<Primitive>();
-    std::unordered_map<Expr, Expr> own;
-    for (size_t j = 0; j < first.parameters.size(); ++j)
-      own[first.parameters[j]] = pass(producer->operands[j + 1]);
-    Expr& linked = copies[last.parameters[i]];
-    TENON_ASSIGN_OR_RETURN(linked, ops::Builder(first.body->origin)(
-                                       ops::kLink, {Copy(first.body, own)}, link.attributes()));
-    if (producer == argument) continue;
+    const ops::Builder build(producer->operands[0]->As<Primitive>()->body->origin);
+    TENON_ASSIGN_OR_RETURN(Expr linked,
+                           build(ops::kLink, {splice.Inline(producer)}, link.attributes()));
+    if (producer == argument) return linked;
     Exprs operands = {linked};
-    std::ranges::transform(argument->operands | std::views::drop(1), std::back_inserter(operands),
-                           pass);
-    TENON_ASSIGN_OR_RETURN(linked, WithOperands(argument, std::move(operands)));
-  }
-  TENON_ASSIGN_OR_RETURN(Expr body, Copy(last.body, copies));
-  return graph::MakeKernelCall({std::move(parameters), std::move(body)}, arguments);
+    for (const Expr& extent : argument->operands | std::views::drop(1))
+      operands.push_back(splice.Pass(extent));
+    return WithOperands(argument, std::move(operands));
+  });
+  return std::move(splice).Finish(body);
 }
 
 class Chainer {

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <bit>
 #include <optional>
 #include <ranges>
 #include <utility>
@@ -42,6 +43,15 @@ const MicroKernel* MicroKernelFor(const Expr& call, const CpuModel& cpu) {
 
 Built Panels(const ops::Builder& build, const Built& matrices, const MicroKernel& kernel) {
   return build("packed.panels", {matrices}, {{"width", kernel.tile.columns}});
+}
+
+// The kernel, with panels no wider than the call's columns need.
+MicroKernel Narrowed(MicroKernel kernel, const Expr& call, const CpuModel& cpu) {
+  int64_t columns = call->shape().back();
+  if (columns == kOpenExtent) return kernel;
+  if (call->Calls(Role::kConvolution)) columns /= call->attributes().Int("groups");
+  kernel.tile.columns = cpu.PanelWidth(kernel.types.sums, columns);
+  return kernel;
 }
 
 // The extent of a matrix's last axis, as an argument. Whatever gives it must be stored, so it is
@@ -95,6 +105,51 @@ Built PackForWinograd(const Expr& call, int64_t side, const MicroKernel& kernel,
   return ConvolveByWinograd(call, panels, side, cpu);
 }
 
+// Whether a fifth or more of a convolution's taps see padding, as those of a wide dilation may.
+bool IsMuchPadded(const Expr& call) {
+  const Ints padding = ops::PaddingOf(call->attributes());
+  double inside = 1;
+  for (const int axis : {0, 1}) {
+    const auto extent = static_cast<double>(call->operands[0]->extents()[1 + axis].typical());
+    // About a third of the taps reach as far as the padding on one side.
+    inside *= std::max(1 - static_cast<double>(padding[axis] + padding[2 + axis]) / 3 / extent, 0.0);
+  }
+  return inside <= 0.8;
+}
+
+// Whether several of its groups fit in a vector, each with as many outputs as inputs.
+bool HasNarrowGroups(const Expr& call, const CpuModel& cpu) {
+  const Shape& hwio = call->operands[1]->shape();
+  const int64_t groups = call->attributes().Int("groups");
+  return call->dtype() == kFloat32 && groups > 1 && hwio[3] == groups * hwio[2] &&
+         hwio[2] < cpu.Lanes(kFloat32) && std::has_single_bit<uint64_t>(hwio[2]) &&
+         hwio[1] * hwio[2] <= CpuModel::kWidestWindow;
+}
+
+Built PackNarrowGroups(const Expr& call) {
+  const ops::Builder build(call->origin);
+  const Shape& hwio = call->operands[1]->shape();
+  const int64_t size = hwio[2];
+  std::vector<double> pairs;  // For each distance and output: the place of its input and itself.
+  for (int64_t distance = 0; distance < size; ++distance) {
+    for (int64_t output = 0; output < size; ++output)
+      pairs.push_back(static_cast<double>((output ^ distance) * size + output));
+  }
+  const Expr places = graph::MakeLiteral(Tensor::FromDoubles({kInt64, {size, size}}, pairs));
+  const int64_t taps = hwio[0] * hwio[1];
+  const int64_t groups = hwio[3] / size;
+  const Built squares = build.Reshape(
+      build.Transpose(build.Reshape(call->operands[1], {taps, size, groups, size}), {0, 2, 1, 3}),
+      {taps, groups, size * size});
+  const Built picked = build("take", {squares, places}, {{"axis", 2}, {"mode", "clip"}});
+  const graph::Attributes& attributes = call->attributes();
+  return build(ops::kNarrowConv,
+               {call->operands[0], build.Reshape(build.Transpose(picked, {0, 2, 1, 3}), hwio)},
+               {{"strides", attributes.List("strides")},
+                {"padding", attributes.List("padding")},
+                {"dilation", attributes.List("dilation")}});
+}
+
 Built PackConvolution(const Expr& call, const Built& weights, const MicroKernel& kernel) {
   const ops::Builder build(call->origin);
   const graph::Attributes& attributes = call->attributes();
@@ -110,6 +165,7 @@ Built PackConvolution(const Expr& call, const Built& weights, const MicroKernel&
                        {{"strides", attributes.List("strides")},
                         {"dilation", attributes.List("dilation")},
                         {"size", Ints{hwio[0], hwio[1]}},
+                        {"margins", IsMuchPadded(call) ? p : Ints()},
                         {"columns", columns}});
   return groups == 1 ? result : build("reshape", {result}, {{"newshape", Ints{0, 0, 0, hwio[3]}}});
 }
@@ -157,15 +213,18 @@ Built PackContraction(const Expr& call, bool has_constant_weights, const MicroKe
   // Transforming the weights pays only if it is done once, at load.
   if (call->Calls(Role::kConvolution) && has_constant_weights) {
     const int64_t side = WinogradSide(call, cpu, of_halves != nullptr ? of_halves->depth : 1);
-    if (side > 0) return PackForWinograd(call, side, kernel, cpu);
+    if (side > 0) return PackForWinograd(call, side, Narrowed(kernel, call, cpu), cpu);
   }
   if (of_halves != nullptr) {
     const GroupPacker packer(call, *of_halves);
     return packer.Multiply(packer.Padded(left, ops::Scalar(left->dtype(), 0)), right);
   }
-  if (call->Calls(Role::kConvolution)) return PackConvolution(call, right, kernel);
+  if (call->Calls(Role::kConvolution)) {
+    return HasNarrowGroups(call, cpu) ? PackNarrowGroups(call)
+                                      : PackConvolution(call, right, Narrowed(kernel, call, cpu));
+  }
   TENON_ASSIGN_OR_RETURN(packed, has_constant_weights ? PackCodes(call, kernel) : Expr());
-  return packed != nullptr ? packed : PackProduct(call, right, kernel);
+  return packed != nullptr ? packed : PackProduct(call, right, Narrowed(kernel, call, cpu));
 }
 
 }  // namespace

@@ -30,6 +30,10 @@ absl::StatusOr<graph::Expr> PackContractions(const graph::Expr& function, const 
 absl::StatusOr<graph::Expr> ChainKernels(const graph::Expr& function, const CpuModel& cpu,
                                          OwnsDevice owns);
 
+// Joins a concatenation, or a pad with a constant, with the kernels that only compute its arguments.
+// Those then write to their places in its result: see strategies/parts.h.
+absl::StatusOr<graph::Expr> WriteInPlace(const graph::Expr& function, OwnsDevice owns);
+
 }  // namespace tenon::backends
 
 #endif  // TENON_COMPILER_BACKENDS_CPU_PASSES_PASSES_H_

@@ -9,7 +9,9 @@
 #include <numeric>
 #include <utility>
 
+#include "compiler/backends/cpu/strategies/attention_blocks.h"
 #include "compiler/backends/cpu/strategies/attention_tile.h"
+#include "compiler/backends/cpu/strategies/channels.h"
 #include "compiler/loop/fold.h"
 #include "compiler/loop/walk.h"
 #include "compiler/ops/loop_writer.h"
@@ -24,6 +26,7 @@ using ops::At;
 constexpr int64_t kFewestLanes = 4;
 constexpr int64_t kMostFeatures = 512;
 constexpr int64_t kMostFixedQueries = 8;
+constexpr int64_t kMostOpenQueries = 24;
 constexpr int64_t kWantedTasks = 16;
 // For fewer keys, to share them costs as much as it gains.
 constexpr int64_t kShortestSpan = 256;
@@ -141,7 +144,7 @@ class AttentionBuilder {
              absl::FunctionRef<Expr(const Expr& span, const Expr& field)> recorded) {
     const ops::Cell largest = code_.Local("largest", loop::Lowest(kFloat32));
     code_.For("span", spans, [&](const Expr& span) {
-      code_.Set(largest, LargerScore(*largest, recorded(span, columns_)));
+      code_.Set(largest, Larger(*largest, recorded(span, columns_)));
     });
     const ops::Cell total = code_.Local("total", Real(0));
     const Buffer sums = code_.Array("merged", kFloat32, columns_);
@@ -173,13 +176,9 @@ class AttentionBuilder {
     });
   }
 
-  // A total is 1 or more, unless every key is masked or there is none.
   void Finish(const AttentionTile& tile, const Expr& row, const Expr& total, const Buffer& sums,
               const Expr& start) {
-    Expr is_void = Eq(total, Real(0));
-    if (attention_.masked == Attention::Masked::kNan) is_void = Eq(keys_, 0);
-    if (attention_.masked == Attention::Masked::kZeroIfNan) is_void = Not(Lt(Real(0), total));
-    is_void = code_.Let("is_void", is_void);
+    const Expr is_void = code_.Let("is_void", attention_.IsVoid(total));
     const Expr factor = code_.Let("factor", Real(1) / total);
     const Expr head = code_.Let("head", tile.HeadOf(row));
     const Expr query = code_.Let("query", tile.QueryOf(row));
@@ -201,20 +200,18 @@ class AttentionBuilder {
 
 }  // namespace
 
-bool AttendsInPlace(const Attention& attention, const graph::Node& keys) {
-  const bool is_cache = keys.Calls(graph::Builtin::kAppend) || keys.Calls(graph::Role::kWriteRows);
-  // With as many keys as queries, few queries are no reason to mind how the keys are read.
+loop::Stmt BuildAttention(const Attention& attention, const CpuModel& cpu, Knobs& knobs) {
   const Expr queries = attention.rows.count();
-  const bool has_few_queries = AsInt(queries) ? IntValue(queries) <= kMostFixedQueries
-                                              : !Equal(queries, attention.keys.count());
-  return (is_cache || (keys.Is<graph::Variable>() && has_few_queries)) &&
-         attention.dtype == kFloat32 && LanesFor(attention, kFewestLanes) == kFewestLanes &&
-         std::max(IntValue(attention.depth.count()), IntValue(attention.columns.count())) <=
-             kMostFeatures;
-}
-
-loop::Stmt BuildAttention(const Attention& attention, const CpuModel& cpu) {
-  return AttentionBuilder(attention, cpu).Build();
+  // With as many keys as queries, few queries are no reason to mind how the keys are read.
+  const bool may_be_few = AsInt(queries) ? IntValue(queries) <= kMostFixedQueries
+                                         : !Equal(queries, attention.keys.count());
+  if (!may_be_few || LanesFor(attention, kFewestLanes) < kFewestLanes ||
+      std::max(IntValue(attention.depth.count()), IntValue(attention.columns.count())) >
+          kMostFeatures)
+    return BuildAttentionInBlocks(attention, cpu, knobs);
+  const loop::Stmt in_tiles = AttentionBuilder(attention, cpu).Build();
+  if (AsInt(queries)) return in_tiles;
+  return If(Le(queries, kMostOpenQueries), in_tiles, BuildAttentionInBlocks(attention, cpu, knobs));
 }
 
 }  // namespace tenon::backends

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "compiler/backends/cpu/primitives.h"
+#include "compiler/backends/cpu/strategies/attention_weights.h"
 #include "compiler/backends/cpu/strategies/blocking.h"
 #include "compiler/loop/fold.h"
 #include "compiler/loop/walk.h"
@@ -129,31 +130,8 @@ class TileWriter {
       code_.Store(weights_, start + key,
                   Substitute(score, {attention_.product}, {weight(key)}) * Real(attention_.scale));
     });
-    const Expr blocks = CeilDiv(tile_.keys, lanes_);
-    code_.For("spare", blocks * lanes_ - tile_.keys, [&](const Expr& spare) {
-      code_.Store(weights_, start + tile_.keys + spare, loop::Lowest(kFloat32));
-    });
-
-    const Buffer lanes = code_.Array("lanes", kFloat32, lanes_);
-    const auto fold = [&](const Expr& initial, Expr (*combine)(const Expr&, const Expr&),
-                          absl::FunctionRef<Expr(const Expr& key)> term) {
-      code_.Lanes(lanes_, [&](const Expr& lane) { code_.Store(lanes, lane, initial); });
-      code_.For("block", blocks, [&](const Expr& block) {
-        code_.Lanes(lanes_, [&](const Expr& lane) {
-          const Expr value = term(block * lanes_ + lane);
-          code_.Store(lanes, lane, combine(At(lanes, lane), value));
-        });
-      });
-      return code_.Fold(lanes, combine);
-    };
-    const Expr largest = fold(loop::Lowest(kFloat32), LargerScore, weight);
+    const auto [largest, total] = WeighScores(weights_, start, tile_.keys, lanes_, 1, code_);
     code_.Store(result_.largest, row, largest);
-    const Expr shift =
-        code_.Let("shift", Select(Eq(largest, loop::Lowest(kFloat32)), Real(0), largest));
-    const Expr total = fold(Real(0), loop::operator+, [&](const Expr& key) {
-      code_.Store(weights_, start + key, Call(loop::Intrinsic::kExp, {weight(key) - shift}));
-      return weight(key);
-    });
     code_.Store(result_.totals, row, total);
   }
 

@@ -46,11 +46,6 @@ struct AttentionTile {
       pitch;  // At least the keys, in whole vectors. It depends only on the kernel's extents.
 };
 
-// The larger of two scores. It ignores a NaN, which reaches the total of the weights in any case.
-inline loop::Expr LargerScore(const loop::Expr& a, const loop::Expr& b) {
-  return Select(Lt(a, b), b, a);
-}
-
 }  // namespace tenon::backends
 
 #endif  // TENON_COMPILER_BACKENDS_CPU_STRATEGIES_ATTENTION_TILE_H_

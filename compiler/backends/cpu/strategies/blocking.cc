@@ -7,8 +7,8 @@ namespace {
 
 using loop::CeilDivide;
 
-// The thread count is not known until run time. This many tasks balance well on a few threads and
-// still feed many, so long as each is worth its dispatch.
+// This many tasks balance well on a few threads, so long as each is worth its dispatch. Where there
+// are more threads, a kernel cuts its tasks further as it runs.
 constexpr int64_t kWantedTasks = 16;
 constexpr int64_t kLeastTaskProducts = 1 << 17;
 
@@ -37,7 +37,7 @@ std::vector<int64_t> Blocks::SizesFor(int64_t total) {
   return sizes;
 }
 
-Blocking ChooseBlocking(const ProductShape& shape, const MicroKernel& kernel, const CpuModel& cpu,
+Blocking ChooseBlocking(const ProductShape& shape, const MicroKernel& kernel, const CpuModel& cpu, bool is_in_task,
                         Knobs& knobs) {
   const auto& [left, right, sums] = kernel.types;
   const auto [tallest, width] = kernel.tile;
@@ -84,7 +84,7 @@ Blocking ChooseBlocking(const ProductShape& shape, const MicroKernel& kernel, co
     return shape.batches * blocking.tiles.count() * blocking.panels.count() < kWantedTasks &&
            products >= 2 * kLeastTaskProducts;
   };
-  while (wants_more_tasks()) {
+  while (!is_in_task && wants_more_tasks()) {
     // Under four panels, a row tile is not used long enough to pay for fetching it.
     const bool cuts_panels =
         blocking.tiles.size == 1 || (!blocking.rows_outermost && blocking.panels.size >= 8);

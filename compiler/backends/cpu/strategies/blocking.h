@@ -63,8 +63,9 @@ struct Blocking {
   int64_t most_tiles;  // That the caches would let a task have.
 };
 
+// A product that `is_in_task` is cut for the caches alone.
 Blocking ChooseBlocking(const ProductShape& shape, const MicroKernel& kernel, const CpuModel& cpu,
-                        Knobs& knobs);
+bool is_in_task,                        Knobs& knobs);
 
 }  // namespace tenon::backends
 

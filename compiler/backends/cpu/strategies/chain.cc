@@ -19,6 +19,7 @@
 #include "compiler/backends/cpu/strategies/blocking.h"
 #include "compiler/backends/cpu/strategies/contraction.h"
 #include "compiler/backends/cpu/strategies/schedules.h"
+#include "compiler/backends/cpu/strategies/tasks.h"
 #include "compiler/backends/cpu/strategies/window.h"
 #include "compiler/backends/tensor_facts.h"
 #include "compiler/loop/passes.h"
@@ -60,16 +61,18 @@ absl::StatusOr<Stmt> BuildRowReductions(const te::Tensor& output, const te::Regi
 
 class ChainBuilder {
  public:
-  ChainBuilder(const std::vector<LinkedLayer>& earlier, const Layer& last, const CpuModel& cpu)
+  ChainBuilder(const std::vector<LinkedLayer>& earlier, const Layer& last, const CpuModel& cpu, Knobs& knobs)
       : earlier_(earlier),
         last_(last),
         cpu_(cpu),
+        knobs_(knobs),
         is_of_matrices_(earlier[0].link.axis == earlier[0].output.rank() - 2),
         stack_(Product(StackOf(last))),
         rows_(last.output->shape[AxisOf(last)]) {}
 
-  absl::StatusOr<Stmt> Build(Knobs& knobs) {
-    Stmt body = is_of_matrices_ ? OverMatrices(knobs) : OverImages(knobs);
+  absl::StatusOr<Stmt> Build() {
+    Stmt body = is_of_matrices_ ? OverMatrices()
+                                : WithThreads([&](const Expr& threads) { return OverImages(threads); });
     TENON_RETURN_IF_ERROR(status_);
     return body;
   }
@@ -83,17 +86,17 @@ class ChainBuilder {
     return {layer.output->shape.begin(), layer.output->shape.begin() + AxisOf(layer)};
   }
 
-  Stmt OverImages(Knobs& knobs) {
-    const int64_t wanted = loop::CeilDivide(ops::kChainTasks, Estimate(stack_));
-    const int64_t rows = Estimate(rows_);
-    const int64_t most = knobs.Choose("bands", std::min(wanted, rows), Blocks::SizesFor(rows));
-    // The more images there turn out to be, the fewer bands each needs.
-    const Expr bands = loop::AsInt(stack_) ? most : CeilDiv(most * Estimate(stack_), stack_);
+  Stmt OverImages(const Expr& threads) {
+    // Neighbouring bands both compute the rows that they share, so many threads get one each.
+    const Expr spare = Min((threads - 1) * knobs_.Choose("spare_bands", 2, {0, 2, 6}), ops::kChainTasks);
+    const Expr bands = Max(Min(CeilDiv(threads + spare, Max(stack_, 1)), rows_), 1);
     return loop::For("task", stack_ * bands, LoopKind::kParallel, [&](const Expr& task) {
       const Exprs place = Unflatten(task, {stack_, bands});
-      const Expr top = FloorDiv(place[1] * rows_, bands);
-      const Expr bottom = FloorDiv((place[1] + 1) * rows_, bands);
-      Stmt body = ImageRows(earlier_.size(), place[0], top, bottom, top);
+      std::vector<loop::Definition> names;
+      const Expr image = NameUpTo(stack_ - 1, place[0], names);
+      const Expr top = NameUpTo(rows_ - 1, FloorDiv(place[1] * rows_, bands), names);
+      const Expr bottom = NameUpTo(rows_, FloorDiv((place[1] + 1) * rows_, bands), names);
+      Stmt body = Define(names, ImageRows(earlier_.size(), image, top, bottom, top));
       for (const LinkedLayer& layer : earlier_) {
         body = KeepRows(body, layer, layer.link.reach,
                         [&](const Expr& row) { return FloorMod(row, layer.link.reach); });
@@ -105,10 +108,9 @@ class ChainBuilder {
   // A layer's rows from `begin` up to `end`. Its first in this task is `top`.
   Stmt ImageRows(size_t number, const Expr& image, const Expr& begin, const Expr& end,
                  const Expr& top) {
-    const Layer& layer = number == earlier_.size() ? last_ : earlier_[number];
     return loop::For("step", end - begin, LoopKind::kSerial, [&](const Expr& step) {
       return loop::Let("y", begin + step, [&](const Expr& y) {
-        Stmt own = Rows(layer, image, y, 1);
+        Stmt own = Rows(number, image, y, 1);
         if (number == 0) return own;
         const LinkedLayer& before = earlier_[number - 1];
         const ops::Link& link = before.link;
@@ -122,7 +124,7 @@ class ChainBuilder {
     });
   }
 
-  Stmt OverMatrices(Knobs& knobs) {
+  Stmt OverMatrices() {
     int64_t row_bytes = 0;
     for (const LinkedLayer& layer : earlier_)
       row_bytes += Estimate(layer.output->shape.back()) * layer.output->dtype.bytes();
@@ -131,7 +133,7 @@ class ChainBuilder {
         std::clamp(cpu_.l2_bytes / 2 / row_bytes, kFewestTilesInBlock * height, kMostRowsInBlock);
     const std::optional<int64_t> rows = loop::AsInt(rows_);
     const int64_t size =
-        rows ? knobs.Choose("block", Blocks::Evenly(*rows, fitting).size, Blocks::SizesFor(*rows))
+        rows ? knobs_.Choose("block", Blocks::Evenly(*rows, fitting).size, Blocks::SizesFor(*rows))
              : fitting / height * height;
     const Expr blocks = CeilDiv(rows_, size);
     if (Estimate(stack_) < ops::kFewestMatrices) {
@@ -153,8 +155,7 @@ class ChainBuilder {
     return loop::Let("top", first, [&](const Expr& top) {
       const Expr count = may_overlap ? size : loop::ExtentVariable("block_rows", size);
       loop::Stmts layers;
-      for (const Layer& layer : earlier_) layers.push_back(Rows(layer, matrix, top, count));
-      layers.push_back(Rows(last_, matrix, top, count));
+      for (size_t i = 0; i <= earlier_.size(); ++i) layers.push_back(Rows(i, matrix, top, count));
       Stmt body = loop::Seq(layers);
       for (const LinkedLayer& layer : earlier_)
         body = KeepRows(body, layer, size, [&](const Expr& row) { return row - top; });
@@ -163,18 +164,22 @@ class ChainBuilder {
   }
 
   // Computes `count` rows of one image or matrix.
-  Stmt Rows(const Layer& layer, const Expr& number, const Expr& first, const Expr& count) {
+  Stmt Rows(size_t position, const Expr& number, const Expr& first, const Expr& count) {
+    const Layer& layer = position == earlier_.size() ? last_ : earlier_[position];
     te::Region region = te::Region::Whole(layer.output);
     std::ranges::copy(Unflatten(number, StackOf(layer)), region.start.begin());
     std::fill_n(region.extents.begin(), AxisOf(layer), 1);
     region.start[AxisOf(layer)] = first;
     region.extents[AxisOf(layer)] = count;
-    Knobs untuned;
-    if (layer.contraction)
-      return BuildContraction(*layer.contraction, layer.output, region, cpu_, untuned);
-    absl::StatusOr<Stmt> rows = layer.is_window
-                                    ? BuildChannelWindow(layer.output, region, cpu_, untuned)
-                                    : BuildRowReductions(layer.output, region, cpu_);
+    absl::StatusOr<Stmt> rows =
+        knobs_.Within(absl::StrCat("layer", position + 1), [&]() -> absl::StatusOr<Stmt> {
+          if (layer.contraction) {
+            return BuildContraction(*layer.contraction, layer.output, region, cpu_, knobs_,
+                                    {.is_in_task = true});
+          }
+          if (layer.is_window) return BuildChannelWindow(layer.output, region, cpu_, knobs_);
+          return BuildRowReductions(layer.output, region, cpu_);
+        });
     if (rows.ok() && *rows == nullptr) rows = absl::InternalError("this window fits no chain");
     status_.Update(rows.status());
     return rows.value_or(nullptr);
@@ -198,6 +203,7 @@ class ChainBuilder {
   const std::vector<LinkedLayer>& earlier_;
   const Layer& last_;
   const CpuModel& cpu_;
+  Knobs& knobs_;
   bool is_of_matrices_;
   Expr stack_;  // The number of images or matrices.
   Expr rows_;
@@ -208,7 +214,7 @@ class ChainBuilder {
 
 absl::StatusOr<Stmt> BuildChain(const std::vector<LinkedLayer>& earlier, const Layer& last,
                                 const CpuModel& cpu, Knobs& knobs) {
-  return ChainBuilder(earlier, last, cpu).Build(knobs);
+  return ChainBuilder(earlier, last, cpu, knobs).Build();
 }
 
 }  // namespace tenon::backends

@@ -1,6 +1,7 @@
 // The loop nest, from the outside in:
 //
-//   parallel task              a block of row tiles by a block of panels (see blocking.h)
+//   parallel task              a block of row tiles by a block of panels (see blocking.h), or a
+//                              piece of that if the threads turn out to be many
 //     for each block of the depth
 //       of weights in few bits: decode the block, unless only one row tile reads it
 //       for each row tile
@@ -22,6 +23,7 @@
 #include "compiler/backends/cpu/strategies/cuts.h"
 #include "compiler/backends/cpu/strategies/matrix_view.h"
 #include "compiler/backends/cpu/strategies/staged_rows.h"
+#include "compiler/backends/cpu/strategies/tasks.h"
 #include "compiler/loop/passes.h"
 #include "compiler/loop/walk.h"
 
@@ -48,14 +50,16 @@ MicroKernel InSteps(MicroKernel kernel) {
 
 class ContractionBuilder {
  public:
-  ContractionBuilder(MatrixView view, const MicroKernel& kernel, const CpuModel& cpu, Knobs& knobs)
+  ContractionBuilder(MatrixView view, const MicroKernel& kernel, const CpuModel& cpu, Knobs& knobs, const ContractionSetting& setting)
       : view_(std::move(view)),
+        is_in_task_(setting.is_in_task),
+        live_rows_(setting.live_rows),
         kernel_(kernel),
         types_(kernel.types),
         step_depth_(kernel.depth),
         shape_(view_.shape(step_depth_)),
         typical_(shape_.Typical(kernel)),
-        blocking_(ChooseBlocking(typical_, InSteps(kernel), cpu, knobs)),
+        blocking_(ChooseBlocking(typical_, InSteps(kernel), cpu, is_in_task_, knobs)),
         cuts_(shape_, blocking_, kernel),
         lanes_(cpu.Lanes(types_.sums)),
         depth_blocks_(cuts_.segments.count * cuts_.rounds.count),
@@ -73,14 +77,26 @@ class ContractionBuilder {
   }
 
   Stmt Build() const {
-    Exprs grid = {shape_.batches, cuts_.panels.count, cuts_.tiles.count};
-    if (blocking_.rows_outermost) std::swap(grid[1], grid[2]);
-    return cuts_.Around(
-        loop::For("task", Product(grid), LoopKind::kParallel, [&](const Expr& task) {
-          Exprs place = Unflatten(task, grid);
-          if (blocking_.rows_outermost) std::swap(place[1], place[2]);
-          return Task(place[0], cuts_.tiles.At(place[2]), cuts_.panels.At(place[1]));
-        }));
+    // With fewer, a piece would take about as long as handing it to a thread.
+    constexpr int64_t kLeastPieceProducts = 1 << 16;
+    const int64_t most =
+        std::min(cuts_.tiles.greatest_size * blocking_.panels.size,
+                 blocking_.tiles.size * blocking_.tile.rows * blocking_.panels.size *
+                     blocking_.tile.columns * typical_.depth() / kLeastPieceProducts);
+    if (most <= 1 || is_in_task_) return cuts_.Around(Tasks(1, 1));
+    return cuts_.Around(WithThreads([&](const Expr& threads) {
+      const Expr tasks = shape_.batches * cuts_.panels.count * cuts_.tiles.count;
+      // The larger operand is cut first, so that threads share the smaller.
+      const bool by_rows = blocking_.rows_outermost;
+      const Cut& first = by_rows ? cuts_.tiles : cuts_.panels;
+      const Cut& second = by_rows ? cuts_.panels : cuts_.tiles;
+      return loop::Let("pieces", PiecesOfTask(tasks, threads, most), [&](const Expr& pieces) {
+        const Expr one = first.greatest_size == 1 ? 1 : Min(pieces, first.size);
+        const Expr other =
+            second.greatest_size == 1 ? 1 : Max(Min(FloorDiv(pieces, one), second.size), 1);
+        return by_rows ? Tasks(one, other) : Tasks(other, one);
+      });
+    }));
   }
 
  private:
@@ -116,6 +132,26 @@ class ContractionBuilder {
     const Expr own = tile.first_row + row;
     return view_.Index(tile.batch, tile.repeats_last_row ? Min(own, shape_.rows - 1) : own,
                        tile.first_column + column);
+  }
+
+  // Each block of row tiles, and each of panels, is in so many pieces.
+  Stmt Tasks(const Expr& row_pieces, const Expr& panel_pieces) const {
+    Exprs grid = {shape_.batches, cuts_.panels.count, cuts_.tiles.count, panel_pieces, row_pieces};
+    if (blocking_.rows_outermost) std::swap(grid[1], grid[2]);
+    return loop::For("task", Product(grid), LoopKind::kParallel, [&](const Expr& task) {
+      Exprs place = Unflatten(task, grid);
+      if (blocking_.rows_outermost) std::swap(place[1], place[2]);
+      std::vector<loop::Definition> names;
+      const auto within = [&](const Expr& index, const Expr& count) {
+        return loop::AsInt(row_pieces * panel_pieces) ? index : NameUpTo(count - 1, index, names);
+      };
+      const Expr batch = within(place[0], shape_.batches);
+      const Part tiles =
+          cuts_.tiles.Piece(within(place[2], cuts_.tiles.count), place[4], row_pieces, names);
+      const Part panels =
+          cuts_.panels.Piece(within(place[1], cuts_.panels.count), place[3], panel_pieces, names);
+      return Define(names, Task(batch, tiles, panels));
+    });
   }
 
   bool has_depth_blocks() const { return loop::AsInt(depth_blocks_) != 1; }
@@ -165,7 +201,8 @@ class ContractionBuilder {
               return If(Lt(panel, full), whole,
                         Multiply(tile_at(slot_column, full * width, columns % width)));
             });
-        return staged_ ? loop::Seq({Stage(tile_at(0, 0, width)), products}) : products;
+        const Stmt whole = staged_ ? loop::Seq({Stage(tile_at(0, 0, width)), products}) : products;
+        return live_rows_ ? If(Lt(first_row, live_rows_), whole) : whole;
       };
       Stmt tall = panel_loop(tile * cuts_.tall_rows, cuts_.tall_rows);
       if (Equal(cuts_.tall_tiles, cuts_.tiles.total)) return tall;
@@ -249,7 +286,8 @@ class ContractionBuilder {
   // `body` for each step of a block of the depth, and `before_round` for the first of each round.
   Stmt ForEachStep(
       const Expr& depth_block, StepStmt body,
-      StepStmt before_round = [](const Step&) { return Stmt(); }) const {
+      StepStmt before_round = [](const Step&) { return Stmt(); },
+      absl::FunctionRef<Expr(const Expr& segment)> counts = [](const Expr&) { return loop::Bool(true); }) const {
     const int64_t unroll = blocking_.unroll;
     const Exprs block = Unflatten(depth_block, {cuts_.segments.count, cuts_.rounds.count});
     const Part segments = cuts_.segments.At(block[0]);
@@ -268,9 +306,9 @@ class ContractionBuilder {
             const Expr first = (rounds.first + round) * unroll;
             return loop::Seq({before_round(at(first)), steps(first, unroll)});
           });
-      return loop::Seq(
-          {whole, If(Eq(block[1], cuts_.rounds.count - 1),
-                     steps(cuts_.rounds.total * unroll, FloorMod(shape_.run, unroll)))});
+      const Stmt rest = If(Eq(block[1], cuts_.rounds.count - 1),
+                           steps(cuts_.rounds.total * unroll, FloorMod(shape_.run, unroll)));
+      return If(counts(segments.first + segment), loop::Seq({whole, rest}));
     });
   }
 
@@ -313,10 +351,16 @@ class ContractionBuilder {
       };
       return ForEachElement(tile.rows, loop::IntValue(sums->shape[1]), add);
     };
-    return ForEachStep(tile.depth_block, multiply_and_add, [&](const Step& first) {
+    const auto prefetch = [&](const Step& first) {
       const auto left = [&](const Expr& row) { return factors(row, 0, first).left; };
       return loop::Seq(
           {PrefetchNextBlock(tile, factors(0, 0, first).right), PrefetchNextRows(tile, left)});
+    };
+    return ForEachStep(tile.depth_block, multiply_and_add, prefetch, [&](const Expr& segment) {
+      Expr any = loop::Bool(false);
+      for (int64_t row = 0; row < tile.rows; ++row)
+        any = Or(any, view_.IsInside(Index(tile, row, 0), segment));
+      return any;
     });
   }
 
@@ -404,6 +448,8 @@ class ContractionBuilder {
   }
 
   MatrixView view_;
+  bool is_in_task_;
+  Expr live_rows_;
   MicroKernel kernel_;
   ContractionTypes types_;
   int64_t step_depth_;
@@ -421,12 +467,25 @@ class ContractionBuilder {
 }  // namespace
 
 Stmt BuildContraction(const Contraction& contraction, const te::Tensor& output,
-                      const te::Region& region, const CpuModel& cpu, Knobs& knobs) {
+                      const te::Region& region, const CpuModel& cpu, Knobs& knobs,
+                      const ContractionSetting& setting) {
   ContractionTypes types = contraction.types;
   if (types.right.is_half()) types.right = types.left;
-  const MicroKernel* const kernel = FindMicroKernel(cpu.micro_kernels, types);
-  CHECK(kernel != nullptr);
-  return ContractionBuilder(MatrixView(contraction, output, region), *kernel, cpu, knobs).Build();
+  const MicroKernel* const found = FindMicroKernel(cpu.micro_kernels, types);
+  CHECK(found != nullptr);
+  MicroKernel kernel = *found;
+  MatrixView view(contraction, output, region);
+  if (kernel.depth == 1) {
+    const RegisterTile tallest =
+        cpu.Tile(types.sums, loop::IntValue(contraction.right.load->buffer->shape.back()));
+    kernel.tile.columns = tallest.columns;
+    if (const std::optional<int64_t> rows = loop::AsInt(view.shape(1).rows); rows > 1) {
+      std::vector<int64_t> heights = {3, 4, 5, 6, 8, 12};
+      std::erase_if(heights, [&](int64_t each) { return each > std::min(tallest.rows, *rows + 1); });
+      kernel.tile.rows = knobs.Choose("rows", tallest.rows, heights);
+    }
+  }
+  return ContractionBuilder(std::move(view), kernel, cpu, knobs, setting).Build();
 }
 
 Stmt BuildWholeContraction(const Contraction& contraction, const te::Tensor& output,

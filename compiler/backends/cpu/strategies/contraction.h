@@ -12,14 +12,21 @@
 
 namespace tenon::backends {
 
+// Where a contraction stands in its kernel.
+struct ContractionSetting {
+  bool is_in_task = false;  // If so, it has one thread.
+  // If not null, a register tile that starts at this row of the region, or later, is left out.
+  loop::Expr live_rows;
+};
+
 // Computes whole rows of `output`, each of whose elements depends on the same element of
 // `contraction`.
 //
 // A micro-kernel must have its types, once weights of few bits are decoded. The right operand is in
-// that micro-kernel's panels, and neither is padded. The depth has at most two axes, and one of
+// panels no wider than that micro-kernel's. Any padding of the left is in memory too, and the same for a whole segment. The depth has at most two axes, and one of
 // bytes is not open.
 loop::Stmt BuildContraction(const Contraction& contraction, const te::Tensor& output,
-                            const te::Region& region, const CpuModel& cpu, Knobs& knobs);
+                            const te::Region& region, const CpuModel& cpu, Knobs& knobs, const ContractionSetting& setting = {});
 
 // The same for all of `output`. A matrix product with an open number of rows also gets code for
 // just one, as in a decoder's step.

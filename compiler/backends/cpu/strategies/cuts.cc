@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "compiler/backends/cpu/strategies/tasks.h"
 #include "compiler/backends/tensor_facts.h"
 
 namespace tenon::backends {
@@ -29,6 +30,15 @@ Cut::Part Cut::At(const Expr& block) const {
   const Expr first = block * size;
   const bool is_even = AsInt(total) && AsInt(FloorMod(total, size)) == 0;
   return {first, is_even ? size : Min(total - first, size)};
+}
+
+Cut::Part Cut::Piece(const Expr& block, const Expr& piece, const Expr& pieces,
+                     std::vector<loop::Definition>& names) const {
+  const Part whole = At(block);
+  if (AsInt(pieces) == 1) return whole;
+  const Expr skipped = NameUpTo(greatest_size - 1, FloorDiv(whole.count * piece, pieces), names);
+  return {whole.first + skipped,
+          NameUpTo(greatest_size, FloorDiv(whole.count * (piece + 1), pieces) - skipped, names)};
 }
 
 Cuts::Cuts(const OpenProductShape& shape, const Blocking& blocking, const MicroKernel& kernel)

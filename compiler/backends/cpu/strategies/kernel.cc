@@ -11,6 +11,7 @@
 #include "compiler/backends/cpu/strategies/coarse_product.h"
 #include "compiler/backends/cpu/strategies/contraction.h"
 #include "compiler/backends/cpu/strategies/interleave.h"
+#include "compiler/backends/cpu/strategies/parts.h"
 #include "compiler/backends/cpu/strategies/pieces.h"
 #include "compiler/backends/cpu/strategies/schedules.h"
 #include "compiler/backends/cpu/strategies/tasks.h"
@@ -35,7 +36,7 @@ constexpr int64_t kElementsOfOneTask = 4096;
 // The loops of a strategy that builds its own. Null if the kernel takes a schedule.
 absl::StatusOr<loop::Stmt> BuildLoops(const Kernel& kernel, const CpuModel& cpu, Knobs& knobs) {
   if (kernel.own_loops() != nullptr) return GroupIntoTasks(kernel.own_loops());
-  if (const auto attention = Attention::Of(kernel)) return BuildAttention(*attention, cpu);
+  if (const auto attention = Attention::Of(kernel)) return BuildAttention(*attention, cpu, knobs);
   const te::Tensor& output = kernel.output();
   std::vector<LinkedLayer> earlier;
   std::optional<Contraction> contraction;  // These two describe the layer after the last link.
@@ -75,7 +76,15 @@ absl::StatusOr<loop::Function> LowerForCpu(const graph::Primitive& primitive, st
                                            const CpuModel& cpu, Knobs& knobs) {
   const Kernel kernel(primitive, std::move(name), /*cuts_links=*/true);
   if (kernel.is_empty()) return kernel.With(loop::Seq({}));
-  TENON_ASSIGN_OR_RETURN(const loop::Stmt body, BuildLoops(kernel, cpu, knobs));
+  const auto lower_part = [&](const graph::Primitive& part, size_t position) {
+    return knobs.Within(absl::StrCat("part", position + 1),
+                        [&] { return LowerForCpu(part, "", cpu, knobs); });
+  };
+  TENON_ASSIGN_OR_RETURN(
+      const loop::Stmt body,
+      PartsOf(primitive).empty()
+          ? BuildLoops(kernel, cpu, knobs)
+          : BuildParts(primitive, kernel.With(loop::Seq({})).parameters, cpu, lower_part));
   TENON_ASSIGN_OR_RETURN(loop::Function function,
                          body != nullptr
                              ? kernel.With(body)
@@ -108,7 +117,8 @@ loop::Work WorkOnCpu(const graph::Primitive& primitive, const CpuModel& cpu) {
     if (!call->Calls(Role::kWinograd)) continue;
     // The formula is the direct sum, which the kernel does only for rare tiles.
     const ops::WinogradOperands winograd(arguments, call->attributes());
-    work.flops =
+    work.flops -= 2 * CountForWork(result->shape) * CountForWork(ReducedExtents(result));
+    work.flops +=
         2 * CountForWork(winograd.tiles) *
         CountForWork({winograd.transforms.points(), winograd.data->shape[3], result->shape[3]});
     work.bytes += (CountForWork(winograd.panels->shape) - CountForWork(winograd.taps->shape)) *

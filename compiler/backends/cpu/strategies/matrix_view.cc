@@ -52,6 +52,13 @@ MatrixView::Factors MatrixView::FactorsAt(Exprs index, const Expr& segment,
           decoded ? Substitute(decoded, variables, index) : Cast(contraction_.types.sums, right)};
 }
 
+Expr MatrixView::IsInside(Exprs index, const Expr& segment) const {
+  Exprs variables = contraction_.result.axes();
+  variables.push_back(contraction_.depth.variables[0]);
+  index.push_back(segment);
+  return Substitute(contraction_.left.inside, variables, index);
+}
+
 te::Tensors MatrixView::EpilogueTensors() const {
   te::Tensors tensors = {output_};
   for (const te::Tensor& read : te::Reads(epilogue_.value())) {

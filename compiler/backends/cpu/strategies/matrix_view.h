@@ -37,6 +37,9 @@ class MatrixView {
 
   Factors FactorsAt(loop::Exprs index, const loop::Expr& segment, const loop::Expr& position) const;
 
+  // False only if a segment of the left operand's row is all padding.
+  loop::Expr IsInside(loop::Exprs index, const loop::Expr& segment) const;
+
   // The output, and the tensors of its shape that the epilogue reads, such as a residual.
   te::Tensors EpilogueTensors() const;
 

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <cstdint>
 
+#include "compiler/backends/cpu/primitives.h"
 #include "compiler/loop/walk.h"
 
 namespace tenon::backends {
@@ -26,6 +27,23 @@ double Cost(const Stmt& statement) {
 }
 
 }  // namespace
+
+Stmt WithThreads(absl::FunctionRef<Stmt(const Expr&)> body) {
+  constexpr int64_t kMostThreads = 1024;
+  const Expr threads = loop::PrimitiveCall(kThreads, loop::kIndex, {});
+  return loop::Let("threads", UpTo(kMostThreads - 1, threads - 1) + 1, body);
+}
+
+Expr NameUpTo(const Expr& most, const Expr& value, std::vector<loop::Definition>& names) {
+  Expr bounded = UpTo(most, value);
+  if (AsInt(bounded)) return bounded;
+  return names.emplace_back(loop::Variable("place"), bounded).variable;
+}
+
+Expr PiecesOfTask(const Expr& tasks, const Expr& threads, const Expr& most) {
+  constexpr int64_t kTasksPerHelper = 4;
+  return Max(Min(CeilDiv((threads - 1) * kTasksPerHelper, Max(tasks, 1)), most), 1);
+}
 
 Stmt GroupIntoTasks(const Stmt& loops) {
   if (!IsLoop(loops, LoopKind::kParallel)) return RewriteChildren(loops, GroupIntoTasks);

@@ -7,7 +7,8 @@
 //           for each of its taps, and each pixel:   sums[pixel] += data * weight
 //         apply the epilogue and store
 //
-// The taps and pixels are unrolled, so that the pixels share their loads. The first and last strips
+// The taps and pixels are unrolled, so that the pixels share their loads. So are the distances of
+// ops::kNarrowConv, each of which exchanges the data's lanes. The strips at the ends
 // have code of their own, which leaves no test for padding in the others. In a row of open width,
 // each strip chooses between code with those tests and code without.
 
@@ -16,6 +17,7 @@
 #include <algorithm>
 #include <optional>
 
+#include "compiler/backends/cpu/primitives.h"
 #include "compiler/backends/cpu/strategies/cuts.h"
 #include "compiler/backends/epilogue.h"
 #include "compiler/backends/tensor_facts.h"
@@ -34,6 +36,7 @@ using loop::Stmt;
 // Enough sums to hide the latency of an FMA, with registers left for a row of weights.
 constexpr int64_t kStripPixels = 8;
 constexpr int64_t kOpenWidth = 24;  // Every size of strip divides it.
+constexpr int64_t kMostEdgeStrips = 4;  // At each end of a row.
 constexpr int64_t kTaskTerms = 1 << 16;
 
 // A reduction over the rows and columns of a window.
@@ -47,18 +50,27 @@ struct Window {
       return std::nullopt;
     Window window{*sum, sum->reduction().value_or(te::Reduction())};
     const Exprs& extents = window.taps.extents;
-    if (extents.size() < 2 || loop::IntValue(extents[1]) > CpuModel::kWidestWindow ||
-        TermCount(*sum) != loop::IntValue(extents[0] * extents[1]))
+    if (extents.size() < 2 || loop::IntValue(extents[1]) > CpuModel::kWidestWindow)
+      return std::nullopt;
+    const Expr whole = OverPlaceholders(*sum);
+    if (Any(whole, [](const Expr& expr) { return IsBinary(expr, loop::BinaryOp::kXor); }))
+      window.distances = loop::IntValue(extents[2]);
+    if (TermCount(*sum) != loop::IntValue(extents[0] * extents[1]) * window.distances)
       return std::nullopt;
 
     const Exprs others(window.taps.axes.begin() + 2, window.taps.axes.end());
     const Expr term = loop::Simplifier().Simplify(
-        Substitute(OverPlaceholders(*sum), others, Exprs(others.size(), 0)));
+        window.distances == 1 ? Substitute(whole, others, Exprs(others.size(), 0))
+                              : Rewrite(whole, [](const Expr& expr) {
+                                  return IsBinary(expr, loop::BinaryOp::kXor) ? expr->operands[0]
+                                                                              : expr;
+                                }));
     Expr data;
     ForEach(term, [&](const Expr& expr) {
       if (expr->kind == loop::ExprKind::kLoad && Uses(expr, sum->axes()[2])) data = expr;
     });
     if (!data || !data->operands.back().Is(sum->axes()[3])) return std::nullopt;
+    window.data = data->buffer;
 
     // Padding changes no result, so a row of it is skipped.
     window.row_is_inside = InRange(data->operands[1], data->buffer->shape[1]);
@@ -68,8 +80,10 @@ struct Window {
   }
 
   // The term, which is padding where `is_inside` is false.
-  Expr Term(const Expr& is_inside) const {
+  Expr Term(const Expr& is_inside, int64_t distance) const {
     return Rewrite(term, [&](const Expr& expr) {
+      if (distances > 1 && expr.Is(taps.axes[2])) return Expr(distance);
+      if (expr->buffer == data) return FromLane(expr, distance);
       if (!IsCall(expr, loop::Intrinsic::kIfThenElse)) return expr;
       return IfThenElse(is_inside, expr->operands[1], expr->operands[2]);
     });
@@ -84,7 +98,9 @@ struct Window {
 
   te::Tensor sum;
   te::Reduction taps;
-  Expr term;
+  int64_t distances = 1;
+  loop::Buffer data;
+  Expr term;  // With each lane's own data.
   Expr row_is_inside;
   Expr column_is_inside;
 };
@@ -124,28 +140,45 @@ class WindowBuilder {
   enum class Edge : uint8_t { kNone, kPadding, kPaddingAndEnd };
 
   Stmt Row(const Exprs& row) const {
-    const auto strip = [&](const Expr& number, int64_t pixels) {
-      return AllChannels(row, number * strips_.size, pixels, Edge::kPadding);
+    const auto is_plain = [&](int64_t strip) {
+      return loop::AsInt(IsPlain(row, strip * strips_.size)) == 1;
     };
-    const int64_t last = strips_.count() - 1;
-    Stmt end = strip(last, strips_.total - last * strips_.size);
-    if (last == 0) return end;
-    const Stmt middle = loop::For("strip", last - 1, LoopKind::kSerial,
-                                  [&](const Expr& i) { return strip(i + 1, strips_.size); });
-    return loop::Seq({strip(0, strips_.size), middle, end});
+    const auto own = [&](int64_t strip) {
+      const int64_t first = strip * strips_.size;
+      return AllChannels(row, first, std::min(strips_.size, strips_.total - first), Edge::kPadding);
+    };
+    int64_t begin = 0;
+    int64_t end = strips_.count();
+    loop::Stmts strips;
+    while (begin < std::min(end, kMostEdgeStrips) && !is_plain(begin)) strips.push_back(own(begin++));
+    const auto place = std::ssize(strips);
+    while (end > std::max(begin, strips_.count() - kMostEdgeStrips) && !is_plain(end - 1))
+      strips.insert(strips.begin() + place, own(--end));
+    if (begin < end) {
+      strips.insert(strips.begin() + place,
+                    loop::For("strip", end - begin, LoopKind::kSerial, [&](const Expr& i) {
+                      return AllChannels(row, (i + begin) * strips_.size, strips_.size,
+                                         Edge::kPadding);
+                    }));
+    }
+    return loop::Seq(strips);
+  }
+
+  // Whether the strip that starts here is whole, and sees no padding at its sides.
+  Expr IsPlain(const Exprs& row, const Expr& first) const {
+    const auto is_inside = [&](const Expr& x, const Expr& tap) {
+      return window_.At(window_.column_is_inside, {row[0], row[1], x, 0}, 0, tap);
+    };
+    const Expr last = first + (strips_.size - 1);
+    return loop::Simplifier().Simplify(And(And(is_inside(first, 0), Lt(last, width_)),
+                                           is_inside(last, window_.taps.extents[1] - 1)));
   }
 
   Stmt OpenRow(const Exprs& row) const {
     const int64_t pixels = strips_.size;
     return loop::For("strip", CeilDiv(width_, pixels), LoopKind::kSerial, [&](const Expr& strip) {
-      const auto is_inside = [&](const Expr& x, const Expr& tap) {
-        return window_.At(window_.column_is_inside, {row[0], row[1], x, 0}, 0, tap);
-      };
       const Expr first = strip * pixels;
-      const Expr last = first + (pixels - 1);
-      const Expr is_plain = And(And(is_inside(first, 0), Lt(last, width_)),
-                                is_inside(last, window_.taps.extents[1] - 1));
-      return If(is_plain, AllChannels(row, first, pixels, Edge::kNone),
+      return If(IsPlain(row, first), AllChannels(row, first, pixels, Edge::kNone),
                 AllChannels(row, first, pixels, Edge::kPaddingAndEnd));
     });
   }
@@ -161,8 +194,7 @@ class WindowBuilder {
   }
 
   Stmt Strip(const Exprs& first, int64_t pixels, int64_t lanes, Edge edge) const {
-    const Expr any_term =
-        window_.Term(edge == Edge::kNone ? loop::Bool(true) : window_.column_is_inside);
+    const Expr is_inside = edge == Edge::kNone ? loop::Bool(true) : window_.column_is_inside;
     const loop::Buffer sums = loop::MakeBuffer("sums", window_.sum->dtype, {pixels, lanes});
     // Not loops, so that the simplifier knows which taps are padding.
     const auto each = [&](absl::FunctionRef<Stmt(const Exprs& slot, const Exprs& index)> body) {
@@ -183,11 +215,14 @@ class WindowBuilder {
     });
     const Stmt sum = loop::For("tap_row", taps.extents[0], LoopKind::kSerial, [&](const Expr& row) {
       loop::Stmts steps;
-      for (int64_t column = 0; column < loop::IntValue(taps.extents[1]); ++column) {
-        steps.push_back(each([&](const Exprs& slot, const Exprs& index) {
-          const Expr term = window_.At(any_term, index, row, column);
-          return Store(sums, slot, taps.combiner({Load(sums, slot)}, {term})[0]);
-        }));
+      for (int64_t distance = 0; distance < window_.distances; ++distance) {
+        const Expr any_term = window_.Term(is_inside, distance);
+        for (int64_t column = 0; column < loop::IntValue(taps.extents[1]); ++column) {
+          steps.push_back(each([&](const Exprs& slot, const Exprs& index) {
+            const Expr term = window_.At(any_term, index, row, column);
+            return Store(sums, slot, taps.combiner({Load(sums, slot)}, {term})[0]);
+          }));
+        }
       }
       return If(window_.At(window_.row_is_inside, first, row, 0), loop::Seq(steps));
     });
