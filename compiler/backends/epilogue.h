@@ -1,8 +1,11 @@
 #ifndef TENON_COMPILER_BACKENDS_EPILOGUE_H_
 #define TENON_COMPILER_BACKENDS_EPILOGUE_H_
 
+#include <algorithm>
+
 #include "compiler/loop/stmt.h"
 #include "compiler/loop/walk.h"
+#include "compiler/tensor/read_graph.h"
 #include "compiler/tensor/tensor.h"
 
 namespace tenon::backends {
@@ -21,6 +24,16 @@ class Epilogue {
 
   // Over the product's axes.
   const loop::Expr& value() const { return value_; }
+
+  // The output, and the tensors of its shape that the epilogue reads, such as a residual.
+  te::Tensors Tensors() const {
+    te::Tensors tensors = {output_};
+    for (const te::Tensor& read : te::Reads(value_)) {
+      if (read != product_ && std::ranges::equal(read->shape, output_->shape, loop::Equal))
+        tensors.push_back(read);
+    }
+    return tensors;
+  }
 
   // Stores the output's element, given the finished sum.
   loop::Stmt Finish(const loop::Exprs& index, const loop::Expr& sum) const {

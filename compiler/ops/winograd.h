@@ -51,9 +51,14 @@ struct WinogradOperands {
                  const te::Expr& channel) const;
   te::Expr Weight(const te::Expr& point, const te::Expr& input, const te::Expr& output) const;
 
+  // Whether the kernel transforms the weights as it goes, and so reads a quarter as many bytes.
+  bool has_plain_weights() const { return panels.rank() == 3; }
+
   Winograd transforms;
   te::Tensor data;    // NHWC.
-  te::Tensor panels;  // Those (see product.cc) of a matrix [inputs, outputs] for each point.
+  // Those (see panels.h) of a matrix [inputs, outputs] for each point. Those of plain weights are of
+  // one matrix [inputs * taps, outputs], and one vector wide.
+  te::Tensor panels;
   te::Tensor taps;    // The plain weights, OIHW, for the tiles that are computed directly.
   // For each input channel, from 0 to 1: its largest weight in any filter, as a share of that
   // filter's largest.

@@ -161,7 +161,7 @@ Built RegroupInside(const Builder& build, const Expr& view) {
     return Expr();
   inside.insert(inside.end(), channels.begin(), channels.end());
   for (size_t i = 0; i < order.size(); ++i) {
-    if (transposed->shape()[i] == 1) inside.push_back(order[i]);
+    if (transposed->shape()[i] == 1) inside.insert(inside.begin(), order[i]);
   }
   Shape last = shape;
   std::rotate(last.begin() + 1, last.begin() + 2, last.end());

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
@@ -14,7 +15,7 @@
 namespace tenon::backends {
 namespace {
 
-constexpr std::string_view kAddPairs = "add_pairs";
+constexpr std::string_view kShuffle = "shuffle";
 constexpr std::string_view kOnCodes = "codes.";  // Before the name of a DotProduct.
 constexpr std::string_view kFromLane = "from_lane.";  // Before the distance.
 constexpr std::string_view kTimesPowerOfTwo = "times_power_of_two";
@@ -53,11 +54,11 @@ llvm::Value* EmitTimesPowerOfTwo(llvm::IRBuilderBase& builder, llvm::Value* x, l
   return builder.CreateShuffleVector(whole, llvm::createSequentialMask(0, lanes, 0));
 }
 
-llvm::Value* EmitAddPairs(llvm::IRBuilderBase& builder, llvm::Value* a, llvm::Value* b) {
-  const unsigned lanes = LanesOf(a);
-  llvm::Value* even = builder.CreateShuffleVector(a, b, llvm::createStrideMask(0, 2, lanes));
-  llvm::Value* odd = builder.CreateShuffleVector(a, b, llvm::createStrideMask(1, 2, lanes));
-  return builder.CreateFAdd(even, odd);
+llvm::Value* EmitShuffle(llvm::IRBuilderBase& builder, std::span<llvm::Value* const> operands) {
+  std::vector<int> sources;
+  for (const llvm::Value* source : operands.subspan(2))
+    sources.push_back(static_cast<int>(llvm::cast<llvm::ConstantInt>(source)->getSExtValue()));
+  return builder.CreateShuffleVector(operands[0], operands[1], sources);
 }
 
 }  // namespace
@@ -67,8 +68,11 @@ loop::Expr CodeProduct(const DotProduct& dot, const loop::Expr& sums, const loop
   return loop::PrimitiveCall(absl::StrCat(kOnCodes, dot.name), sums->dtype, {sums, word, codes});
 }
 
-loop::Expr AddPairs(const loop::Expr& a, const loop::Expr& b) {
-  return loop::PrimitiveCall(std::string(kAddPairs), a->dtype, {a, b});
+loop::Expr Shuffle(const loop::Expr& a, const loop::Expr& b,
+                   absl::FunctionRef<int64_t(int64_t)> source) {
+  loop::Exprs operands = {a, b};
+  for (int64_t lane = 0; lane < a->dtype.lanes; ++lane) operands.emplace_back(source(lane));
+  return loop::PrimitiveCall(std::string(kShuffle), a->dtype, std::move(operands));
 }
 
 loop::Expr FromLane(const loop::Expr& value, int64_t distance) {
@@ -88,7 +92,7 @@ const DotProduct* InstructionOf(std::string_view primitive) {
 
 llvm::Value* EmitPrimitive(llvm::IRBuilderBase& builder, std::string_view primitive,
                            std::span<llvm::Value* const> operands) {
-  if (primitive == kAddPairs) return EmitAddPairs(builder, operands[0], operands[1]);
+  if (primitive == kShuffle) return EmitShuffle(builder, operands);
   if (primitive == kTimesPowerOfTwo) return EmitTimesPowerOfTwo(builder, operands[0], operands[1]);
   if (absl::ConsumePrefix(&primitive, kFromLane))
     return EmitFromLane(builder, operands[0], std::stoi(std::string(primitive)));

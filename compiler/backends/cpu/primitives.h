@@ -8,6 +8,7 @@
 #include <span>
 #include <string_view>
 
+#include "absl/functional/function_ref.h"
 #include "compiler/backends/cpu/dot_product.h"
 #include "compiler/loop/expr.h"
 
@@ -17,8 +18,10 @@ namespace tenon::backends {
 loop::Expr CodeProduct(const DotProduct& dot, const loop::Expr& sums, const loop::Expr& word,
                        const loop::Expr& codes);
 
-// The sums of neighbouring lanes: those of `a`, and then those of `b`.
-loop::Expr AddPairs(const loop::Expr& a, const loop::Expr& b);
+// A vector like `a`, each of whose lanes comes from the lane that `source` gives for it. Those of `b`
+// are counted after those of `a`.
+loop::Expr Shuffle(const loop::Expr& a, const loop::Expr& b,
+                   absl::FunctionRef<int64_t(int64_t lane)> source);
 
 // In a vectorised loop: `value` as it is in the lane whose number is this one's xor `distance`. The
 // loop's extent must be a multiple of a power of two that is above the distance.

@@ -121,11 +121,11 @@ void LlvmEmitter::EmitStridedLoop(const Stmt& loop, llvm::Value* first, int64_t 
 }
 
 void LlvmEmitter::EmitPrefetch(const Stmt& prefetch) {
-  // A read, of data, to be kept in the second-level cache.
+  // A read, of data, to be kept in every cache. Zen 5 gains far less by a hint for the outer ones.
   llvm::Value* address = Addresses(prefetch->buffer, prefetch->operands[0])[0];
   builder_.CreateIntrinsic(
       llvm::Intrinsic::prefetch, {address->getType()},
-      {address, builder_.getInt32(0), builder_.getInt32(2), builder_.getInt32(1)});
+      {address, builder_.getInt32(0), builder_.getInt32(3), builder_.getInt32(1)});
 }
 
 llvm::Align LlvmEmitter::AlignmentOf(const loop::Buffer& buffer, const Expr& /*index*/) const {

@@ -96,15 +96,6 @@ Built PackRecurrence(const Expr& call, const CpuModel& cpu) {
   return build("packed.recurrent", operands, attributes);
 }
 
-Built PackForWinograd(const Expr& call, int64_t side, const MicroKernel& kernel,
-                      const CpuModel& cpu) {
-  const ops::Builder build(call->origin);
-  const Shape& hwio = call->operands[1]->shape();
-  const Built taps = build.Reshape(call->operands[1], {hwio[0] * hwio[1], hwio[2], hwio[3]});
-  TENON_ASSIGN_OR_RETURN(const Expr panels, Panels(build, taps, kernel));
-  return ConvolveByWinograd(call, panels, side, cpu);
-}
-
 // Whether a fifth or more of a convolution's taps see padding, as those of a wide dilation may.
 bool IsMuchPadded(const Expr& call) {
   const Ints padding = ops::PaddingOf(call->attributes());
@@ -212,8 +203,8 @@ Built PackContraction(const Expr& call, bool has_constant_weights, const MicroKe
   const MicroKernel* const of_halves = KernelForHalves(call, left, right, cpu);
   // Transforming the weights pays only if it is done once, at load.
   if (call->Calls(Role::kConvolution) && has_constant_weights) {
-    const int64_t side = WinogradSide(call, cpu, of_halves != nullptr ? of_halves->depth : 1);
-    if (side > 0) return PackForWinograd(call, side, Narrowed(kernel, call, cpu), cpu);
+    const auto method = ChooseWinograd(call, cpu, of_halves != nullptr ? of_halves->depth : 1);
+    if (method) return ConvolveByWinograd(call, *method, cpu);
   }
   if (of_halves != nullptr) {
     const GroupPacker packer(call, *of_halves);

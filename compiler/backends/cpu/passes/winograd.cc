@@ -1,8 +1,11 @@
 #include "compiler/backends/cpu/passes/winograd.h"
 
 #include <algorithm>
+#include <cmath>
 #include <limits>
 
+#include "base/status.h"
+#include "compiler/backends/cpu/strategies/winograd_plain.h"
 #include "compiler/loop/fold.h"
 #include "compiler/ops/window.h"
 #include "compiler/ops/winograd.h"
@@ -15,9 +18,17 @@ using ops::Winograd;
 
 constexpr int64_t kTaps = Winograd::kTaps;
 
-// Costs are counted in the multiplications that a core does in the same time.
-constexpr double kFetchCost = 16;      // To fetch one weight from memory.
-constexpr double kTransformCost = 16;  // To transform one channel of one point.
+// Costs are counted in the multiplications that a core does in the same time. Memory does not get
+// faster with wider vectors.
+double FetchCost(const CpuModel& cpu) {  // Of one weight.
+  return std::max(16.0, 1.75 * static_cast<double>(cpu.Lanes(kFloat32)));
+}
+constexpr double kTransformCost = 16;  // Of one channel of one point.
+// Of one point of a plain weight, each time that a register tile needs it.
+constexpr double kWeightTransformCost = 1.75;
+
+// An image with fewer pixels than this, for each time that its weights have grown, is summed directly.
+constexpr int64_t kFewPixelsPerWeight = 16;
 
 // The method rounds more and has more weights, so it must win clearly.
 constexpr double kMargin = 0.85;
@@ -40,26 +51,26 @@ ops::Built TransformWeights(const ops::Builder& build, const graph::Expr& panels
   return build.Reshape(build("matmul", {matrix, taps}), shape);
 }
 
-// See ops::WinogradOperands::gains.
-ops::Built Gains(const ops::Builder& build, const graph::Expr& panels) {
-  // The axes are [panel, input, output within the panel].
-  const ops::Built largest = build("max", {build("abs", {panels})}, {{"axis", Ints{0}}});
+// See ops::WinogradOperands::gains. But for that of the taps, the axes of `panels` are [panel, input,
+// output within the panel].
+ops::Built Gains(const ops::Builder& build, const ops::Built& panels, int64_t tap_axis) {
+  const ops::Built largest = build("max", {build("abs", {panels})}, {{"axis", Ints{tap_axis}}});
   const ops::Built of_filter =
       build("maximum", {build("max", {largest}, {{"axis", Ints{1}}, {"keepdims", true}}),
-                        ops::Scalar(panels->dtype(), std::numeric_limits<float>::min())});
+                        ops::Scalar(kFloat32, std::numeric_limits<float>::min())});
   return build("max", {build("divide", {largest, of_filter})}, {{"axis", Ints{0, 2}}});
 }
 
 }  // namespace
 
-int64_t WinogradSide(const graph::Expr& convolution, const CpuModel& cpu, int64_t group) {
+std::optional<WinogradMethod> ChooseWinograd(const graph::Expr& convolution, const CpuModel& cpu, int64_t group) {
   const graph::Extents image = convolution->operands[0]->extents();
   const Shape& hwio = convolution->operands[1]->shape();
   const graph::Attributes& attributes = convolution->attributes();
   if (convolution->dtype() != kFloat32 || hwio[0] != kTaps || hwio[1] != kTaps ||
       attributes.Int("groups") != 1 || attributes.List("strides") != Ints{1, 1} ||
       attributes.List("dilation") != Ints{1, 1}) {
-    return 0;
+    return std::nullopt;
   }
   const Ints padding = ops::PaddingOf(attributes);
   const auto tiles_of = [&](int64_t side) {
@@ -73,42 +84,66 @@ int64_t WinogradSide(const graph::Expr& convolution, const CpuModel& cpu, int64_
   const auto inputs = static_cast<double>(hwio[2]);
   const auto outputs = static_cast<double>(hwio[3]);
 
-  int64_t best = 0;
-  double least = kMargin * kTaps * kTaps * inputs * outputs * std::max(tiles_of(1), kFetchCost) /
+  const double fetch = FetchCost(cpu);
+
+  std::optional<WinogradMethod> best;
+  double least = kMargin * kTaps * kTaps * inputs * outputs * std::max(tiles_of(1), fetch) /
                  static_cast<double>(group);
   for (int64_t side = 2; side <= cpu.winograd_side; side += 2) {
     const double tiles = tiles_of(side);
+    const auto points = static_cast<double>(Winograd(side).points());
+    const auto consider = [&](const WinogradMethod& method, double for_each_weight) {
+      const double cost = inputs * outputs * for_each_weight +
+                          (inputs + outputs) * points * tiles * kTransformCost;
+      if (cost >= least) return;
+      best = method;
+      least = cost;
+    };
     // Beside weights of half the size, the method's must at least be used more often than fetched.
-    if (group > 1 && tiles <= kFetchCost) continue;
-    const double cost = static_cast<double>(Winograd(side).points()) *
-                        (inputs * outputs * std::max(tiles, kFetchCost) +
-                         (inputs + outputs) * tiles * kTransformCost);
-    if (cost >= least) continue;
-    best = side;
-    least = cost;
+    if (group > 1 && tiles <= fetch) continue;
+    consider({side}, points * std::max(tiles, fetch));
+    const auto at_once = static_cast<double>(TilesWithPlainWeights(Winograd(side), cpu));
+    if (at_once < 4 || HasOpenExtent(convolution->type)) continue;
+    const double work = points * (tiles + std::ceil(tiles / at_once) * kWeightTransformCost);
+    consider({side, /*has_plain_weights=*/true}, std::max(work, kTaps * kTaps * fetch));
   }
   return best;
 }
 
-ops::Built ConvolveByWinograd(const graph::Expr& convolution, const graph::Expr& panels,
-                              int64_t side, const CpuModel& cpu) {
+ops::Built ConvolveByWinograd(const graph::Expr& convolution, const WinogradMethod& method,
+                              const CpuModel& cpu) {
   const ops::Builder build(convolution->origin);
+  const int64_t side = method.side;
+  const Shape& hwio = convolution->operands[1]->shape();
+  const ops::Built taps =
+      build.Reshape(convolution->operands[1], {kTaps * kTaps, hwio[2], hwio[3]});
+  const auto panels_of = [&](const ops::Built& matrices, int64_t width) {
+    return build("packed.panels", {matrices}, {{"width", width}});
+  };
+  const int64_t width = cpu.PanelWidth(kFloat32, hwio[3]);
+  const ops::Built oihw = build.Transpose(convolution->operands[1], {3, 2, 0, 1});
   // OIHW is how models store weights, so the plain ones stay in their file and need no copy.
-  std::vector<ops::Built> operands = {
-      convolution->operands[0], TransformWeights(build, panels, side),
-      build.Transpose(convolution->operands[1], {3, 2, 0, 1}), Gains(build, panels)};
+  std::vector<ops::Built> operands = {convolution->operands[0], graph::Expr(), oihw, graph::Expr()};
+  if (method.has_plain_weights) {
+    const int64_t lanes = cpu.Lanes(kFloat32);
+    operands[1] = panels_of(
+        build.Transpose(build.Reshape(oihw, {hwio[3], hwio[2] * kTaps * kTaps}), {1, 0}), lanes);
+    const Shape apart = {loop::CeilDivide(hwio[3], lanes), hwio[2], kTaps * kTaps, lanes};
+    operands[3] = Gains(build, build.Reshape(operands[1], apart), 2);
+  } else {
+    TENON_ASSIGN_OR_RETURN(const graph::Expr panels, panels_of(taps, width));
+    operands[1] = TransformWeights(build, panels, side);
+    operands[3] = Gains(build, panels, 0);
+  }
   graph::Attributes attributes = {{"side", side},
                                   {"padding", ops::PaddingOf(convolution->attributes())},
                                   {"columns", convolution->shape().back()}};
   // An image that turns out to be small would wait for weights that it hardly uses.
-  const Shape& hwio = convolution->operands[1]->shape();
   const int64_t points = Winograd(side).points();
   if ((convolution->shape()[1] == kOpenExtent || convolution->shape()[2] == kOpenExtent) &&
       points * hwio[2] * hwio[3] * kFloat32.bytes() > cpu.l2_bytes) {
-    const ops::Built matrix =
-        build.Reshape(convolution->operands[1], {kTaps * kTaps * hwio[2], hwio[3]});
-    operands.push_back(build("packed.panels", {matrix}, {{"width", panels->shape().back()}}));
-    attributes["few_pixels"] = points * static_cast<int64_t>(kFetchCost) / (kTaps * kTaps);
+    operands.push_back(panels_of(build.Reshape(taps, {kTaps * kTaps * hwio[2], hwio[3]}), width));
+    attributes["few_pixels"] = points * kFewPixelsPerWeight / (kTaps * kTaps);
     return build(ops::kWinogradOrDirectConv, operands, attributes);
   }
   return build(ops::kWinogradConv, operands, attributes);

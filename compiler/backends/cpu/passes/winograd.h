@@ -4,19 +4,25 @@
 #define TENON_COMPILER_BACKENDS_CPU_PASSES_WINOGRAD_H_
 
 #include <cstdint>
+#include <optional>
 
 #include "compiler/backends/cpu/model.h"
 #include "compiler/ops/builder.h"
 
 namespace tenon::backends {
 
-// The side of the tiles with which a channels-last convolution is fastest. It is 0 if the method
-// does not apply, or does not pay. The direct sum would add `group` products at a time.
-int64_t WinogradSide(const graph::Expr& convolution, const CpuModel& cpu, int64_t group);
+struct WinogradMethod {
+  int64_t side;
+  bool has_plain_weights = false;  // See ops::WinogradOperands.
+};
 
-// The convolution by that method. `panels` hold its weights as a matrix for each tap.
-ops::Built ConvolveByWinograd(const graph::Expr& convolution, const graph::Expr& panels,
-                              int64_t side, const CpuModel& cpu);
+// That with which a channels-last convolution is fastest. Empty if none applies, or none pays. The
+// direct sum would add `group` products at a time.
+std::optional<WinogradMethod> ChooseWinograd(const graph::Expr& convolution, const CpuModel& cpu,
+                                             int64_t group);
+
+ops::Built ConvolveByWinograd(const graph::Expr& convolution, const WinogradMethod& method,
+                              const CpuModel& cpu);
 
 }  // namespace tenon::backends
 

@@ -123,7 +123,7 @@ class BlockWriter {
         te::Compute(name, shape, [&](const Exprs& i) { return finish(i, sums(i)); });
     const loop::Stmt loops = knobs_.Within(name, [&] {
       return BuildContraction(Contraction::Recognize(sums).value(), output,
-                              te::Region::Whole(output), cpu_, knobs_, {.is_in_task = true});
+                              te::Region::Whole(output), cpu_, knobs_, {.is_in_task = true, .is_output_cached = true});
     });
     return Redirect(loops, output.buffer(), result.buffer(), {0, 0});
   }
@@ -144,6 +144,11 @@ class BlockWriter {
       return attention_.rows.At(attention_.batches.At(expr, head_), top + row);
     };
     code.For("row", count, [&](const Expr& row) {
+      // Those of the next block, so that they arrive while this one is multiplied.
+      for (int64_t feature = 0; feature < depth_; feature += kCacheLineBytes / kFloat32.bytes()) {
+        const Expr next = in_row(attention_.depth.At(attention_.query, feature), row + size_);
+        code.Add(Prefetch(next->buffer, next->operands));
+      }
       ForEachColumn(code, depth_, [&](const Expr& feature) {
         code.Add(Store(queries.buffer(), {row, feature},
                        in_row(attention_.depth.At(attention_.query, feature), row)));

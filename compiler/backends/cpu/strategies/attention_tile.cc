@@ -115,7 +115,10 @@ class TileWriter {
   // Adds up `count` vectors of `parts` from `first`, each into an equal share of the lanes.
   Expr Totals(const Buffer& parts, const Expr& first, int64_t count) const {
     if (count == 1) return At(parts, loop::Ramp(first * lanes_, 1, lanes_));
-    return AddPairs(Totals(parts, first, count / 2), Totals(parts, first + count / 2, count / 2));
+    const Expr a = Totals(parts, first, count / 2);
+    const Expr b = Totals(parts, first + count / 2, count / 2);
+    return Shuffle(a, b, [](int64_t lane) { return 2 * lane; }) +
+           Shuffle(a, b, [](int64_t lane) { return 2 * lane + 1; });
   }
 
   // Turns a row's products into weights.

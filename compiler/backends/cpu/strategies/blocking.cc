@@ -7,11 +7,6 @@ namespace {
 
 using loop::CeilDivide;
 
-// This many tasks balance well on a few threads, so long as each is worth its dispatch. Where there
-// are more threads, a kernel cuts its tasks further as it runs.
-constexpr int64_t kWantedTasks = 16;
-constexpr int64_t kLeastTaskProducts = 1 << 17;
-
 // Fewer row tiles would not pay for fetching a block of weights.
 constexpr int64_t kLeastSharedTiles = 8;
 
@@ -37,7 +32,7 @@ std::vector<int64_t> Blocks::SizesFor(int64_t total) {
   return sizes;
 }
 
-Blocking ChooseBlocking(const ProductShape& shape, const MicroKernel& kernel, const CpuModel& cpu, bool is_in_task,
+Blocking ChooseBlocking(const ProductShape& shape, const MicroKernel& kernel, const CpuModel& cpu,
                         Knobs& knobs) {
   const auto& [left, right, sums] = kernel.types;
   const auto [tallest, width] = kernel.tile;
@@ -77,21 +72,6 @@ Blocking ChooseBlocking(const ProductShape& shape, const MicroKernel& kernel, co
   blocking.tiles = Blocks::Evenly(tiles, tile_limit);
   blocking.most_tiles = std::max<int64_t>(tile_limit, 1);
 
-  // Cut the larger operand further, so that threads share the smaller.
-  const auto wants_more_tasks = [&] {
-    const int64_t products =
-        blocking.tiles.size * height * blocking.panels.size * width * shape.depth();
-    return shape.batches * blocking.tiles.count() * blocking.panels.count() < kWantedTasks &&
-           products >= 2 * kLeastTaskProducts;
-  };
-  while (!is_in_task && wants_more_tasks()) {
-    // Under four panels, a row tile is not used long enough to pay for fetching it.
-    const bool cuts_panels =
-        blocking.tiles.size == 1 || (!blocking.rows_outermost && blocking.panels.size >= 8);
-    Blocks& blocks = cuts_panels ? blocking.panels : blocking.tiles;
-    if (blocks.size == 1) break;
-    blocks = Blocks::Evenly(blocks.total, CeilDivide(blocks.size, 2));
-  }
   blocking.tiles.size = knobs.Choose("tiles", blocking.tiles.size, Blocks::SizesFor(tiles));
   blocking.panels.size =
       knobs.Choose("panels", blocking.panels.size, Blocks::SizesFor(blocking.panels.total));

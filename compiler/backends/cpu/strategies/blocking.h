@@ -63,9 +63,10 @@ struct Blocking {
   int64_t most_tiles;  // That the caches would let a task have.
 };
 
-// A product that `is_in_task` is cut for the caches alone.
+// It is cut for the caches alone. Where that leaves too few tasks, the kernel cuts them further as
+// it runs.
 Blocking ChooseBlocking(const ProductShape& shape, const MicroKernel& kernel, const CpuModel& cpu,
-bool is_in_task,                        Knobs& knobs);
+                        Knobs& knobs);
 
 }  // namespace tenon::backends
 

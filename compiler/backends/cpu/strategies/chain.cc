@@ -175,7 +175,7 @@ class ChainBuilder {
         knobs_.Within(absl::StrCat("layer", position + 1), [&]() -> absl::StatusOr<Stmt> {
           if (layer.contraction) {
             return BuildContraction(*layer.contraction, layer.output, region, cpu_, knobs_,
-                                    {.is_in_task = true});
+                                    {.is_in_task = true, .is_output_cached = position < earlier_.size()});
           }
           if (layer.is_window) return BuildChannelWindow(layer.output, region, cpu_, knobs_);
           return BuildRowReductions(layer.output, region, cpu_);

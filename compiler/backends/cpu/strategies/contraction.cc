@@ -52,14 +52,13 @@ class ContractionBuilder {
  public:
   ContractionBuilder(MatrixView view, const MicroKernel& kernel, const CpuModel& cpu, Knobs& knobs, const ContractionSetting& setting)
       : view_(std::move(view)),
-        is_in_task_(setting.is_in_task),
-        live_rows_(setting.live_rows),
+        setting_(setting),
         kernel_(kernel),
         types_(kernel.types),
         step_depth_(kernel.depth),
         shape_(view_.shape(step_depth_)),
         typical_(shape_.Typical(kernel)),
-        blocking_(ChooseBlocking(typical_, InSteps(kernel), cpu, is_in_task_, knobs)),
+        blocking_(ChooseBlocking(typical_, InSteps(kernel), cpu, knobs)),
         cuts_(shape_, blocking_, kernel),
         lanes_(cpu.Lanes(types_.sums)),
         depth_blocks_(cuts_.segments.count * cuts_.rounds.count),
@@ -81,9 +80,9 @@ class ContractionBuilder {
     constexpr int64_t kLeastPieceProducts = 1 << 16;
     const int64_t most =
         std::min(cuts_.tiles.greatest_size * blocking_.panels.size,
-                 blocking_.tiles.size * blocking_.tile.rows * blocking_.panels.size *
+                 cuts_.tiles.greatest_size * blocking_.tile.rows * blocking_.panels.size *
                      blocking_.tile.columns * typical_.depth() / kLeastPieceProducts);
-    if (most <= 1 || is_in_task_) return cuts_.Around(Tasks(1, 1));
+    if (most <= 1 || setting_.is_in_task) return cuts_.Around(Tasks(1, 1));
     return cuts_.Around(WithThreads([&](const Expr& threads) {
       const Expr tasks = shape_.batches * cuts_.panels.count * cuts_.tiles.count;
       // The larger operand is cut first, so that threads share the smaller.
@@ -108,6 +107,7 @@ class ContractionBuilder {
     Expr depth_block;
     Expr slot_row;  // Its place among the task's row tiles and panels.
     Expr slot_column;
+    Part panels;  // Of the task.
     Expr first_row;
     Expr first_column;
     int64_t rows;
@@ -189,8 +189,7 @@ class ContractionBuilder {
       const auto panel_loop = [&](const Expr& first_row, int64_t rows) {
         const bool repeats = !loop::AsInt(shape_.rows) && rows == cuts_.short_rows;
         const auto tile_at = [&](const Expr& slot_column, const Expr& first_column, int64_t own) {
-          return Tile{batch,        depth, slot_row, slot_column, first_row,
-                      first_column, rows,  own,      repeats};
+          return Tile{batch, depth, slot_row, slot_column, panels, first_row, first_column, rows, own, repeats};
         };
         const Stmt products =
             loop::For("panel", panels.count, LoopKind::kSerial, [&](const Expr& slot_column) {
@@ -202,7 +201,7 @@ class ContractionBuilder {
                         Multiply(tile_at(slot_column, full * width, columns % width)));
             });
         const Stmt whole = staged_ ? loop::Seq({Stage(tile_at(0, 0, width)), products}) : products;
-        return live_rows_ ? If(Lt(first_row, live_rows_), whole) : whole;
+        return setting_.live_rows ? If(Lt(first_row, setting_.live_rows), whole) : whole;
       };
       Stmt tall = panel_loop(tile * cuts_.tall_rows, cuts_.tall_rows);
       if (Equal(cuts_.tall_tiles, cuts_.tiles.total)) return tall;
@@ -279,8 +278,7 @@ class ContractionBuilder {
       start = If(Eq(tile.depth_block, 0), start, resume);
       end = If(is_last, end, suspend);
     }
-    return Allocate(
-        sums, loop::Seq({If(is_last, PrefetchEpilogue(tile)), start, Accumulate(tile, sums), end}));
+    return Allocate(sums, loop::Seq({start, Accumulate(tile, sums), end}));
   }
 
   // `body` for each step of a block of the depth, and `before_round` for the first of each round.
@@ -354,7 +352,8 @@ class ContractionBuilder {
     const auto prefetch = [&](const Step& first) {
       const auto left = [&](const Expr& row) { return factors(row, 0, first).left; };
       return loop::Seq(
-          {PrefetchNextBlock(tile, factors(0, 0, first).right), PrefetchNextRows(tile, left)});
+          {PrefetchNextBlock(tile, factors(0, 0, first).right), PrefetchNextRows(tile, left),
+ PrefetchNextEpilogue(tile, first)});
     };
     return ForEachStep(tile.depth_block, multiply_and_add, prefetch, [&](const Expr& segment) {
       Expr any = loop::Bool(false);
@@ -383,14 +382,16 @@ class ContractionBuilder {
     const Expr distance =
         streams ? kStreamAheadBytes / weight->dtype.bytes()
                 : Select(Eq(tile.depth_block, depth_blocks_ - 1),
-                         (blocking_.panels.size * typical_.depth() - last_start) * width,
+                         (tile.panels.count * typical_.depth() - last_start) * width,
                          block_depth * width);
     const int64_t line = kCacheLineBytes / weight->dtype.bytes();
     const int64_t round = blocking_.unroll * width;
-    const Expr share = CeilDiv(round, cuts_.tiles.size * line);
+    constexpr int64_t kMostSharers = 8;  // A piece of a task may have no more.
+    const int64_t share =
+        loop::CeilDivide(round, std::min(blocking_.tiles.size, kMostSharers) * line);
     const Expr first = FlatIndex(weight->operands, weight->buffer->shape) + distance +
                        FloorMod(tile.slot_row * (share * line), round);
-    return loop::For("ahead", share, UnrolledIfFixed(share), [&](const Expr& ahead) {
+    return loop::Unrolled("ahead", share, [&](const Expr& ahead) {
       return Prefetch(weight->buffer, {first + ahead * line});
     });
   }
@@ -407,19 +408,28 @@ class ContractionBuilder {
     });
   }
 
-  // Fetches what the epilogue will read and write, so that it arrives while the sum runs.
-  Stmt PrefetchEpilogue(const Tile& tile) const {
-    const int64_t line = kCacheLineBytes / types_.sums.bytes();
-    return loop::For("row", tile.rows, LoopKind::kUnrolled, [&](const Expr& row) {
+  // The first rounds of a tile's last block fetch what the next tile's epilogue will read and write,
+  // a row or two each. A burst of them all would be dropped in part.
+  Stmt PrefetchNextEpilogue(const Tile& tile, const Step& first) const {
+    if (setting_.is_output_cached || typical_.rows == 1) return nullptr;
+    const int64_t rounds = blocking_.run.size / blocking_.unroll;
+    const int64_t share = loop::CeilDivide(cuts_.tall_rows, rounds * blocking_.segments.size);
+    const Expr top = (first.slot_segment * rounds + FloorDiv(first.slot, blocking_.unroll)) * share;
+    const int64_t width = blocking_.tile.columns;
+    const Expr wraps = Le(tile.panels.count, tile.slot_column + 1);
+    const Expr first_row = tile.first_row + Select(wraps, tile.rows, 0) + top;
+    const Expr first_column = Select(wraps, tile.panels.first * width, tile.first_column + width);
+    const Stmt rows = loop::Unrolled("row", share, [&](const Expr& row) {
       loop::Stmts prefetches;
-      for (int64_t column = 0; column < tile.columns; column += line) {
-        const Exprs index = Index(tile, row, column);
-        for (const te::Tensor& tensor : view_.EpilogueTensors()) {
-          prefetches.push_back(Prefetch(tensor.buffer(), index));
+      for (const te::Tensor& tensor : view_.epilogue().Tensors()) {
+        for (int64_t column = 0; column < width; column += kCacheLineBytes / tensor->dtype.bytes()) {
+          prefetches.push_back(Prefetch(
+              tensor.buffer(), view_.Index(tile.batch, first_row + row, first_column + column)));
         }
       }
       return loop::Seq(prefetches);
     });
+    return If(And(Eq(tile.depth_block, depth_blocks_ - 1), Lt(top, cuts_.tall_rows)), rows);
   }
 
   Stmt Epilogue(const Tile& tile, const Buffer& sums) const {
@@ -448,8 +458,7 @@ class ContractionBuilder {
   }
 
   MatrixView view_;
-  bool is_in_task_;
-  Expr live_rows_;
+  ContractionSetting setting_;
   MicroKernel kernel_;
   ContractionTypes types_;
   int64_t step_depth_;

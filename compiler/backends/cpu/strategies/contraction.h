@@ -15,6 +15,7 @@ namespace tenon::backends {
 // Where a contraction stands in its kernel.
 struct ContractionSetting {
   bool is_in_task = false;  // If so, it has one thread.
+  bool is_output_cached = false;
   // If not null, a register tile that starts at this row of the region, or later, is left out.
   loop::Expr live_rows;
 };

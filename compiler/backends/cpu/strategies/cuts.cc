@@ -63,11 +63,8 @@ Cuts::Cuts(const OpenProductShape& shape, const Blocking& blocking, const MicroK
   tall_tiles = Name("tall_tiles",
                     Max(CeilDiv(rows - tiles.total * short_rows, std::max<int64_t>(gap, 1)), 0));
 
-  // Fewer tiles than this are not worth a task, and a second pass over the weights.
-  const int64_t fewest = std::min<int64_t>(blocking.tiles.size, 8);
   tiles.greatest_size = std::max(blocking.most_tiles, blocking.tiles.size);
-  const Expr wanted = Min(CeilDiv(tiles.total, fewest), blocking.tiles.count());
-  const Expr count = Max(CeilDiv(tiles.total, tiles.greatest_size), wanted);
+  const Expr count = Max(CeilDiv(tiles.total, tiles.greatest_size), 1);
   tiles.size = Name("task_tiles", Max(CeilDiv(tiles.total, count), 1));
   tiles.count = Name("tile_blocks", CeilDiv(tiles.total, tiles.size));
 }

@@ -44,7 +44,7 @@ struct Cut {
 };
 
 // The sizes of the blocks are those for the typical shape, and their numbers follow the real one.
-// Only the row tiles are dealt out anew, so that a product has about as many tasks at every size.
+// Only the row tiles are dealt out anew, so that their blocks are even at every size.
 struct Cuts {
   Cuts(const OpenProductShape& shape, const Blocking& blocking, const MicroKernel& kernel);
 

@@ -30,7 +30,8 @@ constexpr int64_t kMostPlanes = 4;
 struct Planes {
   static std::optional<Planes> Of(const te::Tensor& output) {
     Planes planes{.body = OverPlaceholders(output), .inside = loop::Bool(true)};
-    planes.value = Rewrite(planes.body, [&](const Expr& node) {
+    if (planes.TakeApart(output)) return planes;
+    const Expr value = Rewrite(planes.body, [&](const Expr& node) {
       if (!IsCall(node, loop::Intrinsic::kIfThenElse)) return node;
       planes.inside = And(planes.inside, node->operands[0]);
       return node->operands[1];
@@ -38,7 +39,8 @@ struct Planes {
     const Expr& x = output.axes().end()[-2];
     bool fits = !Loads(planes.inside) && IsConvex(planes.inside, x) &&
                 !Uses(planes.inside, output.axes().back());
-    ForEach(planes.value, [&](const Expr& node) {
+    planes.values.assign(loop::IntValue(output->shape.back()), value);
+    ForEach(value, [&](const Expr& node) {
       if (node->kind != loop::ExprKind::kLoad || !Uses(node, x)) return;
       const int64_t before = Difference(x, node->operands.back()).value_or(-1);
       fits &= before >= 0 && !planes.end && node->dtype.bytes() <= kFloat32.bytes();
@@ -48,9 +50,30 @@ struct Planes {
     return fits && planes.end ? std::optional(planes) : std::nullopt;
   }
 
+  // Whether each plane alone has no branch, and reads whole vectors, as in a channel shuffle.
+  bool TakeApart(const te::Tensor& output) {
+    const loop::Simplifier ranges = RangesOfAxes(output);
+    const Expr& x = output.axes().end()[-2];
+    bool fits = true;
+    bool reads = false;
+    for (int64_t plane = 0; plane < loop::IntValue(output->shape.back()); ++plane) {
+      values.push_back(ranges.Simplify(Substitute(body, {output.axes().back()}, {plane})));
+      ForEach(values.back(), [&](const Expr& node) {
+        fits &= !IsCall(node, loop::Intrinsic::kIfThenElse);
+        if (node->kind != loop::ExprKind::kLoad || !Uses(node, x)) return;
+        reads = true;
+        fits &= IsDense(node, x, ranges);
+      });
+    }
+    if (!fits || !reads) return false;
+    begin = 0;
+    end = output->shape.end()[-2];
+    return true;
+  }
+
   Expr body;
   Expr inside;
-  Expr value;  // The body, where it is inside.
+  Exprs values;  // The body for each plane, where it is inside.
   Expr begin;  // Of the pixels that the source has.
   Expr end;
 };
@@ -106,15 +129,18 @@ class InterleaveBuilder {
                          [&](const Expr& lane) { return body(vector, lane); });
       });
     };
-    const Stmt compute = each([&](const Expr& plane, const Expr& lane) {
-      return Store(planes, {plane, lane}, At(planes_.value, Index(row, x + lane, plane)));
-    });
+    loop::Stmts steps;
+    for (int64_t plane = 0; plane < std::ssize(planes_.values); ++plane) {
+      steps.push_back(loop::For("lane", lanes_, LoopKind::kVectorized, [&](const Expr& lane) {
+        return Store(planes, {plane, lane}, At(planes_.values[plane], Index(row, x + lane, plane)));
+      }));
+    }
     const Stmt store = each([&](const Expr& vector, const Expr& lane) {
       const Exprs place = Unflatten(vector * lanes_ + lane, {lanes_, count()});
       return Store(output_.buffer(), Index(row, x + place[0], place[1]),
                    Load(planes, {place[1], place[0]}));
     });
-    return Allocate(planes, loop::Seq({compute, store}));
+    return Allocate(planes, loop::Seq({Seq(steps), store}));
   }
 
   const te::Tensor& output_;

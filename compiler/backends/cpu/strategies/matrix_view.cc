@@ -4,7 +4,6 @@
 
 #include "absl/log/check.h"
 #include "compiler/loop/walk.h"
-#include "compiler/tensor/read_graph.h"
 
 namespace tenon::backends {
 
@@ -14,7 +13,6 @@ using loop::Exprs;
 MatrixView::MatrixView(const Contraction& contraction, const te::Tensor& output,
                        const te::Region& region)
     : contraction_(contraction),
-      output_(output),
       first_(region.start),
       batches_(OuterAxes(region, /*in_right=*/true)),
       rows_(OuterAxes(region, /*in_right=*/false)),
@@ -57,15 +55,6 @@ Expr MatrixView::IsInside(Exprs index, const Expr& segment) const {
   variables.push_back(contraction_.depth.variables[0]);
   index.push_back(segment);
   return Substitute(contraction_.left.inside, variables, index);
-}
-
-te::Tensors MatrixView::EpilogueTensors() const {
-  te::Tensors tensors = {output_};
-  for (const te::Tensor& read : te::Reads(epilogue_.value())) {
-    if (read != contraction_.result && std::ranges::equal(read->shape, output_->shape, loop::Equal))
-      tensors.push_back(read);
-  }
-  return tensors;
 }
 
 bool MatrixView::HasHeavyEpilogue() const {

@@ -40,9 +40,6 @@ class MatrixView {
   // False only if a segment of the left operand's row is all padding.
   loop::Expr IsInside(loop::Exprs index, const loop::Expr& segment) const;
 
-  // The output, and the tensors of its shape that the epilogue reads, such as a residual.
-  te::Tensors EpilogueTensors() const;
-
   // Whether the epilogue has a function or a branch in it, and so needs registers of its own.
   bool HasHeavyEpilogue() const;
 
@@ -50,7 +47,6 @@ class MatrixView {
   AxisGroup OuterAxes(const te::Region& region, bool in_right) const;
 
   Contraction contraction_;
-  te::Tensor output_;
   loop::Exprs first_;
   AxisGroup batches_;
   AxisGroup rows_;

@@ -41,11 +41,7 @@ std::vector<Piece> PiecesOf(const te::Tensor& output, const Expr& body) {
   const Expr& x = output.axes().back();
   const int64_t width = loop::IntValue(output->shape.back());
   const auto within = [&](int64_t begin, int64_t end) {
-    loop::Simplifier simplifier;
-    for (int64_t axis = 0; axis + 1 < output.rank(); ++axis) {
-      const int64_t extent = loop::AsInt(output->shape[axis]).value_or(loop::kMaxExtent);
-      simplifier.Assume(output.axes()[axis], loop::Interval{0, extent - 1});
-    }
+    loop::Simplifier simplifier = RangesOfAxes(output);
     simplifier.Assume(x, loop::Interval{begin, end - 1});
     return simplifier.Simplify(body);
   };

@@ -8,6 +8,8 @@
 #include "absl/functional/function_ref.h"
 #include "compiler/backends/tensor_facts.h"
 #include "compiler/loop/fold.h"
+#include "compiler/loop/simplify.h"
+#include "compiler/loop/walk.h"
 #include "compiler/tensor/read_graph.h"
 
 namespace tenon::backends {
@@ -15,6 +17,22 @@ namespace tenon::backends {
 inline bool HasReduction(const te::Tensor& output) {
   return std::ranges::any_of(te::PostOrder({output}),
                              [](const te::Tensor& tensor) { return !!tensor.reduction(); });
+}
+
+// A simplifier that knows the range of each of a tensor's axes.
+inline loop::Simplifier RangesOfAxes(const te::Tensor& tensor) {
+  loop::Simplifier ranges;
+  for (int64_t axis = 0; axis < tensor.rank(); ++axis) {
+    const int64_t extent = loop::AsInt(tensor->shape[axis]).value_or(loop::kMaxExtent);
+    ranges.Assume(tensor.axes()[axis], loop::Interval{0, extent - 1});
+  }
+  return ranges;
+}
+
+// Whether a load moves on by one element with each step along an axis.
+inline bool IsDense(const loop::Expr& load, const loop::Expr& axis, const loop::Simplifier& ranges) {
+  const loop::Expr flat = ranges.Simplify(FlatIndex(load->operands, load->buffer->shape));
+  return !Loads(flat) && Difference(Substitute(flat, {axis}, {axis + 1}), flat) == 1;
 }
 
 // Shares the rows among tasks. A row is the last `axes` of `shape`, and `body` gets its place along

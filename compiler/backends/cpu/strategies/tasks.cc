@@ -41,8 +41,9 @@ Expr NameUpTo(const Expr& most, const Expr& value, std::vector<loop::Definition>
 }
 
 Expr PiecesOfTask(const Expr& tasks, const Expr& threads, const Expr& most) {
-  constexpr int64_t kTasksPerHelper = 4;
-  return Max(Min(CeilDiv((threads - 1) * kTasksPerHelper, Max(tasks, 1)), most), 1);
+  // None for one thread, 12 for two, and about 3 for each of many.
+  const Expr wanted = Min((threads - 1) * 12, threads * 3 + 6);
+  return Max(Min(CeilDiv(wanted, Max(tasks, 1)), most), 1);
 }
 
 Stmt GroupIntoTasks(const Stmt& loops) {

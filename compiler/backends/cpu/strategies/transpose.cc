@@ -13,6 +13,7 @@
 #include <algorithm>
 #include <optional>
 
+#include "compiler/backends/cpu/primitives.h"
 #include "compiler/backends/cpu/strategies/blocking.h"
 #include "compiler/backends/cpu/strategies/rows.h"
 #include "compiler/backends/tensor_facts.h"
@@ -28,7 +29,7 @@ using loop::Exprs;
 using loop::LoopKind;
 using loop::Stmt;
 
-constexpr int64_t kWidestSquare = 8;
+constexpr int64_t kUsualSide = 8;
 constexpr int64_t kTaskElements = 8192;
 
 // A load that is dense along another axis of the output than the last.
@@ -39,23 +40,16 @@ struct Crossing {
 
 // Every other load must stand still along the last axis, or be dense there.
 std::optional<Crossing> FindCrossing(const te::Tensor& output, const Expr& body) {
-  loop::Simplifier ranges;
-  for (int64_t axis = 0; axis < output.rank(); ++axis) {
-    const int64_t extent = loop::AsInt(output->shape[axis]).value_or(loop::kMaxExtent);
-    ranges.Assume(output.axes()[axis], loop::Interval{0, extent - 1});
-  }
+  const loop::Simplifier ranges = RangesOfAxes(output);
   std::optional<Crossing> crossing;
   bool fits = true;
   ForEach(body, [&](const Expr& node) {
     fits &= !IsCall(node, loop::Intrinsic::kIfThenElse);
     if (node->kind != loop::ExprKind::kLoad || !Uses(node, output.axes().back())) return;
-    const Expr flat = ranges.Simplify(FlatIndex(node->operands, node->buffer->shape));
-    const auto is_dense = [&](const Expr& axis) {
-      return Difference(Substitute(flat, {axis}, {axis + 1}), flat) == 1;
-    };
+    const auto is_dense = [&](const Expr& axis) { return IsDense(node, axis, ranges); };
     const auto dense = std::ranges::find_if(output.axes(), is_dense);
     if (is_dense(output.axes().back())) return;
-    fits &= !crossing && dense != output.axes().end() && !Loads(flat);
+    fits &= !crossing && dense != output.axes().end();
     crossing = {node, dense - output.axes().begin()};
   });
   return fits ? crossing : std::nullopt;
@@ -117,39 +111,41 @@ class TransposeBuilder {
     const DType dtype = crossing_.load->dtype;
     const bool is_narrow = dtype.bits < 32;
     const DType bits = {DType::Kind::kUInt, dtype.bits};
-    std::vector<Buffer> steps;
-    loop::Stmts work;
-    const auto add_step = [&](absl::FunctionRef<Expr(const Expr& row, const Expr& lane)> value) {
-      const Buffer square = loop::MakeBuffer("square", is_narrow ? kUInt32 : dtype, {side_, side_});
-      work.push_back(EachVector([&](const Expr& row, const Expr& lane) {
-        return Store(square, {row, lane}, value(row, lane));
-      }));
-      steps.push_back(square);
-    };
-    add_step([&](const Expr& row, const Expr& lane) {
+    const Buffer square = loop::MakeBuffer("square", is_narrow ? kUInt32 : dtype, {side_, side_});
+    loop::Stmts work = {EachVector([&](const Expr& row, const Expr& lane) {
       const Expr element = Substitute(crossing_.load, output_.axes(), Moved(corner, lane, row));
-      return is_narrow ? Cast(kUInt32, Reinterpret(bits, element)) : element;
-    });
-    // Each vector comes from two, and so is a shuffle.
+      return Store(square, {row, lane},
+                   is_narrow ? Cast(kUInt32, Reinterpret(bits, element)) : element);
+    })};
     for (int64_t half = side_ / 2; half > 0; half /= 2) {
-      add_step([&](const Expr& row, const Expr& lane) {
-        const auto bit = [&](const Expr& x) { return FloorMod(FloorDiv(x, half), 2) * half; };
-        const Expr gap = bit(lane) - bit(row);
-        return Load(steps.back(), {row + gap, lane - gap});
-      });
+      for (int64_t row = 0; row < side_; ++row) {
+        if ((row & half) == 0) work.push_back(Exchange(square, row, half));
+      }
     }
     work.push_back(EachVector([&](const Expr& row, const Expr& lane) {
       const Expr value = Rewrite(body_, [&](const Expr& node) {
         if (!Equal(node, crossing_.load)) return node;
-        const Expr element = Load(steps.back(), {row, lane});
+        const Expr element = Load(square, {row, lane});
         return is_narrow ? Reinterpret(dtype, Cast(bits, element)) : element;
       });
       const Exprs index = Moved(corner, row, lane);
       return Store(output_.buffer(), index, Substitute(value, output_.axes(), index));
     }));
-    Stmt whole = loop::Seq(work);
-    for (const Buffer& square : steps) whole = Allocate(square, whole);
-    return whole;
+    return Allocate(square, loop::Seq(work));
+  }
+
+  // A row, and the one `half` below it, exchange every other run of `half` lanes.
+  Stmt Exchange(const Buffer& square, int64_t row, int64_t half) const {
+    const Expr upper = loop::Ramp(row * side_, 1, side_);
+    const Expr lower = loop::Ramp((row + half) * side_, 1, side_);
+    return loop::Let("upper", Load(square, {upper}), [&](const Expr& a) {
+      const auto mixed = [&](int64_t skipped) {
+        return Shuffle(a, Load(square, {lower}), [&](int64_t lane) {
+          return ((lane & half) == 0 ? lane : side_ + lane - half) + skipped;
+        });
+      };
+      return loop::Seq({Store(square, {upper}, mixed(0)), Store(square, {lower}, mixed(half))});
+    });
   }
 
   Stmt EachVector(absl::FunctionRef<Stmt(const Expr& row, const Expr& lane)> body) const {
@@ -172,12 +168,13 @@ Stmt BuildTranspose(const te::Tensor& output, const CpuModel& cpu) {
   const Expr body = OverPlaceholders(output);
   const std::optional<Crossing> crossing = body ? FindCrossing(output, body) : std::nullopt;
   if (!crossing || crossing->load->dtype.is_bool()) return nullptr;
-  const int64_t side =
-      std::min({cpu.Lanes(crossing->load->dtype), cpu.Lanes(kUInt32), kWidestSquare});
-  const auto is_short = [&](const Expr& extent) {
-    return loop::AsInt(extent).value_or(side) < side;
+  const auto fits = [&](int64_t side) {
+    return loop::AsInt(output->shape[crossing->axis]).value_or(kUsualSide) >= side &&
+           loop::AsInt(output->shape.back()).value_or(kUsualSide) >= side;
   };
-  if (is_short(output->shape[crossing->axis]) || is_short(output->shape.back())) return nullptr;
+  int64_t side = std::min(cpu.Lanes(crossing->load->dtype), cpu.Lanes(kUInt32));
+  if (!fits(side)) side = std::min(side, kUsualSide);
+  if (!fits(side)) return nullptr;
   return TransposeBuilder(output, body, *crossing, side).Build();
 }
 

@@ -19,9 +19,12 @@
 #include "compiler/backends/cpu/strategies/channels.h"
 #include "compiler/backends/cpu/strategies/contraction.h"
 #include "compiler/backends/cpu/strategies/cuts.h"
+#include "compiler/backends/cpu/strategies/tasks.h"
+#include "compiler/backends/cpu/strategies/winograd_plain.h"
 #include "compiler/backends/cpu/strategies/winograd_repair.h"
 #include "compiler/backends/epilogue.h"
 #include "compiler/backends/tensor_facts.h"
+#include "compiler/loop/walk.h"
 
 namespace tenon::backends {
 namespace {
@@ -36,7 +39,8 @@ using Matrix = ops::Winograd::Matrix;
 // Each block reads all the weights, which fewer register tiles would not pay for.
 constexpr int64_t kLeastRegisterTiles = 3;
 
-// Fewer would not balance as tasks.
+// With fewer, it is cheaper to keep all the points outside the cache than to read weights from there
+// for each block.
 constexpr int64_t kLeastBlocks = 6;
 
 // The most tiles of a block that is a task.
@@ -128,17 +132,19 @@ Stmt TransformSquare(
     absl::FunctionRef<Expr(const Expr& row, const Expr& column, const Expr& channel)> read,
     absl::FunctionRef<Stmt(const Expr& row, const Expr& column, const Expr& channel,
                            const Expr& sum)>
-        write) {
+        write,
+    absl::FunctionRef<Stmt(const Expr& column)> prefetch) {
   const int64_t rows = std::ssize(matrix);
   const int64_t columns = std::ssize(matrix[0]);
   const Buffer halfway = loop::MakeBuffer("halfway", dtype, {rows, columns, channels.count});
   const Stmt down = loop::For("column", columns, LoopKind::kSerial, [&](const Expr& column) {
-    return Transform(
+    const Stmt transform = Transform(
         matrix, dtype, channels, largest,
         [&](int64_t row, const Expr& lane) { return read(row, column, channels.first + lane); },
         [&](int64_t row, const Expr& lane, const Expr& sum) {
           return Store(halfway, {row, column, lane}, sum);
         });
+    return loop::Seq({prefetch(column), transform});
   });
   const Stmt across = loop::For("row", rows, LoopKind::kSerial, [&](const Expr& row) {
     return Transform(
@@ -165,40 +171,69 @@ class WinogradBuilder {
         points_(te::Placeholder(
             "points", dtype_,
             {operands.transforms.points(), blocks_.greatest_size, operands.data->shape[3]})),
-        products_(te::Reduce("products", {points_->shape[0], blocks_.greatest_size, shape_[3]},
-                             te::Reducer::kSum, {points_->shape[2]},
-                             [&](const Exprs& i, const Exprs& k) {
-                               return points_({i[0], i[1], k[0]}) *
-                                      operands.Weight(i[0], k[0], i[2]);
-                             })),
+        products_(te::Placeholder("products", dtype_,
+                                  {points_->shape[0], blocks_.greatest_size, shape_[3]})),
         suspects_(loop::MakeBuffer("suspects", kBool, {blocks_.greatest_size})) {}
 
   Stmt Build() const {
-    if (loop::AsInt(blocks_.count) == 1) return Block(0);
-    return loop::For("block", blocks_.count, LoopKind::kParallel,
-                     [&](const Expr& block) { return Block(block); });
+    if (loop::AsInt(blocks_.count) == 1) return Block(0, blocks_.size, /*is_task=*/false);
+    return WithThreads([&](const Expr& threads) {
+      // Each piece reads all the weights again, so there are no more than the threads need.
+      const Expr tallest = cpu_.Tile(dtype_).rows;
+      const Expr pieces = Max(Min(FloorDiv(threads + threads, Max(blocks_.count, 1)), CeilDiv(blocks_.size, tallest)), 1);
+      return loop::For("task", blocks_.count * pieces, LoopKind::kParallel, [&](const Expr& task) {
+        std::vector<loop::Definition> names;
+        const Expr block = NameUpTo(blocks_.count - 1, FloorDiv(task, pieces), names);
+        const Cut::Part tiles = blocks_.Piece(block, FloorMod(task, pieces), pieces, names);
+        return Define(names, If(Lt(0, tiles.count), Block(tiles.first, tiles.count, true)));
+      });
+    });
   }
 
  private:
-  Stmt Block(const Expr& block) const {
-    // A short block repeats its last tile, so that the product has one shape and reads only
-    // numbers.
-    const Stmt forth = loop::For("slot", blocks_.size, LoopKind::kParallel, [&](const Expr& slot) {
-      return loop::Let("tile", Min(block * blocks_.size + slot, blocks_.total - 1),
+  Stmt Block(const Expr& first, const Expr& count, bool is_task) const {
+    // A short block repeats its last tile, so that a register tile reads only numbers.
+    const Expr filled = is_task ? Min(count + (cpu_.Tile(dtype_, loop::IntValue(operands_.panels->shape.back())).rows - 1), blocks_.size) : count;
+    const Stmt forth = loop::For("slot", filled, LoopKind::kParallel, [&](const Expr& slot) {
+      return loop::Let("tile", first + Min(slot, count - 1),
                        [&](const Expr& tile) { return ToPoints(slot, tile); });
     });
-    const Stmt back = loop::For("slot", blocks_.size, LoopKind::kParallel, [&](const Expr& slot) {
-      const Expr tile = block * blocks_.size + slot;
-      return If(Lt(tile, blocks_.total), FromPoints(slot, tile));
-    });
-    te::Region used = te::Region::Whole(products_);
-    used.extents[1] = blocks_.size;
-    const Stmt multiply =
-        BuildContraction(Contraction::Recognize(products_).value(), products_, used, cpu_, knobs_);
-    Stmt whole = loop::Seq({forth, multiply, back});
-    for (const Buffer& buffer : {suspects_, products_.buffer(), points_.buffer()})
-      whole = Allocate(buffer, whole);
+    const Stmt back = loop::For("slot", count, LoopKind::kParallel,
+                                [&](const Expr& slot) { return FromPoints(slot, first + slot); });
+    Stmt whole = Allocate(suspects_, loop::Seq({forth, Multiply(count, is_task), back}));
+    for (const te::Tensor& tensor : {products_, points_}) {
+      // In whole cache lines, and an odd number of those, or the points of a tile would compete for
+      // a few sets of the cache.
+      const int64_t line = kCacheLineBytes / dtype_.bytes();
+      Exprs shape = tensor->shape;
+      shape[2] = (loop::CeilDivide(loop::IntValue(shape[2]), line) | 1) * line;
+      const Buffer padded = loop::MakeBuffer(tensor->name, dtype_, shape);
+      whole = Allocate(padded, Redirect(whole, tensor.buffer(), padded, {}));
+    }
     return whole;
+  }
+
+  Stmt Multiply(const Expr& count, bool is_task) const {
+    if (operands_.has_plain_weights())
+      return MultiplyByPlainWeights(operands_, points_, products_.buffer(), cpu_);
+    const te::Tensor sums =
+        te::Reduce("products", products_->shape, te::Reducer::kSum, {points_->shape[2]},
+                   [&](const Exprs& i, const Exprs& k) {
+                     return points_({i[0], i[1], k[0]}) * operands_.Weight(i[0], k[0], i[2]);
+                   });
+    te::Region used = te::Region::Whole(sums);
+    used.extents[1] = blocks_.size;
+    const Stmt loops = BuildContraction(
+        Contraction::Recognize(sums).value(), sums, used, cpu_, knobs_,
+        {.is_in_task = is_task, .is_output_cached = is_task, .live_rows = is_task ? count : Expr()});
+    return Redirect(loops, sums.buffer(), products_.buffer(), {});
+  }
+
+  // Starts one of a tile's pixels, in a tensor of images, toward the cache.
+  Stmt Fetch(const te::Tensor& images, const Exprs& tile, const Expr& row, const Expr& column,
+             const Expr& channel) const {
+    const int64_t side = operands_.transforms.side;
+    return Prefetch(images.buffer(), {tile[0], tile[1] * side + row, tile[2] * side + column, channel});
   }
 
   // Both transforms take a cache line at a time: a tile's points lie far apart, and may compete for
@@ -206,6 +241,7 @@ class WinogradBuilder {
   Stmt ToPoints(const Expr& slot, const Expr& tile) const {
     const ops::Winograd& transforms = operands_.transforms;
     const Exprs place = Unflatten(tile, operands_.tiles);
+    const Exprs next = Unflatten(tile + 1, operands_.tiles);
     const LaneReduction peak = LaneReduction::Largest("peak", dtype_);
     const Stmt lines = ForEachLine(points_->shape[2], dtype_, [&](const Channels& channels) {
       const LaneReduction largest = LaneReduction::Largest("largest", dtype_);
@@ -216,6 +252,12 @@ class WinogradBuilder {
           },
           [&](const Expr& row, const Expr& column, const Expr& channel, const Expr& sum) {
             return Store(points_.buffer(), {row * transforms.span + column, slot, channel}, sum);
+          },
+          [&](const Expr& column) {
+            return loop::Unrolled("row", transforms.span, [&](const Expr& row) {
+              return Fetch(operands_.data, next, row - operands_.padding[0],
+                           column - operands_.padding[1], channels.first);
+            });
           });
       const Stmt weigh = channels.ForEach([&](const Expr& lane) {
         return peak.Add(lane, largest.At(lane) * operands_.gains({channels.first + lane}));
@@ -232,6 +274,7 @@ class WinogradBuilder {
     // It is finite only if every sum is: if no input or weight was otherwise, and nothing
     // overflowed.
     const LaneReduction total = LaneReduction::Sum("total", dtype_);
+    const Exprs next = Unflatten(tile + 1, operands_.tiles);
     const Stmt lines = ForEachLine(shape_[3], dtype_, [&](const Channels& channels) {
       return TransformSquare(
           transforms.output, dtype_, channels, /*largest=*/nullptr,
@@ -244,6 +287,14 @@ class WinogradBuilder {
             return If(And(Lt(y, shape_[1]), Lt(x, shape_[2])),
                       loop::Seq({total.Add(channel - channels.first, sum),
                                  epilogue_.Finish({place[0], y, x, channel}, sum)}));
+          },
+          [&](const Expr& column) {
+            loop::Stmts fetches;
+            for (const te::Tensor& tensor : epilogue_.Tensors()) {
+              for (int64_t row = 0; row < transforms.side; ++row)
+                fetches.push_back(Fetch(tensor, next, row, column, channels.first));
+            }
+            return If(Lt(column, transforms.side), Seq(fetches));
           });
     });
     const Expr is_finite = Lt(Abs(total.result()), loop::Highest(dtype_));
@@ -324,7 +375,10 @@ Stmt BuildWinograd(const ops::WinogradOperands& operands, const te::Tensor& conv
   const Expr count = Product(operands.tiles);
   if (const std::optional<int64_t> tiles = loop::AsInt(count)) {
     const Blocks blocks = Blocks::Evenly(*tiles, fitting);
-    const int64_t size = blocks.count() >= kLeastBlocks ? blocks.size : *tiles;
+    if (operands.has_plain_weights()) return build(Cut::Of(count, *tiles), knobs);
+    const bool are_weights_cached =
+        loop::IntValue(loop::Product(operands.panels->shape)) * kFloat32.bytes() <= cpu.l2_bytes / 2;
+    const int64_t size = are_weights_cached || blocks.count() >= kLeastBlocks ? blocks.size : *tiles;
     return build(Cut::Of(count, knobs.Choose("block", size, Blocks::SizesFor(*tiles))), knobs);
   }
   const int64_t few = fitting * (kLeastBlocks - 1);
