@@ -300,8 +300,8 @@ te::Tensor ComputeNarrowConv(const ComputeQuery& query) {
   const Window window = MakeWindow(data->shape, "NHWC", {shape[0], shape[1]}, query.attributes);
   return te::Reduce(query.name, query.shape, te::Reducer::kSum, {shape[0], shape[1], shape[2]},
                     [&](Exprs index, const Exprs& k) {
-                      const Expr weight = weights({k[0], k[1], k[2], index[3]});
                       index[3] = Binary(loop::BinaryOp::kXor, index[3], k[2]);
+                      const Expr weight = weights({k[0], k[1], k[2], index[3]});
                       return window.Read(data, index, k, loop::Constant(kFloat32, 0)) * weight;
                     });
 }

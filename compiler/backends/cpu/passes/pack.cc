@@ -108,12 +108,12 @@ bool IsMuchPadded(const Expr& call) {
   return inside <= 0.8;
 }
 
-// Whether several of its groups fit in a vector, each with as many outputs as inputs.
+// Whether its groups fit in a vector, each with as many outputs as inputs.
 bool HasNarrowGroups(const Expr& call, const CpuModel& cpu) {
   const Shape& hwio = call->operands[1]->shape();
   const int64_t groups = call->attributes().Int("groups");
   return call->dtype() == kFloat32 && groups > 1 && hwio[3] == groups * hwio[2] &&
-         hwio[2] < cpu.Lanes(kFloat32) && std::has_single_bit<uint64_t>(hwio[2]) &&
+         hwio[2] <= cpu.Lanes(kFloat32) && std::has_single_bit<uint64_t>(hwio[2]) &&
          hwio[1] * hwio[2] <= CpuModel::kWidestWindow;
 }
 
@@ -121,10 +121,10 @@ Built PackNarrowGroups(const Expr& call) {
   const ops::Builder build(call->origin);
   const Shape& hwio = call->operands[1]->shape();
   const int64_t size = hwio[2];
-  std::vector<double> pairs;  // For each distance and output: the place of its input and itself.
+  std::vector<double> pairs;  // For each distance and input: the place of itself and its output.
   for (int64_t distance = 0; distance < size; ++distance) {
-    for (int64_t output = 0; output < size; ++output)
-      pairs.push_back(static_cast<double>((output ^ distance) * size + output));
+    for (int64_t input = 0; input < size; ++input)
+      pairs.push_back(static_cast<double>(input * size + (input ^ distance)));
   }
   const Expr places = graph::MakeLiteral(Tensor::FromDoubles({kInt64, {size, size}}, pairs));
   const int64_t taps = hwio[0] * hwio[1];

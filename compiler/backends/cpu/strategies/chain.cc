@@ -175,7 +175,7 @@ class ChainBuilder {
         knobs_.Within(absl::StrCat("layer", position + 1), [&]() -> absl::StatusOr<Stmt> {
           if (layer.contraction) {
             return BuildContraction(*layer.contraction, layer.output, region, cpu_, knobs_,
-                                    {.is_in_task = true, .is_output_cached = position < earlier_.size()});
+                                    {.is_in_task = true});
           }
           if (layer.is_window) return BuildChannelWindow(layer.output, region, cpu_, knobs_);
           return BuildRowReductions(layer.output, region, cpu_);
@@ -191,10 +191,15 @@ class ChainBuilder {
     Exprs shape(layer.output->shape.begin() + AxisOf(layer), layer.output->shape.end());
     shape[0] = count;
     const loop::Buffer rows = loop::MakeBuffer("rows", layer.output->dtype, shape);
+    const auto is_kept = [&](const loop::Buffer& buffer) {
+      return buffer == layer.output.buffer() || buffer == layer.placeholder.buffer();
+    };
+    const Stmt unfetched = RewriteStmts(body, [&](const Stmt& each) {
+      return each->kind == loop::StmtKind::kPrefetch && is_kept(each->buffer) ? loop::Seq({}) : each;
+    });
     return Allocate(
-        rows, RewriteAccesses(body, [&](loop::Access& access) {
-          if (access.buffer != layer.output.buffer() && access.buffer != layer.placeholder.buffer())
-            return;
+        rows, RewriteAccesses(unfetched, [&](loop::Access& access) {
+          if (!is_kept(access.buffer)) return;
           access = {rows, {access.indices.begin() + AxisOf(layer), access.indices.end()}};
           access.indices[0] = slot_of(access.indices[0]);
         }));

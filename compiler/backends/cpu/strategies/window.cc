@@ -7,8 +7,8 @@
 //           for each of its taps, and each pixel:   sums[pixel] += data * weight
 //         apply the epilogue and store
 //
-// The taps and pixels are unrolled, so that the pixels share their loads. So are the distances of
-// ops::kNarrowConv, each of which exchanges the data's lanes. The strips at the ends
+// The taps and pixels are unrolled, so that the pixels share their loads. ops::kNarrowConv has such
+// sums for each distance, and exchanges their lanes as it adds them up. The strips at the ends
 // have code of their own, which leaves no test for padding in the others. In a row of open width,
 // each strip chooses between code with those tests and code without.
 
@@ -70,7 +70,7 @@ struct Window {
       if (expr->kind == loop::ExprKind::kLoad && Uses(expr, sum->axes()[2])) data = expr;
     });
     if (!data || !data->operands.back().Is(sum->axes()[3])) return std::nullopt;
-    window.data = data->buffer;
+    window.data = data;
 
     // Padding changes no result, so a row of it is skipped.
     window.row_is_inside = InRange(data->operands[1], data->buffer->shape[1]);
@@ -83,7 +83,6 @@ struct Window {
   Expr Term(const Expr& is_inside, int64_t distance) const {
     return Rewrite(term, [&](const Expr& expr) {
       if (distances > 1 && expr.Is(taps.axes[2])) return Expr(distance);
-      if (expr->buffer == data) return FromLane(expr, distance);
       if (!IsCall(expr, loop::Intrinsic::kIfThenElse)) return expr;
       return IfThenElse(is_inside, expr->operands[1], expr->operands[2]);
     });
@@ -99,8 +98,8 @@ struct Window {
   te::Tensor sum;
   te::Reduction taps;
   int64_t distances = 1;
-  loop::Buffer data;
-  Expr term;  // With each lane's own data.
+  Expr data;  // Its load.
+  Expr term;  // For the lane of its input.
   Expr row_is_inside;
   Expr column_is_inside;
 };
@@ -115,6 +114,9 @@ class WindowBuilder {
         channels_(loop::IntValue(output->shape[3])),
         epilogue_(window.sum, output),
         lanes_(cpu.Lanes(window.sum->dtype)),
+        prefetches_(lanes_ * window.data->dtype.bytes() == kCacheLineBytes &&
+                    Estimate(Product(window.data->buffer->shape)) * window.data->dtype.bytes() >
+                        cpu.l2_bytes / 2),
         strips_(Blocks::Evenly(loop::AsInt(width_).value_or(kOpenWidth),
                                knobs.Choose("pixels", kStripPixels, {2, 4, 8, 12}))) {
     const Expr rows = region.extents[0] * region.extents[1];
@@ -138,6 +140,13 @@ class WindowBuilder {
  private:
   // What a strip must look out for.
   enum class Edge : uint8_t { kNone, kPadding, kPaddingAndEnd };
+
+  // A copy of what one strip reads, from the column `left` on, with zeros for the padding.
+  struct Patch {
+    loop::Buffer copy;
+    Expr left;
+    Stmt fill;
+  };
 
   Stmt Row(const Exprs& row) const {
     const auto is_plain = [&](int64_t strip) {
@@ -194,7 +203,9 @@ class WindowBuilder {
   }
 
   Stmt Strip(const Exprs& first, int64_t pixels, int64_t lanes, Edge edge) const {
-    const Expr is_inside = edge == Edge::kNone ? loop::Bool(true) : window_.column_is_inside;
+    const Patch patch = PatchOf(first, pixels, lanes);
+    const Expr is_inside =
+        edge == Edge::kNone || patch.copy ? loop::Bool(true) : window_.column_is_inside;
     const loop::Buffer sums = loop::MakeBuffer("sums", window_.sum->dtype, {pixels, lanes});
     // Not loops, so that the simplifier knows which taps are padding.
     const auto each = [&](absl::FunctionRef<Stmt(const Exprs& slot, const Exprs& index)> body) {
@@ -210,26 +221,95 @@ class WindowBuilder {
       return loop::Seq(steps);
     };
     const te::Reduction& taps = window_.taps;
-    const Stmt start = each([&](const Exprs& slot, const Exprs&) {
-      return Store(sums, slot, taps.combiner.identities[0]);
-    });
-    const Stmt sum = loop::For("tap_row", taps.extents[0], LoopKind::kSerial, [&](const Expr& row) {
-      loop::Stmts steps;
-      for (int64_t distance = 0; distance < window_.distances; ++distance) {
-        const Expr any_term = window_.Term(is_inside, distance);
+    const auto add_up = [&](int64_t distance) {
+      const Stmt start = each([&](const Exprs& slot, const Exprs&) {
+        return Store(sums, slot, taps.combiner.identities[0]);
+      });
+      const Expr any_term = window_.Term(is_inside, distance);
+      const auto add_row = [&](const Expr& row) {
+        loop::Stmts steps;
         for (int64_t column = 0; column < loop::IntValue(taps.extents[1]); ++column) {
           steps.push_back(each([&](const Exprs& slot, const Exprs& index) {
-            const Expr term = window_.At(any_term, index, row, column);
+            const Expr term = Rewrite(window_.At(any_term, index, row, column), [&](const Expr& e) {
+              if (!patch.copy || e->buffer != window_.data->buffer) return e;
+              return Load(patch.copy, {row, e->operands[2] - patch.left, slot[1]});
+            });
             return Store(sums, slot, taps.combiner({Load(sums, slot)}, {term})[0]);
           }));
         }
+        return If(window_.At(window_.row_is_inside, first, row, 0), loop::Seq(steps));
+      };
+      return loop::Seq({start, loop::For("tap_row", taps.extents[0], LoopKind::kSerial, add_row)});
+    };
+    const loop::Buffer totals = loop::MakeBuffer("totals", sums->dtype, sums->shape);
+    loop::Stmts steps = {PrefetchNextRow(first, pixels), patch.fill};
+    for (int64_t distance = 0; distance < window_.distances; ++distance) {
+      steps.push_back(add_up(distance));
+      steps.push_back(each([&](const Exprs& slot, const Exprs&) {
+        const Expr sum = FromLane(Load(sums, slot), distance);
+        return Store(totals, slot, distance == 0 ? sum : Load(totals, slot) + sum);
+      }));
+    }
+    steps.push_back(each([&](const Exprs& slot, const Exprs& index) {
+      return epilogue_.Finish(index, Load(totals, slot));
+    }));
+    const Stmt whole = Allocate(totals, Allocate(sums, loop::Seq(steps)));
+    return patch.copy ? Allocate(patch.copy, whole) : whole;
+  }
+
+  // Data that is read for many distances is copied first, since pixels of many channels compete for a
+  // few sets of the cache. Otherwise the patch is empty.
+  Patch PatchOf(const Exprs& first, int64_t pixels, int64_t lanes) const {
+    constexpr int64_t kFewestDistances = 8;
+    constexpr int64_t kMostVectors = 128;
+    const Exprs& extents = window_.taps.extents;
+    const Expr& column = window_.data->operands[2];
+    const Expr left = window_.At(column, first, 0, 0);
+    const Exprs last = {first[0], first[1], first[2] + (pixels - 1), first[3]};
+    const int64_t span =
+        Difference(window_.At(column, last, 0, extents[1] - 1), left).value_or(kMostVectors) + 1;
+    if (window_.distances < kFewestDistances || span * loop::IntValue(extents[0]) > kMostVectors)
+      return {};
+    const loop::Buffer copy = loop::MakeBuffer("patch", window_.data->dtype, {extents[0], span, lanes});
+    const auto fill_row = [&](const Expr& row) {
+      const Stmt pixel = loop::For("x", span, LoopKind::kSerial, [&](const Expr& x) {
+        return loop::For("lane", lanes, LoopKind::kVectorized, [&](const Expr& lane) {
+          const loop::Buffer& data = window_.data->buffer;
+          const Expr y = window_.At(window_.data->operands[1], first, row, 0);
+          return Store(copy, {row, x, lane},
+                       IfThenElse(InRange(left + x, data->shape[2]),
+                                  Load(data, {first[0], y, left + x, first[3] + lane}),
+                                  loop::Constant(data->dtype, 0)));
+        });
+      });
+      return If(window_.At(window_.row_is_inside, first, row, 0), pixel);
+    };
+    return {copy, left, loop::For("tap_row", extents[0], LoopKind::kSerial, fill_row)};
+  }
+
+  // What the strip below this one will be the first to read, and what it will write.
+  Stmt PrefetchNextRow(const Exprs& first, int64_t pixels) const {
+    if (!prefetches_) return nullptr;
+    const Exprs& axes = window_.sum.axes();
+    const Exprs& extents = window_.taps.extents;
+    const auto stride = [&](int axis) {
+      const Expr& place = window_.data->operands[axis];
+      const int64_t step =
+          Difference(Substitute(place, {axes[axis]}, {axes[axis] + 1}), place).value_or(1);
+      return std::min({step, loop::IntValue(extents[axis - 1]), int64_t{2}});
+    };
+    loop::Stmts fetches;
+    for (int64_t pixel = 0; pixel < pixels; ++pixel) {
+      const Exprs below = {first[0], first[1] + 1, first[2] + pixel, first[3]};
+      for (const te::Tensor& tensor : epilogue_.Tensors())
+        fetches.push_back(Prefetch(tensor.buffer(), below));
+      for (int64_t tap = 0; tap < stride(1) * stride(2); ++tap) {
+        const Expr load = window_.At(window_.data, below, extents[0] - 1 - tap / stride(2),
+                                     FloorDiv(extents[1], 2) - tap % stride(2));
+        fetches.push_back(Prefetch(load->buffer, load->operands));
       }
-      return If(window_.At(window_.row_is_inside, first, row, 0), loop::Seq(steps));
-    });
-    const Stmt end = each([&](const Exprs& slot, const Exprs& index) {
-      return epilogue_.Finish(index, Load(sums, slot));
-    });
-    return Allocate(sums, loop::Seq({start, sum, end}));
+    }
+    return Seq(fetches);
   }
 
   const Window& window_;
@@ -238,6 +318,7 @@ class WindowBuilder {
   int64_t channels_;
   Epilogue epilogue_;
   int64_t lanes_;
+  bool prefetches_;  // Whether a vector is a cache line, of data that is likely not in the cache.
   Blocks strips_;
   Cut rows_;
 };
