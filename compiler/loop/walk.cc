@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
 #include "compiler/loop/block.h"
 
 namespace tenon::loop {
@@ -28,6 +29,16 @@ Expr RewriteOnce(const Expr& expr, absl::FunctionRef<Expr(const Expr&)> rewrite,
   return result;
 }
 
+// Whether `stops` holds for a node. Each that has operands is seen once, after those.
+bool Search(const Expr& expr, absl::FunctionRef<bool(const Expr&)> stops,
+            absl::flat_hash_set<const ExprNode*>& seen) {
+  if (!expr->operands.empty() && !seen.insert(expr.get()).second) return false;
+  for (const Expr& operand : expr->operands) {
+    if (Search(operand, stops, seen)) return true;
+  }
+  return stops(expr);
+}
+
 // `block` with its head's expressions rewritten.
 Stmt RewriteHead(const Stmt& block, absl::FunctionRef<Expr(const Expr&)> rewrite) {
   BlockHead head = *block->head;
@@ -43,10 +54,12 @@ Stmt RewriteHead(const Stmt& block, absl::FunctionRef<Expr(const Expr&)> rewrite
 }  // namespace
 
 void ForEach(const Expr& expr, absl::FunctionRef<void(const Expr&)> visit) {
-  Rewrite(expr, [&](const Expr& node) {
-    visit(node);
-    return node;
-  });
+  absl::flat_hash_set<const ExprNode*> seen;
+  const auto each = [&](const Expr& node) {
+    if (!node->operands.empty() || seen.insert(node.get()).second) visit(node);
+    return false;
+  };
+  Search(expr, each, seen);
 }
 
 void ForEachStmt(const Stmt& statement, absl::FunctionRef<void(const Stmt&)> visit) {
@@ -64,9 +77,8 @@ void ForEachExpr(const Stmt& statement, absl::FunctionRef<void(const Expr&)> vis
 }
 
 bool Any(const Expr& expr, absl::FunctionRef<bool(const Expr&)> predicate) {
-  bool found = false;
-  ForEach(expr, [&](const Expr& node) { found = found || predicate(node); });
-  return found;
+  absl::flat_hash_set<const ExprNode*> seen;
+  return Search(expr, predicate, seen);
 }
 
 bool Uses(const Expr& expr, const Expr& variable) {
