@@ -18,3 +18,16 @@ cc_binary(
         "//proto:runner_service_grpc",
     ],
 )
+
+cc_binary(
+    name = "many_cores",
+    srcs = ["many_cores.cc"],
+    deps = [
+        "//base/devices:kernel_abi",
+        "//base/formats:artifact_file",
+        "//base/formats:manifest",
+        "//proto:artifact",
+        "//runner/devices/cpu",
+        "//runner/vm",
+    ],
+)

@@ -11,6 +11,7 @@ from bench.decoders import measure_decoders
 from bench.farm import measure_farm
 from bench.growth import measure_growth
 from bench.kernels import measure_kernels, measure_latency
+from bench.many_cores import measure_cores
 from bench.matmul import measure_libraries, measure_matmul
 from bench.memory import measure_memory
 from bench.models import measure_convolutions, measure_families, measure_models, measure_shapes
@@ -25,6 +26,7 @@ _SUITES = {
     "models": measure_models,
     "families": measure_families,
     "shapes": measure_shapes,
+    "cores": measure_cores,
     "open": measure_open,
     "decided": measure_decided,
     "convolutions": measure_convolutions,

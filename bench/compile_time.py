@@ -35,8 +35,12 @@ def measure_compile_time(setting: Setting) -> Table:
                 f"{report['compile_ms'] / 1e3:.2f}",
                 f"{report['kernels_compiled']} of {report['kernels']}",
             )
-        run = farm.json("run", workload.model, "--input", workload.inputs_file)
-        table.notes.add(f"A runner loads ResNet-50 in {run['load_ms'] / 1e3:.2f} s.")
+    loads = []
+    for _ in range(2):
+        with setting.cold_farm() as farm:  # New daemons, in the same folder.
+            loads.append(farm.json("run", workload.model, "--input", workload.inputs_file))
+    first, second = (run["load_ms"] / 1e3 for run in loads)
+    table.notes.add(f"A runner loads ResNet-50 in {first:.2f} s, and its next in {second:.3f} s.")
     return table
 
 

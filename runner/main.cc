@@ -44,6 +44,7 @@ struct Flags {
 
   // For an executor.
   std::string blob_folder;
+  std::string prepared_folder;
   std::string scratch;
   std::string device;
   std::string group_id;
@@ -56,11 +57,12 @@ absl::Status BeExecutor(const Flags& flags) {
     Allowance allowance{flags.device, flags.daemon.executor.readable, flags.scratch,
                         flags.group_id};
     allowance.readable.push_back(flags.blob_folder);
+    if (!flags.prepared_folder.empty()) allowance.readable.push_back(flags.prepared_folder);
     TENON_RETURN_IF_ERROR(
         Annotate(Isolate(allowance), "cannot isolate the executor (see --no-isolation)"));
   }
   MessageSocket parent = MessageSocket::ToParent();
-  return ServeTasks(parent, blobs.Copying(), outbox, flags.device,
+  return ServeTasks(parent, blobs.Copying(), outbox, flags.device, flags.prepared_folder,
                     flags.daemon.executor.memory_limit);
 }
 
@@ -163,6 +165,7 @@ int Main(int argc, char** argv) {
   CLI::App* const executor = app.add_subcommand(kExecutorCommand)->group("");
   AddIsolationFlags(*executor, flags.daemon.executor);
   executor->add_option("--memory", flags.daemon.executor.memory_limit);
+  executor->add_option("--prepared", flags.prepared_folder);
   executor->add_option("blobs", flags.blob_folder)->required();
   executor->add_option("scratch", flags.scratch)->required();
   executor->add_option("device", flags.device)->required();

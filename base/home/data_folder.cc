@@ -54,7 +54,7 @@ bool WasUsedByTenon(const std::string& folder) {
 absl::Status Adopt(const std::string& folder) {
   const bool was_used = WasUsedByTenon(folder);
   std::string foreign;
-  for (const char* cache : {kBlobsFolder, kKernelsFolder, kArtifactsFolder}) {
+  for (const char* cache : {kBlobsFolder, kKernelsFolder, kArtifactsFolder, kPreparedFolder}) {
     bool is_all_ours = true;
     for (const fs::path& file : EntriesOf(folder + cache)) {
       const std::string name = file.filename();
@@ -105,11 +105,12 @@ StoreLimit DataFolder::EffectiveLimit(const StoreLimit& own) const {
 
 int64_t DataFolder::Evict(const StoreLimit& limit, int64_t room) const {
   std::vector<std::string> folders = {path_ + kBlobsFolder, path_ + kKernelsFolder,
-                                      path_ + kArtifactsFolder};
+                                      path_ + kArtifactsFolder, path_ + kPreparedFolder};
   for (const fs::path& group : EntriesOf(path_ + kGroupsFolder)) {
     const std::string id = group.filename();
     if (id.size() != kGroupIdDigits || !std::ranges::all_of(id, absl::ascii_isxdigit)) continue;
-    folders.insert(folders.end(), {group.string() + kBlobsFolder, group.string() + kKernelsFolder});
+    folders.insert(folders.end(), {group.string() + kBlobsFolder, group.string() + kKernelsFolder,
+                                   group.string() + kPreparedFolder});
   }
   absl::flat_hash_set<std::string> foreign;
   std::ifstream list(path_ + kForeignFiles);

@@ -25,6 +25,7 @@ namespace tenon {
 inline constexpr char kBlobsFolder[] = "/blobs";
 inline constexpr char kKernelsFolder[] = "/kernels";
 inline constexpr char kArtifactsFolder[] = "/artifacts";
+inline constexpr char kPreparedFolder[] = "/prepared";
 inline constexpr char kJobDatabase[] = "/jobs.db";
 
 // A name for a group that suits any file system and any bucket.

@@ -191,15 +191,38 @@ Rates::Rates(const v1::KernelTime& launch) {
 }
 
 std::vector<ProfileLine> ProfileOf(const v1::BenchResult& bench) {
+  constexpr int kLaunchesNamed = 2;
   double total = 0;
-  for (const v1::KernelTime& launch : bench.profile()) total += launch.median_ms();
   std::vector<ProfileLine> lines;
+  std::vector<v1::KernelTime> sums;
+  std::map<std::pair<std::string_view, std::string_view>, size_t> places;
   for (const v1::KernelTime& launch : bench.profile()) {
-    const Rates rates(launch);
-    lines.push_back(
-        {&launch, total > 0 ? launch.median_ms() / total : 0,
-         FormatMilliseconds(launch.median_ms()), Billions(rates.flops), Billions(rates.bytes),
-         rates.share > 0 ? absl::StrFormat("%3.0f%% %s", 100 * rates.share, rates.bound) : "-"});
+    total += launch.median_ms();
+    const auto [place, is_new] =
+        places.try_emplace({launch.device(), launch.symbol()}, lines.size());
+    if (is_new) {
+      lines.push_back({.launch = &launch, .launches = 1, .computes = launch.origin()});
+      sums.push_back(launch);
+      continue;
+    }
+    ProfileLine& line = lines[place->second];
+    if (++line.launches <= kLaunchesNamed) absl::StrAppend(&line.computes, "; ", launch.origin());
+    v1::KernelTime& sum = sums[place->second];
+    sum.set_median_ms(sum.median_ms() + launch.median_ms());
+    sum.set_flops(sum.flops() + launch.flops());
+    sum.set_bytes(sum.bytes() + launch.bytes());
+  }
+  for (size_t i = 0; i < lines.size(); ++i) {
+    ProfileLine& line = lines[i];
+    const Rates rates(sums[i]);
+    if (line.launches > kLaunchesNamed)
+      absl::StrAppend(&line.computes, "; and ", line.launches - kLaunchesNamed, " more");
+    line.share = total > 0 ? sums[i].median_ms() / total : 0;
+    line.time = FormatMilliseconds(sums[i].median_ms());
+    line.gigaflops = Billions(rates.flops);
+    line.gigabytes = Billions(rates.bytes);
+    line.roofline =
+        rates.share > 0 ? absl::StrFormat("%3.0f%% %s", 100 * rates.share, rates.bound) : "-";
   }
   std::ranges::stable_sort(lines, std::greater(), &ProfileLine::share);
   return lines;

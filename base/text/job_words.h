@@ -73,9 +73,12 @@ struct Rates {
   std::string bound;
 };
 
+// All the launches of one kernel on one device.
 struct ProfileLine {
-  const v1::KernelTime* launch;
-  double share;  // Of the time of all kernels.
+  const v1::KernelTime* launch;  // The first.
+  int launches;
+  std::string computes;  // The origins of the first few.
+  double share;          // Of the time of all kernels.
   std::string time;
   // Each is "-" if it is not known.
   std::string gigaflops;

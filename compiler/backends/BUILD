@@ -13,6 +13,7 @@ cc_library(
     hdrs = [
         "attention.h",
         "backend.h",
+        "choices.h",
         "contraction.h",
         "epilogue.h",
         "kernel.h",

@@ -31,6 +31,10 @@ std::vector<std::string> Backend::FeaturesFor(const graph::Primitive& /*primitiv
   return {};
 }
 
+std::vector<std::string> Backend::FeaturesForLoops(const loop::Function& /*function*/) const {
+  return {};
+}
+
 loop::Work Backend::WorkOf(const graph::Primitive& primitive) const {
   return Kernel(primitive, "").CountWork();
 }

@@ -11,6 +11,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
+#include "compiler/backends/choices.h"
 #include "compiler/backends/code.h"
 #include "compiler/backends/knobs.h"
 #include "compiler/graph/expr.h"
@@ -26,6 +27,8 @@ struct BackendOptions {
   bool allows_tf32 = false;
   // Whether the job asks for that precision. A kernel may then take denormals as zeros.
   bool is_in_bfloat16 = false;
+  // If not null, it outlives the back end, and the graph passes ask it. They then take one thread.
+  Choices* choices = nullptr;
 };
 
 // The facts of one target.
@@ -72,6 +75,9 @@ class Backend {
 
   // What a device needs for a kernel, beyond the features of the capabilities. By default nothing.
   virtual std::vector<std::string> FeaturesFor(const graph::Primitive& primitive) const;
+
+  // The same for a user's normalised function.
+  virtual std::vector<std::string> FeaturesForLoops(const loop::Function& function) const;
 
   // What a kernel does under any schedule.
   virtual loop::Work WorkOf(const graph::Primitive& primitive) const;

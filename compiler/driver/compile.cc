@@ -69,12 +69,17 @@ void ForEachKernelCall(const bytecode::Program& program,
 std::vector<std::string> FeaturesFor(const bytecode::Program& program,
                                      const backends::Backend& backend) {
   std::vector<std::string> features = backend.capabilities().features;
-  ForEachKernelCall(program, [&](const graph::Node& call, const graph::Primitive& kernel) {
-    if (program.KindOf(call.device) != backend.capabilities().kind) return;
-    for (const std::string& feature : backend.FeaturesFor(kernel)) {
+  const auto add = [&](const std::vector<std::string>& more) {
+    for (const std::string& feature : more) {
       if (std::ranges::count(features, feature) == 0) features.push_back(feature);
     }
+  };
+  ForEachKernelCall(program, [&](const graph::Node& call, const graph::Primitive& kernel) {
+    if (program.KindOf(call.device) == backend.capabilities().kind)
+      add(backend.FeaturesFor(kernel));
   });
+  for (const auto& [name, kernel] : program.user_kernels)
+    add(backend.FeaturesForLoops(kernel.function));
   return features;
 }
 
@@ -109,14 +114,28 @@ v1::Manifest StartManifest(const v1::TargetMap& targets, const BackendSet& backe
   return manifest;
 }
 
-absl::StatusOr<v1::TuningRecords> SchedulesFor(const v1::Tuning& tuning,
-                                               const CompileEnvironment& environment) {
+// Of the schedules that suit its product and its threads, each kernel gets the last of the nearest.
+absl::StatusOr<backends::Choices> ChoicesFor(const v1::Tuning& tuning,
+                                             const CompileEnvironment& environment) {
   v1::TuningRecords records;
   if (environment.tuning && !tuning.ignores_records()) {
     TENON_ASSIGN_OR_RETURN(records, environment.tuning->Read());
   }
-  records.mutable_schedules()->MergeFrom(tuning.schedules());
-  return records;
+  std::vector<v1::KernelSchedule> suited;
+  std::ranges::copy_if(records.schedules(), std::back_inserter(suited), [&](const auto& each) {
+    return (each.product().empty() || tuning.product().empty() ||
+            each.product() == tuning.product()) &&
+           (each.threads() == 0 || tuning.threads() == 0 || each.threads() == tuning.threads());
+  });
+  std::ranges::stable_sort(suited, {}, [](const v1::KernelSchedule& each) {
+    return std::pair(!each.product().empty(), each.threads());
+  });
+  suited.insert(suited.end(), tuning.schedules().begin(), tuning.schedules().end());
+  backends::Choices choices;
+  for (const v1::KernelSchedule& each : suited)
+    choices.wanted[{each.device(), each.symbol()}] = {each.settings().begin(),
+                                                      each.settings().end()};
+  return choices;
 }
 
 // What each stage gave.
@@ -160,12 +179,16 @@ absl::StatusOr<v1::CompileResult> Compile(const v1::CompileSpec& spec,
   TENON_ASSIGN_OR_RETURN(const v1::TargetMap targets, ResolveTargetMap(spec.targets(), nullptr));
   TENON_ASSIGN_OR_RETURN(const CompilationConfig config, ConfigOf(targets));
   OptimizeOptions optimizing{.in_float64 = spec.reference(), .through = spec.optimize_through()};
+  TENON_ASSIGN_OR_RETURN(backends::Choices choices, optimizing.is_reference()
+                                                        ? backends::Choices()
+                                                        : ChoicesFor(spec.tuning(), environment));
   TENON_ASSIGN_OR_RETURN(
       BackendSet backends,
-      BackendSet::Create(config, {.is_reference = optimizing.is_reference(),
-                                  .allows_tf32 = spec.precision() == "tf32",
-                                  .is_in_bfloat16 = spec.precision() == "bfloat16" &&
-                                                    !optimizing.is_reference()}));
+      BackendSet::Create(
+          config, {.is_reference = optimizing.is_reference(),
+                   .allows_tf32 = spec.precision() == "tf32",
+                   .is_in_bfloat16 = spec.precision() == "bfloat16" && !optimizing.is_reference(),
+                   .choices = &choices}));
   TENON_ASSIGN_OR_RETURN(optimizing.narrow, NarrowTypeOf(spec));
 
   announce("import");
@@ -188,9 +211,11 @@ absl::StatusOr<v1::CompileResult> Compile(const v1::CompileSpec& spec,
   v1::CompileResult result;
   KernelSet kernels(fused, backends);
   if (!fused.is_reference) {
-    TENON_ASSIGN_OR_RETURN(const v1::TuningRecords schedules,
-                           SchedulesFor(spec.tuning(), environment));
-    TENON_RETURN_IF_ERROR(kernels.Tune(schedules, spec.tuning().lists_knobs() ? &result : nullptr));
+    TENON_RETURN_IF_ERROR(kernels.Tune(choices, spec.tuning().lists_knobs() ? &result : nullptr));
+  }
+  for (v1::TunableKernel& tunable : *result.mutable_tunable()) {
+    tunable.mutable_schedule()->set_product(spec.tuning().product());
+    tunable.mutable_schedule()->set_threads(spec.tuning().threads());
   }
   TENON_ASSIGN_OR_RETURN(const int compiled, kernels.Compile(environment, !spec.no_cache()));
 

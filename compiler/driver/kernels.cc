@@ -116,19 +116,22 @@ KernelSet::KernelSet(const bytecode::Program& program, const BackendSet& backend
   for (const auto& [name, function] : program.module.functions) add_kernels_of(function);
 }
 
-absl::Status KernelSet::Tune(const v1::TuningRecords& records, v1::CompileResult* listing) {
-  std::map<std::pair<std::string, std::string>, Knobs::Settings> wanted;
-  for (const v1::KernelSchedule& each : records.schedules())
-    wanted[{each.device(), each.symbol()}] = {each.settings().begin(), each.settings().end()};
+absl::Status KernelSet::Tune(const backends::Choices& choices, v1::CompileResult* listing) {
   for (Kernel& kernel : kernels_) {
     const std::string& device = kernel.backend->capabilities().tuning_key;
-    const Knobs::Settings& settings = wanted[{device, kernel.symbol}];
+    const Knobs::Settings settings = choices.WantedFor({device, kernel.symbol});
     if (settings.empty() && listing == nullptr) continue;
     Knobs knobs(settings);
     TENON_RETURN_IF_ERROR(Lower(kernel, knobs).status());
     kernel.settings = knobs.used();
     if (listing != nullptr && !knobs.asked().empty())
       *listing->add_tunable() = ToProto(kernel.symbol, device, knobs);
+  }
+  for (const auto& [key, layers] : choices.layers) {
+    if (listing == nullptr || layers.knobs.asked().empty()) continue;
+    v1::TunableKernel& kind = *listing->add_tunable() =
+        ToProto(key.second, key.first, layers.knobs);
+    kind.mutable_origins()->Assign(layers.origins.begin(), layers.origins.end());
   }
   return absl::OkStatus();
 }

@@ -26,9 +26,8 @@ class KernelSet {
   // See CompileResult.flops.
   double flops() const { return flops_; }
 
-  // Gives each kernel the last schedule that these records have for it. With a `listing`, it fills
-  // in CompileResult.tunable.
-  absl::Status Tune(const v1::TuningRecords& records, v1::CompileResult* listing);
+  // Gives each kernel its wanted schedule. With a `listing`, it fills in CompileResult.tunable.
+  absl::Status Tune(const backends::Choices& choices, v1::CompileResult* listing);
 
   // Gets each kernel's object code, and returns how many the cache did not hold.
   absl::StatusOr<int> Compile(const CompileEnvironment& environment, bool use_cache);

@@ -8,6 +8,7 @@
 #include <cerrno>
 #include <filesystem>
 #include <map>
+#include <tuple>
 
 #include "absl/cleanup/cleanup.h"
 #include "base/status.h"
@@ -63,9 +64,11 @@ absl::Status TuningFile::Keep(const v1::TuningRecords& records) const {
 
   TENON_ASSIGN_OR_RETURN(v1::TuningRecords all, Read());
   all.MergeFrom(records);
-  std::map<std::pair<std::string, std::string>, const v1::KernelSchedule*> latest;
+  std::map<std::tuple<std::string, std::string, std::string, uint32_t>, const v1::KernelSchedule*>
+      latest;
   for (const v1::KernelSchedule& schedule : all.schedules())
-    latest[{schedule.device(), schedule.symbol()}] = &schedule;
+    latest[{schedule.device(), schedule.symbol(), schedule.product(), schedule.threads()}] =
+        &schedule;
   v1::TuningRecords kept;
   kept.set_format_version(kTuningRecordsVersion);
   for (const auto& [key, schedule] : latest) {

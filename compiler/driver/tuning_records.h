@@ -15,7 +15,7 @@ class TuningRecords;
 
 namespace tenon {
 
-inline constexpr uint32_t kTuningRecordsVersion = 1;
+inline constexpr uint32_t kTuningRecordsVersion = 2;
 
 class TuningFile {
  public:

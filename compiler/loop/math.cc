@@ -34,8 +34,8 @@ Expr Polynomial(std::span<const double> coefficients, const Expr& x) {
   return sum;
 }
 
-// Adding this rounds to an integer n, and leaves n + 127, the exponent field of 2^n, in the low bits
-// of the sum.
+// Adding this rounds to an integer n, and leaves n + 127, the exponent field of 2^n, in the low
+// bits of the sum.
 constexpr double kShifter = 0x1.8p23 + 127;
 
 // exp(x) = 2^n * exp(r), where n is the integer nearest x / ln(2).

@@ -28,8 +28,11 @@ using Annotations = std::map<std::string, Expr>;
 // the later ones are filled while the first is used.
 inline constexpr char kPipelineStages[] = "pipeline_stages";
 inline constexpr int64_t kMaxPipelineStages = 8;
-// Likewise. That tensor cores accumulate into it: "mma", or for float32 operands "mma_tf32".
+// Likewise. That tensor cores accumulate into it: "mma", or for float32 operands "mma_tf32". The
+// last name is "mma" there too, and on a processor, the first of its micro-kernels that has the
+// types.
 inline constexpr char kTensorCores[] = "tensor_cores";
+inline constexpr char kBestMicroKernel[] = "micro_kernel";
 
 enum class StmtKind : uint8_t {
   // The operands, then the children.

@@ -51,16 +51,17 @@ Value ConvolveBy(const Sweeps& sweeps, const Value& x, const Value& weight, int6
   const Extent channels = weight.extent(1);  // Of a group.
   // All is spelled channels-last, where whole runs of channels move together.
   // [image, place, tap, other places..., group, channel]
-  const Value taps = x.MoveAxis(1, -1)
-                         .Pad(1, first.before, first.after)
-                         .Take(1, (first.Positions(x.composer(), count) + first.before).MoveAxis(0, 1))
-                         .Regroup(-1, 1, {groups, channels});
+  const Value taps =
+      x.MoveAxis(1, -1)
+          .Pad(1, first.before, first.after)
+          .Take(1, (first.Positions(x.composer(), count) + first.before).MoveAxis(0, 1))
+          .Regroup(-1, 1, {groups, channels});
   const Value slices = taps.MoveAxis(2, -2)
                            .Regroup(-3, 3, {channels * (groups * first.size)})
                            .Regroup(0, 2, {x.extent(0) * count});
   const Value filters = weight.MoveAxis(2, 1).Regroup(1, 2, {channels * first.size});
-  const Value result =
-      ConvolveBy({sweeps.begin() + 1, sweeps.end()}, slices.MoveAxis(-1, 1), filters, groups, dtype);
+  const Value result = ConvolveBy({sweeps.begin() + 1, sweeps.end()}, slices.MoveAxis(-1, 1),
+                                  filters, groups, dtype);
   return result.MoveAxis(1, -1).Regroup(0, 1, {x.extent(0), count}).MoveAxis(-1, 1);
 }
 

@@ -423,7 +423,8 @@ std::vector<Op> WindowOps() {
           .arity = 2,
           .fusion = Fusion::kPacked,
           .role = graph::Role::kConvolution,
-          .attributes = WindowAttributes({{"size", Ints(), true}, {"margins", Ints()}, {"columns", 0, true}}),
+          .attributes =
+              WindowAttributes({{"size", Ints(), true}, {"margins", Ints()}, {"columns", 0, true}}),
           .infer = InferPackedConv,
           .compute = ComputePackedConv,
           .internal = true,

@@ -15,9 +15,9 @@ namespace tenon::ops {
 // overflow.
 inline constexpr int64_t kMaxWindowSetting = 1 << 24;
 
-// A convolution of NHWC data in groups of a power of two of inputs, and as many outputs. Its weights
-// are [height, width, distance, input], and are for the output whose number is the input's xor
-// that distance. So a vector of channels only ever meets its own lanes, in another order.
+// A convolution of NHWC data in groups of a power of two of inputs, and as many outputs. Its
+// weights are [height, width, distance, input], and are for the output whose number is the input's
+// xor that distance. So a vector of channels only ever meets its own lanes, in another order.
 inline constexpr char kNarrowConv[] = "narrow.conv2d";
 
 // The "padding" attribute as top, left, bottom and right. One number serves for all four, and two

@@ -55,11 +55,11 @@ struct WinogradOperands {
   bool has_plain_weights() const { return panels.rank() == 3; }
 
   Winograd transforms;
-  te::Tensor data;    // NHWC.
-  // Those (see panels.h) of a matrix [inputs, outputs] for each point. Those of plain weights are of
-  // one matrix [inputs * taps, outputs], and one vector wide.
+  te::Tensor data;  // NHWC.
+  // Those (see panels.h) of a matrix [inputs, outputs] for each point. Those of plain weights are
+  // of one matrix [inputs * taps, outputs], and one vector wide.
   te::Tensor panels;
-  te::Tensor taps;    // The plain weights, OIHW, for the tiles that are computed directly.
+  te::Tensor taps;  // The plain weights, OIHW, for the tiles that are computed directly.
   // For each input channel, from 0 to 1: its largest weight in any filter, as a share of that
   // filter's largest.
   te::Tensor gains;

@@ -6,8 +6,8 @@
 //
 // A sequence [N, C, W] is convolved as an image of one row. In a function that does so, sequences
 // are made channels-last in the same way, and keep that row, so that no view parts a convolution
-// from its epilogue. Volumes are channels-last too, and a view that only regroups channels or places
-// keeps that order.
+// from its epilogue. Volumes are channels-last too, and a view that only regroups channels or
+// places keeps that order.
 
 #include <algorithm>
 #include <ranges>
@@ -127,7 +127,8 @@ Built FollowOperands(const Builder& build, const Expr& call, bool has_sequences)
   } else if (call->op().fusion == graph::Fusion::kReduce) {
     Ints axes = *ops::ReducedAxes(attributes, rank);
     if (axes.empty()) return call;
-    for (int64_t& axis : axes) axis = ToNchwOrder(keeps_row ? 4 : rank)[keeps_row && axis == 2 ? 3 : axis];
+    for (int64_t& axis : axes)
+      axis = ToNchwOrder(keeps_row ? 4 : rank)[keeps_row && axis == 2 ? 3 : axis];
     attributes = {{"axis", axes}, {"keepdims", true}};
   }
   std::vector<Built> operands(call->operands.begin(), call->operands.end());
@@ -140,8 +141,8 @@ Built FollowOperands(const Builder& build, const Expr& call, bool has_sequences)
                               call->shape());
 }
 
-// A view of a transposed tensor as a channels-last one, if the transpose leaves its images and their
-// places in order. Otherwise null.
+// A view of a transposed tensor as a channels-last one, if the transpose leaves its images and
+// their places in order. Otherwise null.
 Built RegroupInside(const Builder& build, const Expr& view) {
   const Expr& transposed = view->operands[0];
   const Ints order = *ops::Permutation(transposed->attributes(), transposed->rank());

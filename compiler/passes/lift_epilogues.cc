@@ -42,7 +42,8 @@ class Lifter {
  public:
   explicit Lifter(const Exprs& order) {
     for (size_t i = 0; i < order.size(); ++i) {
-      for (const Expr& operand : order[i]->operands) users_[operand.get()].emplace(i, order[i].get());
+      for (const Expr& operand : order[i]->operands)
+        users_[operand.get()].emplace(i, order[i].get());
     }
     std::unordered_set<const Node*> epilogues;  // Anchors too.
     const auto is_epilogue = [&](const Expr& node) {
@@ -64,9 +65,10 @@ class Lifter {
     if (lifted == shapes_.end()) return WithOperands(original, std::move(operands));
     const ops::Builder build(original->origin);
     for (Expr& operand : operands) {
-      const Shape shape = operand->shape() == original->shape()
-                              ? lifted->second
-                              : *ShapeBeforeView(operand->shape(), original->shape(), lifted->second);
+      const Shape shape =
+          operand->shape() == original->shape()
+              ? lifted->second
+              : *ShapeBeforeView(operand->shape(), original->shape(), lifted->second);
       TENON_ASSIGN_OR_RETURN(operand, build.Reshape(operand, shape));
     }
     return build.Reshape(WithOperands(original, std::move(operands)), original->shape());

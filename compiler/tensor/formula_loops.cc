@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <ranges>
+#include <set>
 #include <utility>
 
 #include "base/status.h"
@@ -78,6 +79,36 @@ Stmt CombineLanes(const Partials& partials, const Combiner& combiner) {
   return Seq(steps);
 }
 
+// Fetches each cache line that a later iteration of `body` reads. Null if it reads none.
+Built FetchAhead(const Stage& stage, const Stage::Lookahead& ahead, const Expr& variable,
+                 const Stmt& body) {
+  constexpr int64_t kLineBytes = 64;
+  constexpr int64_t kMostLines = 4096;
+  const Tensor& tensor = ahead.tensor;
+  const Footprint footprint(body, {tensor});
+  if (footprint.empty() || tensor.rank() == 0) return Stmt();
+  if (stage.axes()[ahead.axis.id].kind == LoopKind::kVectorized)
+    return stage.Refusal(ahead.origin, "a vector has no later iteration to prefetch for");
+  Region region = Region::Whole(tensor);
+  for (int64_t axis = 0; axis < tensor.rank(); ++axis) footprint.Narrow(region, axis);
+  const int64_t line = kLineBytes / tensor->dtype.bytes();
+  region.extents.back() = CeilDiv(region.extents.back(), line);
+  const Expr lines = Product(region.extents);
+  if (AsInt(lines).value_or(INT64_MAX) > kMostLines) {
+    return stage.Refusal(ahead.origin, absl::StrCat("an iteration may read more than ", kMostLines,
+                                                    " cache lines of ", tensor->name,
+                                                    "; prefetch at a loop further in"));
+  }
+  return loop::For("line", lines, LoopKind::kSerial, [&](const Expr& number) {
+    Exprs index = Unflatten(number, region.extents);
+    index.back() = index.back() * line;
+    for (size_t axis = 0; axis < index.size(); ++axis)
+      index[axis] =
+          Substitute(region.start[axis], {variable}, {variable + ahead.distance}) + index[axis];
+    return Prefetch(tensor.buffer(), index);
+  });
+}
+
 class NestBuilder {
  public:
   explicit NestBuilder(const Realization& part)
@@ -109,6 +140,20 @@ class NestBuilder {
     return LoopOver(stage_, axis, variable, extent, *body);
   }
 
+  // An error for the first prefetch that found nothing to fetch.
+  absl::Status CheckLookaheads() const {
+    for (const Stage::Lookahead& ahead : stage_.lookaheads()) {
+      if (fetched_.contains(&ahead)) continue;
+      const std::string& name = stage_.axes()[ahead.axis.id].name;
+      return stage_.Refusal(
+          ahead.origin, std::ranges::count(stage_.loops(), ahead.axis) == 0
+                            ? "split or fuse " + name + " before a prefetch names it"
+                            : absl::StrCat("nothing within ", name, " reads ", ahead.tensor->name,
+                                           " from memory, so there is nothing to prefetch"));
+    }
+    return absl::OkStatus();
+  }
+
  private:
   // Where the current iteration is, along those of the formula's own axes that are entered.
   struct Place {
@@ -135,7 +180,16 @@ class NestBuilder {
       return If(fork->is_full, full, last);
     }
     TENON_ASSIGN_OR_RETURN(const Stmt body, Loops(nest, level + 1, step, partials));
-    return part_.attach(stage_.loops()[level], body);
+    const Axis axis = stage_.loops()[level];
+    TENON_ASSIGN_OR_RETURN(Stmt whole, part_.attach(axis, body));
+    for (const Stage::Lookahead& ahead : stage_.lookaheads()) {
+      if (ahead.axis != axis) continue;
+      TENON_ASSIGN_OR_RETURN(const Stmt fetch,
+                             FetchAhead(stage_, ahead, nest.Values()[axis.id], whole));
+      if (fetch != nullptr) fetched_.insert(&ahead);
+      whole = loop::Seq({fetch, whole});
+    }
+    return whole;
   }
 
   Place PlaceOf(const LoopNest& nest) const {
@@ -242,13 +296,17 @@ class NestBuilder {
   const Realization& part_;
   const Stage& stage_;
   const std::optional<Reduction>& reduction_;
+  std::set<const Stage::Lookahead*> fetched_;
 };
 
 }  // namespace
 
 absl::StatusOr<Stmt> FormulaLoops(const Realization& part) {
-  return NestBuilder(part).Loops(LoopNest(part.stage, part.region.extents), 0, Step::kWhole,
-                                 nullptr);
+  NestBuilder builder(part);
+  TENON_ASSIGN_OR_RETURN(Stmt loops, builder.Loops(LoopNest(part.stage, part.region.extents), 0,
+                                                   Step::kWhole, nullptr));
+  TENON_RETURN_IF_ERROR(builder.CheckLookaheads());
+  return loops;
 }
 
 absl::StatusOr<Stmt> LoopOver(const Stage& stage, Axis axis, const Expr& variable,

@@ -101,7 +101,7 @@ class Lowering {
       if (IsComputedByItsScan(stage)) continue;
       if (stage.annotations().contains(loop::kTensorCores)) {
         return stage.Refusal(stage.placement_origin(),
-                             "tensor cores accumulate in registers; tensorize a \"local\" "
+                             "a micro-kernel accumulates in registers; tensorize a \"local\" "
                              "cache_write, computed at a block's loop");
       }
       const Tensors outputs = stage.operation().outputs();

@@ -90,11 +90,20 @@ void Stage::Bind(Axis axis, const std::string& thread) {
   }
 }
 
+void Stage::Prefetch(const Tensor& tensor, Axis axis, int64_t distance) {
+  if (RequireLoop(axis) &&
+      Require(distance >= 1 && distance <= kMaxSplitCount,
+              "a prefetch's offset must be from 1 to 2^40") &&
+      Require(lookaheads_.size() < kMaxLoops, "it would have more than 64 prefetches")) {
+    lookaheads_.push_back({tensor, axis, distance, origin_});
+  }
+}
+
 void Stage::Tensorize(Axis axis, const std::string& intrinsic) {
   if (RequireLoop(axis) &&
-      Require(
-          intrinsic == "mma" || intrinsic == "mma_tf32",
-          absl::StrCat("there is no intrinsic \"", intrinsic, "\"; there are mma and mma_tf32")) &&
+      Require(intrinsic == "mma" || intrinsic == "mma_tf32" || intrinsic == loop::kBestMicroKernel,
+              absl::StrCat("there is no intrinsic \"", intrinsic,
+                           "\"; there are mma, mma_tf32 and micro_kernel")) &&
       Require(formula_.reduction && loops_.size() >= 3 && loops_.end()[-3] == axis,
               "tensorize takes the first of the three innermost loops of a matrix product")) {
     annotations_[loop::kTensorCores] = loop::String(intrinsic);

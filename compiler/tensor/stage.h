@@ -70,6 +70,13 @@ class Stage {
     std::string origin;
   };
 
+  struct Lookahead {
+    Tensor tensor;
+    Axis axis;
+    int64_t distance;
+    std::string origin;
+  };
+
   explicit Stage(const Operation& operation) : Stage(operation, operation->formula) {}
   // With another formula for the same tensors.
   Stage(Operation operation, Formula formula);
@@ -96,7 +103,9 @@ class Stage {
   // Makes the iterations the threads or the blocks of a GPU: see loop::IsThreadAxis.
   void Bind(Axis axis, const std::string& thread);
 
-  // Has a GPU's tensor cores run the three innermost loops, of which `axis` is the first. See
+  // In each iteration of a loop, fetches what the one `distance` later reads of `tensor`.
+  void Prefetch(const Tensor& tensor, Axis axis, int64_t distance);
+  // Has a micro-kernel run the three innermost loops, of which `axis` is the first. See
   // loop::kTensorCores for the names.
   void Tensorize(Axis axis, const std::string& intrinsic);
   // On a GPU, fills the stage's buffer for later iterations of the loop that it is computed at
@@ -127,6 +136,7 @@ class Stage {
   // Of the request that inlined or attached it, or else of its tensor.
   const std::string& placement_origin() const { return placement_origin_; }
   const std::vector<Alignment>& alignments() const { return alignments_; }
+  const std::vector<Lookahead>& lookaheads() const { return lookaheads_; }
   const loop::Annotations& annotations() const { return annotations_; }  // For its buffers.
   const absl::Status& status() const { return status_; }
 
@@ -150,6 +160,7 @@ class Stage {
   bool inlined_ = false;
   std::optional<Loop> attachment_;
   std::vector<Alignment> alignments_;
+  std::vector<Lookahead> lookaheads_;
   loop::Annotations annotations_;
   std::string origin_;
   std::string placement_origin_;

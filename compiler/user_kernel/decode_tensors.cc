@@ -37,7 +37,8 @@ Exprs Joined(Exprs first, const Exprs& second) {
 
 bool TakesOneAxis(Step::Kind kind) {
   return kind == Step::KIND_SPLIT || kind == Step::KIND_SPLIT_INTO || kind == Step::KIND_RFACTOR ||
-         kind == Step::KIND_TENSORIZE || kind == Step::KIND_STORAGE_ALIGN ||
+         kind == Step::KIND_TENSORIZE || kind == Step::KIND_PREFETCH ||
+         kind == Step::KIND_STORAGE_ALIGN ||
          (kind >= Step::KIND_UNROLL && kind <= Step::KIND_COMPUTE_AT);
 }
 
@@ -234,6 +235,10 @@ absl::StatusOr<NodeTable::Entry> NodeTable::DecodeStep(const Step& message,
       break;
     case Step::KIND_TENSORIZE:
       stage->Tensorize(axes[0], message.text());
+      break;
+    case Step::KIND_PREFETCH:
+      if (others.size() != 1) return InputError("prefetch takes one tensor");
+      stage->Prefetch(others[0], axes[0], message.count());
       break;
     case Step::KIND_DOUBLE_BUFFER:
       stage->DoubleBuffer(message.count());

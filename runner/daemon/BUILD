@@ -37,6 +37,7 @@ cc_library(
         "//proto:runner_service_grpc",
         "//runner/devices:discovery",
         "//runner/devices/cpu",
+        "//runner/executor",
         "//runner/isolation",
     ],
 )

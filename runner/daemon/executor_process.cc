@@ -1,10 +1,14 @@
 #include "runner/daemon/executor_process.h"
 
+#include <sys/stat.h>
+
 #include <csignal>
+#include <cstdio>
 #include <utility>
 
 #include "absl/time/clock.h"
 #include "base/status.h"
+#include "runner/executor/weights_file.h"
 #include "runner/isolation/isolation.h"
 #include "tenon/v1/runner_service.pb.h"
 
@@ -25,7 +29,9 @@ absl::StatusOr<std::unique_ptr<ExecutorProcess>> ExecutorProcess::Start(
   TENON_ASSIGN_OR_RETURN(executor->scratch_, Scratch::Create(data.path() + "/executors"));
   executor->time_limit_ = options.time_limit;
   executor->group_ = group;
-  executor->folders_ = {blobs.path(), executor->outbox()};
+  executor->prepared_ = data.PathOf(group) + kPreparedFolder;
+  TENON_RETURN_IF_ERROR(MakePrivateFolder(executor->prepared_));
+  executor->folders_ = {blobs.path(), executor->outbox(), executor->prepared_};
   executor->identity_ = IdentityOf(executor->folders_);
 
   ChildProcess::Options child{.name = "the executor",
@@ -36,6 +42,7 @@ absl::StatusOr<std::unique_ptr<ExecutorProcess>> ExecutorProcess::Start(
   if (options.is_isolated) child.environment = ExecutorEnvironment();
   if (!options.is_isolated) arguments.emplace_back("--no-isolation");
   arguments.push_back(absl::StrCat("--memory=", options.memory_limit));
+  arguments.push_back("--prepared=" + executor->prepared_);
   for (const std::string& path : options.readable) arguments.push_back("--allow-read=" + path);
   arguments.insert(arguments.end(), {"--", blobs.path(), executor->outbox(), device});
   if (!group.empty()) arguments.push_back(GroupId(group));
@@ -60,9 +67,21 @@ absl::StatusOr<v1::TaskOutcome> ExecutorProcess::Execute(const v1::Task& task,
     if (is_shared) AwaitAnswer(stop, deadline);
     v1::RunnerMessage message;
     TENON_RETURN_IF_ERROR(ExplainDeath(process_->Receive(message, deadline)));
-    if (!message.has_progress()) return std::move(*message.mutable_outcome());
+    if (!message.has_progress()) {
+      if (!is_shared) KeepWeights(task.artifact().digest());
+      return std::move(*message.mutable_outcome());
+    }
     on_progress(message.progress());
   }
+}
+
+void ExecutorProcess::KeepWeights(const std::string& artifact) const {
+  const std::string file = outbox() + kNewWeightsFile;
+  struct stat info{};
+  // Eviction passes over anything else.
+  if (IsDigest(artifact) && lstat(file.c_str(), &info) == 0 && S_ISREG(info.st_mode) &&
+      (info.st_mode & S_IROTH) == 0)
+    std::rename(file.c_str(), absl::StrCat(prepared_, "/", artifact).c_str());
 }
 
 void ExecutorProcess::AwaitAnswer(const std::stop_token& stop, absl::Time deadline) {

@@ -66,10 +66,14 @@ class ExecutorProcess {
   // Waits for the next message about a session's task, and interrupts that once `stop` is
   // requested.
   void AwaitAnswer(const std::stop_token& stop, absl::Time deadline);
+  // Moves any prepared weights that the last task left to where the group's executors look for
+  // them.
+  void KeepWeights(const std::string& artifact) const;
   absl::Status ExplainDeath(const absl::Status& status);
 
   absl::Duration time_limit_;
   std::string group_;
+  std::string prepared_;
   std::vector<std::string> folders_;
   std::string identity_;  // Of the folders.
   std::unique_ptr<Scratch> scratch_;

@@ -22,6 +22,7 @@ cc_library(
         "task_tensors.cc",
         "task_tensors.h",
         "verdict.cc",
+        "weights_file.cc",
     ],
     hdrs = [
         "binding.h",
@@ -35,6 +36,7 @@ cc_library(
         "sessions.h",
         "steps.h",
         "verdict.h",
+        "weights_file.h",
     ],
     deps = [
         "//base/devices:kinds",

@@ -27,6 +27,7 @@
 #include "runner/executor/steps.h"
 #include "runner/executor/task_tensors.h"
 #include "runner/executor/verdict.h"
+#include "runner/executor/weights_file.h"
 #include "tenon/v1/artifact.pb.h"
 #include "tenon/v1/runner_service.pb.h"
 
@@ -127,11 +128,13 @@ void ExpectNextCall(const MessageSocket& parent) {
 
 }  // namespace
 
-Executor::Executor(BlobFolder blobs, BlobFolder outbox, StageListener on_stage, std::string device)
+Executor::Executor(BlobFolder blobs, BlobFolder outbox, StageListener on_stage, std::string device,
+                   std::string prepared)
     : blobs_(std::move(blobs)),
       outbox_(std::move(outbox)),
       on_stage_(std::move(on_stage)),
       device_(std::move(device)),
+      prepared_(std::move(prepared)),
       models_(kSpareModelBytes) {}
 
 absl::Status Executor::Prepare(const v1::Task& task, v1::Execution& execution) {
@@ -173,7 +176,7 @@ void Executor::CloseSession(const std::string& session) {
 absl::StatusOr<v1::Execution> Executor::Execute(const v1::Task& task) {
   v1::Execution execution;
   TENON_RETURN_IF_ERROR(Prepare(task, execution));
-  TENON_ASSIGN_OR_RETURN(Model* const model, Load(task.artifact(), execution));
+  TENON_ASSIGN_OR_RETURN(Model* const model, LoadOwn(task, execution));
   const InputSizes sizes = SizesOf(task, static_cast<int64_t>(cpu_->description().memory_bytes()));
   if (!model->signature().states.empty() && task.kind() != v1::JOB_KIND_RUN &&
       task.check().expected().empty()) {
@@ -200,26 +203,61 @@ absl::StatusOr<v1::Execution> Executor::Execute(const v1::Task& task) {
 }
 
 absl::StatusOr<Model*> Executor::Load(const v1::BlobRef& artifact, v1::Execution& execution) {
-  const auto load = [&] {
+  return Load(artifact, execution, [&] { return LoadAfresh(artifact); });
+}
+
+absl::StatusOr<Model*> Executor::LoadOwn(const v1::Task& task, v1::Execution& execution) {
+  // Fewer are prepared in about the time that it takes to map them.
+  constexpr int64_t kFewestKeptBytes = 16 << 20;
+  const v1::BlobRef& artifact = task.artifact();
+  if (task.kind() == v1::JOB_KIND_BENCH || prepared_.empty() || !IsDigest(artifact.digest())) {
+    // A file's pages are smaller than a fresh load's, which would show in a timing.
+    if (std::exchange(has_mapped_model_, false)) models_.Clear();
+    return Load(artifact, execution);
+  }
+  bool is_new = false;
+  TENON_ASSIGN_OR_RETURN(
+      Model* const model, Load(artifact, execution, [&]() -> absl::StatusOr<Model> {
+        if (const auto kept = ReadWeightsFile(prepared_ + "/" + artifact.digest()); kept.ok()) {
+          has_mapped_model_ = true;
+          if (absl::StatusOr<Model> mapped = LoadAfresh(artifact, &*kept); mapped.ok())
+            return mapped;
+        }
+        is_new = true;
+        return LoadAfresh(artifact);
+      }));
+  const std::vector<TensorView> slots = is_new ? model->ViewSlots() : std::vector<TensorView>();
+  int64_t bytes = 0;
+  for (const TensorView& slot : slots) bytes += slot.type.bytes();
+  // Without the file, the next load is only slower.
+  if (bytes >= kFewestKeptBytes)
+    WriteWeightsFile(slots, outbox_.path() + kNewWeightsFile).IgnoreError();
+  return model;
+}
+
+absl::StatusOr<Model*> Executor::Load(const v1::BlobRef& artifact, v1::Execution& execution,
+                                      absl::FunctionRef<absl::StatusOr<Model>()> load) {
+  const auto timed = [&] {
     on_stage_("load");
     const absl::Time start = absl::Now();
-    absl::StatusOr<Model> model = LoadAfresh(artifact);
+    absl::StatusOr<Model> model = load();
     execution.set_load_ms(execution.load_ms() + absl::ToDoubleMilliseconds(absl::Now() - start));
     on_stage_("run");
     return model;
   };
-  TENON_ASSIGN_OR_RETURN(Model* const model, models_.Get(FromProto(artifact), load));
+  TENON_ASSIGN_OR_RETURN(Model* const model, models_.Get(FromProto(artifact), timed));
   model->set_seed(seed_);
   return model;
 }
 
-absl::StatusOr<Model> Executor::LoadAfresh(const v1::BlobRef& artifact) {
+absl::StatusOr<Model> Executor::LoadAfresh(const v1::BlobRef& artifact,
+                                           const PreparedWeights* kept) {
   TENON_ASSIGN_OR_RETURN(const MappedFile file, blobs_.Read(FromProto(artifact)));
   TENON_ASSIGN_OR_RETURN(const v1::Manifest manifest, ParseManifest(file.bytes()));
   std::vector<Device*> devices = {cpu_.get()};
   if (gpu_ != nullptr) devices.push_back(gpu_.get());
   TENON_RETURN_IF_ERROR(CheckFits(manifest, devices));
-  return Model::Load(manifest, blobs_, devices);
+  return Model::Load(manifest, blobs_, devices, kept);
 }
 
 absl::Status Executor::Run(Model& model, const std::vector<Tensor>& inputs,
@@ -423,7 +461,7 @@ absl::StatusOr<v1::BenchResult> Executor::BenchAgainst(const std::vector<Tensor>
 }
 
 absl::Status ServeTasks(MessageSocket& parent, const BlobFolder& blobs, const BlobFolder& outbox,
-                        std::string device, int64_t memory_limit) {
+                        std::string device, std::string prepared, int64_t memory_limit) {
   std::signal(SIGUSR1, [](int /*signal*/) { is_interrupted = true; });
   Executor executor(
       blobs, outbox,
@@ -432,7 +470,7 @@ absl::Status ServeTasks(MessageSocket& parent, const BlobFolder& blobs, const Bl
         message.mutable_progress()->mutable_progress()->set_stage(stage);
         parent.Send(message).IgnoreError();  // Sending the outcome then fails too.
       },
-      std::move(device));
+      std::move(device), std::move(prepared));
   while (true) {
     v1::Task task;
     TENON_RETURN_IF_ERROR(parent.Receive(task));

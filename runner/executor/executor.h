@@ -36,7 +36,11 @@ class Executor {
 
   // `blobs` holds all that tasks name, and `outbox` receives large outputs. `on_stage` is told as
   // each slow step starts. `device` names the GPU that it may use besides the processor, if any.
-  Executor(BlobFolder blobs, BlobFolder outbox, StageListener on_stage, std::string device = "cpu");
+  // `prepared`, unless it is empty, is a folder of weights files, named by their artifacts'
+  // digests. Runs and checks map those, and leave one that is missing in the outbox, as
+  // kNewWeightsFile.
+  Executor(BlobFolder blobs, BlobFolder outbox, StageListener on_stage, std::string device = "cpu",
+           std::string prepared = "");
 
   absl::StatusOr<v1::Execution> Execute(const v1::Task& task);
 
@@ -52,9 +56,15 @@ class Executor {
 
   // Valid until the next call. Adds the time of any load to `execution`.
   absl::StatusOr<Model*> Load(const v1::BlobRef& artifact, v1::Execution& execution);
+  absl::StatusOr<Model*> Load(const v1::BlobRef& artifact, v1::Execution& execution,
+                              absl::FunctionRef<absl::StatusOr<Model>()> load);
 
   // A new copy, apart from the cache.
-  absl::StatusOr<Model> LoadAfresh(const v1::BlobRef& artifact);
+  absl::StatusOr<Model> LoadAfresh(const v1::BlobRef& artifact,
+                                   const PreparedWeights* kept = nullptr);
+
+  // As Load, for the task's own model, and from its kept weights if the task times nothing.
+  absl::StatusOr<Model*> LoadOwn(const v1::Task& task, v1::Execution& execution);
 
   absl::Status Run(Model& model, const std::vector<Tensor>& inputs, v1::Execution& execution);
   absl::Status Check(Model& model, const std::vector<Tensor>& inputs, const v1::Task& task,
@@ -77,9 +87,12 @@ class Executor {
   const BlobFolder outbox_;
   const StageListener on_stage_;
   const std::string device_;
+  const std::string prepared_;
   const std::unique_ptr<CpuDevice> cpu_ = CpuDevice::Create();
   std::unique_ptr<Device> gpu_;  // Opened by the first task.
   ModelCache models_;
+  bool has_mapped_model_ =
+      false;  // Whether `models_` may hold one whose weights are a file's pages.
   std::optional<Sessions> sessions_;
   uint64_t seed_ = 0;  // The running task's. Every model that it calls draws the same numbers.
 };
@@ -90,7 +103,7 @@ class Executor {
 // A task that has a session and no kind closes that session, and gets no answer. SIGUSR1 interrupts
 // a session's call.
 absl::Status ServeTasks(MessageSocket& parent, const BlobFolder& blobs, const BlobFolder& outbox,
-                        std::string device, int64_t memory_limit);
+                        std::string device, std::string prepared, int64_t memory_limit);
 
 }  // namespace tenon::runner
 

@@ -57,62 +57,6 @@ Interpreter::Interpreter(Executable executable, const BlobSource& blobs,
     held_outputs_.push_back(HeldType(output, output.type));
 }
 
-absl::StatusOr<std::unique_ptr<Interpreter>> Interpreter::Create(
-    Executable executable, const BlobSource& blobs, std::span<Device* const> processors) {
-  std::unique_ptr<Interpreter> interpreter(
-      new Interpreter(std::move(executable), blobs, processors));
-  TENON_RETURN_IF_ERROR(interpreter->Prepare());
-  return interpreter;
-}
-
-absl::Status Interpreter::Prepare() {
-  TENON_RETURN_IF_ERROR(launcher_.Load(blobs_));
-  TENON_RETURN_IF_ERROR(Run(executable_.prepare));
-  weight_bytes_ = executable_.prepared_bytes;
-  for (const Routine& routine : executable_.routines) {
-    if (&routine == &executable_.routines[executable_.prepare]) continue;
-    for (const Instruction& instruction : routine.instructions) {
-      const auto* load = std::get_if<LoadConstant>(&instruction);
-      if (load == nullptr || !constants_[load->constant].empty()) continue;
-      TENON_ASSIGN_OR_RETURN(constants_[load->constant], ReadConstant(load->constant));
-      weight_bytes_ += executable_.constants[load->constant].type.bytes();
-    }
-  }
-  FindNextWeights();
-  spaces_.StartReusing();
-  return absl::OkStatus();
-}
-
-void Interpreter::FindNextWeights() {
-  constexpr int64_t kLargeBytes = 64 << 10;
-  std::optional<uint32_t> last;
-  for (const Instruction& instruction : executable_.routines[executable_.main].instructions) {
-    const auto* load = std::get_if<LoadSlot>(&instruction);
-    if (load == nullptr || slots_[load->slot].empty()) continue;
-    const DeviceTensor& weights = slots_[load->slot].tensor();
-    const int64_t bytes = weights.type->bytes();
-    if (weights.device != kHostDevice || bytes < kLargeBytes) continue;
-    if (last) next_weights_[*last] = std::span(weights.data, bytes);
-    last = load->slot;
-  }
-}
-
-absl::StatusOr<Value> Interpreter::ReadConstant(uint32_t index) {
-  const Constant& constant = executable_.constants[index];
-  const SharedType type = TypeOfWeight(constant.type);
-  if (const auto* blob = std::get_if<BlobId>(&constant.storage)) {
-    TENON_ASSIGN_OR_RETURN(const MappedFile file, blobs_.Read(*blob));
-    return spaces_.Import(file, type);
-  }
-  TENON_ASSIGN_OR_RETURN(Value value, spaces_.AllocateReadOnly(type, kHostDevice));
-  TENON_RETURN_IF_ERROR(spaces_.Write(std::get<std::string>(constant.storage), value.tensor()));
-  return value;
-}
-
-SharedType Interpreter::TypeOfWeight(const TensorType& type) {
-  return SharedType::Fixed(weight_types_.try_emplace(type.ToString(), type).first->second);
-}
-
 int64_t Interpreter::held_bytes() const {
   int64_t bytes =
       launcher_.library_bytes() + weight_bytes_ + spaces_.held_bytes() + stack_.held_bytes();

@@ -21,6 +21,7 @@
 #include "runner/vm/executable.h"
 #include "runner/vm/launcher.h"
 #include "runner/vm/memory_spaces.h"
+#include "runner/vm/prepared_weights.h"
 #include "runner/vm/rule_cache.h"
 #include "runner/vm/step.h"
 #include "runner/vm/value.h"
@@ -32,10 +33,14 @@ namespace tenon::runner {
 class Interpreter {
  public:
   // Loads the kernels and runs `prepare`. The executable must pass Verify, and `processors` has the
-  // one that serves each of its devices.
+  // one that serves each of its devices. `kept`, unless it is null, stands in for `prepare`.
   static absl::StatusOr<std::unique_ptr<Interpreter>> Create(Executable executable,
                                                              const BlobSource& blobs,
-                                                             std::span<Device* const> processors);
+                                                             std::span<Device* const> processors,
+                                                             const PreparedWeights* kept);
+
+  // What `prepare` has made. Empty unless all of that is in the host's memory.
+  std::vector<TensorView> ViewSlots() const;
 
   const Signature& signature() const { return executable_.signature; }
   Device& host() const { return spaces_.processor(kHostDevice); }
@@ -88,7 +93,8 @@ class Interpreter {
  private:
   Interpreter(Executable executable, const BlobSource& blobs, std::span<Device* const> processors);
 
-  absl::Status Prepare();
+  absl::Status Prepare(const PreparedWeights* kept);
+  absl::Status FillSlots(const PreparedWeights& kept);
   void FindNextWeights();
   absl::StatusOr<Value> ReadConstant(uint32_t index);
   // Weights of one type share its description, which thus stays in the processor's caches.

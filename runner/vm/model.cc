@@ -46,7 +46,7 @@ absl::StatusOr<Device*> ChooseDevice(const v1::DeviceRequirement& requirement,
 }  // namespace
 
 absl::StatusOr<Model> Model::Load(const v1::Manifest& manifest, const BlobSource& blobs,
-                                  std::span<Device* const> devices) {
+                                  std::span<Device* const> devices, const PreparedWeights* kept) {
   TENON_ASSIGN_OR_RETURN(Executable executable, Decode(manifest, blobs));
   std::vector<Device*> chosen;
   for (const v1::DeviceCode& code : manifest.devices()) {
@@ -54,7 +54,7 @@ absl::StatusOr<Model> Model::Load(const v1::Manifest& manifest, const BlobSource
   }
   PackWeights(executable.routines[executable.prepare]);
   TENON_ASSIGN_OR_RETURN(std::unique_ptr<Interpreter> interpreter,
-                         Interpreter::Create(std::move(executable), blobs, chosen));
+                         Interpreter::Create(std::move(executable), blobs, chosen, kept));
   return Model(std::move(interpreter), manifest.precision());
 }
 

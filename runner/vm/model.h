@@ -33,12 +33,18 @@ class Model {
   // Validates the manifest, loads its code and prepares its weights. Each device that it needs is
   // served by the first of `devices` that suits, so one CPU serves cpu:0 and cpu:1. With none, the
   // error is kFailedPrecondition and names both sides. Nothing is read from `blobs` afterwards.
+  // With `kept`, which holds the ViewSlots of an earlier load, the weights are neither read nor
+  // prepared.
   static absl::StatusOr<Model> Load(const v1::Manifest& manifest, const BlobSource& blobs,
-                                    std::span<Device* const> devices);
+                                    std::span<Device* const> devices,
+                                    const PreparedWeights* kept = nullptr);
   static absl::StatusOr<Model> Load(const v1::Manifest& manifest, const BlobSource& blobs,
                                     Device& device);
 
   const Signature& signature() const { return interpreter_->signature(); }
+
+  // The prepared weights. Empty unless all of them are in the host's memory.
+  std::vector<TensorView> ViewSlots() const { return interpreter_->ViewSlots(); }
 
   // See Manifest.precision.
   const std::string& precision() const { return precision_; }

@@ -30,6 +30,14 @@ bool IsUsersModel(Stage stage) {
   return stage == Stage::kCompile || stage == Stage::kCompileSecond;
 }
 
+// Says what the job's kernels will likely run on, for the choice of tuned schedules.
+void NameHardware(const LiveJob& job, const Slot* slot, v1::Tuning& tuning) {
+  if (slot == nullptr) return;
+  tuning.set_product(slot->device->model());
+  if (!NeedsRunner(job.spec.kind()) || slot->device->kind() != kCpuKind) return;
+  tuning.set_threads(job.spec.threads() > 0 ? job.spec.threads() : slot->device->cores());
+}
+
 }  // namespace
 
 // With the lock.
@@ -81,6 +89,12 @@ void Scheduler::ResolveTarget(LiveJob& job) {
                        gpu != nullptr && !default_architecture.empty() ? gpu->device : nullptr);
   if (!targets.ok()) return Fail(job, targets.status());
   *spec.mutable_targets() = *std::move(targets);
+  NameHardware(job, slot != nullptr ? slot : fleet_.Match(job.spec.runner(), job.plan.requirement),
+               *spec.mutable_tuning());
+  if (job.plan.against) {
+    job.plan.against->mutable_tuning()->set_product(spec.tuning().product());
+    job.plan.against->mutable_tuning()->set_threads(spec.tuning().threads());
+  }
   job.plan.compile = spec;
   job.plan.bare_target = false;
   Compile(job, std::move(spec));
@@ -140,6 +154,13 @@ void Scheduler::FindOrCompile(const Ticket& ticket, v1::CompileSpec spec) {
     // So that the cache gives nothing from before the last tuning.
     if (const std::string revision = options_.tuning_revision(ticket.group); !revision.empty())
       spec.mutable_tuning()->set_revision(revision);
+  }
+  // With no schedule to choose, all hardware shares one artifact.
+  if (v1::Tuning& tuning = *spec.mutable_tuning();
+      tuning.revision().empty() && !tuning.lists_knobs()) {
+    tuning.clear_product();
+    tuning.clear_threads();
+    if (tuning.ByteSizeLong() == 0) spec.clear_tuning();
   }
   const std::string key = ArtifactCache::KeyOf(spec, ticket.group);
   if (const std::optional<v1::CompileResult> cached = cache_.Find(key, *ticket.blobs))

@@ -45,15 +45,15 @@ Html Profile(const v1::BenchResult& bench) {
     if (rows.size() == kKernelsShown) break;
     rows.push_back({line.time, absl::StrFormat("%.1f%%", 100 * line.share),
                     Bar(0, line.share > 0 ? line.share / lines[0].share : 0), line.gigaflops,
-                    line.gigabytes, line.roofline, line.launch->device(),
-                    Tag("code", {}, line.launch->symbol()), line.launch->origin()});
+                    line.gigabytes, line.roofline, absl::StrCat(line.launches),
+                    line.launch->device(), Tag("code", {}, line.launch->symbol()), line.computes});
   }
-  return Join(
-      {Table({"Time", "Share", "", "GFLOP/s", "GB/s", "Roofline", "Device", "Kernel", "Computes"},
-             rows),
-       rows.size() < lines.size()
-           ? Aside(absl::StrCat("The slowest ", rows.size(), " of ", lines.size(), "."))
-           : Html()});
+  return Join({Table({"Time", "Share", "", "GFLOP/s", "GB/s", "Roofline", "Launches", "Device",
+                      "Kernel", "Computes"},
+                     rows),
+               rows.size() < lines.size()
+                   ? Aside(absl::StrCat("The slowest ", rows.size(), " of ", lines.size(), "."))
+                   : Html()});
 }
 
 Html Histogram(const v1::OutputCheck& output) {

@@ -1,8 +1,11 @@
 #include "server/workflows/tune.h"
 
 #include <functional>
+#include <map>
+#include <set>
 #include <utility>
 
+#include "absl/strings/str_split.h"
 #include "absl/time/time.h"
 #include "base/rpc/error_proto.h"
 #include "base/status.h"
@@ -16,14 +19,28 @@ constexpr absl::Duration kDefaultBudget = absl::Minutes(2);
 // Of the model's time. A kernel that takes less is not worth a search.
 constexpr double kLeastShare = 0.002;
 
-std::map<std::string, double> MsByKernel(const v1::BenchResult& bench) {
+// A kind of layer has the time of every launch that computes a part of one.
+std::map<std::string, double> MsByKernel(const v1::BenchResult& bench,
+                                         const v1::CompileResult& listing) {
+  std::multimap<std::string_view, std::string_view> kinds;  // By a layer's origin.
+  for (const v1::TunableKernel& kind : listing.tunable()) {
+    for (const std::string& origin : kind.origins())
+      kinds.emplace(origin, kind.schedule().symbol());
+  }
   std::map<std::string, double> times;
-  for (const v1::KernelTime& launch : bench.profile()) times[launch.symbol()] += launch.median_ms();
+  for (const v1::KernelTime& launch : bench.profile()) {
+    std::set<std::string_view> symbols = {launch.symbol()};
+    for (const std::string_view origin : absl::StrSplit(launch.origin(), ", ")) {
+      for (auto [kind, end] = kinds.equal_range(origin); kind != end; ++kind)
+        symbols.insert(kind->second);
+    }
+    for (const std::string_view symbol : symbols) times[std::string(symbol)] += launch.median_ms();
+  }
   return times;
 }
 
 std::vector<v1::TunableKernel> WorthTuning(const v1::JobResult& first) {
-  std::map<std::string, double> times = MsByKernel(first.execution().bench());
+  std::map<std::string, double> times = MsByKernel(first.execution().bench(), first.compile());
   std::vector<v1::TunableKernel> kernels;
   for (const v1::TunableKernel& kernel : first.compile().tunable()) {
     if (times[kernel.schedule().symbol()] > kLeastShare * first.execution().bench().median_ms())
@@ -38,14 +55,14 @@ void SetSchedules(v1::CompileSpec& spec, const Schedules& schedules) {
   for (const auto& [symbol, schedule] : schedules) *tuning.add_schedules() = schedule;
 }
 
-absl::StatusOr<Measurement> MeasurementOf(const v1::Job& trial) {
+absl::StatusOr<Measurement> MeasurementOf(const v1::Job& trial, const v1::CompileResult& listing) {
   if (!trial.has_result()) return FromProto(trial.error());
   const v1::BenchResult& bench = trial.result().execution().bench();
   const v1::Comparison& comparison = bench.comparison();
   Measurement measured{bench.has_comparison() && !comparison.outputs_differ(), comparison.ratio(),
                        comparison.ci95_low() > 1};
-  std::map<std::string, double> before = MsByKernel(comparison.against());
-  for (const auto& [symbol, ms] : MsByKernel(bench)) {
+  std::map<std::string, double> before = MsByKernel(comparison.against(), listing);
+  for (const auto& [symbol, ms] : MsByKernel(bench, listing)) {
     if (before[symbol] > 0) measured.kernel_ratios[symbol] = ms / before[symbol];
   }
   return measured;
@@ -80,7 +97,7 @@ class Tuning final : public Workflow {
           "the outputs are NaN or infinite on these inputs, so every check of a schedule would be "
           "inconclusive; give --input that the model is meant for"));
     }
-    const absl::StatusOr<Schedules> kept = search_->Learn(MeasurementOf(child));
+    const absl::StatusOr<Schedules> kept = search_->Learn(MeasurementOf(child, result_.compile()));
     if (!kept.ok()) return Step::End(kept.status());
     if (child.has_result())
       trial_time_ = absl::Milliseconds(child.finish_time_ms() - child.submit_time_ms());

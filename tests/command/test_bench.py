@@ -85,3 +85,12 @@ def test_the_python_client_compares(client, save):
     assert timing.comparison.outputs_differ
     with pytest.raises(tenon.Error, match="wrong"):
         first.bench(expected={"y": np.ones((48, 64), np.float32)})
+
+
+def test_a_profile_has_a_row_for_each_kernel(farm, client, save):
+    model = save(products(6))
+    printed = farm.call("bench", model, *QUICKLY, "--profile").stdout
+    for table in (printed, str(client.compile(model).bench(min_time=0.02, profile=True))):
+        rows = [line for line in table.splitlines() if " matmul_" in line]
+        assert sorted(row.partition(" matmul_")[0].split()[-1] for row in rows) == ["1", "5"]
+        assert sum(row.endswith("; and 3 more") for row in rows) == 1

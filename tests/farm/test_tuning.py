@@ -30,8 +30,8 @@ def schedules_in(server, model, *flags):
     return [kernel.schedule for kernel in manifest.kernels if kernel.schedule]
 
 
-def keep(server, model, settings, version=1):
-    """Stores settings for a model's matrix product."""
+def keep(server, model, settings, version=1, kind="matmul", **hardware):
+    """Stores settings for a model's one kernel or layer of a kind."""
     with open_channel(server.address) as channel:
         path = model.with_suffix(".txtpb")
         server.tenon.json("plan", model, "-o", path)
@@ -40,9 +40,10 @@ def keep(server, model, settings, version=1):
         request = v1.SubmitRequest(spec={"kind": "JOB_KIND_COMPILE", "compile": spec})
         *_, last = call(channel, "Jobs.SubmitAndWatch", request)
         kernels = [each.schedule for each in last.result.compile.tunable]
-        [schedule] = [each for each in kernels if each.symbol.startswith("matmul")]
+        [schedule] = [each for each in kernels if each.symbol.startswith(kind)]
         schedule.settings.clear()
         schedule.settings.update(settings)
+        schedule.product, schedule.threads = hardware.get("product", ""), hardware.get("threads", 0)
         records = v1.TuningRecords(format_version=version, schedules=[schedule])
         list(call(channel, "Jobs.KeepSchedules", records))
 
@@ -118,8 +119,40 @@ def test_servers_on_one_database_share_their_schedules(site, product, postgres, 
 
 def test_records_that_cannot_be_used(site, product):
     server = site.server()
-    with pytest.raises(grpc.RpcError, match="version 2"):
-        keep(server, product, {"depth": 32}, version=2)
+    with pytest.raises(grpc.RpcError, match="version 3"):
+        keep(server, product, {"depth": 32}, version=3)
     (server.data / "tuning.pb").write_bytes(b"\xff\xff")
     assert "tuning.pb: it is corrupt" in server.tenon.call("compile", product).stderr
     assert schedules_in(server, product, "--no-tuning") == []
+
+
+def test_a_schedule_is_for_its_product_and_its_threads(site, product):
+    server, _, _ = site.farm()
+    processor = server.tenon.json("bench", product, "--min-time=1ms")["environment"]["processor"]
+    keep(server, product, {"depth": 32})
+    keep(server, product, {"depth": 16}, version=2, product="another processor", threads=2)
+    keep(server, product, {"depth": 64}, version=2, product=processor, threads=1)
+
+    def used(threads):
+        job = server.tenon.json("bench", product, "--min-time=1ms", "--threads", threads)["job"]
+        with open_channel(server.address) as channel:
+            *_, last = call(channel, "Jobs.Watch", v1.WatchRequest(job=job))
+        return last.result.compile.artifact.digest
+
+    for_one = server.tenon.json("compile", product)
+    assert list(for_one["tuned"].values()) == ["depth=64"]
+    assert used(1) == for_one["artifact"] != used(2)
+    keep(server, product, {}, version=2, product=processor, threads=1)
+    assert used(1) == used(2)
+    assert schedules_in(server, product) == ["depth=32"]
+
+
+def test_a_schedule_may_choose_a_convolutions_algorithm(site, save):
+    graph = GraphBuilder()
+    x, weight = graph.input("x", [1, 32, 24, 24]), graph.weight(32, 32, 3, 3, spread=0.1)
+    model = save(graph.model(graph.node("Conv", x, weight)))
+    server, _, _ = site.farm()
+    for algorithm, mark in [(0, "packed.conv2d"), (2, "side=2"), (4, "side=4")]:
+        keep(server, model, {"algorithm": algorithm}, kind="algorithm")
+        assert mark in server.tenon.call("compile", model, "--emit", "fused").stdout
+        assert server.tenon.call("check", model).returncode == 0

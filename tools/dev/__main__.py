@@ -21,7 +21,7 @@ from tools.dev.workspace import ENVIRONMENTS, ROOT, DevError, python
 _SUITES = (
     *("models", "shapes", "convolutions", "growth", "matmul", "libraries", "verdicts", "tuning"),
     *("kernels", "latency", "compile", "memory", "planning", "farm", "pipelines"),
-    *("families", "open", "decided", "quantized", "forms", "bfloat16", "decoders"),
+    *("families", "cores", "open", "decided", "quantized", "forms", "bfloat16", "decoders"),
 )
 
 
@@ -83,12 +83,14 @@ def _bench(suite: str | None, words: list[str]) -> int:
     variables["TENON_BENCH_CASES"] = "\n".join(words)
     if suite in (None, "matmul", "kernels"):
         bazel.output("build", "//bench:beside_fma_peak")
+    if suite in (None, "cores"):
+        bazel.output("build", "//bench:many_cores")
     if suite in (None, "farm"):
         bazel.output("build", "//bench:farm_load")
     beside_peers = (None, "models", "shapes", "decided", "quantized", "forms", "bfloat16")
     if suite in (*beside_peers, "families", "convolutions", "libraries"):
         variables["TENON_PEERS"] = str(python("peers"))
-    if suite in (*beside_peers, "open", "tuning", "compile", "memory"):
+    if suite in (*beside_peers, "cores", "open", "tuning", "compile", "memory"):
         variables["TENON_MODELS"] = str(fetch_models())
     if suite in (None, "decoders"):
         variables["TENON_GENAI"] = str(python("genai"))

@@ -17,10 +17,11 @@ namespace tenon::cli {
 namespace {
 
 std::string FormatProfile(const v1::BenchResult& bench) {
-  Table rows = {{"TIME", "SHARE", "GFLOP/S", "GB/S", "ROOFLINE", "KERNEL", "COMPUTES"}};
+  Table rows = {{"TIME", "SHARE", "GFLOP/S", "GB/S", "ROOFLINE", "LAUNCHES", "KERNEL", "COMPUTES"}};
   for (const ProfileLine& line : ProfileOf(bench)) {
     rows.push_back({line.time, absl::StrFormat("%4.1f%%", 100 * line.share), line.gigaflops,
-                    line.gigabytes, line.roofline, line.launch->symbol(), line.launch->origin()});
+                    line.gigabytes, line.roofline, absl::StrCat(line.launches),
+                    line.launch->symbol(), line.computes});
   }
   return FormatTable(rows);
 }

@@ -373,16 +373,19 @@ class Timing(Printable):
 
     def _profile_table(self) -> str:
         total = sum(kernel.median_ms for kernel in self.profile) or 1
-        rows = [
-            (
-                duration(kernel.median_ms),
-                f"{kernel.median_ms / total:5.1%}",
-                kernel.symbol,
-                kernel.origin,
+        kernels: dict[tuple[str, str], list[KernelTime]] = {}
+        for launch in self.profile:
+            kernels.setdefault((launch.device, launch.symbol), []).append(launch)
+        times = {key: sum(each.median_ms for each in own) for key, own in kernels.items()}
+        rows = []
+        for key in sorted(kernels, key=lambda key: -times[key]):
+            named, rest = kernels[key][:2], kernels[key][2:]
+            computes = [each.origin for each in named] + [f"and {len(rest)} more"] * bool(rest)
+            share = f"{times[key] / total:5.1%}"
+            rows.append(
+                (duration(times[key]), share, len(kernels[key]), key[1], "; ".join(computes))
             )
-            for kernel in sorted(self.profile, key=lambda kernel: -kernel.median_ms)
-        ]
-        return table([("TIME", "SHARE", "KERNEL", "COMPUTES"), *rows])
+        return table([("TIME", "SHARE", "LAUNCHES", "KERNEL", "COMPUTES"), *rows])
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,9 @@
 #include <utility>
 
 #include "absl/strings/match.h"
+#include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
+#include "base/blobs/digest.h"
 #include "base/devices/cpu_features.h"
 #include "base/devices/kinds.h"
 #include "base/status.h"
@@ -23,6 +25,7 @@
 #include "compiler/backends/cpu/primitives.h"
 #include "compiler/backends/cpu/strategies/attention.h"
 #include "compiler/backends/cpu/strategies/kernel.h"
+#include "compiler/backends/cpu/tensorize.h"
 #include "compiler/backends/cpu/vector_math.h"
 #include "compiler/backends/llvm/passes.h"
 #include "compiler/backends/outline_attention.h"
@@ -118,22 +121,28 @@ absl::StatusOr<std::vector<std::string>> UsableFeatures(const Target& target,
   return features;
 }
 
+// In the order of their table.
+std::set<const DotProduct*> InstructionsIn(const loop::Stmt& body) {
+  std::set<const DotProduct*> instructions;
+  ForEachExpr(body, [&](const loop::Expr& expr) {
+    if (!IsCall(expr, loop::Intrinsic::kPrimitive)) return;
+    if (const DotProduct* dot = InstructionOf(expr->name)) instructions.insert(dot);
+  });
+  return instructions;
+}
+
 // The target's -mattr, with what the instructions in `function` need.
 std::string AttributesFor(const loop::Function& function, const Target& target,
                           const CpuModel& cpu) {
-  std::set<std::string_view> instructions;
-  if (cpu.has_bfloat16()) instructions.insert(cpu.InGroups(kFloat32).instruction);
-  ForEachExpr(function.body, [&](const loop::Expr& expr) {
-    if (!IsCall(expr, loop::Intrinsic::kPrimitive)) return;
-    if (const DotProduct* dot = InstructionOf(expr->name)) instructions.insert(dot->name);
-  });
+  std::set<const DotProduct*> instructions = InstructionsIn(function.body);
+  if (cpu.has_bfloat16())
+    instructions.insert(&DotProduct::Named(cpu.InGroups(kFloat32).instruction));
   std::string attributes = target.Option("mattr");
   // LLVM may abort if AVX-512 is added to an older processor without this.
   if (absl::StrContains(attributes, "+avx512")) attributes.insert(0, "+evex512,");
-  for (const std::string_view instruction : instructions) {
-    const DotProduct& dot = DotProduct::Named(instruction);
-    absl::StrAppend(&attributes, ",+", dot.feature,
-                    dot.vector_bits == 512 ? ",+evex512,+avx512vl" : "");
+  for (const DotProduct* dot : instructions) {
+    absl::StrAppend(&attributes, ",+", dot->feature,
+                    dot->vector_bits == 512 ? ",+evex512,+avx512vl" : "");
   }
   return attributes;
 }
@@ -156,6 +165,15 @@ absl::StatusOr<KernelCode> GenerateCode(const loop::Function& function, const Ta
   return kernel;
 }
 
+// One for all convolutions with the same shapes and settings.
+std::string SymbolOfLayer(const graph::Expr& call) {
+  constexpr size_t kDigits = 12;
+  std::string text = absl::StrCat(call->operands[0]->type, call->operands[1]->type, call->type);
+  for (const char* setting : {"strides", "dilation", "padding"})
+    absl::StrAppend(&text, " ", absl::StrJoin(call->attributes().List(setting), ","));
+  return absl::StrCat("algorithm_", Digest(text).substr(0, kDigits));
+}
+
 loop::Function WithVectorMath(loop::Function function, const CpuModel& cpu) {
   function.body = RewriteExprs(function.body,
                                [&](const loop::Expr& node) { return ExpandVectorMath(node, cpu); });
@@ -164,11 +182,13 @@ loop::Function WithVectorMath(loop::Function function, const CpuModel& cpu) {
 
 class CpuBackend : public Backend {
  public:
-  CpuBackend(Capabilities capabilities, Target target, CpuModel model, bool is_reference)
+  CpuBackend(Capabilities capabilities, Target target, CpuModel model,
+             const BackendOptions& options)
       : Backend(std::move(capabilities)),
         target_(std::move(target)),
         model_(std::move(model)),
-        is_reference_(is_reference) {}
+        is_reference_(options.is_reference),
+        choices_(options.choices) {}
 
   absl::StatusOr<graph::Expr> Legalize(const graph::Expr& function,
                                        OwnsDevice owns) const override {
@@ -178,12 +198,19 @@ class CpuBackend : public Backend {
   absl::StatusOr<graph::Expr> Specialize(const graph::Expr& function,
                                          OwnsDevice owns) const override {
     TENON_ASSIGN_OR_RETURN(graph::Expr packed, PackCoarseProducts(function, model_, owns));
-    const auto suits = [](const Attention& attention) { return attention.dtype == kFloat32; };
-    return is_reference_ ? packed : OutlineAttention(packed, owns, suits);
+    if (is_reference_) return packed;
+    TENON_ASSIGN_OR_RETURN(const graph::Expr merged, MergeProducts(packed, owns));
+    return OutlineAttention(merged, owns,
+                            [](const Attention& attention) { return attention.dtype == kFloat32; });
   }
 
   absl::StatusOr<graph::Expr> Pack(const graph::Expr& function, OwnsDevice owns) const override {
-    return PackContractions(function, model_, owns);
+    Knobs untuned;
+    return PackContractions(function, model_, owns, [&](const graph::Expr& call) -> Knobs& {
+      if (choices_ == nullptr) return untuned;
+      return choices_->OfLayer({capabilities().tuning_key, SymbolOfLayer(call)},
+                               call->origin.ToString());
+    });
   }
 
   absl::StatusOr<graph::Expr> Chain(const graph::Expr& function, OwnsDevice owns) const override {
@@ -203,6 +230,14 @@ class CpuBackend : public Backend {
     return features;
   }
 
+  std::vector<std::string> FeaturesForLoops(const loop::Function& function) const override {
+    std::vector<std::string> features;
+    for (const DotProduct* dot :
+         InstructionsIn(UseMicroKernels(function.body, model_).value_or(function.body)))
+      features.emplace_back(dot->feature);
+    return features;
+  }
+
   loop::Work WorkOf(const graph::Primitive& primitive) const override {
     return WorkOnCpu(primitive, model_);
   }
@@ -216,8 +251,9 @@ class CpuBackend : public Backend {
   absl::StatusOr<KernelCode> Emit(const loop::Function& function, CodeForm form) const override {
     const loop::NativeCasts native{.to_bfloat16 = model_.has_bfloat16(),
                                    .from_float16 = model_.widens_float16};
-    TENON_ASSIGN_OR_RETURN(const loop::Function lowered,
-                           loop::Optimize(WithVectorMath(function, model_), native));
+    loop::Function own = WithVectorMath(function, model_);
+    TENON_ASSIGN_OR_RETURN(own.body, UseMicroKernels(own.body, model_));
+    TENON_ASSIGN_OR_RETURN(const loop::Function lowered, loop::Optimize(std::move(own), native));
     if (form == CodeForm::kLoopText) return KernelCode{ToText(lowered)};
     return GenerateCode(lowered, target_, model_, form);
   }
@@ -230,6 +266,7 @@ class CpuBackend : public Backend {
   const Target target_;
   const CpuModel model_;
   const bool is_reference_;
+  Choices* const choices_;
 };
 
 }  // namespace
@@ -253,8 +290,7 @@ absl::StatusOr<std::unique_ptr<Backend>> CreateCpuBackend(const Target& target,
       .tuning_key = level.ToString(),
       .cache_key = absl::StrCat(target, options.is_reference ? " reference" : "",
                                 options.is_in_bfloat16 ? " bfloat16" : "")};
-  return std::make_unique<CpuBackend>(std::move(capabilities), target, std::move(model),
-                                      options.is_reference);
+  return std::make_unique<CpuBackend>(std::move(capabilities), target, std::move(model), options);
 }
 
 }  // namespace tenon::backends

@@ -68,10 +68,9 @@ CpuModel CpuModel::For(const Target& target, const std::vector<std::string>& fea
       .scales_by_powers = has("avx512f") && bits == 512,
   };
   for (const ContractionTypes& types : kMultiplyAdds) {
-    cpu.micro_kernels.push_back(
-        {.types = types,
-         .tile = TileFor(registers, cpu.Lanes(types.sums), temporaries),
-         .packing = Packing::kPanels});
+    cpu.micro_kernels.push_back({.types = types,
+                                 .tile = TileFor(registers, cpu.Lanes(types.sums), temporaries),
+                                 .packing = Packing::kPanels});
   }
   const RegisterTile tile = TileFor(registers, cpu.Lanes(kInt32), has("avx") ? 2 : 3);
   DotProduct for_bytes = {.form = DotProduct::Form::kUnsignedQuads};

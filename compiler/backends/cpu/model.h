@@ -38,10 +38,10 @@ struct CpuModel {
   int64_t vector_bytes;
   int64_t l1_bytes;
   int64_t l2_bytes;
-  int64_t winograd_side;  // The largest tile that the target allows, or 0 for none.
+  int64_t winograd_side;   // The largest tile that the target allows, or 0 for none.
   int64_t free_registers;  // For a tile's sums and one row of its weights.
   bool widens_float16;
-  bool scales_by_powers;  // See TimesPowerOfTwo.
+  bool scales_by_powers;                   // See TimesPowerOfTwo.
   std::vector<MicroKernel> micro_kernels;  // Each tile is a whole number of vectors wide.
 };
 

@@ -16,7 +16,7 @@ namespace tenon::backends {
 namespace {
 
 constexpr std::string_view kShuffle = "shuffle";
-constexpr std::string_view kOnCodes = "codes.";  // Before the name of a DotProduct.
+constexpr std::string_view kOnCodes = "codes.";       // Before the name of a DotProduct.
 constexpr std::string_view kFromLane = "from_lane.";  // Before the distance.
 constexpr std::string_view kTimesPowerOfTwo = "times_power_of_two";
 

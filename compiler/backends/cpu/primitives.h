@@ -18,8 +18,8 @@ namespace tenon::backends {
 loop::Expr CodeProduct(const DotProduct& dot, const loop::Expr& sums, const loop::Expr& word,
                        const loop::Expr& codes);
 
-// A vector like `a`, each of whose lanes comes from the lane that `source` gives for it. Those of `b`
-// are counted after those of `a`.
+// A vector like `a`, each of whose lanes comes from the lane that `source` gives for it. Those of
+// `b` are counted after those of `a`.
 loop::Expr Shuffle(const loop::Expr& a, const loop::Expr& b,
                    absl::FunctionRef<int64_t(int64_t lane)> source);
 

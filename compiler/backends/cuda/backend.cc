@@ -128,9 +128,7 @@ class CudaBackend : public GpuBackend {
 
   absl::StatusOr<graph::Expr> Outline(const graph::Expr& function, OwnsDevice owns) const override {
     if (!has_own_kernels()) return function;
-    const auto suits = [&](const Attention& attention) {
-      return SuitsWarps(attention, model());
-    };
+    const auto suits = [&](const Attention& attention) { return SuitsWarps(attention, model()); };
     TENON_ASSIGN_OR_RETURN(graph::Expr outlined, OutlineAttention(function, owns, suits));
     TENON_ASSIGN_OR_RETURN(outlined, TransposeRowWeights(outlined, owns));
     return AlignRows(outlined, owns);  // Last, since its pads would hide what the others look for.

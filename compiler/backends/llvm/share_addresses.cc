@@ -43,9 +43,8 @@ class AddressSharer {
       llvm::SmallMapVector<Value*, llvm::APInt, 4> variable;
       llvm::APInt constant(64, 0);
       if (!step->collectOffset(layout_, 64, variable, constant) ||
-          std::ranges::any_of(variable, [](const auto& term) {
-            return !term.first->getType()->isIntegerTy(64);
-          }))
+          std::ranges::any_of(
+              variable, [](const auto& term) { return !term.first->getType()->isIntegerTy(64); }))
         break;
       constant_ += constant.getZExtValue();
       for (const auto& [value, factor] : variable) Add(value, factor.getZExtValue());
@@ -53,7 +52,8 @@ class AddressSharer {
     }
     std::erase_if(terms_, [](const auto& term) { return term.second == 0; });
     llvm::IRBuilder<> builder(&access);
-    return builder.CreatePtrAdd(Pointer(address, terms_, access, &loop), builder.getInt64(constant_));
+    return builder.CreatePtrAdd(Pointer(address, terms_, access, &loop),
+                                builder.getInt64(constant_));
   }
 
  private:
@@ -95,9 +95,8 @@ class AddressSharer {
     if (const auto known = made_.find(key); known != made_.end()) return known->second;
     if (loop != nullptr && loop->isLoopInvariant(base)) {
       Terms outside = terms;
-      std::erase_if(outside, [&](const auto& term) {
-        return !loop->isLoopInvariant(values_[term.first]);
-      });
+      std::erase_if(outside,
+                    [&](const auto& term) { return !loop->isLoopInvariant(values_[term.first]); });
       for (const auto& term : outside) terms.erase(term.first);
       base = Pointer(base, std::move(outside), *loop->getLoopPreheader()->getTerminator(),
                      loop->getParentLoop());

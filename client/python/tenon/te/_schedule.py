@@ -120,8 +120,12 @@ class Stage:
             raise refuse("bind takes what te.thread_axis gives")
         self._step("BIND", [ivar], text=thread_ivar.tag)
 
+    def prefetch(self, tensor: Tensor, var: IterVar, offset: int) -> None:
+        """In each iteration of `var`, fetches what the one `offset` later reads of `tensor`."""
+        self._step("PREFETCH", [var], others=as_tensors(tensor), count=offset)
+
     def tensorize(self, var: IterVar, tensor_intrin: str = "mma") -> None:
-        """Has a GPU's tensor cores run the three innermost loops, of which `var` is the first."""
+        """Has a micro-kernel run the three innermost loops, of which `var` is the first."""
         self._step("TENSORIZE", [var], text=tensor_intrin)
 
     def double_buffer(self, stages: int = 2) -> None:

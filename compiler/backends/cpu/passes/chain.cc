@@ -94,7 +94,8 @@ std::optional<Layers> WindowLayer(const Expr& call) {
   } else if (call->Calls(Role::kConvolution)) {
     size = call->operands[1]->shape();
     inputs = size[2];
-    if ((inputs != 1 && !call->Calls(ops::kNarrowConv)) || size[3] != layer.input->shape()[3]) return std::nullopt;
+    if ((inputs != 1 && !call->Calls(ops::kNarrowConv)) || size[3] != layer.input->shape()[3])
+      return std::nullopt;
   } else if (call->Calls(Role::kPool) && attributes.Text("layout") == "NHWC") {
     size = attributes.List("pool_size");
   } else {

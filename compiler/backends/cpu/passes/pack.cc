@@ -103,7 +103,8 @@ bool IsMuchPadded(const Expr& call) {
   for (const int axis : {0, 1}) {
     const auto extent = static_cast<double>(call->operands[0]->extents()[1 + axis].typical());
     // About a third of the taps reach as far as the padding on one side.
-    inside *= std::max(1 - static_cast<double>(padding[axis] + padding[2 + axis]) / 3 / extent, 0.0);
+    inside *=
+        std::max(1 - static_cast<double>(padding[axis] + padding[2 + axis]) / 3 / extent, 0.0);
   }
   return inside <= 0.8;
 }
@@ -194,7 +195,7 @@ const MicroKernel* KernelForHalves(const Expr& call, const Expr& left, const Exp
 }
 
 Built PackContraction(const Expr& call, bool has_constant_weights, const MicroKernel& kernel,
-                      const CpuModel& cpu) {
+                      const CpuModel& cpu, KnobsOfLayer knobs) {
   TENON_ASSIGN_OR_RETURN(Expr packed, PackBytes(call, has_constant_weights, cpu.micro_kernels));
   if (packed != nullptr) return packed;
   TENON_ASSIGN_OR_RETURN(const Expr left, AsStored(call->operands[0]));
@@ -203,7 +204,8 @@ Built PackContraction(const Expr& call, bool has_constant_weights, const MicroKe
   const MicroKernel* const of_halves = KernelForHalves(call, left, right, cpu);
   // Transforming the weights pays only if it is done once, at load.
   if (call->Calls(Role::kConvolution) && has_constant_weights) {
-    const auto method = ChooseWinograd(call, cpu, of_halves != nullptr ? of_halves->depth : 1);
+    const auto method =
+        ChooseWinograd(call, cpu, of_halves != nullptr ? of_halves->depth : 1, knobs(call));
     if (method) return ConvolveByWinograd(call, *method, cpu);
   }
   if (of_halves != nullptr) {
@@ -220,7 +222,8 @@ Built PackContraction(const Expr& call, bool has_constant_weights, const MicroKe
 
 }  // namespace
 
-absl::StatusOr<Expr> PackContractions(const Expr& function, const CpuModel& cpu, OwnsDevice owns) {
+absl::StatusOr<Expr> PackContractions(const Expr& function, const CpuModel& cpu, OwnsDevice owns,
+                                      KnobsOfLayer knobs) {
   const auto varying = VaryingNodes(PostOrder(function));
   return graph::Rewrite(function, [&](const Expr& original, graph::Exprs operands) -> Built {
     TENON_ASSIGN_OR_RETURN(Expr call, WithOperands(original, std::move(operands)));
@@ -230,7 +233,8 @@ absl::StatusOr<Expr> PackContractions(const Expr& function, const CpuModel& cpu,
       return call;
     const MicroKernel* const kernel = MicroKernelFor(call, cpu);
     if (kernel == nullptr) return call->Calls(Role::kConvolution) ? PackDepthwise(call) : call;
-    return PackContraction(call, !varying.contains(original->operands[1].get()), *kernel, cpu);
+    return PackContraction(call, !varying.contains(original->operands[1].get()), *kernel, cpu,
+                           knobs);
   });
 }
 

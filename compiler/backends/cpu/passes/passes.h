@@ -20,18 +20,24 @@ absl::StatusOr<graph::Expr> LegalizeDTypes(const graph::Expr& function, const Cp
 absl::StatusOr<graph::Expr> PackCoarseProducts(const graph::Expr& function, const CpuModel& cpu,
                                                OwnsDevice owns);
 
+// Makes one product of those that share their left operand and have constant weights, where each
+// result is split into heads, as attention's queries, keys and values are.
+absl::StatusOr<graph::Expr> MergeProducts(const graph::Expr& function, OwnsDevice owns);
+
+using KnobsOfLayer = absl::FunctionRef<Knobs&(const graph::Expr& call)>;
+
 // Gives each contraction that has a micro-kernel its right operand in panels, and a convolution
 // Winograd's method where that pays. Work on weights ends up in `prepare`.
 absl::StatusOr<graph::Expr> PackContractions(const graph::Expr& function, const CpuModel& cpu,
-                                             OwnsDevice owns);
+                                             OwnsDevice owns, KnobsOfLayer knobs);
 
 // Joins kernels into chains (see ops/chain.h), where that keeps a large tensor between them in the
 // cache.
 absl::StatusOr<graph::Expr> ChainKernels(const graph::Expr& function, const CpuModel& cpu,
                                          OwnsDevice owns);
 
-// Joins a concatenation, or a pad with a constant, with the kernels that only compute its arguments.
-// Those then write to their places in its result: see strategies/parts.h.
+// Joins a concatenation, or a pad with a constant, with the kernels that only compute its
+// arguments. Those then write to their places in its result: see strategies/parts.h.
 absl::StatusOr<graph::Expr> WriteInPlace(const graph::Expr& function, OwnsDevice owns);
 
 }  // namespace tenon::backends

@@ -27,7 +27,8 @@ constexpr double kTransformCost = 16;  // Of one channel of one point.
 // Of one point of a plain weight, each time that a register tile needs it.
 constexpr double kWeightTransformCost = 1.75;
 
-// An image with fewer pixels than this, for each time that its weights have grown, is summed directly.
+// An image with fewer pixels than this, for each time that its weights have grown, is summed
+// directly.
 constexpr int64_t kFewPixelsPerWeight = 16;
 
 // The method rounds more and has more weights, so it must win clearly.
@@ -51,8 +52,8 @@ ops::Built TransformWeights(const ops::Builder& build, const graph::Expr& panels
   return build.Reshape(build("matmul", {matrix, taps}), shape);
 }
 
-// See ops::WinogradOperands::gains. But for that of the taps, the axes of `panels` are [panel, input,
-// output within the panel].
+// See ops::WinogradOperands::gains. But for that of the taps, the axes of `panels` are [panel,
+// input, output within the panel].
 ops::Built Gains(const ops::Builder& build, const ops::Built& panels, int64_t tap_axis) {
   const ops::Built largest = build("max", {build("abs", {panels})}, {{"axis", Ints{tap_axis}}});
   const ops::Built of_filter =
@@ -63,7 +64,8 @@ ops::Built Gains(const ops::Builder& build, const ops::Built& panels, int64_t ta
 
 }  // namespace
 
-std::optional<WinogradMethod> ChooseWinograd(const graph::Expr& convolution, const CpuModel& cpu, int64_t group) {
+std::optional<WinogradMethod> ChooseWinograd(const graph::Expr& convolution, const CpuModel& cpu,
+                                             int64_t group, Knobs& knobs) {
   const graph::Extents image = convolution->operands[0]->extents();
   const Shape& hwio = convolution->operands[1]->shape();
   const graph::Attributes& attributes = convolution->attributes();
@@ -86,28 +88,32 @@ std::optional<WinogradMethod> ChooseWinograd(const graph::Expr& convolution, con
 
   const double fetch = FetchCost(cpu);
 
-  std::optional<WinogradMethod> best;
+  int64_t best = 0;
+  std::vector<int64_t> algorithms = {0};
   double least = kMargin * kTaps * kTaps * inputs * outputs * std::max(tiles_of(1), fetch) /
                  static_cast<double>(group);
   for (int64_t side = 2; side <= cpu.winograd_side; side += 2) {
     const double tiles = tiles_of(side);
     const auto points = static_cast<double>(Winograd(side).points());
-    const auto consider = [&](const WinogradMethod& method, double for_each_weight) {
-      const double cost = inputs * outputs * for_each_weight +
-                          (inputs + outputs) * points * tiles * kTransformCost;
+    const auto consider = [&](int64_t algorithm, double for_each_weight) {
+      algorithms.push_back(algorithm);
+      const double cost =
+          inputs * outputs * for_each_weight + (inputs + outputs) * points * tiles * kTransformCost;
       if (cost >= least) return;
-      best = method;
+      best = algorithm;
       least = cost;
     };
     // Beside weights of half the size, the method's must at least be used more often than fetched.
     if (group > 1 && tiles <= fetch) continue;
-    consider({side}, points * std::max(tiles, fetch));
+    consider(side, points * std::max(tiles, fetch));
     const auto at_once = static_cast<double>(TilesWithPlainWeights(Winograd(side), cpu));
     if (at_once < 4 || HasOpenExtent(convolution->type)) continue;
     const double work = points * (tiles + std::ceil(tiles / at_once) * kWeightTransformCost);
-    consider({side, /*has_plain_weights=*/true}, std::max(work, kTaps * kTaps * fetch));
+    consider(side + 1, std::max(work, kTaps * kTaps * fetch));
   }
-  return best;
+  best = knobs.Choose("algorithm", best, algorithms);
+  if (best == 0) return std::nullopt;
+  return WinogradMethod{.side = best / 2 * 2, .has_plain_weights = best % 2 == 1};
 }
 
 ops::Built ConvolveByWinograd(const graph::Expr& convolution, const WinogradMethod& method,

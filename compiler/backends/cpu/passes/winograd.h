@@ -7,6 +7,7 @@
 #include <optional>
 
 #include "compiler/backends/cpu/model.h"
+#include "compiler/backends/knobs.h"
 #include "compiler/ops/builder.h"
 
 namespace tenon::backends {
@@ -17,9 +18,10 @@ struct WinogradMethod {
 };
 
 // That with which a channels-last convolution is fastest. Empty if none applies, or none pays. The
-// direct sum would add `group` products at a time.
+// direct sum would add `group` products at a time. The knob "algorithm" is 0 for that sum, or else
+// the side of the tiles, plus 1 for plain weights.
 std::optional<WinogradMethod> ChooseWinograd(const graph::Expr& convolution, const CpuModel& cpu,
-                                             int64_t group);
+                                             int64_t group, Knobs& knobs);
 
 ops::Built ConvolveByWinograd(const graph::Expr& convolution, const WinogradMethod& method,
                               const CpuModel& cpu);

@@ -38,7 +38,10 @@ int64_t RowsOfBlock(const Attention& attention, const CpuModel& cpu, Knobs& knob
 class BlockWriter {
  public:
   BlockWriter(const Attention& attention, const CpuModel& cpu, Knobs& knobs)
-      : attention_(attention), cpu_(cpu), knobs_(knobs), size_(RowsOfBlock(attention, cpu, knobs)) {}
+      : attention_(attention),
+        cpu_(cpu),
+        knobs_(knobs),
+        size_(RowsOfBlock(attention, cpu, knobs)) {}
 
   loop::Stmt Write(const Expr& threads) && {
     const Expr heads = attention_.batches.count();
@@ -53,8 +56,9 @@ class BlockWriter {
       code_.Add(WithPanels([&](const te::Tensor& keys, const te::Tensor& values) {
         return loop::For("block", FloorDiv(blocks * (share + 1), shares) - first,
                          loop::LoopKind::kSerial, [&](const Expr& block) {
-                           return loop::Let("start", UpTo(blocks - 1, first + block) * size_,
- [&](const Expr& start) { return Block(start, keys, values); });
+                           return loop::Let(
+                               "start", UpTo(blocks - 1, first + block) * size_,
+                               [&](const Expr& start) { return Block(start, keys, values); });
                          });
       }));
     });
@@ -83,7 +87,8 @@ class BlockWriter {
         code.For("step", shape[1], [&](const Expr& step) {
           ForEachColumn(code, width, [&](const Expr& column) {
             const Exprs index = {panel, step, column};
-            code.Add(Store(formula.buffer(), index, Substitute(formula.body(), formula.axes(), index)));
+            code.Add(
+                Store(formula.buffer(), index, Substitute(formula.body(), formula.axes(), index)));
           });
         });
       });
@@ -98,8 +103,9 @@ class BlockWriter {
     const auto [keys, fill_keys] = Pack("keys", attention_.key, attention_.depth, attention_.keys);
     const auto [values, fill_values] =
         Pack("values", attention_.value, attention_.keys, attention_.columns);
-    return Allocate(keys.buffer(), Allocate(values.buffer(),
-                                            loop::Seq({fill_keys, fill_values, body(keys, values)})));
+    return Allocate(
+        keys.buffer(),
+        Allocate(values.buffer(), loop::Seq({fill_keys, fill_values, body(keys, values)})));
   }
 
   void ForEachColumn(ops::LoopWriter& code, int64_t count, ops::LoopWriter::Body body) const {
@@ -123,13 +129,14 @@ class BlockWriter {
         te::Compute(name, shape, [&](const Exprs& i) { return finish(i, sums(i)); });
     const loop::Stmt loops = knobs_.Within(name, [&] {
       return BuildContraction(Contraction::Recognize(sums).value(), output,
-                              te::Region::Whole(output), cpu_, knobs_, {.is_in_task = true, .is_output_cached = true});
+                              te::Region::Whole(output), cpu_, knobs_,
+                              {.is_in_task = true, .is_output_cached = true});
     });
     return Redirect(loops, output.buffer(), result.buffer(), {0, 0});
   }
 
-  // The queries from `start` on. Of a fixed number, the last block goes back over a few, so that all
-  // have one shape.
+  // The queries from `start` on. Of a fixed number, the last block goes back over a few, so that
+  // all have one shape.
   loop::Stmt Block(const Expr& start, const te::Tensor& keys, const te::Tensor& values) const {
     const bool is_fixed = AsInt(rows_).has_value();
     const Expr count = is_fixed ? size_ : loop::ExtentVariable("block_rows", size_);
@@ -154,12 +161,11 @@ class BlockWriter {
                        in_row(attention_.depth.At(attention_.query, feature), row)));
       });
     });
-    code.Add(Multiply("scores", queries, keys, {count, keys_}, weights,
-                      [&](const Exprs& i, const Expr& sum) {
-                        const Expr score = in_row(attention_.keys.At(attention_.score, i[1]), i[0]);
-                        return Substitute(score, {attention_.product}, {sum}) *
-                               Like(sum, attention_.scale);
-                      }));
+    code.Add(Multiply(
+        "scores", queries, keys, {count, keys_}, weights, [&](const Exprs& i, const Expr& sum) {
+          const Expr score = in_row(attention_.keys.At(attention_.score, i[1]), i[0]);
+          return Substitute(score, {attention_.product}, {sum}) * Like(sum, attention_.scale);
+        }));
     const loop::Buffer totals = code.Array("totals", kFloat32, size_);
     code.For("row", count, [&](const Expr& row) {
       code.Store(
@@ -173,8 +179,9 @@ class BlockWriter {
         const Expr is_void = code.Let("is_void", attention_.IsVoid(At(totals, row)));
         const Expr factor = code.Let("factor", loop::Constant(kFloat32, 1) / At(totals, row));
         ForEachColumn(code, columns_, [&](const Expr& column) {
-          code.Add(attention_.Finish(head_, top + row, column,
-                                     Select(is_void, Like(factor, 0), sums({row, column}) * factor)));
+          code.Add(
+              attention_.Finish(head_, top + row, column,
+                                Select(is_void, Like(factor, 0), sums({row, column}) * factor)));
         });
       });
     });

@@ -12,8 +12,8 @@ struct RowWeights {
   loop::Expr total;
 };
 
-// Turns a row of scores, from `start` on, into exp(score - largest), or into 0 if all are masked. The
-// row has room for whole vectors of `lanes`, and so many `vectors` are under way at once.
+// Turns a row of scores, from `start` on, into exp(score - largest), or into 0 if all are masked.
+// The row has room for whole vectors of `lanes`, and so many `vectors` are under way at once.
 RowWeights WeighScores(const loop::Buffer& scores, const loop::Expr& start, const loop::Expr& count,
                        int64_t lanes, int64_t vectors, ops::LoopWriter& code);
 

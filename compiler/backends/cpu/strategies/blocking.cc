@@ -10,9 +10,10 @@ using loop::CeilDivide;
 // Fewer row tiles would not pay for fetching a block of weights.
 constexpr int64_t kLeastSharedTiles = 8;
 
-// A core that runs two threads is short of decode slots, so even the loop counter shows.
-int64_t UnrollFor(int64_t run) {
-  for (const int64_t unroll : {8, 4, 3}) {
+// A core that runs two threads is short of decode slots, so even the loop counter shows, unless a
+// round has about a hundred multiply-adds. More only take longer to compile.
+int64_t UnrollFor(int64_t run, int64_t vectors_of_sums) {
+  for (const int64_t unroll : {vectors_of_sums > 16 ? 4 : 8, 4, 3}) {
     if (run % unroll == 0) return unroll;
   }
   return std::min<int64_t>(run, 4);
@@ -40,7 +41,7 @@ Blocking ChooseBlocking(const ProductShape& shape, const MicroKernel& kernel, co
   const int64_t height = CeilDivide(shape.rows, tiles);
   Blocking blocking{.tile = {height, width},
                     .tall_tiles = shape.rows - tiles * (height - 1),
-                    .unroll = UnrollFor(shape.run)};
+                    .unroll = UnrollFor(shape.run, height * width / cpu.Lanes(sums))};
 
   // The second-level cache holds this block of weights, the next as it arrives, and partial sums.
   // The first-level cache holds a row tile, with room for two or more panels to stream past it.

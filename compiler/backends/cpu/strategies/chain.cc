@@ -61,7 +61,8 @@ absl::StatusOr<Stmt> BuildRowReductions(const te::Tensor& output, const te::Regi
 
 class ChainBuilder {
  public:
-  ChainBuilder(const std::vector<LinkedLayer>& earlier, const Layer& last, const CpuModel& cpu, Knobs& knobs)
+  ChainBuilder(const std::vector<LinkedLayer>& earlier, const Layer& last, const CpuModel& cpu,
+               Knobs& knobs)
       : earlier_(earlier),
         last_(last),
         cpu_(cpu),
@@ -71,8 +72,9 @@ class ChainBuilder {
         rows_(last.output->shape[AxisOf(last)]) {}
 
   absl::StatusOr<Stmt> Build() {
-    Stmt body = is_of_matrices_ ? OverMatrices()
-                                : WithThreads([&](const Expr& threads) { return OverImages(threads); });
+    Stmt body = is_of_matrices_
+                    ? OverMatrices()
+                    : WithThreads([&](const Expr& threads) { return OverImages(threads); });
     TENON_RETURN_IF_ERROR(status_);
     return body;
   }
@@ -88,7 +90,8 @@ class ChainBuilder {
 
   Stmt OverImages(const Expr& threads) {
     // Neighbouring bands both compute the rows that they share, so many threads get one each.
-    const Expr spare = Min((threads - 1) * knobs_.Choose("spare_bands", 2, {0, 2, 6}), ops::kChainTasks);
+    const Expr spare =
+        Min((threads - 1) * knobs_.Choose("spare_bands", 2, {0, 2, 6}), ops::kChainTasks);
     const Expr bands = Max(Min(CeilDiv(threads + spare, Max(stack_, 1)), rows_), 1);
     return loop::For("task", stack_ * bands, LoopKind::kParallel, [&](const Expr& task) {
       const Exprs place = Unflatten(task, {stack_, bands});
@@ -195,14 +198,15 @@ class ChainBuilder {
       return buffer == layer.output.buffer() || buffer == layer.placeholder.buffer();
     };
     const Stmt unfetched = RewriteStmts(body, [&](const Stmt& each) {
-      return each->kind == loop::StmtKind::kPrefetch && is_kept(each->buffer) ? loop::Seq({}) : each;
+      return each->kind == loop::StmtKind::kPrefetch && is_kept(each->buffer) ? loop::Seq({})
+                                                                              : each;
     });
-    return Allocate(
-        rows, RewriteAccesses(unfetched, [&](loop::Access& access) {
-          if (!is_kept(access.buffer)) return;
-          access = {rows, {access.indices.begin() + AxisOf(layer), access.indices.end()}};
-          access.indices[0] = slot_of(access.indices[0]);
-        }));
+    return Allocate(rows, RewriteAccesses(unfetched, [&](loop::Access& access) {
+                      if (!is_kept(access.buffer)) return;
+                      access = {rows,
+                                {access.indices.begin() + AxisOf(layer), access.indices.end()}};
+                      access.indices[0] = slot_of(access.indices[0]);
+                    }));
   }
 
   const std::vector<LinkedLayer>& earlier_;

@@ -50,7 +50,8 @@ MicroKernel InSteps(MicroKernel kernel) {
 
 class ContractionBuilder {
  public:
-  ContractionBuilder(MatrixView view, const MicroKernel& kernel, const CpuModel& cpu, Knobs& knobs, const ContractionSetting& setting)
+  ContractionBuilder(MatrixView view, const MicroKernel& kernel, const CpuModel& cpu, Knobs& knobs,
+                     const ContractionSetting& setting)
       : view_(std::move(view)),
         setting_(setting),
         kernel_(kernel),
@@ -189,7 +190,8 @@ class ContractionBuilder {
       const auto panel_loop = [&](const Expr& first_row, int64_t rows) {
         const bool repeats = !loop::AsInt(shape_.rows) && rows == cuts_.short_rows;
         const auto tile_at = [&](const Expr& slot_column, const Expr& first_column, int64_t own) {
-          return Tile{batch, depth, slot_row, slot_column, panels, first_row, first_column, rows, own, repeats};
+          return Tile{batch,     depth,        slot_row, slot_column, panels,
+                      first_row, first_column, rows,     own,         repeats};
         };
         const Stmt products =
             loop::For("panel", panels.count, LoopKind::kSerial, [&](const Expr& slot_column) {
@@ -285,7 +287,8 @@ class ContractionBuilder {
   Stmt ForEachStep(
       const Expr& depth_block, StepStmt body,
       StepStmt before_round = [](const Step&) { return Stmt(); },
-      absl::FunctionRef<Expr(const Expr& segment)> counts = [](const Expr&) { return loop::Bool(true); }) const {
+      absl::FunctionRef<Expr(const Expr& segment)> counts =
+          [](const Expr&) { return loop::Bool(true); }) const {
     const int64_t unroll = blocking_.unroll;
     const Exprs block = Unflatten(depth_block, {cuts_.segments.count, cuts_.rounds.count});
     const Part segments = cuts_.segments.At(block[0]);
@@ -351,9 +354,8 @@ class ContractionBuilder {
     };
     const auto prefetch = [&](const Step& first) {
       const auto left = [&](const Expr& row) { return factors(row, 0, first).left; };
-      return loop::Seq(
-          {PrefetchNextBlock(tile, factors(0, 0, first).right), PrefetchNextRows(tile, left),
- PrefetchNextEpilogue(tile, first)});
+      return loop::Seq({PrefetchNextBlock(tile, factors(0, 0, first).right),
+                        PrefetchNextRows(tile, left), PrefetchNextEpilogue(tile, first)});
     };
     return ForEachStep(tile.depth_block, multiply_and_add, prefetch, [&](const Expr& segment) {
       Expr any = loop::Bool(false);
@@ -379,11 +381,11 @@ class ContractionBuilder {
         (blocking_.segments.count() - 1) * blocking_.segments.size * typical_.run +
         (blocking_.run.count() - 1) * blocking_.run.size;
     const bool streams = typical_.rows == 1 && !has_depth_blocks();
-    const Expr distance =
-        streams ? kStreamAheadBytes / weight->dtype.bytes()
-                : Select(Eq(tile.depth_block, depth_blocks_ - 1),
-                         (tile.panels.count * typical_.depth() - last_start) * width,
-                         block_depth * width);
+    const Expr distance = streams
+                              ? kStreamAheadBytes / weight->dtype.bytes()
+                              : Select(Eq(tile.depth_block, depth_blocks_ - 1),
+                                       (tile.panels.count * typical_.depth() - last_start) * width,
+                                       block_depth * width);
     const int64_t line = kCacheLineBytes / weight->dtype.bytes();
     const int64_t round = blocking_.unroll * width;
     constexpr int64_t kMostSharers = 8;  // A piece of a task may have no more.
@@ -408,8 +410,8 @@ class ContractionBuilder {
     });
   }
 
-  // The first rounds of a tile's last block fetch what the next tile's epilogue will read and write,
-  // a row or two each. A burst of them all would be dropped in part.
+  // The first rounds of a tile's last block fetch what the next tile's epilogue will read and
+  // write, a row or two each. A burst of them all would be dropped in part.
   Stmt PrefetchNextEpilogue(const Tile& tile, const Step& first) const {
     if (setting_.is_output_cached || typical_.rows == 1) return nullptr;
     const int64_t rounds = blocking_.run.size / blocking_.unroll;
@@ -422,7 +424,8 @@ class ContractionBuilder {
     const Stmt rows = loop::Unrolled("row", share, [&](const Expr& row) {
       loop::Stmts prefetches;
       for (const te::Tensor& tensor : view_.epilogue().Tensors()) {
-        for (int64_t column = 0; column < width; column += kCacheLineBytes / tensor->dtype.bytes()) {
+        for (int64_t column = 0; column < width;
+             column += kCacheLineBytes / tensor->dtype.bytes()) {
           prefetches.push_back(Prefetch(
               tensor.buffer(), view_.Index(tile.batch, first_row + row, first_column + column)));
         }
@@ -490,7 +493,8 @@ Stmt BuildContraction(const Contraction& contraction, const te::Tensor& output,
     kernel.tile.columns = tallest.columns;
     if (const std::optional<int64_t> rows = loop::AsInt(view.shape(1).rows); rows > 1) {
       std::vector<int64_t> heights = {3, 4, 5, 6, 8, 12};
-      std::erase_if(heights, [&](int64_t each) { return each > std::min(tallest.rows, *rows + 1); });
+      std::erase_if(heights,
+                    [&](int64_t each) { return each > std::min(tallest.rows, *rows + 1); });
       kernel.tile.rows = knobs.Choose("rows", tallest.rows, heights);
     }
   }

@@ -24,10 +24,11 @@ struct ContractionSetting {
 // `contraction`.
 //
 // A micro-kernel must have its types, once weights of few bits are decoded. The right operand is in
-// panels no wider than that micro-kernel's. Any padding of the left is in memory too, and the same for a whole segment. The depth has at most two axes, and one of
-// bytes is not open.
+// panels no wider than that micro-kernel's. Any padding of the left is in memory too, and the same
+// for a whole segment. The depth has at most two axes, and one of bytes is not open.
 loop::Stmt BuildContraction(const Contraction& contraction, const te::Tensor& output,
-                            const te::Region& region, const CpuModel& cpu, Knobs& knobs, const ContractionSetting& setting = {});
+                            const te::Region& region, const CpuModel& cpu, Knobs& knobs,
+                            const ContractionSetting& setting = {});
 
 // The same for all of `output`. A matrix product with an open number of rows also gets code for
 // just one, as in a decoder's step.

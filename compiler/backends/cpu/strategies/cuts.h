@@ -33,7 +33,8 @@ struct Cut {
   static Cut Of(const loop::Expr& total, int64_t size);
 
   Part At(const loop::Expr& block) const;
-  // One of the even pieces of a block, which may be empty. It is in terms of what it adds to `names`.
+  // One of the even pieces of a block, which may be empty. It is in terms of what it adds to
+  // `names`.
   Part Piece(const loop::Expr& block, const loop::Expr& piece, const loop::Expr& pieces,
              std::vector<loop::Definition>& names) const;
 

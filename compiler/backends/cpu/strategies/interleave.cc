@@ -74,7 +74,7 @@ struct Planes {
   Expr body;
   Expr inside;
   Exprs values;  // The body for each plane, where it is inside.
-  Expr begin;  // Of the pixels that the source has.
+  Expr begin;    // Of the pixels that the source has.
   Expr end;
 };
 

@@ -72,7 +72,8 @@ std::vector<graph::Primitive> PartsOf(const graph::Primitive& kernel) {
   if ((!joins && !last->Calls("nn.pad")) || std::ranges::none_of(CallsOf(kernel), is_layer))
     return {};
   std::vector<graph::Primitive> parts;
-  for (const graph::Expr& operand : std::span(last->operands).first(joins ? last->operands.size() : 1))
+  for (const graph::Expr& operand :
+       std::span(last->operands).first(joins ? last->operands.size() : 1))
     parts.push_back({kernel.parameters, operand});
   return parts;
 }

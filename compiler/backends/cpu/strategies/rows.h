@@ -30,7 +30,8 @@ inline loop::Simplifier RangesOfAxes(const te::Tensor& tensor) {
 }
 
 // Whether a load moves on by one element with each step along an axis.
-inline bool IsDense(const loop::Expr& load, const loop::Expr& axis, const loop::Simplifier& ranges) {
+inline bool IsDense(const loop::Expr& load, const loop::Expr& axis,
+                    const loop::Simplifier& ranges) {
   const loop::Expr flat = ranges.Simplify(FlatIndex(load->operands, load->buffer->shape));
   return !Loads(flat) && Difference(Substitute(flat, {axis}, {axis + 1}), flat) == 1;
 }

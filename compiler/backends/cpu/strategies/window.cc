@@ -35,7 +35,7 @@ using loop::Stmt;
 
 // Enough sums to hide the latency of an FMA, with registers left for a row of weights.
 constexpr int64_t kStripPixels = 8;
-constexpr int64_t kOpenWidth = 24;  // Every size of strip divides it.
+constexpr int64_t kOpenWidth = 24;      // Every size of strip divides it.
 constexpr int64_t kMostEdgeStrips = 4;  // At each end of a row.
 constexpr int64_t kTaskTerms = 1 << 16;
 
@@ -159,7 +159,8 @@ class WindowBuilder {
     int64_t begin = 0;
     int64_t end = strips_.count();
     loop::Stmts strips;
-    while (begin < std::min(end, kMostEdgeStrips) && !is_plain(begin)) strips.push_back(own(begin++));
+    while (begin < std::min(end, kMostEdgeStrips) && !is_plain(begin))
+      strips.push_back(own(begin++));
     const auto place = std::ssize(strips);
     while (end > std::max(begin, strips_.count() - kMostEdgeStrips) && !is_plain(end - 1))
       strips.insert(strips.begin() + place, own(--end));
@@ -257,8 +258,8 @@ class WindowBuilder {
     return patch.copy ? Allocate(patch.copy, whole) : whole;
   }
 
-  // Data that is read for many distances is copied first, since pixels of many channels compete for a
-  // few sets of the cache. Otherwise the patch is empty.
+  // Data that is read for many distances is copied first, since pixels of many channels compete for
+  // a few sets of the cache. Otherwise the patch is empty.
   Patch PatchOf(const Exprs& first, int64_t pixels, int64_t lanes) const {
     constexpr int64_t kFewestDistances = 8;
     constexpr int64_t kMostVectors = 128;
@@ -270,7 +271,8 @@ class WindowBuilder {
         Difference(window_.At(column, last, 0, extents[1] - 1), left).value_or(kMostVectors) + 1;
     if (window_.distances < kFewestDistances || span * loop::IntValue(extents[0]) > kMostVectors)
       return {};
-    const loop::Buffer copy = loop::MakeBuffer("patch", window_.data->dtype, {extents[0], span, lanes});
+    const loop::Buffer copy =
+        loop::MakeBuffer("patch", window_.data->dtype, {extents[0], span, lanes});
     const auto fill_row = [&](const Expr& row) {
       const Stmt pixel = loop::For("x", span, LoopKind::kSerial, [&](const Expr& x) {
         return loop::For("lane", lanes, LoopKind::kVectorized, [&](const Expr& lane) {

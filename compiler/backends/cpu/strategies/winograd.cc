@@ -39,8 +39,8 @@ using Matrix = ops::Winograd::Matrix;
 // Each block reads all the weights, which fewer register tiles would not pay for.
 constexpr int64_t kLeastRegisterTiles = 3;
 
-// With fewer, it is cheaper to keep all the points outside the cache than to read weights from there
-// for each block.
+// With fewer, it is cheaper to keep all the points outside the cache than to read weights from
+// there for each block.
 constexpr int64_t kLeastBlocks = 6;
 
 // The most tiles of a block that is a task.
@@ -180,7 +180,9 @@ class WinogradBuilder {
     return WithThreads([&](const Expr& threads) {
       // Each piece reads all the weights again, so there are no more than the threads need.
       const Expr tallest = cpu_.Tile(dtype_).rows;
-      const Expr pieces = Max(Min(FloorDiv(threads + threads, Max(blocks_.count, 1)), CeilDiv(blocks_.size, tallest)), 1);
+      const Expr pieces = Max(
+          Min(FloorDiv(threads + threads, Max(blocks_.count, 1)), CeilDiv(blocks_.size, tallest)),
+          1);
       return loop::For("task", blocks_.count * pieces, LoopKind::kParallel, [&](const Expr& task) {
         std::vector<loop::Definition> names;
         const Expr block = NameUpTo(blocks_.count - 1, FloorDiv(task, pieces), names);
@@ -193,7 +195,12 @@ class WinogradBuilder {
  private:
   Stmt Block(const Expr& first, const Expr& count, bool is_task) const {
     // A short block repeats its last tile, so that a register tile reads only numbers.
-    const Expr filled = is_task ? Min(count + (cpu_.Tile(dtype_, loop::IntValue(operands_.panels->shape.back())).rows - 1), blocks_.size) : count;
+    const Expr filled =
+        is_task
+            ? Min(count +
+                      (cpu_.Tile(dtype_, loop::IntValue(operands_.panels->shape.back())).rows - 1),
+                  blocks_.size)
+            : count;
     const Stmt forth = loop::For("slot", filled, LoopKind::kParallel, [&](const Expr& slot) {
       return loop::Let("tile", first + Min(slot, count - 1),
                        [&](const Expr& tile) { return ToPoints(slot, tile); });
@@ -223,9 +230,11 @@ class WinogradBuilder {
                    });
     te::Region used = te::Region::Whole(sums);
     used.extents[1] = blocks_.size;
-    const Stmt loops = BuildContraction(
-        Contraction::Recognize(sums).value(), sums, used, cpu_, knobs_,
-        {.is_in_task = is_task, .is_output_cached = is_task, .live_rows = is_task ? count : Expr()});
+    const Stmt loops =
+        BuildContraction(Contraction::Recognize(sums).value(), sums, used, cpu_, knobs_,
+                         {.is_in_task = is_task,
+                          .is_output_cached = is_task,
+                          .live_rows = is_task ? count : Expr()});
     return Redirect(loops, sums.buffer(), products_.buffer(), {});
   }
 
@@ -233,7 +242,8 @@ class WinogradBuilder {
   Stmt Fetch(const te::Tensor& images, const Exprs& tile, const Expr& row, const Expr& column,
              const Expr& channel) const {
     const int64_t side = operands_.transforms.side;
-    return Prefetch(images.buffer(), {tile[0], tile[1] * side + row, tile[2] * side + column, channel});
+    return Prefetch(images.buffer(),
+                    {tile[0], tile[1] * side + row, tile[2] * side + column, channel});
   }
 
   // Both transforms take a cache line at a time: a tile's points lie far apart, and may compete for
@@ -377,8 +387,10 @@ Stmt BuildWinograd(const ops::WinogradOperands& operands, const te::Tensor& conv
     const Blocks blocks = Blocks::Evenly(*tiles, fitting);
     if (operands.has_plain_weights()) return build(Cut::Of(count, *tiles), knobs);
     const bool are_weights_cached =
-        loop::IntValue(loop::Product(operands.panels->shape)) * kFloat32.bytes() <= cpu.l2_bytes / 2;
-    const int64_t size = are_weights_cached || blocks.count() >= kLeastBlocks ? blocks.size : *tiles;
+        loop::IntValue(loop::Product(operands.panels->shape)) * kFloat32.bytes() <=
+        cpu.l2_bytes / 2;
+    const int64_t size =
+        are_weights_cached || blocks.count() >= kLeastBlocks ? blocks.size : *tiles;
     return build(Cut::Of(count, knobs.Choose("block", size, Blocks::SizesFor(*tiles))), knobs);
   }
   const int64_t few = fitting * (kLeastBlocks - 1);

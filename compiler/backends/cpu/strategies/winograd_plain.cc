@@ -35,7 +35,8 @@ class PlainWriter {
         points_(points),
         products_(products),
         lanes_(IntValue(panels_->shape[2])),
-        tiles_(Blocks::Evenly(IntValue(points->shape[1]), TilesWithPlainWeights(transforms_, cpu))) {}
+        tiles_(
+            Blocks::Evenly(IntValue(points->shape[1]), TilesWithPlainWeights(transforms_, cpu))) {}
 
   loop::Stmt Write() && {
     code_.Parallel("panel", panels_->shape[0], [&](const Expr& panel) {
@@ -52,7 +53,8 @@ class PlainWriter {
     const Expr first = code_.Let("first", Min(group * tiles_.size, tiles_.total - tiles_.size));
     const loop::Buffer sums = code_.Array("sums", kFloat32, span * tiles_.size * lanes_);
     const auto each_sum = [&](absl::FunctionRef<void(int64_t column, const Expr& tile,
-                                                     const Expr& lane, const Expr& place)> body) {
+                                                     const Expr& lane, const Expr& place)>
+                                  body) {
       for (int64_t column = 0; column < span; ++column) {
         code_.Unrolled("tile", tiles_.size, [&](const Expr& tile) {
           code_.Lanes(lanes_, [&](const Expr& lane) {
@@ -77,7 +79,8 @@ class PlainWriter {
       });
     });
     each_sum([&](int64_t column, const Expr& tile, const Expr& lane, const Expr& place) {
-      const double factor = FactorOf(transforms_.weight[row]) * FactorOf(transforms_.weight[column]);
+      const double factor =
+          FactorOf(transforms_.weight[row]) * FactorOf(transforms_.weight[column]);
       code_.Add(Store(products_, {row * span + column, tile, panel * lanes_ + lane},
                       At(sums, place) * loop::Constant(kFloat32, factor)));
     });
@@ -86,7 +89,8 @@ class PlainWriter {
   // Each step of a task fetches its share, so that the panel arrives evenly.
   void PrefetchNextPanel(const Expr& panel, const Expr& step) {
     const int64_t line = kCacheLineBytes / kFloat32.bytes();
-    const int64_t share = loop::CeilDivide(kTaps * kTaps * lanes_, transforms_.span * tiles_.count());
+    const int64_t share =
+        loop::CeilDivide(kTaps * kTaps * lanes_, transforms_.span * tiles_.count());
     const Expr first = (panel + 1) * panels_->shape[1] * lanes_ + step * share;
     for (int64_t ahead = 0; ahead < share; ahead += line)
       code_.Add(Prefetch(panels_.buffer(), {first + ahead}));

@@ -1,5 +1,5 @@
-// The products of Winograd's method, from weights that are transformed in registers. With few tiles,
-// that takes less time than to fetch weights that are four times as large.
+// The products of Winograd's method, from weights that are transformed in registers. With few
+// tiles, that takes less time than to fetch weights that are four times as large.
 //
 //   parallel task              a vector of outputs
 //     for each row of points, and each few tiles
