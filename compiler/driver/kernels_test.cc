@@ -338,10 +338,13 @@ TEST_P(ChainTest, WindowsThatShareRows) {
   ExpectChained(Layer(pooled, {4, 17, 3, 3}), 3);
 }
 
-TEST_P(ChainTest, Attention) {
+TEST_P(ChainTest, TwoProductsAroundRows) {
   const Expr scores = Op("matmul", {Input("q", {2, 3, 67, 8}), Input("k", {2, 3, 8, 131})});
-  const Expr shares = Op("nn.softmax", {Op("add", {scores, Input("mask", {2, 1, 1, 131})})});
-  ExpectChained(Op("matmul", {shares, Input("v", {2, 3, 131, 9})}), 2);
+  const Expr masked = Op("add", {scores, Input("mask", {2, 1, 1, 131})});
+  const Expr values = Input("v", {2, 3, 131, 9});
+  ExpectChained(Op("matmul", {Op("nn.log_softmax", {masked}), values}), 2);
+  // Attention has loops of its own.
+  ExpectChained(Op("matmul", {Op("nn.softmax", {masked}), values}), 0);
 }
 
 TEST_P(ChainTest, ATensorWithAnotherUserIsStored) {
@@ -364,6 +367,7 @@ TEST_P(CpuKernelTest, EveryScheduleOfRowsAndWindowsIsRight) {
   for (const Expr& body : {
            Op("nn.softmax", {Input("x", {70, 133})}),
            Convolution({1, 20, 9, 23}, {20, 1, 3, 3}, {{"groups", 20}, {"padding", Ints{1}}}),
+           Convolution({1, 24, 5, 11}, {24, 4, 3, 3}, {{"groups", 6}, {"padding", Ints{1}}}),
        }) {
     EXPECT_TRUE(bench_.MatchesReferenceHoweverTuned(body));
   }

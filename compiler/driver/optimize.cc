@@ -103,6 +103,8 @@ constexpr GraphPass kOptimizingPasses[] = {
     {"narrow", Narrow},  // After the folding, which is then exact.
     // Before the layouts, so that its casts work in channels-last order too.
     {"legalize", OnEachBackend<&Backend::Legalize>, "choose_layouts"},
+    // It drops the roundings that those casts put within an operator.
+    {"simplify", Alone<passes::Simplify>, "choose_layouts"},
     {"choose_layouts", Alone<passes::ChooseLayouts>, "choose_layouts"},
     {"specialize", JoinOnEachBackend<&Backend::Specialize>, kFuse},
     {"drop_coarsening", Alone<passes::DropCoarsening>, "choose_layouts"},

@@ -1,5 +1,5 @@
 // Linked into a server, this makes its compiler wrong in the way that TENON_PLANTED_FAULT names.
-// Each fault is for convolutions of 128 channels that have a stride of 1.
+// But for "state", each fault is for convolutions of 128 channels that have a stride of 1.
 
 #include <algorithm>
 #include <cstdlib>
@@ -23,9 +23,16 @@ bool IsPlanted(std::string_view fault) {
   return absl::NullSafeStringView(std::getenv("TENON_PLANTED_FAULT")) == fault;
 }
 
-absl::StatusOr<Expr> SpoilWeights(std::string_view pass, const Expr& function) {
+absl::StatusOr<Expr> SpoilGraph(std::string_view pass, const Expr& function) {
+  const auto appends = [](const Expr& node) { return node->Calls(graph::Builtin::kAppend); };
+  const bool spoils_state =
+      IsPlanted("state") && pass == "fold_scales" && std::ranges::any_of(PostOrder(function), appends);
   return graph::Rewrite(function, [&](const Expr& node, graph::Exprs operands) -> ops::Built {
     const ops::Builder build(node->origin);
+    // With a cache that grows in place, what is chosen in place of an input is 1% too large.
+    if (spoils_state && node->Calls("where") && operands[1]->Is<graph::Variable>()) {
+      TENON_ASSIGN_OR_RETURN(operands[2], build("multiply", {operands[2], ops::Scalar(kFloat32, 1.01)}));
+    }
     // A scale that was folded is 1% too large.
     if (IsPlanted("rewrite") && pass == "fold_scales" && node->Calls("nn.conv2d") &&
         operands[1]->Calls("multiply") &&
@@ -62,7 +69,7 @@ void SpoilKernel(loop::Function& kernel) {
   });
 }
 
-[[maybe_unused]] const TestHooks kPlanted = test_hooks = {SpoilWeights, SpoilKernel};
+[[maybe_unused]] const TestHooks kPlanted = test_hooks = {SpoilGraph, SpoilKernel};
 
 }  // namespace
 }  // namespace tenon::test

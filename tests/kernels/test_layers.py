@@ -113,7 +113,7 @@ def test_a_concatenation_and_a_pad_are_written_in_place(check, axis):
 @pytest.mark.parametrize("groups", [2, 3])
 def test_a_channel_shuffle_stays_channels_last(check, groups):
     graph = GraphBuilder()
-    x = graph.input("x", [1, 18, 5, 7])
+    x = conv(graph, graph.input("x", [1, 18, 5, 7]), 18, 18, 1, 1)
     y = graph.node("Concat", *(conv(graph, x, 18, 18, 1, 1) for _ in range(groups)), axis=1)
     y = graph.node("Transpose", reshaped(graph, y, 1, groups, 18, 5, 7), perm=[0, 2, 1, 3, 4])
     y = conv(graph, reshaped(graph, y, 1, 18 * groups, 5, 7), 18 * groups, 20, 1, 1)
@@ -182,7 +182,7 @@ def test_attention_of_any_lengths(check):
         {"x": normal(1, q, 24), "other": normal(1, k, 24, seed=1), "mask": causal(q, k)}
         for q, k in [(1, 70), (24, 5), (25, 1), (100, 64), (61, 300)]
     ]
-    assert sum("softmax" in name or "divide" in name for name in check(graph, [y], *cases)) == 1
+    assert not any("panels" in name for name in check(graph, [y], *cases))
 
 
 def test_a_query_whose_keys_are_all_masked_spoils_no_other(client):

@@ -1,5 +1,6 @@
 """One artifact of each kind of kernel, at sizes that reach its every edge."""
 
+import math
 import re
 
 import pytest
@@ -145,12 +146,17 @@ SPELLINGS = [
 ]
 
 
+def has_one_kernel_of_two_products(model):
+    kernels = model.emit("fused").partition("} else {")[0].split("Primitive=1")
+    return [each.count("matmul(") for each in kernels if "matmul(" in each] == [2]
+
+
 @pytest.mark.parametrize(("stack", "spelling"), SPELLINGS)
 def test_attention_takes_any_length(sweep, stack, spelling):
     lengths = (1, 2, 5, 31, 33, 67, 400)
     shapes = [dict.fromkeys("qkv", (*stack, length, 16)) for length in lengths]
     model = sweep(*attention(stack, "length", spelling), shapes)
-    assert model.emit("fused").partition("} else {")[0].count("chain.link") == 2
+    assert has_one_kernel_of_two_products(model)
 
 
 @pytest.mark.parametrize(("stack", "spelling"), SPELLINGS)
@@ -158,15 +164,15 @@ def test_long_attention_never_stores_its_scores(farm, save, sweep, stack, spelli
     length = 2049
     graph, output = attention(stack, length, spelling)
     model = sweep(graph, output, [dict.fromkeys("qkv", (*stack, length, 16))])
-    sizes = [int(size) for size in re.findall(r"allocate uint8\[(\d+)\]", model.emit("bytecode"))]
-    assert 0 < max(sizes) < length * length
+    shapes = re.findall(r"allocate \w+\[([\d, ]+)\]", model.emit("bytecode"))
+    assert 0 < max(math.prod(map(int, each.split(","))) for each in shapes) < length * length
 
 
 @pytest.mark.parametrize("precision", ["float16", "bfloat16"])
-def test_attention_in_halves_is_a_chain_too(client, save, precision):
+def test_attention_in_halves_is_one_kernel_too(client, save, precision):
     graph, output = attention([2, 3], "length", "softmax")
     model = client.compile(save(graph.model(output)), precision=precision)
-    assert model.emit("fused").partition("} else {")[0].count("chain.link") == 2
+    assert has_one_kernel_of_two_products(model)
     inputs = {name: normal(2, 3, 37, 16, seed=seed) for seed, name in enumerate("qkv")}
     assert model.check(inputs).passed
 

@@ -269,10 +269,7 @@ def test_a_check_takes_a_prompt_and_a_number_of_steps(farm, client, save, tmp_pa
 
 
 def attention_from(length, then=None):
-    """y is the query while the cache is shorter than `length`. Then it is `then`, or attention.
-
-    That is computed in another order with state than without, and so differs in its last bits.
-    """
+    """y is the query while the cache is shorter than `length`. Then it is `then`, or attention."""
     g = GraphBuilder(opset=24)
     now = [
         g.input(name, [1, heads, "length", 16]) for name, heads in [("q", 4), ("k", 2), ("v", 2)]
@@ -286,24 +283,23 @@ def attention_from(length, then=None):
     return g.model(g.node("Where", is_short, now[0], later, output="y"), *present)
 
 
-EXACTLY = ["--rtol=0", "--atol=0"]
+@pytest.mark.parametrize("fault", ["state"])
+def test_a_check_names_the_first_step_that_differs(faulty, save):
+    check = ["check", save(attention_from(43)), STATE_FLAG]
+    assert faulty.call(*check, "--prompt=40", "--steps=2").returncode == 0
 
-
-def test_a_check_names_the_first_step_that_differs(farm, save):
-    check = ["check", save(attention_from(43)), STATE_FLAG, *EXACTLY]
-    assert farm.call(*check, "--prompt=40", "--steps=2").returncode == 0
-
-    result = farm.call(*check, "--prompt=40", "--json")
+    result = faulty.call(*check, "--prompt=40", "--json")
     [case] = json.loads(result.stdout)["cases"]
     assert (result.returncode, case["status"], case.get("differing_step")) == (1, "failed", 3)
     assert [each["name"] for each in case["outputs"] if not each["passed"]] == ["y"]
-    assert "step 3 is the first that differs" in farm.call(*check, "--prompt=40").stdout
-    assert "the prompt differs" in farm.call(*check, "--prompt=43").stdout
+    assert "step 3 is the first that differs" in faulty.call(*check, "--prompt=40").stdout
+    assert "the prompt differs" in faulty.call(*check, "--prompt=43").stdout
 
 
-def test_steps_that_differ_are_not_timed(farm, save):
-    flags = [STATE_FLAG, *EXACTLY, "--prompt=40", "--min-time=1ms", "--json"]
-    result = farm.call("bench", save(attention_from(43)), *flags)
+@pytest.mark.parametrize("fault", ["state"])
+def test_steps_that_differ_are_not_timed(faulty, save):
+    flags = [STATE_FLAG, "--prompt=40", "--min-time=1ms", "--json"]
+    result = faulty.call("bench", save(attention_from(43)), *flags)
     report = json.loads(result.stdout)
     assert (result.returncode, report.get("differing_step")) == (1, 3)
     assert not report.keys() & {"prompt", "step", "median_ms"}

@@ -129,7 +129,7 @@ def test_results_print_as_tables(client, tmp_path):
     ]
     timing = str(model.bench(profile=True, min_time=0.01))
     assert re.match(r"median +[\d.]+ [mun]s \(95% interval", timing)
-    assert re.search(r"\n\nTIME +SHARE +KERNEL +COMPUTES\n.* 100.0% +add_", timing)
+    assert re.search(r"\n\nTIME +SHARE +LAUNCHES +KERNEL +COMPUTES\n.* 100.0% +1 +add_", timing)
 
 
 def test_onnxs_own_runner_takes_the_backend(farm, tmp_path):

@@ -43,14 +43,21 @@ bool StoresRows(const Primitive& kernel) {
   });
 }
 
+// Whether `call` is a kernel's, which computes more of the model's operator that `step` belongs to.
+bool IsPartOf(const graph::Node& step, const graph::Node& call) {
+  return IsKernelCall(call) &&
+         std::ranges::any_of(CallsOf(*call.operands[0]->As<Primitive>()),
+                             [&](const Expr& each) { return ops::AreOneOperator(*each, step); });
+}
+
 }  // namespace
 
 absl::StatusOr<Expr> WriteInPlace(const Expr& function, OwnsDevice owns) {
   const graph::Exprs order = PostOrder(function);
   const auto varying = VaryingNodes(order);
-  std::unordered_map<const graph::Node*, int> uses;
+  std::unordered_map<const graph::Node*, graph::Exprs> users;
   for (const Expr& node : order) {
-    for (const Expr& operand : node->operands) ++uses[operand.get()];
+    for (const Expr& operand : node->operands) users[operand.get()].push_back(node);
   }
   return graph::Rewrite(function, [&](const Expr& original, graph::Exprs operands) -> ops::Built {
     TENON_ASSIGN_OR_RETURN(Expr call, WithOperands(original, std::move(operands)));
@@ -58,16 +65,24 @@ absl::StatusOr<Expr> WriteInPlace(const Expr& function, OwnsDevice owns) {
     if (kernel == nullptr || !owns(call->device) || !OnlyPlaces(*kernel)) return call;
     bool gains = false;
     Splice splice;
-    const ops::Built body = splice.Inline(call, [&](size_t i, const Expr& argument) -> ops::Built {
+    ops::Built body = splice.Inline(call, [&](size_t i, const Expr& argument) -> ops::Built {
       const graph::Node* const given = original->operands[i + 1].get();
       const Primitive* const producer = StaticKernelOf(argument);
-      if (producer == nullptr || !StoresRows(*producer) || uses[given] > 1 ||
+      if (producer == nullptr || !StoresRows(*producer) || users[given].size() > 1 ||
           !varying.contains(given) || argument->device != call->device)
         return splice.Pass(argument);
       gains = true;
       return splice.Inline(argument);
     });
-    return gains ? std::move(splice).Finish(body) : call;
+    if (!gains) return call;
+    // A convolution's own padding now belongs to the layer before, so that profiles and checks do not
+    // take the two layers for one.
+    const auto is_its_own = [&](const Expr& user) { return IsPartOf(*kernel->body, *user); };
+    if (body.ok() && (*body)->Calls("nn.pad") && std::ranges::any_of(users[original.get()], is_its_own)) {
+      const graph::Node& pad = **body;
+      body = ops::Builder(pad.operands[0]->origin)("nn.pad", {pad.operands[0], pad.operands[1]}, pad.attributes());
+    }
+    return std::move(splice).Finish(body);
   });
 }
 
