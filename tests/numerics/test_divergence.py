@@ -6,8 +6,6 @@ import subprocess
 import pytest
 
 import tenon
-from tests.support.daemon import Daemon
-from tests.support.farm import GREETING, Client, client_variables
 from tests.support.models.builder import GraphBuilder
 from tests.support.models.seeded_resnet import RESNET_18, seeded_resnet
 

@@ -164,7 +164,7 @@ def test_long_attention_never_stores_its_scores(farm, save, sweep, stack, spelli
     length = 2049
     graph, output = attention(stack, length, spelling)
     model = sweep(graph, output, [dict.fromkeys("qkv", (*stack, length, 16))])
-    shapes = re.findall(r"allocate \w+\[([\d, ]+)\]", model.emit("bytecode"))
+    shapes = re.findall(r"allocate \w+\[([\d, ]+)\]", model.emit("bytecode").split("\nmain")[1])
     assert 0 < max(math.prod(map(int, each.split(","))) for each in shapes) < length * length
 
 

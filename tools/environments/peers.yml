@@ -7,10 +7,8 @@ dependencies:
   - onednn
   - onnx=1.22
   - pip
-  - pytest # Apache TVM imports it.
-  - pytorch-cpu=2.13 # So does pnnx.
+  - pytorch-cpu=2.13 # pnnx imports it.
   - pip:
-      - apache-tvm
       - iree-base-compiler
       - iree-base-runtime
       - ncnn
