@@ -25,13 +25,14 @@ bool IsPlanted(std::string_view fault) {
 
 absl::StatusOr<Expr> SpoilGraph(std::string_view pass, const Expr& function) {
   const auto appends = [](const Expr& node) { return node->Calls(graph::Builtin::kAppend); };
-  const bool spoils_state =
-      IsPlanted("state") && pass == "fold_scales" && std::ranges::any_of(PostOrder(function), appends);
+  const bool spoils_state = IsPlanted("state") && pass == "fold_scales" &&
+                            std::ranges::any_of(PostOrder(function), appends);
   return graph::Rewrite(function, [&](const Expr& node, graph::Exprs operands) -> ops::Built {
     const ops::Builder build(node->origin);
     // With a cache that grows in place, what is chosen in place of an input is 1% too large.
     if (spoils_state && node->Calls("where") && operands[1]->Is<graph::Variable>()) {
-      TENON_ASSIGN_OR_RETURN(operands[2], build("multiply", {operands[2], ops::Scalar(kFloat32, 1.01)}));
+      TENON_ASSIGN_OR_RETURN(operands[2],
+                             build("multiply", {operands[2], ops::Scalar(kFloat32, 1.01)}));
     }
     // A scale that was folded is 1% too large.
     if (IsPlanted("rewrite") && pass == "fold_scales" && node->Calls("nn.conv2d") &&

@@ -36,7 +36,8 @@ uint64_t Extend(uint64_t checksum, std::string_view bytes) {
     std::memcpy(line.data(), bytes.data(), sizeof(line));
     for (size_t i = 0; i < line.size(); ++i) totals[i] += sums[i] += line[i] ^ (line[i] >> 32);
   }
-  for (size_t i = 0; i < sums.size(); ++i) checksum = (checksum * kOdd + sums[i]) * kOdd + totals[i];
+  for (size_t i = 0; i < sums.size(); ++i)
+    checksum = (checksum * kOdd + sums[i]) * kOdd + totals[i];
   for (const char byte : bytes) checksum = checksum * kOdd + static_cast<uint8_t>(byte);
   return checksum;
 }
@@ -70,7 +71,7 @@ absl::StatusOr<PreparedWeights> ReadWeightsFile(const std::string& path) {
   PreparedWeights weights;
   TENON_ASSIGN_OR_RETURN(weights.file, MappedFile::Open(path));
   const std::string_view bytes = weights.file.bytes();
-  const absl::Status corrupt = absl::DataLossError(absl::StrCat(path, " is corrupt"));
+  absl::Status corrupt = absl::DataLossError(absl::StrCat(path, " is corrupt"));
   if (bytes.size() < sizeof(Head)) return corrupt;
   // One call in place of a fault for every few pages. It is only a hint.
   madvise(const_cast<char*>(bytes.data()), bytes.size(), MADV_POPULATE_READ);

@@ -22,6 +22,7 @@
 #include "runner/vm/launcher.h"
 #include "runner/vm/memory_spaces.h"
 #include "runner/vm/prepared_weights.h"
+#include "runner/vm/read_ahead.h"
 #include "runner/vm/rule_cache.h"
 #include "runner/vm/step.h"
 #include "runner/vm/value.h"
@@ -176,6 +177,7 @@ class Interpreter {
   RuleCache rules_;
 
   std::map<std::string, TensorType> weight_types_;
+  std::optional<ReadAhead> reader_;  // While it loads.
   std::vector<Value> slots_;
   // For each slot of large weights on the host: the next such that `main` loads, if any.
   std::vector<std::span<const std::byte>> next_weights_;

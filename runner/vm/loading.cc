@@ -1,8 +1,10 @@
 // The part of Interpreter that gets a model's weights ready.
 
+#include <deque>
 #include <optional>
 #include <utility>
 
+#include "absl/cleanup/cleanup.h"
 #include "base/status.h"
 #include "runner/vm/interpreter.h"
 
@@ -18,6 +20,13 @@ absl::StatusOr<std::unique_ptr<Interpreter>> Interpreter::Create(
 }
 
 absl::Status Interpreter::Prepare(const PreparedWeights* kept) {
+  std::deque<BlobId> order;  // The compiler numbers them as `prepare` reads them.
+  for (const Constant& constant : executable_.constants) {
+    const auto* blob = std::get_if<BlobId>(&constant.storage);
+    if (blob != nullptr && kept == nullptr) order.push_back(*blob);
+  }
+  reader_.emplace(blobs_, std::move(order));
+  const absl::Cleanup stop_reading = [this] { reader_.reset(); };
   TENON_RETURN_IF_ERROR(launcher_.Load(blobs_));
   TENON_RETURN_IF_ERROR(kept != nullptr ? FillSlots(*kept) : Run(executable_.prepare));
   weight_bytes_ = executable_.prepared_bytes;
@@ -74,7 +83,8 @@ absl::StatusOr<Value> Interpreter::ReadConstant(uint32_t index) {
   const Constant& constant = executable_.constants[index];
   const SharedType type = TypeOfWeight(constant.type);
   if (const auto* blob = std::get_if<BlobId>(&constant.storage)) {
-    TENON_ASSIGN_OR_RETURN(const MappedFile file, blobs_.Read(*blob));
+    TENON_ASSIGN_OR_RETURN(const MappedFile file,
+                           reader_ ? reader_->Read(*blob) : blobs_.Read(*blob));
     return spaces_.Import(file, type);
   }
   TENON_ASSIGN_OR_RETURN(Value value, spaces_.AllocateReadOnly(type, kHostDevice));

@@ -51,7 +51,18 @@ def test_groups_of_any_width(check, target, width):
     x = graph.input("x", [2, 48, 7, width])
     settings = [(2, 1, 1), (4, 2, 1), (8, 1, 2), (16, 2, 1), (3, 1, 1), (24, 1, 1)]
     outputs = [
-        conv(graph, x, 48, 48, 3, 3, group=48 // size, strides=[s] * 2, dilations=[d] * 2, pads=[d] * 4)
+        conv(
+            graph,
+            x,
+            48,
+            48,
+            3,
+            3,
+            group=48 // size,
+            strides=[s] * 2,
+            dilations=[d] * 2,
+            pads=[d] * 4,
+        )
         for size, s, d in settings
     ]
     sizes = [3, 19, 40] if width == "width" else [width]

@@ -32,7 +32,9 @@ def assert_multiplies(model, rows, left, right, group):
     a = random.integers(0 if left == "uint8" else -128, 128, (rows, 64)).astype(left)
     b = random.integers(-128, 128, (64, 80)).astype(right)
     grouped = np.ascontiguousarray(b.reshape(-1, group, 80).transpose(0, 2, 1))
-    np.testing.assert_array_equal(model.run(a, grouped)["c"], a.astype(np.int64) @ b.astype(np.int64))
+    np.testing.assert_array_equal(
+        model.run(a, grouped)["c"], a.astype(np.int64) @ b.astype(np.int64)
+    )
 
 
 @pytest.mark.parametrize("target", ["llvm", "llvm -mcpu=x86-64-v2"])

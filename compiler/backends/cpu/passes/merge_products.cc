@@ -109,7 +109,7 @@ class Merger {
                                  {{"shape", graph::Ints{member.result->shape().back()}}}));
     }
     const ops::Builder build(group.members[0].result->origin);
-    const Built sums = build("matmul", {group.input, build("concatenate", weights, {{"axis", 1}})});
+    Built sums = build("matmul", {group.input, build("concatenate", weights, {{"axis", 1}})});
     const auto has_bias = [](const Projection& member) { return member.bias != nullptr; };
     if (std::ranges::none_of(group.members, has_bias)) return sums;
     return build("add", {sums, build("concatenate", biases, {{"axis", 0}})});

@@ -75,12 +75,14 @@ absl::StatusOr<Expr> WriteInPlace(const Expr& function, OwnsDevice owns) {
       return splice.Inline(argument);
     });
     if (!gains) return call;
-    // A convolution's own padding now belongs to the layer before, so that profiles and checks do not
-    // take the two layers for one.
+    // A convolution's own padding now belongs to the layer before, so that profiles and checks do
+    // not take the two layers for one.
     const auto is_its_own = [&](const Expr& user) { return IsPartOf(*kernel->body, *user); };
-    if (body.ok() && (*body)->Calls("nn.pad") && std::ranges::any_of(users[original.get()], is_its_own)) {
+    if (body.ok() && (*body)->Calls("nn.pad") &&
+        std::ranges::any_of(users[original.get()], is_its_own)) {
       const graph::Node& pad = **body;
-      body = ops::Builder(pad.operands[0]->origin)("nn.pad", {pad.operands[0], pad.operands[1]}, pad.attributes());
+      body = ops::Builder(pad.operands[0]->origin)("nn.pad", {pad.operands[0], pad.operands[1]},
+                                                   pad.attributes());
     }
     return std::move(splice).Finish(body);
   });

@@ -209,7 +209,7 @@ loop::Stmt BuildAttention(const Attention& attention, const CpuModel& cpu, Knobs
       std::max(IntValue(attention.depth.count()), IntValue(attention.columns.count())) >
           kMostFeatures)
     return BuildAttentionInBlocks(attention, cpu, knobs);
-  const loop::Stmt in_tiles = AttentionBuilder(attention, cpu).Build();
+  loop::Stmt in_tiles = AttentionBuilder(attention, cpu).Build();
   if (AsInt(queries)) return in_tiles;
   return If(Le(queries, kMostOpenQueries), in_tiles, BuildAttentionInBlocks(attention, cpu, knobs));
 }

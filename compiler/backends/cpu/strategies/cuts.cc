@@ -34,7 +34,7 @@ Cut::Part Cut::At(const Expr& block) const {
 
 Cut::Part Cut::Piece(const Expr& block, const Expr& piece, const Expr& pieces,
                      std::vector<loop::Definition>& names) const {
-  const Part whole = At(block);
+  Part whole = At(block);
   if (AsInt(pieces) == 1) return whole;
   const Expr skipped = NameUpTo(greatest_size - 1, FloorDiv(whole.count * piece, pieces), names);
   return {whole.first + skipped,
