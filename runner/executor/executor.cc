@@ -218,7 +218,9 @@ absl::StatusOr<Model*> Executor::LoadOwn(const v1::Task& task, v1::Execution& ex
   bool is_new = false;
   TENON_ASSIGN_OR_RETURN(
       Model* const model, Load(artifact, execution, [&]() -> absl::StatusOr<Model> {
-        if (const auto kept = ReadWeightsFile(prepared_ + "/" + artifact.digest()); kept.ok()) {
+        if (const auto kept =
+                ReadWeightsFile(artifact.digest(), prepared_ + "/" + artifact.digest());
+            kept.ok()) {
           has_mapped_model_ = true;
           if (absl::StatusOr<Model> mapped = LoadAfresh(artifact, &*kept); mapped.ok())
             return mapped;
@@ -231,7 +233,7 @@ absl::StatusOr<Model*> Executor::LoadOwn(const v1::Task& task, v1::Execution& ex
   for (const TensorView& slot : slots) bytes += slot.type.bytes();
   // Without the file, the next load is only slower.
   if (bytes >= kFewestKeptBytes)
-    WriteWeightsFile(slots, outbox_.path() + kNewWeightsFile).IgnoreError();
+    WriteWeightsFile(slots, artifact.digest(), outbox_.path() + kNewWeightsFile).IgnoreError();
   return model;
 }
 

@@ -44,13 +44,14 @@ uint64_t Extend(uint64_t checksum, std::string_view bytes) {
 
 }  // namespace
 
-absl::Status WriteWeightsFile(std::span<const TensorView> slots, const std::string& path) {
+absl::Status WriteWeightsFile(std::span<const TensorView> slots, std::string_view artifact,
+                              const std::string& path) {
   v1::Program types;
   for (const TensorView& slot : slots) *types.add_constants()->mutable_type() = ToProto(slot.type);
   const std::string table = types.SerializeAsString();
   const std::string zeros(kBufferAlignment, '\0');
   std::vector<std::string_view> pieces = {table};
-  Head head{kTag, Extend(0, table), table.size()};
+  Head head{kTag, Extend(Extend(0, artifact), table), table.size()};
   auto end = static_cast<int64_t>(sizeof(Head) + table.size());
   for (const TensorView& slot : slots) {
     const int64_t start = AlignUp(end, kBufferAlignment);
@@ -67,7 +68,8 @@ absl::Status WriteWeightsFile(std::span<const TensorView> slots, const std::stri
   return file->Commit(path);
 }
 
-absl::StatusOr<PreparedWeights> ReadWeightsFile(const std::string& path) {
+absl::StatusOr<PreparedWeights> ReadWeightsFile(std::string_view artifact,
+                                                const std::string& path) {
   PreparedWeights weights;
   TENON_ASSIGN_OR_RETURN(weights.file, MappedFile::Open(path));
   const std::string_view bytes = weights.file.bytes();
@@ -80,7 +82,7 @@ absl::StatusOr<PreparedWeights> ReadWeightsFile(const std::string& path) {
   const std::string_view table = bytes.substr(sizeof(head), head.table_bytes);
   v1::Program types;
   if (head.tag != kTag || !types.ParseFromString(table)) return corrupt;
-  uint64_t checksum = Extend(0, table);
+  uint64_t checksum = Extend(Extend(0, artifact), table);
   auto end = static_cast<int64_t>(sizeof(head) + table.size());
   for (const v1::Tensor& slot : types.constants()) {
     TENON_ASSIGN_OR_RETURN(const TensorType type, FromProto(slot.type()));
