@@ -115,7 +115,6 @@ constexpr GraphPass kOptimizingPasses[] = {
     {"fold_steps", Alone<passes::FoldSteps>, "choose_layouts"},
     {"fold_requantization", Alone<passes::FoldRequantization>, "choose_layouts"},
     {"outline", JoinOnEachBackend<&Backend::Outline>, kFuse},
-    {"lift_epilogues", Alone<passes::LiftEpilogues>, kFuse},
     {"share_calls", ShareCalls},  // After all that packs constants.
     {"fuse", FormKernels},
     {"chain", JoinOnEachBackend<&Backend::Chain>, kFuse},

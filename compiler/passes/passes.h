@@ -70,10 +70,6 @@ absl::StatusOr<graph::Expr> FoldRequantization(const graph::Expr& function);
 // instead.
 absl::StatusOr<graph::Expr> FoldSteps(const graph::Expr& function);
 
-// Where a view parts a product or a window from the element-wise calls after it, moves those before
-// the view, so that they can share its kernel.
-absl::StatusOr<graph::Expr> LiftEpilogues(const graph::Expr& function);
-
 // Replaces each call of coarsen (see ops/coarse.h) with its argument.
 absl::StatusOr<graph::Expr> DropCoarsening(const graph::Expr& function);
 

@@ -199,7 +199,7 @@ class CpuBackend : public Backend {
                                          OwnsDevice owns) const override {
     TENON_ASSIGN_OR_RETURN(graph::Expr packed, PackCoarseProducts(function, model_, owns));
     if (is_reference_) return packed;
-    TENON_ASSIGN_OR_RETURN(const graph::Expr merged, MergeProducts(packed, owns));
+    TENON_ASSIGN_OR_RETURN(const graph::Expr merged, MergeProjections(packed, owns));
     return OutlineAttention(merged, owns,
                             [](const Attention& attention) { return attention.dtype == kFloat32; });
   }
@@ -211,6 +211,10 @@ class CpuBackend : public Backend {
       return choices_->OfLayer({capabilities().tuning_key, SymbolOfLayer(call)},
                                call->origin.ToString());
     });
+  }
+
+  absl::StatusOr<graph::Expr> Outline(const graph::Expr& function, OwnsDevice owns) const override {
+    return LiftEpilogues(function, owns);
   }
 
   absl::StatusOr<graph::Expr> Chain(const graph::Expr& function, OwnsDevice owns) const override {

@@ -1,4 +1,4 @@
-// The processor's own passes over the graph: Backend::Legalize, Backend::Pack and Backend::Chain.
+// The processor's own passes over the graph, from Backend::Legalize to Backend::Chain.
 
 #ifndef TENON_COMPILER_BACKENDS_CPU_PASSES_PASSES_H_
 #define TENON_COMPILER_BACKENDS_CPU_PASSES_PASSES_H_
@@ -22,7 +22,7 @@ absl::StatusOr<graph::Expr> PackCoarseProducts(const graph::Expr& function, cons
 
 // Makes one product of those that share their left operand and have constant weights, where each
 // result is split into heads, as attention's queries, keys and values are.
-absl::StatusOr<graph::Expr> MergeProducts(const graph::Expr& function, OwnsDevice owns);
+absl::StatusOr<graph::Expr> MergeProjections(const graph::Expr& function, OwnsDevice owns);
 
 using KnobsOfLayer = absl::FunctionRef<Knobs&(const graph::Expr& call)>;
 
@@ -30,6 +30,10 @@ using KnobsOfLayer = absl::FunctionRef<Knobs&(const graph::Expr& call)>;
 // Winograd's method where that pays. Work on weights ends up in `prepare`.
 absl::StatusOr<graph::Expr> PackContractions(const graph::Expr& function, const CpuModel& cpu,
                                              OwnsDevice owns, KnobsOfLayer knobs);
+
+// Where a view parts a product or a window from the element-wise calls after it, moves those before
+// the view, so that they can share its kernel.
+absl::StatusOr<graph::Expr> LiftEpilogues(const graph::Expr& function, OwnsDevice owns);
 
 // Joins kernels into chains (see ops/chain.h), where that keeps a large tensor between them in the
 // cache.

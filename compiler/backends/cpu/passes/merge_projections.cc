@@ -122,7 +122,7 @@ class Merger {
 
 }  // namespace
 
-absl::StatusOr<Expr> MergeProducts(const Expr& function, OwnsDevice owns) {
+absl::StatusOr<Expr> MergeProjections(const Expr& function, OwnsDevice owns) {
   Merger merger(PostOrder(function), owns);
   return graph::Rewrite(function, [&](const Expr& original, Exprs operands) {
     return merger(original, std::move(operands));

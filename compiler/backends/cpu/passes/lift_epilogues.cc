@@ -6,12 +6,12 @@
 #include <utility>
 
 #include "base/status.h"
+#include "compiler/backends/cpu/passes/passes.h"
 #include "compiler/graph/op_call.h"
 #include "compiler/graph/walk.h"
 #include "compiler/ops/builder.h"
-#include "compiler/passes/passes.h"
 
-namespace tenon::passes {
+namespace tenon::backends {
 namespace {
 
 using graph::Expr;
@@ -40,7 +40,7 @@ std::optional<Shape> ShapeBeforeView(const Shape& operand, const Shape& viewed, 
 
 class Lifter {
  public:
-  explicit Lifter(const Exprs& order) {
+  Lifter(const Exprs& order, OwnsDevice owns) {
     for (size_t i = 0; i < order.size(); ++i) {
       for (const Expr& operand : order[i]->operands)
         users_[operand.get()].emplace(i, order[i].get());
@@ -56,7 +56,8 @@ class Lifter {
       if (fusion == Fusion::kWindow || fusion == Fusion::kPacked ||
           (fusion == Fusion::kElementwise && std::ranges::any_of(node->operands, is_epilogue)))
         epilogues.insert(node.get());
-      if (node->Calls(graph::Role::kView) && is_epilogue(node->operands[0])) LiftOver(*node);
+      if (node->Calls(graph::Role::kView) && owns(node->device) && is_epilogue(node->operands[0]))
+        LiftOver(*node);
     }
   }
 
@@ -104,9 +105,9 @@ class Lifter {
 
 }  // namespace
 
-absl::StatusOr<graph::Expr> LiftEpilogues(const graph::Expr& function) {
-  const Lifter lifter(PostOrder(function));
+absl::StatusOr<graph::Expr> LiftEpilogues(const graph::Expr& function, OwnsDevice owns) {
+  const Lifter lifter(PostOrder(function), owns);
   return graph::Rewrite(function, lifter);
 }
 
-}  // namespace tenon::passes
+}  // namespace tenon::backends
