@@ -83,9 +83,7 @@ class Outliner {
   Outliner(const Expr& function, OwnsDevice owns, SuitsAttention suits) : suits_(suits) {
     const Exprs order = PostOrder(function);
     varying_ = VaryingNodes(order);
-    for (const Expr& node : order) {
-      for (const Expr& operand : node->operands) users_[operand].push_back(node);
-    }
+    users_ = UsersOf(order);
     for (const Expr& node : order) {
       if (IsProduct(node) && varying_.contains(node.get()) && owns(node->device)) Try(node);
     }
@@ -177,7 +175,7 @@ class Outliner {
 
   SuitsAttention suits_;
   std::unordered_set<const graph::Node*> varying_;
-  std::unordered_map<Expr, Exprs> users_;
+  graph::Users users_;
   std::unordered_map<Expr, Outlined> kernels_;  // By root.
   std::unordered_map<Expr, Expr> rewritten_;
 };

@@ -44,9 +44,7 @@ class Anatomy {
           passes::BecomesChannelsLast(*node, std::ranges::any_of(node->operands, is_image)))
         channels_last_.insert(node);
     }
-    for (const Expr& node : PostOrder(function)) {
-      for (const Expr& operand : node->operands) users_[operand].push_back(node);
-    }
+    users_ = graph::UsersOf(PostOrder(function));
   }
 
   // In order.
@@ -91,7 +89,7 @@ class Anatomy {
   Exprs nodes_;
   std::unordered_map<Expr, std::string> origins_;
   std::map<std::string, std::vector<size_t>> positions_;
-  std::unordered_map<Expr, Exprs> users_;
+  graph::Users users_;
 };
 
 struct Ports {

@@ -24,6 +24,14 @@ Exprs PostOrder(const Expr& root) {
   return order;
 }
 
+Users UsersOf(const Exprs& order) {
+  Users users;
+  for (const Expr& node : order) {
+    for (const Expr& operand : node->operands) users[operand].push_back(node);
+  }
+  return users;
+}
+
 Exprs CallsOf(const Primitive& primitive) {
   Exprs calls = PostOrder(primitive.body);
   std::erase_if(calls, [](const Expr& node) { return node->As<OpCall>() == nullptr; });

@@ -3,6 +3,8 @@
 #ifndef TENON_COMPILER_GRAPH_WALK_H_
 #define TENON_COMPILER_GRAPH_WALK_H_
 
+#include <unordered_map>
+
 #include "absl/functional/function_ref.h"
 #include "compiler/graph/expr.h"
 
@@ -10,6 +12,10 @@ namespace tenon::graph {
 
 // Every node that `root` depends on, once, after its operands; `root` is last.
 Exprs PostOrder(const Expr& root);
+
+// For each node that one of `order` has as an operand: those, once for each use, in that order.
+using Users = std::unordered_map<Expr, Exprs>;
+Users UsersOf(const Exprs& order);
 
 // The operator calls of a kernel. A call reports a bad index under its position here.
 Exprs CallsOf(const Primitive& primitive);

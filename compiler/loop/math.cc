@@ -34,13 +34,9 @@ Expr Polynomial(std::span<const double> coefficients, const Expr& x) {
   return sum;
 }
 
-// Adding this rounds to an integer n, and leaves n + 127, the exponent field of 2^n, in the low
-// bits of the sum.
-constexpr double kShifter = 0x1.8p23 + 127;
-
 // exp(x) = 2^n * exp(r), where n is the integer nearest x / ln(2).
 Expr Exp(const Expr& argument) {
-  const Expr shifter = Float(kShifter);
+  const Expr shifter = Float(kExpShifter);
   const auto power_of_two = [](const Expr& shifted) {
     const Expr bits = Reinterpret(kInt32, shifted);
     return Reinterpret(kFloat32, Binary(BinaryOp::kShiftLeft, bits, IntConstant(kInt32, 23)));

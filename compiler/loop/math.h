@@ -13,6 +13,10 @@ namespace tenon::loop {
 // The arithmetic for `node` if it is such a call, and otherwise `node`. For use with Rewrite.
 Expr ExpandMath(const Expr& node);
 
+// Adding this rounds a float32 to an integer n, and leaves n + 127, the exponent field of 2^n, in
+// the low bits of the sum.
+inline constexpr double kExpShifter = 0x1.8p23 + 127;
+
 // exp(x) / 2^n, of float32, where n is the integer nearest x / ln(2).
 Expr ExpOfRest(const Expr& x, const Expr& n);
 

@@ -91,8 +91,8 @@ class Executor {
   const std::unique_ptr<CpuDevice> cpu_ = CpuDevice::Create();
   std::unique_ptr<Device> gpu_;  // Opened by the first task.
   ModelCache models_;
-  bool has_mapped_model_ =
-      false;  // Whether `models_` may hold one whose weights are a file's pages.
+  // Whether `models_` may hold one whose weights are a file's pages.
+  bool has_mapped_model_ = false;
   std::optional<Sessions> sessions_;
   uint64_t seed_ = 0;  // The running task's. Every model that it calls draws the same numbers.
 };

@@ -116,7 +116,7 @@ Expr Sine(const Expr& angle, double offset) {
 // The same values as loop::ExpandMath gives, in two thirds of the instructions.
 Expr ExpByScaling(const Expr& argument) {
   const Expr x = Min(argument, Float(89));
-  const Expr rounder = Float(0x1.8p23 + 127);
+  const Expr rounder = Float(loop::kExpShifter);
   const Expr n = Fma(x, Float(std::numbers::log2e), rounder) - rounder;
   // The choice becomes the instruction's mask, which spares it the slow path for underflow.
   return Select(Lt(x, Float(-104)), Float(0), TimesPowerOfTwo(ExpOfRest(x, n), n));

@@ -69,7 +69,7 @@ absl::StatusOr<graph::Expr> GpuBackend::Pack(const graph::Expr& function, OwnsDe
                                PackBytes(call, has_constant_weights, model_.micro_kernels));
         return of_bytes != nullptr ? of_bytes : call;
       });
-  return packed.ok() ? MergeProducts(*packed, owns) : packed;
+  return packed.ok() ? MergeLayers(*packed, owns) : packed;
 }
 
 absl::StatusOr<graph::Expr> GpuBackend::Chain(const graph::Expr& function, OwnsDevice owns) const {

@@ -1,5 +1,4 @@
 #include <optional>
-#include <unordered_map>
 #include <unordered_set>
 #include <utility>
 
@@ -30,18 +29,15 @@ Built InFloat32(const Expr& call) {
 
 // The calls of quantize whose integers nothing sees before their zero point is subtracted.
 std::unordered_set<const graph::Node*> HiddenIntegers(const Expr& function) {
-  std::unordered_map<const graph::Node*, graph::Exprs> users;
   const graph::Exprs order = PostOrder(function);
-  for (const Expr& node : order) {
-    for (const Expr& operand : node->operands) users[operand.get()].push_back(node);
-  }
+  const graph::Users users = UsersOf(order);
   std::unordered_set<const graph::Node*> hidden;
   for (const Expr& node : order) {
     const auto centres = [&](const Expr& user) { return ops::QuantizationCentredBy(user) == node; };
     const auto leads_to_centring = [&](const Expr& cast) {
-      return !users[cast.get()].empty() && std::ranges::all_of(users[cast.get()], centres);
+      return users.contains(cast) && std::ranges::all_of(users.at(cast), centres);
     };
-    if (node->Calls(ops::kQuantize) && std::ranges::all_of(users[node.get()], leads_to_centring))
+    if (node->Calls(ops::kQuantize) && std::ranges::all_of(users.at(node), leads_to_centring))
       hidden.insert(node.get());
   }
   return hidden;

@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <unordered_map>
 #include <utility>
 
 #include "base/status.h"
@@ -55,10 +54,7 @@ bool IsPartOf(const graph::Node& step, const graph::Node& call) {
 absl::StatusOr<Expr> WriteInPlace(const Expr& function, OwnsDevice owns) {
   const graph::Exprs order = PostOrder(function);
   const auto varying = VaryingNodes(order);
-  std::unordered_map<const graph::Node*, graph::Exprs> users;
-  for (const Expr& node : order) {
-    for (const Expr& operand : node->operands) users[operand.get()].push_back(node);
-  }
+  const graph::Users users = UsersOf(order);
   return graph::Rewrite(function, [&](const Expr& original, graph::Exprs operands) -> ops::Built {
     TENON_ASSIGN_OR_RETURN(Expr call, WithOperands(original, std::move(operands)));
     const Primitive* const kernel = StaticKernelOf(call);
@@ -66,10 +62,10 @@ absl::StatusOr<Expr> WriteInPlace(const Expr& function, OwnsDevice owns) {
     bool gains = false;
     Splice splice;
     ops::Built body = splice.Inline(call, [&](size_t i, const Expr& argument) -> ops::Built {
-      const graph::Node* const given = original->operands[i + 1].get();
+      const Expr& given = original->operands[i + 1];
       const Primitive* const producer = StaticKernelOf(argument);
-      if (producer == nullptr || !StoresRows(*producer) || users[given].size() > 1 ||
-          !varying.contains(given) || argument->device != call->device)
+      if (producer == nullptr || !StoresRows(*producer) || users.at(given).size() > 1 ||
+          !varying.contains(given.get()) || argument->device != call->device)
         return splice.Pass(argument);
       gains = true;
       return splice.Inline(argument);
@@ -79,7 +75,7 @@ absl::StatusOr<Expr> WriteInPlace(const Expr& function, OwnsDevice owns) {
     // not take the two layers for one.
     const auto is_its_own = [&](const Expr& user) { return IsPartOf(*kernel->body, *user); };
     if (body.ok() && (*body)->Calls("nn.pad") &&
-        std::ranges::any_of(users[original.get()], is_its_own)) {
+        std::ranges::any_of(users.at(original), is_its_own)) {
       const graph::Node& pad = **body;
       body = ops::Builder(pad.operands[0]->origin)("nn.pad", {pad.operands[0], pad.operands[1]},
                                                    pad.attributes());

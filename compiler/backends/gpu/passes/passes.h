@@ -10,7 +10,7 @@ namespace tenon::backends {
 
 // Makes one product of those that multiply one tensor by constant matrices, as attention's queries,
 // keys and values do, if their readers can take a slice at no cost. Their biases are merged too.
-absl::StatusOr<graph::Expr> MergeProducts(const graph::Expr& function, OwnsDevice owns);
+absl::StatusOr<graph::Expr> MergeLayers(const graph::Expr& function, OwnsDevice owns);
 
 // After passes::Fuse: joins small kernels that only move data or work element by element, even
 // where that repeats work, since their launches take longer.
