@@ -13,8 +13,8 @@ namespace tenon::ops {
 
 inline constexpr std::string_view kLink = "chain.link";
 
-// Images are cut into bands of rows, as tasks, by the number of threads. Neighbours both compute the
-// rows that they share, so a chain must pay with this many, and has at most as many to spare.
+// Images are cut into bands of rows, as tasks, by the number of threads. Neighbours both compute
+// the rows that they share, so a chain must pay with this many, and has at most as many to spare.
 inline constexpr int64_t kChainTasks = 8;
 
 // Each matrix of a stack is one task, unless there are fewer than this.
