@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/coded/types.h"
+#include "base/formats/onnx_file.h"
 #include "base/formats/onnx_tensor.h"
 #include "base/formats/tensor_proto.h"
 #include "base/formats/user_file.h"
@@ -118,7 +119,7 @@ void ReadNames(const onnx::GraphProto& graph, Model& model) {
 absl::StatusOr<Model> LoadOnnxModel(const std::string& path) {
   TENON_ASSIGN_OR_RETURN(const MappedFile file, OpenUserFile(path));
   onnx::ModelProto proto;
-  TENON_RETURN_IF_ERROR(Annotate(ParseOnnxModel(file.bytes(), proto), path));
+  TENON_RETURN_IF_ERROR(Annotate(ParseOnnxModel(file.bytes(), proto).status(), path));
   ExternalFiles external_files;
   for (const onnx::TensorProto* tensor : ExternalTensors(proto)) {
     TENON_RETURN_IF_ERROR(Annotate(AddExternalFile(path, *tensor, external_files), path));

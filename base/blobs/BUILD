@@ -28,7 +28,10 @@ cc_library(
         "blob_verifier.h",
         "eviction.h",
     ],
-    deps = [":folder"],
+    deps = [
+        ":folder",
+        "//base/system:parallel",
+    ],
 )
 
 cc_library(

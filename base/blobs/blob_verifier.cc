@@ -3,13 +3,19 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <vector>
+
 #include "absl/log/log.h"
 #include "absl/time/time.h"
+#include "base/system/parallel.h"
 
 namespace tenon {
 namespace {
 
 constexpr size_t kMaxRemembered = 20'000;
+// A smaller one is hashed in about the time that a thread takes to start.
+constexpr int64_t kLargeBytes = 256 << 10;
+constexpr size_t kThreads = 4;
 
 }  // namespace
 
@@ -31,6 +37,18 @@ bool BlobVerifier::Holds(const BlobId& id) {
   const bool is_sound = hasher.Finish() == id.digest;
   is_sound ? Trust(id) : Discard(id);
   return is_sound;
+}
+
+void BlobVerifier::ForEachUnchecked(std::span<const BlobId> ids,
+                                    absl::FunctionRef<void(const BlobId&)> work) {
+  std::vector<BlobId> unchecked;
+  {
+    const std::lock_guard lock(mutex_);
+    std::ranges::copy_if(ids, std::back_inserter(unchecked), [&](const BlobId& id) {
+      return id.size >= kLargeBytes && !checked_.contains(id.digest);
+    });
+  }
+  ParallelFor(unchecked.size(), kThreads, [&](size_t i) { work(unchecked[i]); });
 }
 
 void BlobVerifier::Trust(const BlobId& id) {

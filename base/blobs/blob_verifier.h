@@ -3,10 +3,12 @@
 
 #include <cstdint>
 #include <mutex>
+#include <span>
 #include <string>
 #include <utility>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/functional/function_ref.h"
 #include "base/blobs/blob_folder.h"
 
 namespace tenon {
@@ -21,6 +23,10 @@ class BlobVerifier {
 
   // Whether the blob is there and matches its digest. A file that does not match is removed.
   bool Holds(const BlobId& id);
+
+  // Calls `work`, on a few threads, for each large blob that it has not yet hashed. So a caller
+  // that is about to ask for many can have them hashed side by side.
+  void ForEachUnchecked(std::span<const BlobId> ids, absl::FunctionRef<void(const BlobId&)> work);
 
   // Marks a file as checked, when the caller has just computed its digest.
   void Trust(const BlobId& id);

@@ -2,8 +2,12 @@ package(default_visibility = ["//visibility:public"])
 
 cc_library(
     name = "onnx",
-    srcs = ["onnx_tensor.cc"],
+    srcs = [
+        "onnx_file.cc",
+        "onnx_tensor.cc",
+    ],
     hdrs = [
+        "onnx_file.h",
         "onnx_tensor.h",
         "sequence_ports.h",
     ],

@@ -7,6 +7,7 @@
 #include "base/formats/artifact_file.h"
 #include "base/formats/manifest.h"
 #include "base/formats/npy.h"
+#include "base/formats/onnx_file.h"
 #include "base/formats/onnx_tensor.h"
 #include "base/formats/safetensors.h"
 #include "base/formats/tensor_file.h"
@@ -223,6 +224,27 @@ TEST(OnnxTensor, KeepsExternalDataInTheModelsFolder) {
   EXPECT_THAT(at("a/../../w.bin", "0"), IsInputFaultWith("outside the model's folder"));
   EXPECT_THAT(at("/w.bin", "0"), IsInputFaultWith("outside the model's folder"));
   EXPECT_THAT(at("w.bin", "-1"), IsInputFaultWith("tensor \"w\": the offset"));
+}
+
+TEST(OnnxModel, LeavesLargeWeightsInTheFile) {
+  auto whole = FromText<onnx::ModelProto>(
+      "ir_version: 8 graph { name: 'g' node { op_type: 'Add' } output { name: 'y' }"
+      "initializer { name: 'large' data_type: 1 dims: 1024 doc_string: 'after its data' }"
+      "initializer { name: 'small' data_type: 1 dims: 1 raw_data: 'four' }"
+      "initializer { name: 'too long' data_type: 1 dims: 1023 } } opset_import { version: 18 }");
+  const std::string data(4096, 'w');
+  whole.mutable_graph()->mutable_initializer(0)->set_raw_data(data);
+  whole.mutable_graph()->mutable_initializer(2)->set_raw_data(data);
+  const std::string bytes = whole.SerializeAsString();
+
+  onnx::ModelProto model;
+  const RawWeights weights = ParseOnnxModel(bytes, model).value();
+  ASSERT_EQ(weights.size(), 1);
+  EXPECT_EQ(weights.at(&model.graph().initializer(0)).data(), &bytes[bytes.find(data)]);
+  EXPECT_EQ(weights.begin()->second, data);
+  whole.mutable_graph()->mutable_initializer(0)->clear_raw_data();
+  EXPECT_EQ(model.SerializeAsString(), whole.SerializeAsString());
+  EXPECT_THAT(ParseOnnxModel(bytes.substr(0, 2000), model), IsInputFaultWith("cut off"));
 }
 
 TEST(OnnxModel, SaysWhatAFileIsInstead) {

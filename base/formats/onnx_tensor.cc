@@ -1,17 +1,13 @@
 #include "base/formats/onnx_tensor.h"
 
-#include <climits>
 #include <cstring>
 #include <filesystem>
 #include <utility>
 
-#include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
-#include "absl/strings/strip.h"
 #include "base/coded/types.h"
 #include "base/status.h"
-#include "google/protobuf/io/coded_stream.h"
 #include "onnx/onnx_pb.h"
 
 namespace tenon {
@@ -44,34 +40,6 @@ constexpr std::pair<TensorProto::DataType, DType> kDTypes[] = {
     {TensorProto::FLOAT8E5M2FNUZ, kFloat8E5M2Fnuz},
     {TensorProto::FLOAT8E8M0, kFloat8E8M0Fnu},
 };
-
-bool IsHtml(std::string_view bytes) {
-  bytes = absl::StripLeadingAsciiWhitespace(absl::StripPrefix(bytes, "\xEF\xBB\xBF"));
-  return absl::StartsWithIgnoreCase(bytes, "<!doctype html") ||
-         absl::StartsWithIgnoreCase(bytes, "<html");
-}
-
-// Whether the bytes are well-formed fields of a model, up to one that runs past their end.
-bool IsCutOffModel(std::string_view bytes) {
-  constexpr uint32_t kVarint = 0, kLengthDelimited = 2;
-  google::protobuf::io::CodedInputStream stream(reinterpret_cast<const uint8_t*>(bytes.data()),
-                                                static_cast<int>(bytes.size()));
-  if (!stream.ExpectTag(onnx::ModelProto::kIrVersionFieldNumber << 3 | kVarint)) return false;
-  for (uint32_t wire_type = kVarint;;) {
-    uint64_t value = 0;
-    if (!stream.ReadVarint64(&value)) return true;
-    if (wire_type == kLengthDelimited) {
-      if (value > bytes.size() - stream.CurrentPosition()) return true;
-      stream.Skip(static_cast<int>(value));
-    }
-    const uint32_t tag = stream.ReadTag();
-    wire_type = tag & 7;
-    if (onnx::ModelProto::descriptor()->FindFieldByNumber(static_cast<int>(tag >> 3)) == nullptr ||
-        (wire_type != kVarint && wire_type != kLengthDelimited)) {
-      return false;
-    }
-  }
-}
 
 std::string Describe(const TensorProto& proto) {
   return proto.name().empty() ? "an unnamed tensor" : absl::StrCat("tensor \"", proto.name(), "\"");
@@ -124,28 +92,6 @@ bool StaysInFolder(const std::string& location) {
 }
 
 }  // namespace
-
-absl::Status ParseOnnxModel(std::string_view bytes, onnx::ModelProto& model) {
-  if (bytes.empty()) return InputError("the file is empty, so it is not an ONNX model");
-  if (bytes.size() > INT_MAX) {
-    return InputError("the file is over 2 GiB, the limit of an ONNX model; save its weights as ",
-                      "external data");
-  }
-  if (bytes.starts_with("version https://git-lfs")) {
-    return InputError("the file is a Git LFS pointer, not an ONNX model; run git lfs pull");
-  }
-  if (IsHtml(bytes)) {
-    return InputError("the file is an HTML page, not an ONNX model; download the raw file");
-  }
-  const bool parsed = model.ParseFromString(bytes);
-  if (parsed && model.has_graph()) return absl::OkStatus();
-  if (IsCutOffModel(bytes)) {
-    return InputError("the file starts as an ONNX model and is cut off after ", bytes.size(),
-                      " bytes; download or export it again");
-  }
-  return InputError("the file is not an ONNX model: ",
-                    parsed ? "it has no graph" : "it is corrupt, or of another format");
-}
 
 absl::StatusOr<DType> DTypeFromOnnx(int32_t data_type) {
   TENON_ASSIGN_OR_RETURN(const DType dtype, AnyDTypeFromOnnx(data_type));

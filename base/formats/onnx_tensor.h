@@ -1,4 +1,4 @@
-// ONNX's files and tensors, which the importer and the client both read. Nothing here is trusted.
+// ONNX's tensors, which the importer and the client both read. Nothing here is trusted.
 
 #ifndef TENON_BASE_FORMATS_ONNX_TENSOR_H_
 #define TENON_BASE_FORMATS_ONNX_TENSOR_H_
@@ -13,15 +13,10 @@
 #include "base/tensor.h"
 
 namespace onnx {
-class ModelProto;
 class TensorProto;
 }  // namespace onnx
 
 namespace tenon {
-
-// Parses the bytes of an .onnx file. The error says what they are instead: nothing, a Git LFS
-// pointer, an HTML page, the start of a model, or something else. The caller adds the file's name.
-absl::Status ParseOnnxModel(std::string_view bytes, onnx::ModelProto& model);
 
 // The dtype for a TensorProto.DataType. Strings and complex numbers are unsupported, by name.
 absl::StatusOr<DType> AnyDTypeFromOnnx(int32_t data_type);

@@ -26,6 +26,12 @@ cc_library(
 )
 
 cc_library(
+    name = "parallel",
+    hdrs = ["parallel.h"],
+    deps = ["//base:status"],
+)
+
+cc_library(
     name = "pause",
     hdrs = ["pause.h"],
 )

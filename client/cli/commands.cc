@@ -1,7 +1,9 @@
 #include "client/cli/commands.h"
 
 #include <algorithm>
+#include <chrono>
 #include <filesystem>
+#include <future>
 #include <iostream>
 #include <string>
 #include <vector>
@@ -26,6 +28,9 @@
 
 namespace tenon::cli {
 namespace {
+
+// A model that takes longer to read is being hashed, and meanwhile the farm can start.
+constexpr std::chrono::milliseconds kSlowLoad(10);
 
 absl::Status CheckOutputPath(JobKind kind, const std::string& path) {
   if (path.empty()) return absl::OkStatus();
@@ -121,7 +126,9 @@ absl::StatusOr<Report> DoJob(JobKind kind, const Arguments& arguments, Farm& far
   const std::string& path = arguments.models[0];
   farm.progress().Begin(std::filesystem::path(path).filename());
   TENON_ASSIGN_OR_RETURN(const MetaTable meta, ReadMeta(arguments.meta, {path, arguments.against}));
-  TENON_ASSIGN_OR_RETURN(const Model model, LoadModel(path, meta));
+  auto loading = std::async([&] { return LoadModel(path, meta); });
+  if (loading.wait_for(kSlowLoad) == std::future_status::timeout) farm.StartIfPrivate();
+  TENON_ASSIGN_OR_RETURN(const Model model, loading.get());
   if (kind == JobKind::kCompile && model.manifest) return DescribeArtifact(model, arguments);
   if (kind == JobKind::kTune && model.manifest)
     return InputError(path, " is already compiled; tune the model that it was compiled from");

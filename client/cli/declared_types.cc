@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/formats/onnx_file.h"
 #include "base/formats/onnx_tensor.h"
 #include "base/formats/tensor_proto.h"
 #include "onnx/onnx_pb.h"
@@ -59,7 +60,8 @@ std::optional<DeclaredTypes> DeclaredTypesOf(const Model& model) {
       std::ranges::find(model.blobs, FromProto(model.source->onnx().model()), &LocalBlob::id);
   onnx::ModelProto proto;
   if (blob == model.blobs.end() ||
-      !blob->lend([&](std::string_view bytes) { return ParseOnnxModel(bytes, proto); }).ok())
+      !blob->lend([&](std::string_view bytes) { return ParseOnnxModel(bytes, proto).status(); })
+           .ok())
     return std::nullopt;
   return TypesIn(proto.graph());
 }

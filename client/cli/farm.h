@@ -26,6 +26,10 @@ class Farm {
 
   // Connects on first use, so that a faulty input is reported without a farm. A failure is final.
   absl::StatusOr<const Client*> client();
+  // Starts a private farm ahead of its first use, which reports any failure.
+  void StartIfPrivate() {
+    if (options_.server.empty()) client().IgnoreError();
+  }
 
   // Makes a job and returns its id. Interrupt cancels it, unless it is detached, until Wait
   // returns.

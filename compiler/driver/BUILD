@@ -30,6 +30,7 @@ cc_library(
         "//base/blobs:folder",
         "//base/formats:manifest",
         "//base/system:build_id",
+        "//base/system:parallel",
         "//compiler/backends:table",
         "//compiler/bytecode",
         "//compiler/graph:equality",

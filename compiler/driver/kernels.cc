@@ -1,10 +1,8 @@
 #include "compiler/driver/kernels.h"
 
 #include <algorithm>
-#include <atomic>
 #include <map>
 #include <mutex>
-#include <thread>
 #include <utility>
 
 #include "absl/strings/ascii.h"
@@ -12,6 +10,7 @@
 #include "base/devices/kinds.h"
 #include "base/formats/tensor_proto.h"
 #include "base/status.h"
+#include "base/system/parallel.h"
 #include "compiler/driver/kernel_cache.h"
 #include "compiler/driver/test_hooks.h"
 #include "compiler/graph/op.h"
@@ -151,26 +150,18 @@ absl::StatusOr<int> KernelSet::Compile(const CompileEnvironment& environment, bo
 
   const int total = static_cast<int>(missing.size());
   std::vector<absl::Status> outcomes(total);
-  std::atomic<int> next = 0;
   std::mutex reporting;
   int done = 0;
   if (total > 0 && environment.progress) environment.progress("kernels", 0, total);
-  const auto work = [&] {
-    for (int i = next++; i < total; i = next++) {
-      absl::StatusOr<KernelCode> object = Generate(*missing[i], CodeForm::kObject);
-      outcomes[i] = object.status();
-      if (!object.ok()) continue;
-      missing[i]->object = *std::move(object);
-      if (!cache.empty()) CacheKernel(cache, CacheKey(*missing[i]), missing[i]->object);
-      const std::lock_guard lock(reporting);
-      if (environment.progress) environment.progress("kernels", ++done, total);
-    }
-  };
-  {
-    std::vector<std::jthread> others;
-    for (int i = 1; i < std::min(environment.threads, total); ++i) others.emplace_back(work);
-    work();
-  }
+  ParallelFor(total, environment.threads, [&](size_t i) {
+    absl::StatusOr<KernelCode> object = Generate(*missing[i], CodeForm::kObject);
+    outcomes[i] = object.status();
+    if (!object.ok()) return;
+    missing[i]->object = *std::move(object);
+    if (!cache.empty()) CacheKernel(cache, CacheKey(*missing[i]), missing[i]->object);
+    const std::lock_guard lock(reporting);
+    if (environment.progress) environment.progress("kernels", ++done, total);
+  });
   for (const absl::Status& outcome : outcomes) TENON_RETURN_IF_ERROR(outcome);
   return total;
 }

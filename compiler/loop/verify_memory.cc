@@ -186,7 +186,9 @@ Point Corner(const Site& site, const Expr& index, int64_t inset) {
 
 class BoundsChecker {
  public:
-  explicit BoundsChecker(const Exprs& sizes) : sizes_(sizes) {}
+  // A fault that depends on the sizes adds to `requirements`, unless that is null.
+  BoundsChecker(const Exprs& sizes, std::vector<Requirement>* requirements)
+      : sizes_(sizes), requirements_(requirements) {}
 
   absl::Status Check(const Site& site) {
     const bool is_flat = site.indices.size() != site.buffer->shape.size();
@@ -203,8 +205,6 @@ class BoundsChecker {
     return absl::OkStatus();
   }
 
-  std::vector<Requirement> requirements;
-
  private:
   absl::Status CheckIndex(const Site& site, const Expr& index, const Expr& extent) {
     const std::optional<Interval> range = site.ranges.RangeOf(index);
@@ -219,15 +219,14 @@ class BoundsChecker {
       const Point point = Corner(site, index, inset);
       if (AsInt(point.reached()) == 0) continue;
       const Expr occurs = point.At(fault);
-      if (AsInt(occurs) == 0) break;
+      const bool is_certain = AsInt(occurs) == 1 && point.IsReachedWith(sizes_);
+      if (AsInt(occurs) == 0 || (!is_certain && requirements_ == nullptr)) break;
       const std::string where = point.Describe(site.indices);
       const std::string text = absl::StrCat(
           site.writes ? "there is a write to " : site.computed->name + " reads ", site.buffer->name,
           "[", point.Show(site.indices), "]", where.empty() ? "" : " when ", where, ", and ",
           site.buffer->name, " has the shape [", point.Show(site.buffer->shape), "]");
-      if (AsInt(occurs) == 1 && point.IsReachedWith(sizes_)) {
-        return Blame(site.computed->origin, InputError(text));
-      }
+      if (is_certain) return Blame(site.computed->origin, InputError(text));
       Require(Not(And(point.reached(), occurs)),
               Blame(site.computed->origin, InputError("with inputs of these shapes, ", text)));
       break;
@@ -239,12 +238,19 @@ class BoundsChecker {
     const auto is_known = [&](const Requirement& known) {
       return Equal(known.condition, condition);
     };
-    if (Loads(condition) || std::ranges::any_of(requirements, is_known)) return;
-    requirements.push_back({condition, std::string(otherwise.message())});
+    if (Loads(condition) || std::ranges::any_of(*requirements_, is_known)) return;
+    requirements_->push_back({condition, std::string(otherwise.message())});
   }
 
   const Exprs& sizes_;
+  std::vector<Requirement>* requirements_;
 };
+
+absl::Status CheckBounds(const Function& function, std::vector<Requirement>* requirements) {
+  BoundsChecker checker(function.sizes, requirements);
+  const auto check = [&](const Site& site) { return checker.Check(site); };
+  return SiteFinder(check).Walk(function.body);
+}
 
 // Looks for a write that the first two iterations of the loop at `frame` share.
 absl::Status CheckLoop(const Site& site, size_t frame, const Exprs& sizes) {
@@ -295,10 +301,9 @@ bool IsLoop(const Frame& frame, LoopKind kind) {
 }  // namespace
 
 absl::StatusOr<std::vector<Requirement>> VerifyBounds(const Function& function) {
-  BoundsChecker checker(function.sizes);
-  const auto check = [&](const Site& site) { return checker.Check(site); };
-  TENON_RETURN_IF_ERROR(SiteFinder(check).Walk(function.body));
-  return std::move(checker.requirements);
+  std::vector<Requirement> requirements;
+  TENON_RETURN_IF_ERROR(CheckBounds(function, &requirements));
+  return requirements;
 }
 
 absl::Status VerifyIndependence(const Function& function) {
@@ -344,7 +349,7 @@ absl::Status VerifyThreadBinding(const Function& function, std::string_view devi
 }
 
 absl::Status VerifyMemory(const Function& function) {
-  TENON_RETURN_IF_ERROR(VerifyBounds(function).status());
+  TENON_RETURN_IF_ERROR(CheckBounds(function, nullptr));
   return VerifyIndependence(function);
 }
 

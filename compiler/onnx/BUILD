@@ -18,6 +18,8 @@ cc_library(
     hdrs = ["import.h"],
     deps = [
         "//base/formats:onnx",
+        "//base/system:cores",
+        "//base/system:parallel",
         "//compiler/ops",
     ],
 )

@@ -8,6 +8,7 @@
 
 #include "absl/strings/strip.h"
 #include "base/coded/types.h"
+#include "base/formats/onnx_file.h"
 #include "base/formats/onnx_tensor.h"
 #include "base/status.h"
 #include "compiler/onnx/cases.h"
@@ -69,8 +70,8 @@ absl::Status CheckInputs(const Converter& converter, const Exprs& inputs) {
 
 class Importer {
  public:
-  Importer(const onnx::ModelProto& model, const Files& files, const BlobFolder& blobs)
-      : model_(model), files_(files, blobs), blobs_(blobs), extents_(blobs) {}
+  Importer(const onnx::ModelProto& model, WeightFiles& files, const BlobFolder& blobs)
+      : model_(model), files_(files), blobs_(blobs), extents_(blobs) {}
 
   absl::StatusOr<graph::Imported> Run(int64_t opset, const graph::GivenInputs& given,
                                       Variants variants) {
@@ -80,6 +81,7 @@ class Importer {
     graph::Function main;
     TENON_ASSIGN_OR_RETURN(main.output_names, OutputNames(model_.graph()));
     Exprs parameters = DefineInputs(bound);
+    constants_ = ImportLargeWeights(model_.graph(), files_, blobs_);
     const absl::StatusOr<Values> converted = ConvertVariants(bound, parameters, variants);
     if (!converted.ok()) return NoteUnequalDimensions(converted.status(), declared, bound);
 
@@ -341,7 +343,7 @@ class Importer {
     return known;
   }
 
-  // Initializers are read when first used, so one that is unused costs nothing.
+  // An initializer that nothing uses is never read.
   Built Lookup(const std::string& name, Scope& scope) {
     if (scope.blocked.contains(name)) return Blocked();
     if (const auto known = scope.values.find(name); known != scope.values.end())
@@ -381,7 +383,7 @@ class Importer {
   }
 
   const onnx::ModelProto& model_;
-  ExternalFiles files_;
+  WeightFiles& files_;
   const BlobFolder& blobs_;
   OpenExtents extents_;
   int64_t opset_ = 0;
@@ -398,14 +400,13 @@ class Importer {
 absl::StatusOr<graph::Imported> Import(const Files& files, const graph::GivenInputs& given,
                                        const BlobFolder& blobs, Variants variants) {
   onnx::ModelProto model;
-  {
-    TENON_ASSIGN_OR_RETURN(const MappedFile file, blobs.Read(files.model));
-    TENON_RETURN_IF_ERROR(ParseOnnxModel(file.bytes(), model));
-  }
+  TENON_ASSIGN_OR_RETURN(const MappedFile file, blobs.Read(files.model));
+  TENON_ASSIGN_OR_RETURN(const RawWeights raw, ParseOnnxModel(file.bytes(), model));
+  WeightFiles weights(files, raw, blobs);
   TENON_RETURN_IF_ERROR(SortNodes(model));
   TENON_ASSIGN_OR_RETURN(const Findings findings, Survey(model));
   absl::StatusOr<graph::Imported> imported =
-      Importer(model, files, blobs).Run(findings.opset, given, variants);
+      Importer(model, weights, blobs).Run(findings.opset, given, variants);
   if (findings.missing_operators.ok()) return imported;
   if (!absl::IsUnimplemented(imported.status())) return findings.missing_operators;
   return Unsupported(findings.missing_operators.message(), "\nbesides, ",

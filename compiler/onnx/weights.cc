@@ -1,13 +1,17 @@
 #include "compiler/onnx/weights.h"
 
+#include <algorithm>
 #include <cstring>
 #include <string>
 #include <string_view>
+#include <unordered_set>
 #include <vector>
 
 #include "base/coded/types.h"
 #include "base/formats/onnx_tensor.h"
 #include "base/status.h"
+#include "base/system/cores.h"
+#include "base/system/parallel.h"
 #include "compiler/graph/constants.h"
 #include "compiler/onnx/coded.h"
 #include "onnx/onnx_pb.h"
@@ -17,6 +21,8 @@ namespace {
 
 // A few bytes of a file can state any shape, and the dense tensor is built in memory.
 constexpr int64_t kMaxDenseGiB = 4;
+// More would only wait for the disk.
+constexpr int kMostThreads = 8;
 
 // An external tensor, in a mapping of its file.
 struct MappedTensor {
@@ -31,7 +37,7 @@ bool IsExternal(const onnx::TensorProto& proto) {
   return proto.data_location() == onnx::TensorProto::EXTERNAL;
 }
 
-absl::StatusOr<MappedTensor> MapExternal(const onnx::TensorProto& proto, ExternalFiles& files) {
+absl::StatusOr<MappedTensor> MapExternal(const onnx::TensorProto& proto, WeightFiles& files) {
   TENON_ASSIGN_OR_RETURN(const TensorType type, TypeOfOnnxTensor(proto));
   TENON_ASSIGN_OR_RETURN(const ExternalData data, ExternalDataOf(proto));
   const std::string where = absl::StrCat("tensor \"", proto.name(), "\" is in ", data.location);
@@ -42,7 +48,7 @@ absl::StatusOr<MappedTensor> MapExternal(const onnx::TensorProto& proto, Externa
   return MappedTensor{type, file, data.offset};
 }
 
-absl::StatusOr<Tensor> Read(const onnx::TensorProto& proto, ExternalFiles& files) {
+absl::StatusOr<Tensor> Read(const onnx::TensorProto& proto, WeightFiles& files) {
   if (!IsExternal(proto)) return FromOnnxTensor(proto);
   TENON_ASSIGN_OR_RETURN(const MappedTensor mapped, MapExternal(proto, files));
   return Unpack(mapped.type, mapped.bytes());
@@ -79,7 +85,7 @@ absl::StatusOr<Tensor> Densify(const Tensor& values, const Tensor& indices, cons
   return dense;
 }
 
-absl::StatusOr<Tensor> Read(const onnx::SparseTensorProto& proto, ExternalFiles& files) {
+absl::StatusOr<Tensor> Read(const onnx::SparseTensorProto& proto, WeightFiles& files) {
   TENON_ASSIGN_OR_RETURN(const Tensor values, Read(proto.values(), files));
   TENON_ASSIGN_OR_RETURN(const Tensor indices, proto.has_indices() ? Read(proto.indices(), files)
                                                                    : Tensor({kInt64, {0}}));
@@ -101,8 +107,8 @@ ops::Built AsConstant(const Tensor& tensor, const BlobFolder& blobs) {
 
 }  // namespace
 
-absl::StatusOr<MappedFile> ExternalFiles::Open(const std::string& location,
-                                               std::string_view where) {
+absl::StatusOr<MappedFile> WeightFiles::Open(const std::string& location, std::string_view where) {
+  const std::lock_guard lock(mutex_);
   if (const auto known = opened_.find(location); known != opened_.end()) return known->second;
   const auto blob = files_.external.find(location);
   if (blob == files_.external.end()) return InputError(where, ", which the job lacks");
@@ -111,8 +117,12 @@ absl::StatusOr<MappedFile> ExternalFiles::Open(const std::string& location,
   return file;
 }
 
-ops::Built ImportTensor(const onnx::TensorProto& proto, ExternalFiles& files,
+ops::Built ImportTensor(const onnx::TensorProto& proto, WeightFiles& files,
                         const BlobFolder& blobs) {
+  if (const auto raw = files.raw().find(&proto); raw != files.raw().end()) {
+    TENON_ASSIGN_OR_RETURN(const TensorType type, TypeOfOnnxTensor(proto));
+    return AsConstant(type, raw->second, blobs);
+  }
   if (IsExternal(proto)) {
     TENON_ASSIGN_OR_RETURN(const MappedTensor mapped, MapExternal(proto, files));
     return AsConstant(mapped.type, mapped.bytes(), blobs);
@@ -121,12 +131,33 @@ ops::Built ImportTensor(const onnx::TensorProto& proto, ExternalFiles& files,
   return AsConstant(tensor, blobs);
 }
 
-ops::Built ImportTensor(const onnx::SparseTensorProto& proto, ExternalFiles& files,
+ops::Built ImportTensor(const onnx::SparseTensorProto& proto, WeightFiles& files,
                         const BlobFolder& blobs) {
   const absl::StatusOr<Tensor> dense = Read(proto, files);
   if (!dense.ok())
     return Annotate(dense.status(), absl::StrCat("sparse tensor \"", proto.values().name(), "\""));
   return AsConstant(*dense, blobs);
+}
+
+std::unordered_map<const void*, Expr> ImportLargeWeights(const onnx::GraphProto& graph,
+                                                         WeightFiles& files,
+                                                         const BlobFolder& blobs) {
+  std::unordered_set<std::string_view> read;
+  for (const onnx::NodeProto& node : graph.node())
+    read.insert(node.input().begin(), node.input().end());
+  std::vector<const onnx::TensorProto*> large;
+  for (const onnx::TensorProto& tensor : graph.initializer()) {
+    if (read.contains(tensor.name()) && (files.raw().contains(&tensor) || IsExternal(tensor)))
+      large.push_back(&tensor);
+  }
+  std::vector<ops::Built> imported(large.size());
+  ParallelFor(large.size(), std::min(UsableCores(), kMostThreads),
+              [&](size_t i) { imported[i] = ImportTensor(*large[i], files, blobs); });
+  std::unordered_map<const void*, Expr> weights;
+  for (size_t i = 0; i < large.size(); ++i) {
+    if (imported[i].ok()) weights[large[i]] = *imported[i];
+  }
+  return weights;
 }
 
 }  // namespace tenon::onnx_import

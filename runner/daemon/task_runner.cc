@@ -169,6 +169,7 @@ absl::StatusOr<int64_t> TaskRunner::Fetch(const v1::Task& task, const std::stop_
   AppendBlobs(task.inputs(), needed);
   AppendBlobs(task.check().expected(), needed);
   AppendBlobs(task.request().call().inputs(), needed);
+  store_.blobs.ForEachUnchecked(needed, [this](const BlobId& blob) { store_.blobs.Holds(blob); });
   std::vector<BlobId> missing = needed;
   std::erase_if(missing, [this](const BlobId& blob) { return store_.blobs.Holds(blob); });
 

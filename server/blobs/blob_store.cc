@@ -104,6 +104,10 @@ absl::Status BlobStore::Gather(const BlobSet& set, const std::string& group) {
   TENON_ASSIGN_OR_RETURN(const BlobFolder own, FolderOf(group));
   absl::Status lack;
   const auto gather = [&](const std::vector<BlobId>& ids) -> absl::Status {
+    // Whatever fails here fails again below.
+    local_.ForEachUnchecked(ids, [&](const BlobId& id) {
+      if (own.Contains(id)) GatherOne(id, group, own).IgnoreError();
+    });
     for (const BlobId& id : ids) {
       TENON_ASSIGN_OR_RETURN(const bool is_here, GatherOne(id, group, own));
       if (is_here || !IsDigest(id.digest)) continue;
