@@ -328,7 +328,7 @@ absl::StatusOr<v1::JobResult> Client::Follow(const std::string& job) const {
     v1::GetRequest question;
     question.set_job(job);
     absl::StatusOr<v1::Job> answer = Call<v1::Job>(&Stub::Get, question, lost_at);
-    if (interim && IsUnanswered(answer.status())) {
+    if (interim && !interim->execution().has_bench() && IsUnanswered(answer.status())) {
       interim->set_no_divergence(ToProto(answer.status()).message());
       return *std::move(interim);
     }

@@ -16,7 +16,6 @@ namespace {
 constexpr int64_t kAlwaysInlineBytes = 1024;
 // Others ride in the request, which saves a round trip, while they are small and there is room.
 constexpr int64_t kMaxInlineBytes = 64 << 10;
-constexpr int64_t kInlineBudgetBytes = 1 << 20;
 
 v1::JobKind ToProto(JobKind kind) {
   switch (kind) {
@@ -85,6 +84,8 @@ absl::StatusOr<v1::CompileSpec> MakeCompileSpec(const Model& model, const JobReq
   spec.set_no_cache(options.no_cache);
   spec.set_emit(options.emit);
   spec.set_precision(options.precision);
+  spec.mutable_keep()->Assign(options.keep.begin(), options.keep.end());
+  spec.mutable_dump()->Assign(options.dump.begin(), options.dump.end());
   if (options.no_tuning) spec.mutable_tuning()->set_ignores_records(true);
   if (options.place_automatically) spec.mutable_placement()->set_automatic(true);
   for (const Pin& pin : options.pins) {
@@ -139,6 +140,17 @@ absl::Status SetArtifact(const Model& model, const JobRequest& request, v1::JobS
                     " or other options of the compiler");
 }
 
+void AddInquiry(const JobRequest& request, v1::CheckSettings& check,
+                std::vector<LocalBlob>& blobs) {
+  check.set_layers(request.layers);
+  check.set_keeps_fewest(request.keeps_fewest);
+  for (const TensorSet& tensors : request.data_sets) {
+    v1::DataSet& data = *check.add_data_sets();
+    AddTensors(tensors.inputs, *data.mutable_inputs(), blobs, /*room=*/0);
+    AddTensors(tensors.expected, *data.mutable_expected(), blobs, /*room=*/0);
+  }
+}
+
 absl::Status NoGraph() {
   return InputError("a compiled model has no graph; give the model that it was compiled from");
 }
@@ -155,8 +167,7 @@ absl::Duration BudgetOf(const JobRequest& request) {
 
 void AddTensors(const std::vector<NamedTensor>& tensors,
                 google::protobuf::RepeatedPtrField<v1::NamedTensor>& protos,
-                std::vector<LocalBlob>& blobs) {
-  int64_t room = kInlineBudgetBytes;
+                std::vector<LocalBlob>& blobs, int64_t room) {
   for (const auto& [name, tensor] : tensors) {
     v1::NamedTensor& proto = *protos.Add();
     proto.set_name(name);
@@ -204,11 +215,19 @@ absl::StatusOr<v1::JobSpec> MakeJobSpec(const Model& model, const JobRequest& re
     if (request.rtol) spec.mutable_check()->set_rtol(*request.rtol);
     if (request.atol) spec.mutable_check()->set_atol(*request.atol);
   }
+  if (request.kind == JobKind::kCheck) AddInquiry(request, *spec.mutable_check(), blobs);
   if (is_timed || request.profile) {
     spec.mutable_bench()->set_profile(request.profile);
     spec.mutable_bench()->set_cold_caches(request.cold_caches);
     spec.mutable_bench()->set_skips_check(request.skips_check);
     spec.mutable_bench()->set_min_time_ms(std::min<int64_t>(MsOf(request.min_time), UINT32_MAX));
+    spec.mutable_bench()->set_keeps_artifact(request.keeps_artifact);
+  }
+  if (request.baseline) {
+    v1::Baseline& baseline = *spec.mutable_bench()->mutable_baseline();
+    baseline.set_digest(request.baseline->artifact.digest);
+    baseline.set_size(request.baseline->artifact.size);
+    baseline.set_median_ms(request.baseline->median_ms);
   }
   if (request.kind == JobKind::kPlan) {
     spec.mutable_plan()->set_form(ToProto(request.plan.form));
@@ -219,14 +238,14 @@ absl::StatusOr<v1::JobSpec> MakeJobSpec(const Model& model, const JobRequest& re
     if (!request.against) return InputError("a diff needs a second model");
     if (request.against->source == nullptr) return NoGraph();
   }
-  if (request.against && (request.kind == JobKind::kDiff || request.kind == JobKind::kBench)) {
+  const bool runs_second = request.kind == JobKind::kBench || request.kind == JobKind::kCheck;
+  if (request.against && (request.kind == JobKind::kDiff || runs_second)) {
     if (request.against->source == nullptr) {
       *spec.mutable_against_artifact() = ToProto(request.against->blobs.front().id);
     } else {
       TENON_ASSIGN_OR_RETURN(*spec.mutable_against(), MakeCompileSpec(*request.against, request));
       // It gets the first's, as the server resolves them.
-      if (request.kind == JobKind::kBench && spec.has_compile())
-        spec.mutable_against()->clear_targets();
+      if (runs_second && spec.has_compile()) spec.mutable_against()->clear_targets();
     }
     blobs.insert(blobs.end(), request.against->blobs.begin(), request.against->blobs.end());
   }

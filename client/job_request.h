@@ -66,6 +66,8 @@ struct CompileOptions {
   bool no_tuning = false;
   std::map<std::string, SizeRange> ranges;  // For dimensions that stay open.
   std::vector<StatePattern> state;
+  std::vector<std::string> keep;  // Patterns of the nodes that compute in float32.
+  std::vector<std::string> dump;  // Patterns of the nodes whose outputs the model gives too.
 
   bool operator==(const CompileOptions&) const = default;
 };
@@ -76,6 +78,18 @@ struct PlanOptions {
   ModuleForm form = ModuleForm::kForReading;
   bool explain = false;
   bool draw = false;
+};
+
+// One more call of a model. See CheckSettings.data_sets.
+struct TensorSet {
+  std::vector<NamedTensor> inputs;
+  std::vector<NamedTensor> expected;
+};
+
+// What an earlier benchmark gave.
+struct EarlierTiming {
+  BlobId artifact;
+  double median_ms = 0;
 };
 
 struct JobRequest {
@@ -98,7 +112,7 @@ struct JobRequest {
   // For a plan.
   PlanOptions plan;
 
-  // For a diff or a benchmark: the second model. `compile` serves both.
+  // For a diff, a benchmark or a check: the second model. `compile` serves both.
   std::optional<Model> against;
 
   // Which runners may take the job.
@@ -132,15 +146,25 @@ struct JobRequest {
 
   // For a session, whose `timeout` is that of its opening and of each call. Zero for the server's.
   absl::Duration idle_timeout;
+
+  // For a check. See CheckSettings.
+  bool layers = false;
+  bool keeps_fewest = false;
+  std::vector<TensorSet> data_sets;
+
+  // For a benchmark. See BenchSettings.
+  bool keeps_artifact = false;
+  std::optional<EarlierTiming> baseline;
 };
 
 // That of the whole job. Zero for none.
 absl::Duration TimeoutOf(const JobRequest& request);
 
-// Small tensors go in place. Adds the blobs of the others to `blobs`; they borrow from `tensors`.
+// Small tensors go in place, up to about `room` bytes. Adds the blobs of the others to `blobs`;
+// they borrow from `tensors`.
 void AddTensors(const std::vector<NamedTensor>& tensors,
                 google::protobuf::RepeatedPtrField<v1::NamedTensor>& protos,
-                std::vector<LocalBlob>& blobs);
+                std::vector<LocalBlob>& blobs, int64_t room = 1 << 20);
 
 // The request as the server takes it, with small tensors in place. Adds the blobs that it names to
 // `blobs`; they borrow from `request`.

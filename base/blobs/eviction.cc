@@ -74,19 +74,29 @@ bool IsEvictable(std::string_view name) { return IsDigest(name) || IsPending(nam
 
 int64_t Evict(const std::vector<std::string>& folders,
               const absl::flat_hash_set<std::string>& foreign, const StoreLimit& limit,
-              int64_t room) {
+              int64_t room, const absl::flat_hash_set<std::string>& kept) {
   std::vector<File> files = ListFiles(folders, foreign);
   std::ranges::sort(files, {}, &File::used);
+  const auto is_kept = [&](const File& file) {
+    return kept.contains(std::filesystem::path(file.paths[0]).filename().string());
+  };
   int64_t total = 0;
-  for (const File& file : files) total += file.bytes;
+  int64_t kept_bytes = 0;
+  for (const File& file : files) {
+    total += file.bytes;
+    if (!kept.empty() && is_kept(file)) kept_bytes += file.bytes;
+  }
   const absl::Time now = absl::Now();
-  for (const auto& [used, bytes, is_pending, paths] : files) {
+  for (const File& file : files) {
+    const auto& [used, bytes, is_pending, paths] = file;
     const bool goes = is_pending ? now - used > kLongestWrite
                                  : total + room > limit.bytes && now - used > limit.grace;
-    if (!goes) continue;
+    if (!goes || (is_kept(file) && kept_bytes <= limit.bytes / 2)) continue;
     size_t removed = 0;
     for (const std::string& path : paths) removed += unlink(path.c_str()) == 0 ? 1 : 0;
-    if (removed == paths.size()) total -= bytes;
+    if (removed < paths.size()) continue;
+    total -= bytes;
+    if (is_kept(file)) kept_bytes -= bytes;
   }
   return total;
 }

@@ -28,10 +28,11 @@ bool IsEvictable(std::string_view name);
 // Removes the least recently used files until `room` more bytes would fit, and any old PendingFile
 // that a crashed writer left. Returns the bytes that remain. Hard links count once, and go
 // together. It neither counts nor removes a file that fails IsEvictable, a path in `foreign`, or a
-// file that everyone can read.
+// file that everyone can read. A file whose name is in `kept` stays, as long as such files take at
+// most half of the limit.
 int64_t Evict(const std::vector<std::string>& folders,
               const absl::flat_hash_set<std::string>& foreign, const StoreLimit& limit,
-              int64_t room = 0);
+              int64_t room = 0, const absl::flat_hash_set<std::string>& kept = {});
 
 }  // namespace tenon
 

@@ -18,6 +18,12 @@ cc_library(
 )
 
 cc_library(
+    name = "probe_ports",
+    hdrs = ["probe_ports.h"],
+    deps = ["//base:status"],
+)
+
+cc_library(
     name = "manifest",
     srcs = ["manifest.cc"],
     hdrs = ["manifest.h"],
@@ -90,6 +96,7 @@ cc_test(
     data = glob(["testdata/*.np*"]),
     deps = [
         ":artifact_file",
+        ":onnx",
         ":tensor_file",
         "//base/testing",
         "@toolchain//:gtest_main",

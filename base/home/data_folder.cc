@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 
 #include <algorithm>
+#include <chrono>
 #include <filesystem>
 #include <fstream>
 
@@ -24,6 +25,9 @@ constexpr size_t kGroupIdDigits = 32;
 constexpr char kForeignFiles[] = "/.tenon-foreign-files";
 // Holds a server's StoreLimit, in bytes and milliseconds.
 constexpr char kPublishedLimit[] = "/.tenon-store-limit";
+// Each file is named by an artifact's digest, and has a line for each of its blobs.
+constexpr char kBaselinesFolder[] = "/.tenon-baselines";
+constexpr std::chrono::days kBaselineLife(30);
 
 bool Exists(const std::string& path) {
   std::error_code ignored;
@@ -70,6 +74,20 @@ absl::Status Adopt(const std::string& folder) {
   return WriteFile(folder + kForeignFiles, foreign);
 }
 
+// It removes the lists that have expired.
+absl::flat_hash_set<std::string> BlobsOfBaselines(const std::string& folder) {
+  absl::flat_hash_set<std::string> digests;
+  for (const fs::path& path : EntriesOf(folder + kBaselinesFolder)) {
+    std::error_code error;
+    const fs::file_time_type written = fs::last_write_time(path, error);
+    if (error || !IsDigest(path.filename().string())) continue;
+    if (written < fs::file_time_type::clock::now() - kBaselineLife) fs::remove(path, error);
+    std::ifstream list(path);
+    for (std::string digest; list >> digest;) digests.insert(digest);
+  }
+  return digests;
+}
+
 }  // namespace
 
 std::string GroupId(std::string_view group) { return Digest(group).substr(0, kGroupIdDigits); }
@@ -103,6 +121,13 @@ StoreLimit DataFolder::EffectiveLimit(const StoreLimit& own) const {
   return Exists(path_ + kJobDatabase) ? StoreLimit{kNoLimit, own.grace} : own;
 }
 
+absl::Status DataFolder::KeepAsBaseline(const std::vector<BlobId>& blobs) const {
+  std::string list;
+  for (const BlobId& blob : blobs) absl::StrAppend(&list, blob.digest, "\n");
+  TENON_RETURN_IF_ERROR(MakePrivateFolder(path_ + kBaselinesFolder));
+  return WriteFile(absl::StrCat(path_, kBaselinesFolder, "/", blobs.front().digest), list);
+}
+
 int64_t DataFolder::Evict(const StoreLimit& limit, int64_t room) const {
   std::vector<std::string> folders = {path_ + kBlobsFolder, path_ + kKernelsFolder,
                                       path_ + kArtifactsFolder, path_ + kPreparedFolder};
@@ -115,7 +140,7 @@ int64_t DataFolder::Evict(const StoreLimit& limit, int64_t room) const {
   absl::flat_hash_set<std::string> foreign;
   std::ifstream list(path_ + kForeignFiles);
   for (std::string line; std::getline(list, line);) foreign.insert(path_ + line);
-  return tenon::Evict(folders, foreign, limit, room);
+  return tenon::Evict(folders, foreign, limit, room, BlobsOfBaselines(path_));
 }
 
 std::string IdentityOf(const std::vector<std::string>& folders) {

@@ -4,6 +4,7 @@
 // - artifacts/ is a server's cache of compiles.
 // - kernels/ is its cache of kernels, and tuning.pb its tuned schedules, if it has no tokens.
 // - groups/ID/ has the blobs/, kernels/ and tuning.pb of one group. Its blobs are hard links.
+// - .tenon-baselines/ lists the blobs of each artifact that is kept from eviction.
 // - executors/ and workers/ have a scratch folder for each child process.
 
 #ifndef TENON_BASE_HOME_DATA_FOLDER_H_
@@ -50,6 +51,9 @@ class DataFolder {
   absl::Status PublishLimit(const StoreLimit& limit) const;
   // The limit by which any other daemon must evict: the larger of its own and the published one.
   StoreLimit EffectiveLimit(const StoreLimit& own) const;
+
+  // Has Evict keep an artifact's blobs for the next 30 days. `blobs` starts with its manifest.
+  absl::Status KeepAsBaseline(const std::vector<BlobId>& blobs) const;
 
   // As tenon::Evict, over the blobs and the caches of every group.
   int64_t Evict(const StoreLimit& limit, int64_t room = 0) const;

@@ -22,8 +22,14 @@ cc_library(
 
 cc_library(
     name = "job_words",
-    srcs = ["job_words.cc"],
-    hdrs = ["job_words.h"],
+    srcs = [
+        "job_words.cc",
+        "layer_words.cc",
+    ],
+    hdrs = [
+        "job_words.h",
+        "layer_words.h",
+    ],
     deps = [
         ":text",
         "//base:tensor",

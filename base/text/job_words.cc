@@ -8,6 +8,8 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
+#include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "base/tensor.h"
 #include "base/text/units.h"
@@ -77,6 +79,7 @@ std::string DescribeMismatch(const v1::OutputCheck& output) {
 
 std::string NameOfExpected(const v1::CheckResult& check) {
   if (check.has_step()) return "the model without state";
+  if (check.against_model()) return "the other model";
   return check.against_reference() ? "the float64 reference" : "the expected values";
 }
 
@@ -144,14 +147,45 @@ std::string FormatMedian(const v1::BenchResult& bench) {
                       FormatMilliseconds(bench.ci95_high_ms()), ")");
 }
 
-std::string VerdictOf(const v1::Comparison& comparison) {
-  if (comparison.verdict() == v1::Comparison::VERDICT_FASTER) return "faster";
-  return comparison.verdict() == v1::Comparison::VERDICT_SLOWER ? "slower" : "no difference";
+std::string NameOf(v1::Comparison::Verdict verdict) {
+  if (verdict == v1::Comparison::VERDICT_FASTER) return "faster";
+  return verdict == v1::Comparison::VERDICT_SLOWER ? "slower" : "no difference";
+}
+
+std::string Describe(const v1::BaselineResult& baseline) {
+  if (baseline.is_same_artifact()) return "no difference: it is the baseline's own artifact";
+  const std::string text =
+      absl::StrFormat("%s: %.3f times as long", NameOf(baseline.verdict()), baseline.ratio());
+  if (!baseline.unpaired().empty())
+    return absl::StrCat(text, "; the verdict is unpaired, since ", baseline.unpaired());
+  return absl::StrCat(text, ", in ", Counted(baseline.trials_size(), "paired comparison"));
+}
+
+std::string Describe(const v1::KernelChange& change) {
+  return absl::StrCat(change.symbol(), ": ", FormatMilliseconds(change.ms()), ", from ",
+                      change.baseline_ms() > 0 ? FormatMilliseconds(change.baseline_ms()) : "none",
+                      ", for ", change.origin());
+}
+
+std::string BriefTarget(std::string_view target) {
+  std::vector<std::string> briefs;
+  for (const std::string_view one : absl::StrSplit(target, ", ")) {
+    std::vector<std::string_view> words = absl::StrSplit(one, ' ');
+    std::erase_if(words, [](std::string_view word) {
+      return word.starts_with('-') && !word.starts_with("-mcpu=") && !word.starts_with("-arch=");
+    });
+    briefs.push_back(absl::StrJoin(words, " "));
+  }
+  return absl::StrJoin(briefs, ", ");
+}
+
+std::string ShellQuoted(std::string_view text) {
+  return absl::StrCat("'", absl::StrReplaceAll(text, {{"'", "'\\''"}}), "'");
 }
 
 std::string Describe(const v1::Comparison& comparison) {
   return absl::StrFormat("%s: %.3f times as long (95%% interval: %.3f to %.3f, over %d rounds)",
-                         VerdictOf(comparison), comparison.ratio(), comparison.ci95_low(),
+                         NameOf(comparison.verdict()), comparison.ratio(), comparison.ci95_low(),
                          comparison.ci95_high(), comparison.rounds());
 }
 

@@ -4,6 +4,7 @@
 #define TENON_BASE_TEXT_JOB_WORDS_H_
 
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "tenon/v1/job.pb.h"
@@ -21,6 +22,12 @@ inline const std::string& HardwareOf(const v1::Environment& place) {
   return place.gpu().empty() ? place.processor() : place.gpu();
 }
 
+// A Job.target with only the options that name a processor or a GPU, such as "llvm -mcpu=znver4".
+std::string BriefTarget(std::string_view target);
+
+// As one word of a POSIX shell.
+std::string ShellQuoted(std::string_view text);
+
 // "bench", "queued".
 std::string NameOf(v1::JobKind kind);
 std::string NameOf(v1::JobState state);
@@ -34,7 +41,7 @@ std::string Describe(const v1::Device& device);
 std::string Describe(const v1::ElementError& element);
 // For an output that did not pass.
 std::string DescribeMismatch(const v1::OutputCheck& output);
-// "the float64 reference", "the expected values" or "the model without state".
+// "the float64 reference", "the expected values", "the other model" or "the model without state".
 std::string NameOfExpected(const v1::CheckResult& check);
 // How far the check of a model with state came: "step 3 is the first that differs". Otherwise
 // empty.
@@ -53,10 +60,15 @@ std::string DescribePrompt(const v1::StepTimings& steps);
 std::string DescribeStepReads(const v1::BenchResult& bench);
 double BytesPerSecondOfStep(const v1::BenchResult& bench);
 // "faster", "slower" or "no difference".
-std::string VerdictOf(const v1::Comparison& comparison);
+std::string NameOf(v1::Comparison::Verdict verdict);
 std::string Describe(const v1::Comparison& comparison);
 // The second model's median, and a remark unless its outputs agree with the first's.
 std::string DescribeSecondModel(const v1::Comparison& comparison);
+
+// "slower: 1.052 times as long, in 2 comparisons".
+std::string Describe(const v1::BaselineResult& baseline);
+// "conv2d_add_relu_1a2b: 1.20 ms, from 800 us, for conv1, relu1".
+std::string Describe(const v1::KernelChange& change);
 
 // Of a tuning: the model's time after it, the kernels that it made faster, and what it tried.
 std::string DescribeTunedTime(const v1::JobResult& result);

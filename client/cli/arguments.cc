@@ -37,6 +37,17 @@ CLI::Option* AddRepeated(CLI::App& app, const std::string& flag, std::vector<std
   return app.add_option(flag, values, help)->allow_extra_args(false);
 }
 
+// A flag that takes one value, or a list to sweep.
+template <typename Value, typename Parse>
+CLI::Option* AddSwept(CLI::App& app, const std::string& flag, Value& one, std::vector<Value>& list,
+                      Parse parse, const std::string& help) {
+  const auto fill = [flag, &one, &list, parse](const std::string& text) {
+    list = ValueOrThrow(flag, parse(text));
+    if (list.size() == 1) one = std::exchange(list, {})[0];
+  };
+  return app.add_option_function<std::string>(flag, fill, help);
+}
+
 template <typename Map, typename Parse>
 void FillMap(const std::string& flag, const std::vector<std::string>& texts, Parse parse,
              Map& map) {
@@ -96,10 +107,13 @@ void AddReadingFlags(CLI::App& app, Arguments& arguments) {
       ->type_name("FILE");
   AddMap(app, "--shape", options.shapes, ParseNamedShape, "The shape of an input")
       ->type_name("NAME=1x3x8");
-  const auto add_dimensions = [&options](const std::vector<std::string>& texts) {
-    std::map<std::string, SizeOrRange> stated;
-    FillMap("--dim", texts, ParseDimension, stated);
-    for (const auto& [name, value] : stated) AddDimension(name, value, options);
+  const auto add_dimensions = [&arguments](const std::vector<std::string>& texts) {
+    std::map<std::string, std::vector<SizeOrRange>> stated;
+    FillMap("--dim", texts, ParseDimensions, stated);
+    for (const auto& [name, sizes] : stated) {
+      if (sizes.size() == 1) AddDimension(name, sizes[0], arguments.request.compile);
+      if (sizes.size() > 1) arguments.sweep.dimensions[name] = sizes;
+    }
   };
   app.add_option_function<std::vector<std::string>>(
          "--dim", add_dimensions, "The size of an open dimension, or a range that it stays open in")
@@ -155,9 +169,20 @@ void AddCompileFlags(CLI::App& app, Arguments& arguments) {
   AddInputs(app, arguments);
   AddReadingFlags(app, arguments);
   AddPlacementFlags(app, request.compile);
-  AddParsed(app, "--precision", request.compile.precision, ParseText,
-            "Compute a float32 model in less: float16, bfloat16 or tf32")
+  AddSwept(app, "--precision", request.compile.precision, arguments.sweep.precisions, ParseTexts,
+           "Compute a float32 model in less: float16, bfloat16 or tf32")
       ->type_name("P");
+  const auto add_kept = [&request](const std::vector<std::string>& patterns) {
+    for (const std::string& pattern : patterns) {
+      if (pattern == "auto") request.keeps_fewest = true;
+      if (pattern != "auto")
+        request.compile.keep.push_back(ValueOrThrow("--keep", ParseText(pattern)));
+    }
+  };
+  app.add_option_function<std::vector<std::string>>(
+         "--keep", add_kept, "Keep these nodes in float32, or as few as let the check pass")
+      ->allow_extra_args(false)
+      ->type_name("PATTERN|auto");
   const auto add_state = [&request](const std::vector<std::string>& texts) {
     for (const std::string& text : texts) {
       const auto [output, input] = ValueOrThrow("--state", ParseStatePattern(text));
@@ -180,8 +205,9 @@ void AddCompileFlags(CLI::App& app, Arguments& arguments) {
   AddJobFlags(app, request);
 }
 
-void AddThreads(CLI::App& app, JobRequest& request) {
-  AddParsed(app, "--threads", request.threads, ParseCount, "CPU threads; by default, all")
+void AddThreads(CLI::App& app, Arguments& arguments) {
+  AddSwept(app, "--threads", arguments.request.threads, arguments.sweep.threads, ParseCounts,
+           "CPU threads; by default, all")
       ->type_name("N");
 }
 
@@ -210,6 +236,34 @@ void AddExpectations(CLI::App& app, Arguments& arguments) {
   AddParsed(app, "--atol", request.atol, ParseTolerance, "The absolute tolerance")->type_name("A");
 }
 
+// The flags of a command that takes many cases.
+void AddSuiteFlags(CLI::App& app, Arguments& arguments) {
+  app.add_option("MODEL", arguments.models, "Models, folders in ONNX's test layout, or suites")
+      ->type_name("")
+      ->required();
+  const auto add_targets = [&arguments](const std::vector<std::string>& texts) {
+    for (const std::string& text : texts) {
+      std::ranges::copy(ValueOrThrow("--each-target", ParseTargets(text)),
+                        std::back_inserter(arguments.sweep.targets));
+    }
+  };
+  app.add_option_function<std::vector<std::string>>("--each-target", add_targets,
+                                                    "Take every case once for each of these")
+      ->allow_extra_args(false)
+      ->type_name("TARGET")
+      ->excludes("--target", "--detach");
+  AddParsed(app, "--baseline", arguments.baseline, ParseText,
+            "An earlier --json report; fail only on what has become worse")
+      ->type_name("FILE")
+      ->excludes("--detach");
+  AddParsed(app, "--junit", arguments.junit, ParseText, "Write a JUnit report too")
+      ->type_name("FILE")
+      ->excludes("--detach");
+  app.add_flag("--csv", arguments.csv, "Print a row for each case on standard output")
+      ->excludes("--json", "--detach");
+  app.footer("Lists in --threads, --dim and --precision, such as --dim batch=1,8, are swept.");
+}
+
 // What --emit takes, in the compiler's order.
 std::vector<std::string> Stages() {
   std::vector<std::string> stages = DeviceKindColumn(&DeviceKind::source_stage);
@@ -232,52 +286,56 @@ void AddJobCommands(CLI::App& app, Arguments& arguments) {
   CLI::App& run = AddCommand(app, arguments, Command::kRun, "run", "Call a model on given inputs");
   AddModel(run, arguments);
   AddCompileFlags(run, arguments);
-  AddThreads(run, request);
+  AddThreads(run, arguments);
   AddSeed(run, request);
+  const auto add_dumps = [&request](const std::vector<std::string>& patterns) {
+    for (const std::string& pattern : patterns)
+      request.compile.dump.push_back(ValueOrThrow("--dump", ParseText(pattern)));
+  };
+  run.add_option_function<std::vector<std::string>>(
+         "--dump", add_dumps, "Also give the outputs of the nodes that match; * and ? are wild")
+      ->allow_extra_args(false)
+      ->type_name("PATTERN");
   run.add_flag("--profile", request.profile, "With --emulate, count each kernel's memory traffic");
   AddOutput(run, arguments, "Save the outputs as .npz or .safetensors")->excludes("--detach");
 
   CLI::App& check = AddCommand(app, arguments, Command::kCheck, "check",
                                "Compare outputs with expected ones, or with the float64 reference");
-  check.add_option("MODEL", arguments.models, "Models, folders in ONNX's test layout, or suites")
-      ->type_name("")
-      ->required();
   AddCompileFlags(check, arguments);
-  AddThreads(check, request);
+  AddThreads(check, arguments);
   AddSeed(check, request);
   AddSteps(check, request);
   AddExpectations(check, arguments);
-  AddRepeated(check, "--each-target", arguments.each_target,
-              "Check every case once for each of these")
-      ->type_name("TARGET")
-      ->excludes("--target", "--detach");
-  const auto add_path = [&](const char* flag, std::string& path, const char* kind,
-                            const char* help) {
-    AddParsed(check, flag, path, ParseText, help)->type_name(kind)->excludes("--detach");
-  };
-  add_path("--baseline", arguments.baseline, "FILE",
-           "An earlier --json report; fail only on what is new");
-  add_path("--junit", arguments.junit, "FILE", "Write a JUnit report too");
-  add_path("--shrink", arguments.shrink, "DIR", "Write the smallest part of a model that differs");
+  AddSuiteFlags(check, arguments);
+  AddParsed(check, "--against", arguments.against, ParseText,
+            "Expect the outputs of this model, such as the float original")
+      ->type_name("MODEL")
+      ->excludes("--expect");
+  check.add_flag("--layers", request.layers, "Measure the error of each layer, and name the worst");
+  AddParsed(check, "--shrink", arguments.shrink, ParseText,
+            "Write the smallest part of a model that differs")
+      ->type_name("DIR")
+      ->excludes("--detach");
   check
       .add_flag("--record", request.records,
                 "Write each folder's inputs, and the reference's outputs")
-      ->excludes("--detach", "--expect");
+      ->excludes("--detach", "--expect", "--against");
 }
 
 void AddTimingCommands(CLI::App& app, Arguments& arguments) {
   JobRequest& request = arguments.request;
 
   CLI::App& bench = AddCommand(app, arguments, Command::kBench, "bench", "Time a model");
-  AddModel(bench, arguments);
   AddCompileFlags(bench, arguments);
-  AddThreads(bench, request);
+  AddSuiteFlags(bench, arguments);
+  AddThreads(bench, arguments);
   AddSeed(bench, request);
   AddSteps(bench, request);
   bench.add_flag("--profile", request.profile, "Time each kernel too, beside its device's limits");
   AddParsed(bench, "--against", arguments.against, ParseText,
             "Say whether MODEL is faster or slower than this one")
-      ->type_name("MODEL");
+      ->type_name("MODEL")
+      ->excludes("--baseline");
   AddParsed(bench, "--trace", arguments.trace, ParseText, "Write one call as a trace for Perfetto")
       ->type_name("FILE")
       ->excludes("--detach");
@@ -296,7 +354,7 @@ void AddTimingCommands(CLI::App& app, Arguments& arguments) {
   AddCompileFlags(tune, arguments);
   for (const char* flag : {"--emulate", "--no-cache", "--no-tuning", "--state"})
     tune.remove_option(tune.get_option(flag));
-  AddThreads(tune, request);
+  AddThreads(tune, arguments);
   AddSeed(tune, request);
   AddParsed(tune, "--budget", request.budget, ParseDuration, "How long to search; by default, 2m")
       ->type_name("DURATION");
@@ -407,6 +465,7 @@ Choices ChoicesOfValues() {
       {"--default-device", DeviceKindColumn(&DeviceKind::name)},
       {"--each-target", targets},
       {"--emit", Stages()},
+      {"--keep", {"auto"}},
       {"--place", {"auto"}},
       {"--precision", {"float16", "bfloat16", "tf32"}},
       {"--role", {"client", "runner"}},

@@ -11,6 +11,7 @@
 
 #include "absl/time/time.h"
 #include "client/cli/exit_status.h"
+#include "client/cli/sweep.h"
 #include "client/job_request.h"
 
 namespace tenon::cli {
@@ -49,15 +50,15 @@ struct Arguments {
   std::vector<std::string> input_files;     // Each is [NAME=]FILE.
   std::vector<std::string> expected_files;  // Likewise.
 
-  // For a check. The paths are empty for none.
-  std::vector<std::string> each_target;
+  // For a check or a benchmark. The paths, here and below, are empty for none.
+  Sweep sweep;
+  std::string against;
   std::string baseline;
   std::string junit;
-  std::string shrink;
+  bool csv = false;
 
-  // For a benchmark. The paths are empty for none.
-  std::string against;
-  std::string trace;
+  std::string shrink;  // For a check.
+  std::string trace;   // For a benchmark.
 
   // For the commands that find jobs. `jobs` also selects by request.name and request.tags.
   std::string job;

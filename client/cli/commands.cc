@@ -20,6 +20,7 @@
 #include "client/cli/admin/commands.h"
 #include "client/cli/admin/doctor.h"
 #include "client/cli/bench/report.h"
+#include "client/cli/bench/suite.h"
 #include "client/cli/check/command.h"
 #include "client/cli/graph_commands.h"
 #include "client/cli/reports.h"
@@ -146,6 +147,7 @@ absl::StatusOr<Report> DoJob(JobKind kind, const Arguments& arguments, Farm& far
     TENON_RETURN_IF_ERROR(CheckWritable(arguments.trace));
     request.profile = true;
   }
+  TENON_RETURN_IF_ERROR(ChooseNodesToKeep(model, request, farm));
   TENON_ASSIGN_OR_RETURN(const Client* client, farm.client());
   const Client bounded = client->Within(TimeoutOf(request));  // The job and its downloads together.
   TENON_ASSIGN_OR_RETURN(const std::string job, farm.Submit(model, request));
@@ -183,6 +185,9 @@ absl::StatusOr<Report> Dispatch(const Arguments& arguments, Farm& farm) {
     return InputError(arguments.request.detached ? "--detach" : "a job's id",
                       " needs a server that outlives this command; give --server or TENON_SERVER");
   }
+  if (!arguments.sweep.empty() && arguments.command != Command::kCheck &&
+      arguments.command != Command::kBench)
+    return InputError("only check and bench take a list in --threads, --dim or --precision");
   switch (arguments.command) {
     case Command::kCompile:
       return DoJob(JobKind::kCompile, arguments, farm);
@@ -191,7 +196,8 @@ absl::StatusOr<Report> Dispatch(const Arguments& arguments, Farm& farm) {
     case Command::kCheck:
       return Check(arguments, farm);
     case Command::kBench:
-      return DoJob(JobKind::kBench, arguments, farm);
+      return TimesManyCases(arguments) ? TimeCases(arguments, farm)
+                                       : DoJob(JobKind::kBench, arguments, farm);
     case Command::kTune:
       return DoJob(JobKind::kTune, arguments, farm);
     case Command::kPlan:

@@ -1,10 +1,13 @@
 #include "client/cli/flag_values.h"
 
+#include <algorithm>
 #include <cmath>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
+#include "base/devices/kinds.h"
 #include "base/status.h"
 #include "utf8_validity.h"
 
@@ -25,6 +28,16 @@ absl::StatusOr<std::pair<std::string, std::string>> SplitAt(std::string_view tex
 
 bool ParseExtent(std::string_view text, int64_t& extent) {
   return absl::SimpleAtoi(text, &extent) && extent >= 0;
+}
+
+template <typename Value, typename Parse>
+absl::StatusOr<std::vector<Value>> ParseEach(const std::vector<std::string>& texts, Parse parse) {
+  std::vector<Value> values;
+  for (const std::string& text : texts) {
+    TENON_ASSIGN_OR_RETURN(Value value, parse(absl::StripAsciiWhitespace(text)));
+    if (std::ranges::count(values, value) == 0) values.push_back(std::move(value));
+  }
+  return values;
 }
 
 }  // namespace
@@ -66,6 +79,42 @@ absl::StatusOr<std::pair<std::string, SizeOrRange>> ParseDimension(std::string_v
     return NotA(text, kForm);
   if (range.most < range.least) return NotA(text, "a range, which has its least size first");
   return std::pair(name, range);
+}
+
+absl::StatusOr<std::pair<std::string, std::vector<SizeOrRange>>> ParseDimensions(
+    std::string_view text) {
+  const size_t start = text.rfind('=') + 1;
+  std::string name;
+  const auto parse = [&](std::string_view size) -> absl::StatusOr<SizeOrRange> {
+    TENON_ASSIGN_OR_RETURN(const auto one,
+                           ParseDimension(absl::StrCat(text.substr(0, start), size)));
+    name = one.first;
+    return one.second;
+  };
+  TENON_ASSIGN_OR_RETURN(auto sizes,
+                         ParseEach<SizeOrRange>(absl::StrSplit(text.substr(start), ','), parse));
+  return std::pair(name, std::move(sizes));
+}
+
+absl::StatusOr<std::vector<uint32_t>> ParseCounts(std::string_view text) {
+  return ParseEach<uint32_t>(absl::StrSplit(text, ','), ParseCount);
+}
+
+absl::StatusOr<std::vector<std::string>> ParseTexts(std::string_view text) {
+  return ParseEach<std::string>(absl::StrSplit(text, ','), ParseText);
+}
+
+absl::StatusOr<std::vector<std::string>> ParseTargets(std::string_view text) {
+  std::vector<std::string> targets;
+  for (const std::string_view piece : absl::StrSplit(text, ',')) {
+    const std::string_view words = absl::StripLeadingAsciiWhitespace(piece);
+    if (targets.empty() || FindDeviceKind(words.substr(0, words.find(' ')), &DeviceKind::target)) {
+      targets.emplace_back(piece);
+    } else {
+      absl::StrAppend(&targets.back(), ",", piece);
+    }
+  }
+  return ParseEach<std::string>(targets, ParseText);
 }
 
 void AddDimension(const std::string& name, const SizeOrRange& value, CompileOptions& options) {

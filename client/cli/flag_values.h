@@ -8,6 +8,7 @@
 #include <string_view>
 #include <utility>
 #include <variant>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
@@ -28,6 +29,16 @@ absl::StatusOr<std::pair<std::string, Shape>> ParseNamedShape(std::string_view t
 // NAME=8, or NAME=1..512.
 using SizeOrRange = std::variant<int64_t, SizeRange>;
 absl::StatusOr<std::pair<std::string, SizeOrRange>> ParseDimension(std::string_view text);
+
+// NAME=1,8,16..64. No size comes twice.
+absl::StatusOr<std::pair<std::string, std::vector<SizeOrRange>>> ParseDimensions(
+    std::string_view text);
+
+// Values with commas between them, of which each comes once.
+absl::StatusOr<std::vector<uint32_t>> ParseCounts(std::string_view text);
+absl::StatusOr<std::vector<std::string>> ParseTexts(std::string_view text);
+// A comma parts two targets only before a kind's name, since -mattr has commas too.
+absl::StatusOr<std::vector<std::string>> ParseTargets(std::string_view text);
 
 // Does nothing if `options` has a size or a range of that name.
 void AddDimension(const std::string& name, const SizeOrRange& value, CompileOptions& options);

@@ -76,7 +76,7 @@ ClientOptions FarmFor(const Arguments& arguments) {
       .private_gpus =
           arguments.command == Command::kRunners || arguments.command == Command::kDoctor ||
           std::ranges::any_of(arguments.models, is_artifact) || is_artifact(arguments.against) ||
-          std::ranges::any_of(arguments.each_target, is_not_cpu) ||
+          std::ranges::any_of(arguments.sweep.targets, is_not_cpu) ||
           std::ranges::any_of(arguments.request.compile.targets, is_not_cpu),
       .timeout = arguments.request.timeout};
 }

@@ -39,7 +39,8 @@ std::vector<std::string> StageNames() {
 // What operators take in place of float32, if anything.
 absl::StatusOr<std::optional<DType>> NarrowTypeOf(const v1::CompileSpec& spec) {
   const std::string& precision = spec.precision();
-  if (precision.empty() || precision == "tf32" || spec.reference()) return std::nullopt;
+  if (precision.empty() || precision == "float32" || precision == "tf32" || spec.reference())
+    return std::nullopt;
   if (precision == "float16") return kFloat16;
   if (precision == "bfloat16") return kBFloat16;
   return InputError("there is no precision \"", precision,
@@ -190,9 +191,11 @@ absl::StatusOr<v1::CompileResult> Compile(const v1::CompileSpec& spec,
                    .is_in_bfloat16 = spec.precision() == "bfloat16" && !optimizing.is_reference(),
                    .choices = &choices}));
   TENON_ASSIGN_OR_RETURN(optimizing.narrow, NarrowTypeOf(spec));
+  optimizing.keep.assign(spec.keep().begin(), spec.keep().end());
 
   announce("import");
-  TENON_ASSIGN_OR_RETURN(const graph::Imported model, ImportSource(spec, blobs));
+  v1::CompileResult result;
+  TENON_ASSIGN_OR_RETURN(const graph::Imported model, ImportSource(spec, blobs, &result));
   TENON_ASSIGN_OR_RETURN(const ModelState state, ModelState::Find(spec, model));
 
   announce("plan");
@@ -204,11 +207,11 @@ absl::StatusOr<v1::CompileResult> Compile(const v1::CompileSpec& spec,
                          Optimize(planned, config, optimizing, backends));
   TENON_RETURN_IF_ERROR(CheckHasStage(backends, spec.emit()));
   v1::Manifest manifest = StartManifest(targets, backends, fused);
-  if (!spec.reference()) manifest.set_precision(RoundsToBytes(fused) ? "int8" : spec.precision());
+  const std::string precision = spec.precision() == "float32" ? "" : spec.precision();
+  if (!spec.reference()) manifest.set_precision(RoundsToBytes(fused) ? "int8" : precision);
   TENON_ASSIGN_OR_RETURN(*manifest.mutable_signature(), SignatureOf(model, fused.entry));
   state.Describe(*manifest.mutable_signature());
 
-  v1::CompileResult result;
   KernelSet kernels(fused, backends);
   if (!fused.is_reference) {
     TENON_RETURN_IF_ERROR(kernels.Tune(choices, spec.tuning().lists_knobs() ? &result : nullptr));

@@ -8,6 +8,7 @@
 #include "base/status.h"
 #include "compiler/driver/entry.h"
 #include "compiler/driver/test_hooks.h"
+#include "compiler/graph/name_pattern.h"
 #include "compiler/graph/walk.h"
 #include "compiler/loop/passes.h"
 #include "compiler/loop/verify_memory.h"
@@ -63,9 +64,23 @@ absl::StatusOr<Expr> InlineLets(const Expr& function, const PassContext& context
   return context.uses_storage ? function : passes::InlineLets(function);
 }
 
+bool IsKept(const graph::Node& call, const OptimizeOptions& options) {
+  if (options.keep.empty()) return false;
+  const std::string name = call.origin.ToString();
+  return std::ranges::any_of(options.keep,
+                             [&](const std::string& each) { return graph::Matches(each, name); });
+}
+
+absl::StatusOr<Expr> KeepWide(const Expr& function, const PassContext& context) {
+  if (context.options.keep.empty()) return function;
+  return passes::KeepWide(function,
+                          [&](const graph::Node& call) { return IsKept(call, context.options); });
+}
+
 absl::StatusOr<Expr> Narrow(const Expr& function, const PassContext& context) {
   const std::optional<DType>& dtype = context.options.narrow;
-  return dtype ? passes::Narrow(function, *dtype) : function;
+  const auto is_kept = [&](const graph::Node& call) { return IsKept(call, context.options); };
+  return dtype ? passes::Narrow(function, *dtype, is_kept) : function;
 }
 
 absl::StatusOr<Expr> FormKernels(const Expr& function, const PassContext& context) {
@@ -97,6 +112,7 @@ constexpr GraphPass kOptimizingPasses[] = {
     {"inline_lets", InlineLets},
     {"resolve_fields", Alone<passes::ResolveFields>},  // Of the tuples that were let-bound.
     {"split_concatenations", Alone<passes::SplitConcatenations>},
+    {"keep_wide", KeepWide},
     {"simplify", Alone<passes::Simplify>, "simplify"},
     // While weights still have their plain layout.
     {"fold_scales", Alone<passes::FoldScales>, "fold_scales"},

@@ -4,6 +4,7 @@
 #define TENON_COMPILER_DRIVER_OPTIMIZE_H_
 
 #include <optional>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -21,9 +22,10 @@ struct OptimizeOptions {
   // Whether the kernels have plain loops, and all run on the processor.
   bool is_reference() const { return in_float64 || !through.empty(); }
 
-  bool in_float64 = false;      // CompileSpec.reference: no rewrite, fusion or layout.
-  std::optional<DType> narrow;  // What operators take in place of float32.
-  std::string_view through;     // The last optimisation to apply. Empty for all of them.
+  bool in_float64 = false;        // CompileSpec.reference: no rewrite, fusion or layout.
+  std::optional<DType> narrow;    // What operators take in place of float32.
+  std::string_view through;       // The last optimisation to apply. Empty for all of them.
+  std::vector<std::string> keep;  // See CompileSpec.keep.
 };
 
 // What main needs of `planned`, with every operator in a kernel. It adds to `backends` those of the

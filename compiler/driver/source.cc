@@ -1,12 +1,16 @@
 #include "compiler/driver/source.h"
 
 #include <algorithm>
+#include <set>
 #include <utility>
 
 #include "base/formats/tensor_proto.h"
 #include "base/status.h"
 #include "compiler/driver/dissect.h"
 #include "compiler/driver/entry.h"
+#include "compiler/driver/probes/probes.h"
+#include "compiler/graph/name_pattern.h"
+#include "compiler/graph/walk.h"
 #include "compiler/onnx/import.h"
 #include "compiler/syntax/module_proto.h"
 #include "compiler/syntax/parse.h"
@@ -97,7 +101,10 @@ absl::StatusOr<graph::Module> ReadModule(const v1::Source& source, graph::GivenI
   return graph::DecodeModule(module, blobs, sizes);
 }
 
-absl::StatusOr<graph::Imported> ImportWhole(const v1::CompileSpec& spec, const BlobFolder& blobs) {
+using onnx_import::Variants;
+
+absl::StatusOr<graph::Imported> ImportWhole(const v1::CompileSpec& spec, const BlobFolder& blobs,
+                                            Variants variants) {
   TENON_ASSIGN_OR_RETURN(graph::GivenInputs given, GivenInputsOf(spec));
   const v1::Source& source = spec.source();
   if (source.has_onnx()) {
@@ -105,9 +112,6 @@ absl::StatusOr<graph::Imported> ImportWhole(const v1::CompileSpec& spec, const B
     for (const auto& [location, blob] : source.onnx().external_files()) {
       files.external[location] = FromProto(blob);
     }
-    // A dissection cuts nothing out of a branch.
-    using onnx_import::Variants;
-    const Variants variants = spec.has_dissection() ? Variants::kFastOnly : Variants::kBoth;
     TENON_ASSIGN_OR_RETURN(graph::Imported model, Import(files, given, blobs, variants));
     DropUnreached(model.module);  // The loops of a first try at a body.
     return model;
@@ -118,12 +122,45 @@ absl::StatusOr<graph::Imported> ImportWhole(const v1::CompileSpec& spec, const B
   return graph::Imported{.module = std::move(module)};
 }
 
+absl::Status CheckKept(const v1::CompileSpec& spec, const graph::Imported& model) {
+  if (spec.keep().empty()) return absl::OkStatus();
+  if (spec.precision() == "tf32")
+    return Unsupported("--keep is for float16 and bfloat16, and tf32 is for all products or none");
+  std::set<std::string> names;
+  for (const graph::SourceNode& node : model.nodes) names.insert(node.name);
+  for (const auto& [name, function] : model.module.functions) {
+    for (const graph::Expr& node : PostOrder(function)) {
+      if (node->Is<graph::OpCall>()) names.insert(node->origin.ToString());
+    }
+  }
+  names.erase("");
+  for (const std::string& pattern : spec.keep()) {
+    const auto matches = [&](const std::string& name) { return graph::Matches(pattern, name); };
+    if (!names.contains(pattern) && std::ranges::none_of(names, matches))
+      return graph::MatchesNone("--keep", pattern, names);
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace
 
-absl::StatusOr<graph::Imported> ImportSource(const v1::CompileSpec& spec, const BlobFolder& blobs) {
-  absl::StatusOr<graph::Imported> model = ImportWhole(spec, blobs);
-  if (!model.ok() || !spec.has_dissection()) return model;
-  return Dissect(*std::move(model), spec.dissection());
+absl::StatusOr<graph::Imported> ImportSource(const v1::CompileSpec& spec, const BlobFolder& blobs,
+                                             v1::CompileResult* result) {
+  // None of these looks into a branch.
+  const bool is_opened = spec.has_dissection() || spec.has_probing() || !spec.dump().empty();
+  TENON_ASSIGN_OR_RETURN(
+      graph::Imported model,
+      ImportWhole(spec, blobs, is_opened ? Variants::kFastOnly : Variants::kBoth));
+  if (spec.has_dissection()) return Dissect(std::move(model), spec.dissection());
+  TENON_RETURN_IF_ERROR(CheckKept(spec, model));
+  if (!spec.dump().empty())
+    return probes::WithDumps(std::move(model), {spec.dump().begin(), spec.dump().end()});
+  if (!spec.has_probing() || result == nullptr) return model;
+  const v1::Probing& probing = spec.probing();
+  if (!probing.has_subject()) return probes::WithProbes(std::move(model), probing, *result);
+  TENON_ASSIGN_OR_RETURN(graph::Imported subject,
+                         ImportWhole(probing.subject(), blobs, Variants::kFastOnly));
+  return probes::WithProbesOf(std::move(subject), std::move(model), probing);
 }
 
 absl::StatusOr<planner::PlanOptions> PlanOptionsOf(const v1::CompileSpec& spec) {

@@ -10,11 +10,14 @@
 namespace tenon {
 
 namespace v1 {
+class CompileResult;
 class CompileSpec;
 }  // namespace v1
 
-// The model, typed, with the extents that the spec binds.
-absl::StatusOr<graph::Imported> ImportSource(const v1::CompileSpec& spec, const BlobFolder& blobs);
+// The model, typed, with the extents that the spec binds and the outputs that it adds. It has
+// probes only with a `result` to describe them in.
+absl::StatusOr<graph::Imported> ImportSource(const v1::CompileSpec& spec, const BlobFolder& blobs,
+                                             v1::CompileResult* result = nullptr);
 
 absl::StatusOr<planner::PlanOptions> PlanOptionsOf(const v1::CompileSpec& spec);
 

@@ -7,6 +7,7 @@
 
 #include "compiler/graph/inputs.h"
 #include "compiler/graph/module.h"
+#include "compiler/graph/source_node.h"
 
 namespace tenon::graph {
 
@@ -20,6 +21,8 @@ struct Imported {
   // By name, the inputs and outputs whose uint8 elements are the codes of another dtype.
   std::map<std::string, DType> coded_inputs;
   std::map<std::string, DType> coded_outputs;
+  // Of an ONNX model with one variant: its nodes outside branches and loops, in order.
+  std::vector<SourceNode> nodes;
   // If it is a dissection of the model: the origins in each part.
   std::vector<std::vector<std::string>> parts;
 };

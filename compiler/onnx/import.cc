@@ -21,6 +21,7 @@
 #include "compiler/onnx/ports.h"
 #include "compiler/onnx/refusals.h"
 #include "compiler/onnx/sort_nodes.h"
+#include "compiler/onnx/source_nodes.h"
 #include "compiler/onnx/survey.h"
 #include "compiler/onnx/weights.h"
 #include "onnx/onnx_pb.h"
@@ -46,6 +47,7 @@ struct Scope {
   bool is_standard_function = false;
   bool is_in_function = false;
   bool is_in_loop = false;
+  bool is_listed = false;  // Whether its nodes go in Imported::nodes.
   std::unordered_map<std::string,
                      std::variant<const onnx::TensorProto*, const onnx::SparseTensorProto*>>
       initializers;
@@ -95,6 +97,7 @@ class Importer {
       if (input.type.dtype.is_coded()) imported.coded_inputs[input.name] = input.type.dtype;
     }
     imported.coded_outputs = std::move(coded_outputs_);
+    if (conversions_ == 1) imported.nodes = std::move(nodes_);
     return imported;
   }
 
@@ -159,7 +162,7 @@ class Importer {
       inputs.emplace(bound[i].name, composer_.Keep(input.expr()));
     }
     TENON_RETURN_IF_ERROR(GatherSequences(model_.graph(), inputs));
-    Scope scope{.opset = opset_};
+    Scope scope{.opset = opset_, .is_listed = ++conversions_ == 1};
     for (const auto& [name, input] : inputs) scope.values[name] = input.expr();
     TENON_ASSIGN_OR_RETURN(const Exprs results, ConvertGraph(model_.graph(), scope));
     Values outputs;
@@ -226,16 +229,27 @@ class Importer {
     const Converter* converter = FindConverter(proto.domain(), proto.op_type());
     TENON_ASSIGN_OR_RETURN(const Exprs outputs,
                            local != nullptr ? InlineLocal(*local, proto, inputs, origin, scope)
-                           : converter != nullptr
-                               ? Apply(*converter, proto, std::move(inputs), origin, scope)
-                               : InlineStandard(proto, inputs, origin, scope));
+                           : converter != nullptr ? Apply(*converter, proto, inputs, origin, scope)
+                                                  : InlineStandard(proto, inputs, origin, scope));
+    Exprs settled(proto.output_size());
     for (int i = 0; i < proto.output_size(); ++i) {
       if (proto.output(i).empty()) continue;
       if (i >= std::ssize(outputs) || outputs[i] == nullptr)
         return Unsupported("its output ", i, " is not supported");
-      scope.values[proto.output(i)] = Settled(outputs[i]);
+      scope.values[proto.output(i)] = settled[i] = Settled(outputs[i]);
     }
+    if (scope.is_listed) List(DescribeNode(proto, origin, scope.prefix, inputs, settled));
     return absl::OkStatus();
+  }
+
+  // The label of a coded tensor must not outlast the import.
+  void List(graph::SourceNode node) {
+    const auto unlabel = [&](Expr& value) {
+      if (IsCoded(value)) value = CodesOf(composer_.Keep(value)).expr();
+    };
+    std::ranges::for_each(node.inputs, unlabel);
+    for (graph::SourceTensor& output : node.outputs) unlabel(output.value);
+    nodes_.push_back(std::move(node));
   }
 
   // A part of an open shape may be a constant, and converters look for those as literals.
@@ -271,7 +285,8 @@ class Importer {
                   {.opset = OpsetOf(function, caller.opset),
                    .depth = caller.depth + 1,
                    .prefix = origin + "/",
-                   .is_in_loop = caller.is_in_loop});
+                   .is_in_loop = caller.is_in_loop,
+                   .is_listed = caller.is_listed});
   }
 
   // To the model it is one operator, so its body computes halves in float32.
@@ -393,6 +408,8 @@ class Importer {
   Composer composer_{{}, module_, extents_};  // For what belongs to no node.
   Cases cases_{composer_};
   int64_t node_count_ = 0;
+  int conversions_ = 0;
+  std::vector<graph::SourceNode> nodes_;
 };
 
 }  // namespace

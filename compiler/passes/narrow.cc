@@ -55,8 +55,9 @@ NodeSet Intermediates(const Exprs& order, const NodeSet& varying) {
 
 class Narrower {
  public:
-  Narrower(const Expr& function, DType dtype)
-      : varying_(VaryingNodes(PostOrder(function))),
+  Narrower(const Expr& function, DType dtype, IsKept is_kept)
+      : is_kept_(is_kept),
+        varying_(VaryingNodes(PostOrder(function))),
         intermediates_(Intermediates(PostOrder(function), varying_)),
         dtype_(dtype),
         largest_(dtype == kFloat16 ? 0x1.ffcp15 : 0x1.fep127),
@@ -64,7 +65,8 @@ class Narrower {
 
   Built operator()(const Expr& original, Exprs operands) {
     if (!original->Is<graph::OpCall>() || !varying_.contains(original.get()) ||
-        original->Calls(graph::Role::kConvert) || std::ranges::none_of(operands, IsFloat32)) {
+        original->Calls(graph::Role::kConvert) || std::ranges::none_of(operands, IsFloat32) ||
+        is_kept_(*original)) {
       return WithOperands(original, std::move(operands));
     }
     const Builder build(original->origin);
@@ -120,6 +122,7 @@ class Narrower {
     return build.Cast(build("where", {is_infinite, value, clamped}), dtype_);
   }
 
+  const IsKept is_kept_;
   const NodeSet varying_;
   const NodeSet intermediates_;
   const DType dtype_;
@@ -130,8 +133,8 @@ class Narrower {
 
 }  // namespace
 
-absl::StatusOr<Expr> Narrow(const Expr& function, DType dtype) {
-  Narrower narrower(function, dtype);
+absl::StatusOr<Expr> Narrow(const Expr& function, DType dtype, IsKept is_kept) {
+  Narrower narrower(function, dtype, is_kept);
   return graph::Rewrite(function, [&](const Expr& original, Exprs operands) {
     return narrower(original, std::move(operands));
   });

@@ -8,6 +8,7 @@
 #include <optional>
 #include <span>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "compiler/graph/expr.h"
 
@@ -52,8 +53,14 @@ absl::StatusOr<graph::Expr> FoldScales(const graph::Expr& function);
 
 // Has the operators on float32 tensors work in `dtype` instead. Whatever else passes a tensor on,
 // such as a call or a result, still does so in float32. Work on constants alone stays in float32,
-// and its finite results saturate.
-absl::StatusOr<graph::Expr> Narrow(const graph::Expr& function, DType dtype);
+// and its finite results saturate. So do the calls that are kept, and nothing rounds what passes
+// between those.
+using IsKept = absl::FunctionRef<bool(const graph::Node& call)>;
+absl::StatusOr<graph::Expr> Narrow(const graph::Expr& function, DType dtype, IsKept is_kept);
+
+// Has the calls that are kept work in float32 where they have 16-bit floats. Nothing rounds what
+// passes between them.
+absl::StatusOr<graph::Expr> KeepWide(const graph::Expr& function, IsKept is_kept);
 
 // Puts images in channels-last order from the first window operator to the last that can take them
 // so. Filters become HWIO, and the right side of a matrix product [depth, columns].

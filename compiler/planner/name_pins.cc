@@ -2,13 +2,12 @@
 
 #include <algorithm>
 #include <map>
-#include <optional>
 #include <set>
 #include <unordered_map>
 #include <utility>
 
-#include "absl/strings/str_join.h"
 #include "base/status.h"
+#include "compiler/graph/name_pattern.h"
 #include "compiler/graph/walk.h"
 #include "compiler/planner/annotation.h"
 
@@ -18,33 +17,6 @@ namespace {
 using graph::Expr;
 using graph::Exprs;
 using graph::Node;
-
-constexpr size_t kMaxNamesShown = 5;
-
-// Not fnmatch: names hold brackets and backslashes, which must stand for themselves.
-bool Matches(std::string_view pattern, std::string_view name) {
-  size_t p = 0;
-  size_t n = 0;
-  std::optional<std::pair<size_t, size_t>> retry;  // Where the last star's match ends so far.
-  while (n < name.size()) {
-    if (p < pattern.size() && pattern[p] == '*') {
-      retry = {++p, n};
-    } else if (p < pattern.size() && pattern[p] == '?') {
-      ++p;
-      for (++n; n < name.size() && (name[n] & 0xC0) == 0x80;)
-        ++n;  // The rest of a UTF-8 character.
-    } else if (p < pattern.size() && pattern[p] == name[n]) {
-      ++p;
-      ++n;
-    } else if (retry) {
-      p = retry->first;
-      n = ++retry->second;
-    } else {
-      return false;
-    }
-  }
-  return pattern.find_first_not_of('*', p) == std::string_view::npos;
-}
 
 class Pinner {
  public:
@@ -69,9 +41,7 @@ class Pinner {
   absl::Status CheckAllMatched() const {
     for (const NamePin& pin : pins_) {
       if (matched_.contains(&pin)) continue;
-      return InputError("--pin ", pin.pattern, " matches no operator; ",
-                        names_.empty() ? "this model's operators have no names"
-                                       : "names look like " + absl::StrJoin(names_, ", "));
+      return graph::MatchesNone("--pin", pin.pattern, names_);
     }
     return absl::OkStatus();
   }
@@ -80,9 +50,9 @@ class Pinner {
   void MatchName(const Node& node) {
     const std::string& name = node.origin.name;
     if (!node.Is<graph::OpCall>() || name.empty()) return;
-    if (names_.size() < kMaxNamesShown) names_.insert(name);
+    names_.insert(name);
     for (const NamePin& pin : pins_) {
-      if (!Matches(pin.pattern, name)) continue;
+      if (!graph::Matches(pin.pattern, name)) continue;
       matched_.insert(&pin);
       if (!constants_.contains(&node)) devices_[&node] = pin.device;
     }

@@ -24,6 +24,8 @@
 #include "runner/executor/audit.h"
 #include "runner/executor/binding.h"
 #include "runner/executor/compare.h"
+#include "runner/executor/layers.h"
+#include "runner/executor/other_model.h"
 #include "runner/executor/steps.h"
 #include "runner/executor/task_tensors.h"
 #include "runner/executor/verdict.h"
@@ -190,7 +192,8 @@ absl::StatusOr<v1::Execution> Executor::Execute(const v1::Task& task) {
       if (task.bench().profile()) TENON_RETURN_IF_ERROR(CountTraffic(*model, execution));
       break;
     case v1::JOB_KIND_CHECK:
-      TENON_RETURN_IF_ERROR(Check(*model, inputs, task, execution));
+      TENON_RETURN_IF_ERROR(task.check().layers() ? CheckLayers(*model, inputs, task, execution)
+                                                  : Check(*model, inputs, task, execution));
       break;
     case v1::JOB_KIND_BENCH:
       TENON_RETURN_IF_ERROR(Bench(*model, inputs, task, execution));
@@ -210,7 +213,9 @@ absl::StatusOr<Model*> Executor::LoadOwn(const v1::Task& task, v1::Execution& ex
   // Fewer are prepared in about the time that it takes to map them.
   constexpr int64_t kFewestKeptBytes = 16 << 20;
   const v1::BlobRef& artifact = task.artifact();
-  if (task.kind() == v1::JOB_KIND_BENCH || prepared_.empty() || !IsDigest(artifact.digest())) {
+  // A model with probes is seldom loaded twice.
+  if (task.kind() == v1::JOB_KIND_BENCH || task.check().layers() || prepared_.empty() ||
+      !IsDigest(artifact.digest())) {
     // A file's pages are smaller than a fresh load's, which would show in a timing.
     if (std::exchange(has_mapped_model_, false)) models_.Clear();
     return Load(artifact, execution);
@@ -282,9 +287,8 @@ absl::StatusOr<std::vector<Tensor>> Executor::Call(const v1::BlobRef& artifact,
 absl::Status Executor::Check(Model& model, const std::vector<Tensor>& inputs, const v1::Task& task,
                              v1::Execution& execution) {
   TENON_ASSIGN_OR_RETURN(Tolerances tolerances, ReadTolerances(task.check()));
-  TENON_ASSIGN_OR_RETURN(std::vector<NamedTensor> given,
-                         ReadTensors(task.check().expected(), blobs_));
-  const bool against_reference = given.empty();
+  const bool against_model = task.kind() == v1::JOB_KIND_CHECK && task.has_against();
+  const bool against_reference = !against_model && task.check().expected().empty();
   if (against_reference && !task.has_reference()) {
     return InputError("a check needs expected outputs, or a model to compile a reference from");
   }
@@ -292,10 +296,13 @@ absl::Status Executor::Check(Model& model, const std::vector<Tensor>& inputs, co
   tolerances.is_against_reference = against_reference;
   // A copy, since loading the reference may unload the model.
   const Signature ports = model.signature();
-  TENON_ASSIGN_OR_RETURN(const auto expected,
-                         MatchToPorts(ports.outputs, std::move(given), "output"));
   TENON_ASSIGN_OR_RETURN(const std::vector<Tensor> found, model.RunGuarded(inputs));
   const bool needs_audit = model.has_foreign_kernel() && task.kind() == v1::JOB_KIND_CHECK;
+  TENON_ASSIGN_OR_RETURN(std::vector<NamedTensor> given,
+                         against_model ? CallOther(ports, inputs, task, execution)
+                                       : ReadTensors(task.check().expected(), blobs_));
+  TENON_ASSIGN_OR_RETURN(const auto expected,
+                         MatchToPorts(ports.outputs, std::move(given), "output"));
   TENON_ASSIGN_OR_RETURN(const std::vector<Tensor> plain,
                          Call(task.plain(), "the unoptimised model", inputs, execution));
   TENON_ASSIGN_OR_RETURN(const std::vector<Tensor> reference,
@@ -313,6 +320,7 @@ absl::Status Executor::Check(Model& model, const std::vector<Tensor>& inputs, co
   std::map<Nudge, absl::StatusOr<std::vector<Tensor>>> nudged;
   v1::CheckResult& result = *execution.mutable_check();
   result.set_against_reference(against_reference);
+  result.set_against_model(against_model);
   result.set_passed(true);
   for (size_t i = 0; i < found.size(); ++i) {
     const std::optional<Tensor>& wanted = expected[i];
@@ -320,9 +328,10 @@ absl::Status Executor::Check(Model& model, const std::vector<Tensor>& inputs, co
       result.add_unchecked(ports.outputs[i].name);
       continue;
     }
-    v1::OutputCheck& output = *result.add_outputs() =
-        Compare(found[i], wanted ? *wanted : reference[i], tolerances);
+    const Tensor& standard = wanted ? *wanted : reference[i];
+    v1::OutputCheck& output = *result.add_outputs() = Compare(found[i], standard, tolerances);
     output.set_name(ports.outputs[i].name);
+    if (against_model) AddTopAgreement(output.name(), found[i], standard, result);
     const auto neighbour = [&](Nudge nudge) {
       const auto [call, is_new] = nudged.try_emplace(nudge);
       if (is_new) {
@@ -331,7 +340,7 @@ absl::Status Executor::Check(Model& model, const std::vector<Tensor>& inputs, co
       }
       return call->second.ok() ? &(*call->second)[i] : nullptr;
     };
-    if (output.passed() && !wanted && IsVacuous(reference[i], found[i].dtype())) {
+    if (output.passed() && (!wanted || against_model) && IsVacuous(standard, found[i].dtype())) {
       MarkVacuous(output);
     } else if (!output.passed() && task.has_plain()) {
       Judge({found[i], wanted ? &*wanted : nullptr, reference[i], plain[i], neighbour}, tolerances,
@@ -346,6 +355,31 @@ absl::Status Executor::Check(Model& model, const std::vector<Tensor>& inputs, co
   TENON_RETURN_IF_ERROR(used->ClearOutputs());
   TENON_RETURN_IF_ERROR(used->Time(1).status());
   return Audit(*used, inputs, [&] { return LoadAfresh(task.artifact()); });
+}
+
+absl::StatusOr<std::vector<NamedTensor>> Executor::CallOther(const Signature& ports,
+                                                             const std::vector<Tensor>& inputs,
+                                                             const v1::Task& task,
+                                                             v1::Execution& execution) {
+  const auto call = [&]() -> absl::StatusOr<std::vector<NamedTensor>> {
+    TENON_ASSIGN_OR_RETURN(Model* const other, Load(task.against(), execution));
+    on_stage_("reference");
+    const Signature& theirs = other->signature();
+    TENON_ASSIGN_OR_RETURN(const auto given, InputsOfOther(ports.inputs, inputs, theirs.inputs));
+    TENON_ASSIGN_OR_RETURN(std::vector<Tensor> outputs, other->RunGuarded(given));
+    return ExpectedFromOther(ports.outputs, theirs.outputs, std::move(outputs));
+  };
+  absl::StatusOr<std::vector<NamedTensor>> expected = call();
+  return expected.ok() ? std::move(expected) : Annotate(expected.status(), "the second model");
+}
+
+absl::Status Executor::CheckLayers(Model& model, const std::vector<Tensor>& inputs,
+                                   const v1::Task& task, v1::Execution& execution) {
+  ProbedCall call{model.signature(), inputs};
+  TENON_ASSIGN_OR_RETURN(call.outputs, model.RunGuarded(inputs));
+  TENON_ASSIGN_OR_RETURN(Model* const reference, Load(task.reference(), execution));
+  on_stage_("reference");
+  return Annotate(MeasureLayers(call, *reference, execution), kReference);
 }
 
 absl::Status Executor::Bench(Model& model, const std::vector<Tensor>& inputs, const v1::Task& task,
@@ -373,7 +407,7 @@ absl::Status Executor::Bench(Model& model, const std::vector<Tensor>& inputs, co
 absl::Status Executor::TakeSteps(Model& model, const v1::Task& task, const InputSizes& sizes,
                                  v1::Execution& execution) {
   if (task.has_against())
-    return Unsupported("a model with state is timed alone, and not against another");
+    return Unsupported("a model with state is checked and timed alone, and not against another");
   if (task.check().records())
     return Unsupported("the steps of a model with state cannot be recorded");
   const bool is_timed = task.kind() == v1::JOB_KIND_BENCH;

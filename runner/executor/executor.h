@@ -69,6 +69,13 @@ class Executor {
   absl::Status Run(Model& model, const std::vector<Tensor>& inputs, v1::Execution& execution);
   absl::Status Check(Model& model, const std::vector<Tensor>& inputs, const v1::Task& task,
                      v1::Execution& execution);
+  absl::Status CheckLayers(Model& model, const std::vector<Tensor>& inputs, const v1::Task& task,
+                           v1::Execution& execution);
+  // The outputs of a check's second model, for the ports of its first.
+  absl::StatusOr<std::vector<NamedTensor>> CallOther(const Signature& ports,
+                                                     const std::vector<Tensor>& inputs,
+                                                     const v1::Task& task,
+                                                     v1::Execution& execution);
   // Loads another model of a check, and calls it. One that the task lacks gives nothing.
   absl::StatusOr<std::vector<Tensor>> Call(const v1::BlobRef& artifact, std::string_view role,
                                            const std::vector<Tensor>& inputs,

@@ -256,6 +256,14 @@ absl::Status BlobStore::MakeRoom(int64_t bytes) {
   return absl::OkStatus();
 }
 
+absl::Status BlobStore::KeepAsBaseline(const BlobId& artifact, const std::string& group) {
+  TENON_ASSIGN_OR_RETURN(const BlobFolder own, FolderOf(group));
+  if (!own.Contains(artifact)) return absl::OkStatus();
+  std::vector<BlobId> blobs = PartsOf(artifact, pool());
+  blobs.insert(blobs.begin(), artifact);
+  return data_.KeepAsBaseline(blobs);
+}
+
 void BlobStore::Sweep(const BlobSet& needed) {
   absl::flat_hash_set<std::string> used;
   const auto use = [&](const BlobId& id) {

@@ -63,6 +63,9 @@ class BlobStore {
   // Gives a group those of the blobs that the server has.
   absl::Status Grant(const BlobSet& set, const std::string& group);
 
+  // Keeps an artifact from eviction for a while, if the group has it.
+  absl::Status KeepAsBaseline(const BlobId& artifact, const std::string& group);
+
   // Call it when a reader has found a blob to be corrupt: each is hashed again at its next use.
   void Recheck() { local_.Forget(); }
 

@@ -86,12 +86,63 @@ absl::Status CheckComparison(const v1::JobSpec& spec, const BlobFolder& blobs) {
       return InputError("a tolerance must be finite and not negative, and one is ", tolerance);
     }
   }
-  if (spec.kind() == v1::JOB_KIND_CHECK && spec.has_artifact() && spec.check().expected().empty()) {
+  const bool has_second = spec.has_against() || spec.has_against_artifact();
+  if (spec.kind() == v1::JOB_KIND_CHECK && has_second &&
+      (!spec.check().expected().empty() || spec.check().records()))
+    return InputError("a second model gives the expected outputs, so a check takes no others");
+  if (spec.kind() == v1::JOB_KIND_CHECK && spec.has_artifact() && spec.check().expected().empty() &&
+      !has_second) {
     return InputError(
         "a compiled artifact has no float64 reference; give the expected outputs, or check the "
         "model that it was compiled from");
   }
   return CheckTensors(spec.check().expected(), "expected output", blobs);
+}
+
+absl::Status CheckInquiry(const v1::JobSpec& spec, const BlobFolder& blobs) {
+  constexpr int kMostDataSets = 1000;
+  const v1::CheckSettings& check = spec.check();
+  if (spec.kind() != v1::JOB_KIND_CHECK || (!check.layers() && !check.keeps_fewest()))
+    return absl::OkStatus();
+  const std::string_view flag = check.layers() ? "--layers" : "--keep auto";
+  if (spec.has_artifact() || (check.layers() && spec.has_against_artifact())) {
+    return InputError("a compiled model has no graph; for ", flag,
+                      ", give the model that it was compiled from");
+  }
+  if (!spec.compile().state().empty())
+    return Unsupported(flag, " takes one call, so leave out --state");
+  if (check.keeps_fewest() && spec.compile().precision() == "tf32")
+    return Unsupported("--keep is for float16 and bfloat16, and tf32 is for all products or none");
+  if (check.data_sets_size() > kMostDataSets)
+    return InputError(flag, " takes at most ", kMostDataSets + 1, " data sets");
+  for (const v1::DataSet& data : check.data_sets()) {
+    TENON_RETURN_IF_ERROR(CheckTensors(data.inputs(), "input", blobs));
+    TENON_RETURN_IF_ERROR(CheckTensors(data.expected(), "expected output", blobs));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CheckBaseline(const v1::JobSpec& spec) {
+  if (spec.kind() != v1::JOB_KIND_BENCH || !spec.bench().has_baseline()) return absl::OkStatus();
+  const v1::Baseline& baseline = spec.bench().baseline();
+  if (spec.has_against() || spec.has_against_artifact())
+    return InputError("a benchmark is compared with a second model or with a baseline, not both");
+  if (IsDigest(baseline.digest()) && std::isfinite(baseline.median_ms()) &&
+      baseline.median_ms() > 0)
+    return absl::OkStatus();
+  return InputError("a baseline needs the digest of an artifact, and a positive median");
+}
+
+// The reference of a check's second model, whose floats may be of other types than the first's.
+v1::CompileSpec AsReference(v1::CompileSpec model) {
+  model.set_reference(true);
+  model.clear_precision();
+  model.clear_keep();
+  model.clear_placement();
+  for (v1::InputBinding& input : *model.mutable_inputs()) {
+    if (!input.has_data()) input.mutable_type()->clear_dtype();
+  }
+  return model;
 }
 
 absl::Status CheckSteps(const v1::JobSpec& spec) {
@@ -174,16 +225,20 @@ absl::StatusOr<JobPlan> Admit(const v1::JobSpec& spec, const BlobFolder& blobs) 
   TENON_RETURN_IF_ERROR(CheckTensors(spec.inputs(), "input", blobs));
   if (spec.kind() == v1::JOB_KIND_CHECK || is_timed)
     TENON_RETURN_IF_ERROR(CheckComparison(spec, blobs));
-  if (spec.kind() == v1::JOB_KIND_DIFF || (is_bench && spec.has_against())) {
+  TENON_RETURN_IF_ERROR(CheckInquiry(spec, blobs));
+  TENON_RETURN_IF_ERROR(CheckBaseline(spec));
+  const bool compiles_second =
+      (is_bench || spec.kind() == v1::JOB_KIND_CHECK) && spec.has_against();
+  if (spec.kind() == v1::JOB_KIND_DIFF || compiles_second) {
     TENON_RETURN_IF_ERROR(
         Annotate(CheckSource(spec.against().source(), blobs), "the second model"));
   }
 
   JobPlan plan{.blobs = std::make_shared<const BlobFolder>(blobs)};
-  if (is_bench && spec.has_against()) {
-    if (spec.has_against_artifact())
-      return InputError("a benchmark takes one second model, and has two");
-    TENON_ASSIGN_OR_RETURN(plan.against, BindInputs(spec.against(), spec));
+  if (compiles_second) {
+    if (spec.has_against_artifact()) return InputError("a job takes one second model, and has two");
+    TENON_ASSIGN_OR_RETURN(v1::CompileSpec second, BindInputs(spec.against(), spec));
+    plan.against = is_bench ? std::move(second) : AsReference(std::move(second));
     const v1::TargetMap& own = spec.against().targets();
     plan.shares_targets =
         own.targets().empty() || StableBytes(own) == StableBytes(spec.compile().targets());

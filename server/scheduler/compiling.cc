@@ -91,7 +91,7 @@ void Scheduler::ResolveTarget(LiveJob& job) {
   *spec.mutable_targets() = *std::move(targets);
   NameHardware(job, slot != nullptr ? slot : fleet_.Match(job.spec.runner(), job.plan.requirement),
                *spec.mutable_tuning());
-  if (job.plan.against) {
+  if (job.plan.against && !job.plan.against->reference()) {
     job.plan.against->mutable_tuning()->set_product(spec.tuning().product());
     job.plan.against->mutable_tuning()->set_threads(spec.tuning().threads());
   }

@@ -356,7 +356,7 @@ void Scheduler::Advance(LiveJob& job) {
       return CompileSecond(job);
     case Stage::kCompileReference:
     case Stage::kCompilePlain:
-      return Compile(job, VariantFor(job.stage, job.spec, job.model()));
+      return Compile(job, VariantFor(job.stage, job.spec, job.model(), job.plan.against));
     case Stage::kRun:
     case Stage::kJudge:
       return Place(job);
@@ -425,7 +425,8 @@ void Scheduler::Retry(LiveJob& job, const absl::Status& cause, bool counts) {
 }
 
 void Scheduler::Fail(LiveJob& job, const absl::Status& error) {
-  absl::StatusOr<v1::JobResult> result = job.session ? error : Salvage(error, job.products);
+  absl::StatusOr<v1::JobResult> result =
+      job.session ? error : Salvage(error, job.spec, job.products);
   if (result.ok()) {
     if (job.products.mismatch)
       Note(job, absl::StrCat("the mismatch has no verdict: ", error.message()));

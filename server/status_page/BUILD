@@ -11,6 +11,8 @@ cc_library(
         "job_parts.cc",
         "job_parts.h",
         "jobs_page.cc",
+        "layers.cc",
+        "layers.h",
         "model_page.cc",
         "placement.cc",
         "results.cc",

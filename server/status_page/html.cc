@@ -11,6 +11,8 @@
 namespace tenon::status_page {
 namespace {
 
+std::string Pixels(double value) { return absl::StrFormat("%.1f", value); }
+
 bool HasNoEndTag(std::string_view name) {
   return name == "img" || name == "input" || name == "link" || name == "meta";
 }
@@ -89,6 +91,14 @@ Html Bar(double start, double end) {
                   {"width", absl::StrCat(std::max(end - start, kLeastWidth))},
                   {"height", "1"}},
                  {}));
+}
+
+Html SvgText(double x, double y, const char* anchor, const std::string& text) {
+  return Tag("text", {{"x", Pixels(x)}, {"y", Pixels(y)}, {"text-anchor", anchor}}, text);
+}
+
+Html SvgDot(double x, double y, double radius, const Html& content) {
+  return Tag("circle", {{"cx", Pixels(x)}, {"cy", Pixels(y)}, {"r", Pixels(radius)}}, content);
 }
 
 std::string Document(const std::string& title, const Html& body, bool is_live) {

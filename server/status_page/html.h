@@ -65,6 +65,10 @@ Html Facts(const std::vector<Fact>& facts);
 // A part of a whole. Both ends are shares of it, from 0 to 1.
 Html Bar(double start, double end);
 
+// Parts of a drawing. `anchor` is "start", "middle" or "end".
+Html SvgText(double x, double y, const char* anchor, const std::string& text);
+Html SvgDot(double x, double y, double radius, const Html& content);
+
 // A whole page, with its navigation. A live one loads itself again every few seconds.
 std::string Document(const std::string& title, const Html& body, bool is_live = false);
 

@@ -60,7 +60,7 @@ std::string LineFor(const v1::JobEvent& event) {
   if (event.has_assigned()) return "given to " + event.assigned();
   if (event.has_error()) return event.error().message();
   if (event.has_result()) return "done";
-  if (event.has_interim()) return "the outputs differ; searching for the first wrong kernel";
+  if (event.has_interim()) return "its own run has ended, and child jobs go on from that";
   if (!event.has_compiled()) return "";
   const v1::CompileResult& compiled = event.compiled();
   return absl::StrCat("compiled ", compiled.kernels_compiled(), " of ",

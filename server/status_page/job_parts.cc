@@ -44,6 +44,7 @@ std::string SettingsOf(const v1::JobSpec& spec) {
   std::vector<std::string> parts(compile.targets().targets().begin(),
                                  compile.targets().targets().end());
   if (!compile.precision().empty()) parts.push_back(compile.precision());
+  if (!compile.keep().empty()) parts.push_back(absl::StrCat(compile.keep_size(), " kept"));
   std::map<std::string, std::string> sizes;
   for (const auto& [name, extent] : compile.dimensions()) sizes[name] = absl::StrCat(extent);
   for (const auto& [name, range] : compile.dimension_ranges())
@@ -72,9 +73,13 @@ Html JobTable(const std::vector<v1::Job>& jobs) {
         {JobLink(job.id()), ModelLink(job), NameOf(job.kind()), Badges(job),
          FormatTime(job.submit_time_ms()),
          job.finish_time_ms() == 0 ? "" : FormatSpan(job.submit_time_ms(), job.finish_time_ms()),
-         job.runner(), job.submitter(), FormatPairs(job.tags())});
+         job.median_ms() > 0 ? FormatMilliseconds(job.median_ms()) : "",
+         Tag("span", {{"title", job.target()}}, BriefTarget(job.target())), job.runner(),
+         job.submitter(), FormatPairs(job.tags())});
   }
-  return Table({"Job", "Name", "Kind", "State", "Submitted", "Took", "Runner", "By", "Tags"}, rows);
+  return Table({"Job", "Name", "Kind", "State", "Submitted", "Took", "Median", "Target", "Runner",
+                "By", "Tags"},
+               rows);
 }
 
 }  // namespace tenon::status_page

@@ -14,6 +14,12 @@ namespace {
 constexpr int kBenchmarksShown = 300;
 constexpr int kJobsShown = 50;
 
+std::optional<double> PairedRatio(const v1::JobResult& result) {
+  const v1::BaselineResult& baseline = result.baseline();
+  if (!result.has_baseline() || !baseline.unpaired().empty()) return std::nullopt;
+  return baseline.verdict() == v1::Comparison::VERDICT_NO_DIFFERENCE ? 1 : baseline.ratio();
+}
+
 // Timings compare only on one device and with one set of settings.
 absl::StatusOr<std::map<std::string, Lines>> TimingsByDevice(const JobView& store,
                                                              const std::string& name) {
@@ -34,8 +40,13 @@ absl::StatusOr<std::map<std::string, Lines>> TimingsByDevice(const JobView& stor
     const std::string settings = SettingsOf(*spec);
     devices[device][absl::StrCat(Counted(execution.threads(), "thread"),
                                  settings.empty() ? "" : ", ", settings)]
-        .push_back({job->id(), job->submit_time_ms(), bench.median_ms(), bench.ci95_low_ms(),
-                    bench.ci95_high_ms()});
+        .push_back({job->id(),
+                    job->submit_time_ms(),
+                    bench.median_ms(),
+                    bench.ci95_low_ms(),
+                    bench.ci95_high_ms(),
+                    {job->tags().begin(), job->tags().end()},
+                    PairedRatio(job->result())});
   }
   return devices;
 }
@@ -55,7 +66,8 @@ absl::StatusOr<std::string> ModelPage(const JobView& store, const std::string& n
   charts += Aside(
       devices.empty()
           ? "No benchmark of this name has given a time."
-          : "Each point is a benchmark's median, with its 95% interval, and links to its job.");
+          : "Each point is a benchmark's median, with its 95% interval, and links to its job. A "
+            "dashed line marks a step.");
   return Document(name, Join({Tag("h1", {}, name), Section("timings", "Timings", charts),
                               Section("jobs", "Its newest jobs", JobTable(jobs))}));
 }

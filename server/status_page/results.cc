@@ -6,8 +6,10 @@
 #include "absl/strings/str_join.h"
 #include "base/formats/tensor_proto.h"
 #include "base/text/job_words.h"
+#include "base/text/layer_words.h"
 #include "base/text/units.h"
 #include "server/status_page/job_parts.h"
+#include "server/status_page/layers.h"
 
 namespace tenon::status_page {
 namespace {
@@ -110,6 +112,7 @@ Html Numerics(const v1::CheckResult& check) {
                            Tag("code", {}, TypeText(output.type()))})),
                  Facts(facts), Histogram(output)});
   }
+  for (const v1::TopAgreement& top : check.top1()) all += Facts({{"Top-1 agrees", Describe(top)}});
   if (!check.unchecked().empty()) {
     all += Aside(absl::StrCat("Not compared, since nothing was expected of them: ",
                               absl::StrJoin(check.unchecked(), ", "), "."));
@@ -126,6 +129,21 @@ Html FirstDivergence(const v1::JobResult& result) {
                 {"For its own inputs", DescribeMismatch(found.output())},
                 {"Comes with", found.optimization()},
                 {"Shrunk to", absl::StrJoin(found.shrunk().nodes(), ", ")}});
+}
+
+Html Kept(const v1::JobResult& result) {
+  if (!result.has_keep()) return {};
+  const std::string flags = FlagsOf(result.keep());
+  return Facts({{"Kept", Describe(result.keep())},
+                {"Flags", flags.empty() ? Html() : Tag("code", {}, flags)}});
+}
+
+Html Baseline(const v1::JobResult& result) {
+  if (!result.has_baseline()) return {};
+  std::vector<Fact> facts = {{"Verdict", Describe(result.baseline())}};
+  for (const v1::KernelChange& cause : result.baseline().causes())
+    facts.push_back({"Kernel", Describe(cause)});
+  return Facts(facts);
 }
 
 Html Tuning(const v1::JobResult& result) {
@@ -163,9 +181,12 @@ Html Results(const v1::JobResult& result) {
   return Join({
       Section("tuning", "Tuning", Tuning(result)),
       Section("divergence", "First divergence", FirstDivergence(result)),
+      Section("kept", "Nodes in float32", Kept(result)),
+      Section("baseline", "Against its baseline", Baseline(result)),
       Section("timing", result.has_tune() ? "Timing before" : "Timing", Timing(execution)),
       Section("profile", "Kernel profile", Profile(execution.bench())),
       Section("numerics", "Numerics", Numerics(execution.check())),
+      Section("layers", "Error by layer", Layers(result)),
       Section("outputs", "Outputs", Outputs(execution)),
       Section("plan", "Plan", Plan(result)),
       Section("difference", "Difference", Difference(result)),

@@ -59,6 +59,9 @@ h1 .badge { vertical-align: middle; }
 .chart circle { fill: currentColor; }
 .chart a { color: inherit; }
 .chart .grid path { stroke: var(--rule); stroke-width: 1; }
+.chart .step path { stroke-dasharray: 4 3; stroke-width: 1; }
+.chart .step text { fill: currentColor; font-weight: bold; }
+.chart .slower { color: var(--bad); } .chart .faster { color: var(--good); }
 .legend { margin: 0; padding: 0 0 0 5em; list-style: "\25CF  "; }
 .legend span { color: var(--ink); }
 .line0 { color: #0077bb; } .line1 { color: #ee7733; } .line2 { color: #009988; }

@@ -5,6 +5,7 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "absl/log/log.h"
+#include "absl/strings/str_join.h"
 #include "absl/time/clock.h"
 #include "base/status.h"
 #include "base/system/pause.h"
@@ -36,6 +37,9 @@ JobChange Step(Kind kind, v1::Job& job, v1::JobEvent event) {
   const v1::JobResult& result = event.result();
   job.set_differs((result.execution().has_check() && !result.execution().check().passed()) ||
                   (result.has_diff() && !result.diff().equal()));
+  if (event.has_compiled())
+    job.set_target(absl::StrJoin(event.compiled().targets().targets(), ", "));
+  if (job.kind() == v1::JOB_KIND_BENCH) job.set_median_ms(result.execution().bench().median_ms());
   Log(event);
   return {kind, job, std::move(event)};
 }

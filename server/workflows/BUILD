@@ -3,9 +3,19 @@ package(default_visibility = ["//server:__subpackages__"])
 cc_library(
     name = "workflows",
     srcs = [
+        "baseline.cc",
+        "baseline.h",
         "bindings.cc",
+        "data_sets.cc",
+        "data_sets.h",
         "divergence.cc",
         "divergence.h",
+        "fewest.cc",
+        "keep.cc",
+        "keep.h",
+        "kernel_changes.cc",
+        "layers.cc",
+        "layers.h",
         "parts.cc",
         "parts.h",
         "schedule_search.cc",
@@ -19,6 +29,8 @@ cc_library(
     ],
     hdrs = [
         "bindings.h",
+        "fewest.h",
+        "kernel_changes.h",
         "schedule_search.h",
         "stages.h",
         "suspects.h",
@@ -28,6 +40,7 @@ cc_library(
     deps = [
         "//base/formats:tensor_proto",
         "//base/rpc:error_proto",
+        "//base/text:job_words",
         "//compiler/driver:tuning_records",
         "//proto:job_service",
         "//proto:runner_service",

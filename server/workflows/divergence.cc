@@ -135,7 +135,8 @@ class DivergenceSearch final : public Workflow {
 bool SeeksDivergence(const v1::JobSpec& spec, const v1::JobResult& result) {
   return spec.kind() == v1::JOB_KIND_CHECK && spec.has_compile() &&
          !spec.compile().has_dissection() && !spec.check().skips_divergence() &&
-         !result.execution().check().has_step() &&
+         !spec.check().keeps_fewest() && !result.has_first_divergence() &&
+         result.no_divergence().empty() && !result.execution().check().has_step() &&
          std::ranges::any_of(result.execution().check().outputs(), MayDiverge);
 }
 

@@ -10,6 +10,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/time/clock.h"
+#include "base/formats/tensor_proto.h"
 #include "base/status.h"
 #include "server/blobs/blob_store.h"
 #include "server/compile/tuned_schedules.h"
@@ -126,8 +127,15 @@ class WorkflowDriver final : public WorkflowQueue {
   // After an error, it is safe to repeat.
   absl::Status Advance(Run& run) {
     if (run.workflow == nullptr) TENON_RETURN_IF_ERROR(Start(run));
-    if (run.step) TENON_RETURN_IF_ERROR(Take(*run.step, run));
-    run.step.reset();
+    if (run.step) {
+      const absl::Status taken = Take(*run.step, run);
+      if (!taken.ok() && (absl::IsUnavailable(taken) || !run.step->child)) return taken;
+      run.step.reset();
+      if (!taken.ok()) {
+        run.step = run.workflow->Refused(taken);
+        run.Wake();
+      }
+    }
     if (!run.is_watching) return absl::OkStatus();
 
     TENON_ASSIGN_OR_RETURN(const v1::Job child, journal_.store().Get(run.children.back()));
@@ -160,6 +168,8 @@ class WorkflowDriver final : public WorkflowQueue {
     // A step whose child is stored has kept its schedules, and newer ones may have come since.
     if (!step.schedules.schedules().empty() && run.children.size() >= run.earlier_children)
       TENON_RETURN_IF_ERROR(schedules_.Keep(order.job.group(), step.schedules));
+    for (const v1::BlobRef& artifact : step.baselines)
+      TENON_RETURN_IF_ERROR(blobs_.KeepAsBaseline(FromProto(artifact), order.job.group()));
     if (!step.child) {
       order.finished(step.outcome);
       return absl::OkStatus();

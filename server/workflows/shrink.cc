@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_replace.h"
+#include "base/text/job_words.h"
 
 namespace tenon {
 namespace {
@@ -13,8 +13,7 @@ namespace {
 std::string ReplayScript(const v1::JobSpec& check) {
   std::string command = "tenon check model.rly --input inputs.safetensors";
   const auto add = [&](std::string_view flag, const std::string& value) {
-    if (!value.empty())
-      absl::StrAppend(&command, " ", flag, " '", absl::StrReplaceAll(value, {{"'", "'\\''"}}), "'");
+    if (!value.empty()) absl::StrAppend(&command, " ", flag, " ", ShellQuoted(value));
   };
   const v1::TargetMap& targets = check.compile().targets();
   for (const std::string& target : targets.targets()) add("--target", target);

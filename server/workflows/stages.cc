@@ -2,7 +2,6 @@
 
 #include <utility>
 
-#include "base/rpc/error_proto.h"
 #include "base/status.h"
 #include "server/workflows/workflow.h"
 
@@ -10,15 +9,23 @@ namespace tenon {
 namespace {
 
 // See BenchSettings.skips_check.
-constexpr double kMostCheckedFlops = 10e9;
+constexpr double kMostCheckedFlops = 1000e9;
 
 bool TakesSteps(const v1::JobSpec& spec) {
   return !spec.compile().state().empty() && spec.check().expected().empty();
 }
 
+bool HasSecondModel(const v1::JobSpec& spec) {
+  const bool compares = spec.kind() == v1::JOB_KIND_BENCH ||
+                        (spec.kind() == v1::JOB_KIND_CHECK && !spec.compile().has_probing());
+  return compares && (spec.has_against() || spec.has_against_artifact());
+}
+
 bool ComparesWithReference(const v1::JobSpec& spec, const v1::JobResult& result) {
+  if (spec.kind() == v1::JOB_KIND_CHECK && spec.compile().has_probing()) return true;
   if (!spec.check().expected().empty()) return false;
-  if (spec.kind() != v1::JOB_KIND_BENCH) return spec.kind() == v1::JOB_KIND_CHECK;
+  if (spec.kind() != v1::JOB_KIND_BENCH)
+    return spec.kind() == v1::JOB_KIND_CHECK && !HasSecondModel(spec);
   return !spec.bench().skips_check() && result.has_compile() &&
          (TakesSteps(spec) || result.compile().flops() <= kMostCheckedFlops);
 }
@@ -32,7 +39,7 @@ bool IsNeeded(Stage stage, const v1::JobSpec& spec, const Products& products) {
     case Stage::kCompile:
       return spec.has_compile() && (kind == v1::JOB_KIND_COMPILE || NeedsRunner(kind));
     case Stage::kCompileSecond:
-      return kind == v1::JOB_KIND_BENCH && (spec.has_against() || spec.has_against_artifact());
+      return HasSecondModel(spec);
     case Stage::kCompileReference:
       return !products.reference && (has_mismatch || ComparesWithReference(spec, products.result));
     case Stage::kCompilePlain:
@@ -69,14 +76,21 @@ std::string_view SubjectOf(Stage stage, const v1::JobSpec& spec) {
   return stage == Stage::kCompilePlain ? "the unoptimised model" : "";
 }
 
-v1::CompileSpec VariantFor(Stage stage, const v1::JobSpec& spec, v1::CompileSpec model) {
+v1::CompileSpec VariantFor(Stage stage, const v1::JobSpec& spec, v1::CompileSpec model,
+                           const std::optional<v1::CompileSpec>& second) {
+  if (stage == Stage::kCompileReference && !TakesSteps(spec)) model.clear_keep();
   model.clear_emit();
   model.clear_tuning();
   model.clear_state();
   if (TakesSteps(spec)) return model;
   model.set_reference(stage == Stage::kCompileReference);
   model.set_optimize_through(stage == Stage::kCompileReference ? "" : "none");
-  return model;
+  if (!model.has_probing()) return model;
+  v1::CompileSpec reference = second.value_or(model);
+  reference.mutable_probing()->Swap(model.mutable_probing());
+  *reference.mutable_probing()->mutable_subject() = std::move(model);
+  reference.mutable_probing()->mutable_subject()->clear_probing();
+  return reference;
 }
 
 v1::Task TaskOf(const v1::JobSpec& spec, const Products& products) {
@@ -94,14 +108,16 @@ v1::Task TaskOf(const v1::JobSpec& spec, const Products& products) {
   task.set_threads(spec.threads());
   if (spec.has_steps()) *task.mutable_steps() = spec.steps();
   *task.mutable_check() = spec.check();
+  task.mutable_check()->clear_data_sets();
+  task.mutable_check()->set_layers(spec.compile().has_probing());
   *task.mutable_bench() = spec.bench();
   return task;
 }
 
 void AddExecution(v1::Execution execution, Products& products) {
   const bool needs_verdict = execution.has_check() && !execution.check().passed() &&
-                             !execution.check().has_step() && products.result.has_compile() &&
-                             !products.mismatch;
+                             !execution.check().has_step() && !execution.check().against_model() &&
+                             products.result.has_compile() && !products.mismatch;
   if (needs_verdict) {
     products.mismatch = std::move(execution);
     return;
@@ -110,18 +126,16 @@ void AddExecution(v1::Execution execution, Products& products) {
   *products.result.mutable_execution() = std::move(execution);
 }
 
-absl::StatusOr<v1::JobResult> Salvage(const absl::Status& error, const Products& products) {
+absl::StatusOr<v1::JobResult> Salvage(const absl::Status& error, const v1::JobSpec& spec,
+                                      const Products& products) {
   v1::JobResult result = products.result;
-  if (result.has_execution()) {  // Only the search for a divergence comes after that.
-    result.set_no_divergence(ToProto(error).message());
-    return result;
-  }
+  if (result.has_execution()) return WithoutWorkflow(spec, std::move(result), error);
   if (!products.mismatch) return error;
   // A model that has no reference, or one that is too large, still has its mismatch.
   if (!IsInputFault(error) && !absl::IsResourceExhausted(error))
     return Annotate(error, "cannot judge the check's mismatch");
   *result.mutable_execution() = *products.mismatch;
-  return result;
+  return WithoutWorkflow(spec, std::move(result), error);
 }
 
 }  // namespace tenon

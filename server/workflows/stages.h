@@ -18,7 +18,7 @@ enum class Stage : uint8_t {
   kAccepted,
   kAnalyze,  // A plan or a diff.
   kCompile,
-  kCompileSecond,  // The model that a benchmark compares with.
+  kCompileSecond,  // The model that a benchmark or a check compares with.
   kCompileReference,
   kCompilePlain,  // The model with no optimisation, for kJudge.
   kRun,
@@ -49,8 +49,10 @@ Stage StageAfter(Stage done, const v1::JobSpec& spec, const Products& products);
 std::string_view SubjectOf(Stage stage, const v1::JobSpec& spec);
 
 // The compile of kCompileReference or kCompilePlain, from that of the model itself. The reference
-// for the steps of a model with state is that model without it.
-v1::CompileSpec VariantFor(Stage stage, const v1::JobSpec& spec, v1::CompileSpec model);
+// for the steps of a model with state is that model without it. That for a model with probes is
+// the reference of the `second` model, if there is one.
+v1::CompileSpec VariantFor(Stage stage, const v1::JobSpec& spec, v1::CompileSpec model,
+                           const std::optional<v1::CompileSpec>& second);
 
 // What a runner does in kRun or kJudge.
 v1::Task TaskOf(const v1::JobSpec& spec, const Products& products);
@@ -60,7 +62,8 @@ void AddExecution(v1::Execution execution, Products& products);
 
 // How a job ends if a stage fails. A comparison that is already made stands, if the error only
 // keeps it from being explained.
-absl::StatusOr<v1::JobResult> Salvage(const absl::Status& error, const Products& products);
+absl::StatusOr<v1::JobResult> Salvage(const absl::Status& error, const v1::JobSpec& spec,
+                                      const Products& products);
 
 }  // namespace tenon
 

@@ -60,6 +60,10 @@ class Launches {
 
 }  // namespace
 
+std::vector<Suspect> LaunchesIn(const v1::Manifest& manifest) {
+  return Launches(manifest, "main").all();
+}
+
 std::vector<Suspect> SuspectsIn(const v1::Manifest& manifest) {
   const Launches running(manifest, "main");
   const Launches preparing(manifest, "prepare");

@@ -20,10 +20,11 @@ struct Suspect {
 };
 
 // The launches of the main routine, in order.
-//
-// A launch that only prepares another's operand, such as its padding, is left out. One that took in
-// another node's weights comes twice, the second time with that node, since it brings the rest of
-// its work along and may change the kernel.
+std::vector<Suspect> LaunchesIn(const v1::Manifest& manifest);
+
+// Likewise, but a launch that only prepares another's operand, such as its padding, is left out.
+// One that took in another node's weights comes twice, the second time with that node, since it
+// brings the rest of its work along and may change the kernel.
 std::vector<Suspect> SuspectsIn(const v1::Manifest& manifest);
 
 }  // namespace tenon

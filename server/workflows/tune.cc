@@ -81,6 +81,7 @@ class Tuning final : public Workflow {
     bench_.clear_against();
     bench_.clear_against_artifact();
     bench_.mutable_bench()->set_profile(true);
+    bench_.mutable_bench()->clear_baseline();
   }
 
   Step Start() override {

@@ -4,6 +4,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "tenon/v1/job.pb.h"
@@ -21,7 +22,9 @@ struct Step {
   }
   static Step End(absl::StatusOr<v1::JobResult> outcome) { return {.outcome = std::move(outcome)}; }
 
-  v1::TuningRecords schedules;  // To keep, before the rest.
+  // These two are kept, before the rest is done. The artifacts are kept from eviction.
+  v1::TuningRecords schedules;
+  std::vector<v1::BlobRef> baselines;
   std::optional<v1::JobSpec> child;
   std::string label;                                        // Of the child, as a Progress.stage.
   absl::StatusOr<v1::JobResult> outcome = v1::JobResult();  // With no child: the job's own.
@@ -39,10 +42,17 @@ class Workflow {
   virtual Step Start() = 0;
   // `child` is the record of the last step's, which has ended.
   virtual Step Continue(const v1::Job& child) = 0;
+  // In its place, if the server did not accept that child.
+  virtual Step Refused(const absl::Status& error) { return Step::End(error); }
 };
 
 // Whether a job goes on to a workflow, after its own stages have given `result`.
 bool HasWorkflow(const v1::JobSpec& spec, const v1::JobResult& result);
+
+// How a job ends if `error` keeps its workflow from the end. A check's comparison stands, and says
+// why it lacks the rest.
+absl::StatusOr<v1::JobResult> WithoutWorkflow(const v1::JobSpec& spec, v1::JobResult result,
+                                              const absl::Status& error);
 
 // For a job that has one. `manifest` is that of result.compile, if there is any.
 std::unique_ptr<Workflow> MakeWorkflow(const v1::Job& job, const v1::JobSpec& spec,

@@ -26,6 +26,8 @@ Json JobJson(const v1::Job& job) {
                {"submit_time_ms", job.submit_time_ms()}};
   if (job.finish_time_ms() != 0) json["finish_time_ms"] = job.finish_time_ms();
   if (job.differs()) json["differs"] = true;
+  if (!job.target().empty()) json["target"] = job.target();
+  if (job.median_ms() > 0) json["median_ms"] = job.median_ms();
   if (!job.runner().empty()) json["runner"] = job.runner();
   if (!job.submitter().empty()) json["submitter"] = job.submitter();
   if (!job.group().empty()) json["group"] = job.group();
@@ -36,15 +38,17 @@ Json JobJson(const v1::Job& job) {
 }
 
 std::string FormatJobs(const std::vector<v1::Job>& jobs) {
-  Table rows = {{"JOB", "KIND", "STATE", "SUBMITTED", "TOOK", "RUNNER", "NAME", "TAGS"}};
+  Table rows = {
+      {"JOB", "KIND", "STATE", "SUBMITTED", "TOOK", "MEDIAN", "TARGET", "RUNNER", "NAME", "TAGS"}};
   for (const v1::Job& job : jobs) {
     const auto took = static_cast<double>(job.finish_time_ms() - job.submit_time_ms());
     rows.push_back(
         {job.id(), NameOf(job.kind()), NameOf(job.state()),
          absl::FormatTime("%Y-%m-%d %H:%M:%S", absl::FromUnixMillis(job.submit_time_ms()),
                           absl::LocalTimeZone()),
-         job.finish_time_ms() == 0 ? "" : FormatMilliseconds(std::max(took, 1.0)), job.runner(),
-         job.name(), FormatPairs(job.tags())});
+         job.finish_time_ms() == 0 ? "" : FormatMilliseconds(std::max(took, 1.0)),
+         job.median_ms() > 0 ? FormatMilliseconds(job.median_ms()) : "", BriefTarget(job.target()),
+         job.runner(), job.name(), FormatPairs(job.tags())});
   }
   return FormatTable(rows);
 }

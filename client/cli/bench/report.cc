@@ -53,7 +53,7 @@ Json TimingsJson(const v1::BenchResult& bench) {
 }
 
 void AddComparison(const v1::Comparison& comparison, Json& json, Table& rows) {
-  json["verdict"] = VerdictOf(comparison);
+  json["verdict"] = NameOf(comparison.verdict());
   json["ratio"] = comparison.ratio();
   json["ratio_ci95"] = {comparison.ci95_low(), comparison.ci95_high()};
   json["rounds"] = comparison.rounds();

@@ -87,6 +87,16 @@ std::string FirstMissing(const std::vector<std::string>& files, std::string_view
 
 }  // namespace
 
+absl::StatusOr<std::vector<DataSet>> DataSetsOf(const CheckCase& found,
+                                                const std::vector<std::string>& inputs,
+                                                const std::vector<std::string>& expected) {
+  if (found.data_sets.empty()) return std::vector{DataSet{.inputs = inputs, .expected = expected}};
+  if (inputs.empty() && expected.empty()) return found.data_sets;
+  return InputError(
+      "the folder brings its own inputs and outputs; to use --input or --expect, name ",
+      found.model);
+}
+
 absl::Status CheckIsWhole(const DataSet& data, size_t inputs, size_t outputs) {
   if (data.expected.size() < outputs) {
     return InputError(data.folder, ": ", FirstMissing(data.expected, "output"),

@@ -30,6 +30,11 @@ struct CheckCase {
 // A folder with no case is an input error. Nothing is read yet.
 absl::StatusOr<std::vector<CheckCase>> FindCheckCases(const std::vector<std::string>& paths);
 
+// Those of the case's folder, or else one of the files that are given.
+absl::StatusOr<std::vector<DataSet>> DataSetsOf(const CheckCase& found,
+                                                const std::vector<std::string>& inputs,
+                                                const std::vector<std::string>& expected);
+
 // An input error that names a missing file, unless the data set's folder has one for each of so
 // many inputs and outputs.
 absl::Status CheckIsWhole(const DataSet& data, size_t inputs, size_t outputs);

@@ -1,12 +1,11 @@
 #include "client/cli/check/command.h"
 
 #include <algorithm>
-#include <atomic>
 #include <filesystem>
 #include <iostream>
-#include <mutex>
+#include <span>
 #include <string>
-#include <thread>
+#include <utility>
 #include <vector>
 
 #include "absl/strings/ascii.h"
@@ -16,18 +15,15 @@
 #include "base/formats/tensor_proto.h"
 #include "base/formats/user_file.h"
 #include "base/status.h"
+#include "base/text/layer_words.h"
 #include "client/cli/check/cases.h"
 #include "client/cli/check/report.h"
 #include "client/cli/check/settings.h"
+#include "client/cli/fan_out.h"
 #include "client/cli/tensor_arguments.h"
-#include "tenon/v1/job_service.pb.h"
 
 namespace tenon::cli {
 namespace {
-
-constexpr size_t kMaxCasesAtOnce = 64;
-// They compile while the others run.
-constexpr size_t kCasesBeyondDevices = 2;
 
 // One case on one target.
 struct Trial {
@@ -37,25 +33,32 @@ struct Trial {
   CaseResult result;
 };
 
-absl::StatusOr<std::vector<DataSet>> DataSetsOf(const CheckCase& found,
-                                                const Arguments& arguments) {
-  const DataSet given{.inputs = arguments.input_files, .expected = arguments.expected_files};
-  if (found.data_sets.empty()) return std::vector{given};
-  if (given.inputs.empty() && given.expected.empty()) return found.data_sets;
-  return InputError(
-      "the folder brings its own inputs and outputs; to use --input or --expect, name ",
-      found.model);
+absl::StatusOr<TensorSet> ReadDataSet(const DataSet& data, const JobRequest& request,
+                                      const Model& model, Farm& farm) {
+  TensorSet tensors;
+  TENON_ASSIGN_OR_RETURN(tensors.inputs,
+                         ReadInputs(data.inputs, model, farm.PlanWithShapes(model, request)));
+  if (request.records) return tensors;
+  if (!data.folder.empty()) {
+    TENON_RETURN_IF_ERROR(
+        CheckIsWhole(data, model.inputs.size(), request.against ? 0 : model.outputs.size()));
+  }
+  if (request.against) return tensors;
+  TENON_ASSIGN_OR_RETURN(tensors.expected, ReadExpected(data.expected, model));
+  return tensors;
 }
 
-absl::StatusOr<JobRequest> MakeRequest(JobRequest request, const Model& model, const DataSet& data,
-                                       Farm& farm) {
+// For the first of `data_sets`. Its layers and its nodes to keep are those of them all.
+absl::StatusOr<JobRequest> MakeRequest(JobRequest request, const Model& model,
+                                       std::span<const DataSet> data_sets, Farm& farm) {
   request.kind = JobKind::kCheck;
-  TENON_ASSIGN_OR_RETURN(request.inputs,
-                         ReadInputs(data.inputs, model, farm.PlanWithShapes(model, request)));
-  if (request.records) return request;
-  if (!data.folder.empty())
-    TENON_RETURN_IF_ERROR(CheckIsWhole(data, model.inputs.size(), model.outputs.size()));
-  TENON_ASSIGN_OR_RETURN(request.expected, ReadExpected(data.expected, model));
+  TENON_ASSIGN_OR_RETURN(TensorSet first, ReadDataSet(data_sets[0], request, model, farm));
+  for (size_t i = 1; (request.layers || request.keeps_fewest) && i < data_sets.size(); ++i) {
+    TENON_ASSIGN_OR_RETURN(TensorSet more, ReadDataSet(data_sets[i], request, model, farm));
+    request.data_sets.push_back(std::move(more));
+  }
+  request.inputs = std::move(first.inputs);
+  request.expected = std::move(first.expected);
   return request;
 }
 
@@ -70,6 +73,16 @@ absl::Status ExplainUnreadable(const absl::Status& unreadable, const JobRequest&
   return absl::IsUnimplemented(compiled) && !NeedsInputs(compiled) ? compiled : unreadable;
 }
 
+void AddInquiry(const v1::JobResult& done, CaseResult& result) {
+  // The layers come with the agreement over all data sets.
+  for (const v1::TopAgreement& top : done.execution().check().top1()) {
+    if (!result.layers) AddTo(top, result.top1);
+  }
+  if (done.has_layers()) result.layers = done.layers();
+  if (!done.no_layers().empty()) result.no_layers = done.no_layers();
+  if (done.has_keep()) result.keep = done.keep();
+}
+
 absl::StatusOr<v1::JobResult> AwaitComparison(Farm& farm, const std::string& prefix,
                                               CaseResult& result) {
   TENON_ASSIGN_OR_RETURN(v1::JobResult done, farm.Wait(result.job));
@@ -82,6 +95,7 @@ absl::StatusOr<v1::JobResult> AwaitComparison(Farm& farm, const std::string& pre
   result.unchecked.assign(check.unchecked().begin(), check.unchecked().end());
   for (const v1::OutputCheck& output : check.outputs())
     result.outputs.emplace_back(output).set_name(prefix + output.name());
+  AddInquiry(done, result);
   if (done.has_first_divergence()) result.divergence = done.first_divergence();
   if (done.has_first_divergence() || !done.no_divergence().empty())
     result.no_divergence = done.no_divergence();
@@ -142,13 +156,15 @@ absl::Status Perform(Trial& trial, const Arguments& arguments, const MetaTable& 
     return InputError("--record writes into a folder that has a model.onnx; name that folder");
   TENON_ASSIGN_OR_RETURN(const Model model, LoadModel(found.model, meta));
   if (model.manifest) result.target = absl::StrJoin(model.manifest->targets().targets(), ", ");
-  TENON_ASSIGN_OR_RETURN(const std::vector<DataSet> data_sets, DataSetsOf(found, arguments));
-  for (const DataSet& data : data_sets) {
+  TENON_ASSIGN_OR_RETURN(const std::vector<DataSet> data_sets,
+                         DataSetsOf(found, arguments.input_files, arguments.expected_files));
+  for (std::span rest = data_sets; !rest.empty(); rest = rest.subspan(1)) {
+    const DataSet& data = rest[0];
     // Only the first difference of a case is looked into.
     trial.request.shrinks = !trial.shrink_folder.empty();
     trial.request.skips_divergence =
         result.divergence || (!result.known_failure.empty() && !trial.request.shrinks);
-    const absl::StatusOr<JobRequest> request = MakeRequest(trial.request, model, data, farm);
+    const absl::StatusOr<JobRequest> request = MakeRequest(trial.request, model, rest, farm);
     if (!request.ok())
       return found.data_sets.empty()
                  ? request.status()
@@ -158,6 +174,8 @@ absl::Status Perform(Trial& trial, const Arguments& arguments, const MetaTable& 
     TENON_ASSIGN_OR_RETURN(
         const v1::JobResult done,
         AwaitComparison(farm, data_sets.size() > 1 ? data.name + "/" : "", result));
+    trial.request.layers = trial.request.keeps_fewest = false;
+    std::ranges::copy(done.keep().nodes(), std::back_inserter(trial.request.compile.keep));
     // A recorded NaN would pass from then on, as one that is expected on purpose.
     if (request->records &&
         std::ranges::none_of(done.execution().check().outputs(), &v1::OutputCheck::is_vacuous))
@@ -177,30 +195,23 @@ absl::Status Perform(Trial& trial, const Arguments& arguments, const MetaTable& 
   return absl::OkStatus();
 }
 
-std::string NameOf(const std::vector<std::string>& targets) {
-  return targets.empty() ? "llvm" : absl::StrJoin(targets, ", ");
-}
-
 void Announce(const CaseResult& result, const Arguments& arguments, Farm& farm) {
   farm.progress().Clear();
-  if (!arguments.json) std::cout << CaseText(result) << std::flush;
-  if (result.error.ok()) return;
-  const bool names_case = result.error.message().starts_with(result.name);
-  farm.progress().Notice(
-      ErrorText(Annotate(result.error, names_case ? "" : result.name).message()));
+  if (!arguments.json && !arguments.csv) std::cout << CaseText(result) << std::flush;
+  NoticeError(result.name, result.error, farm);
 }
 
-absl::StatusOr<Report> Detach(const std::vector<CheckCase>& cases, const Arguments& arguments,
-                              const MetaTable& meta, Farm& farm) {
-  if (cases.size() > 1 || cases[0].data_sets.size() > 1) {
+absl::StatusOr<Report> Detach(const std::vector<CheckCase>& cases, const JobRequest& shared,
+                              const Arguments& arguments, const MetaTable& meta, Farm& farm) {
+  if (cases.size() > 1 || cases[0].data_sets.size() > 1 || !arguments.sweep.empty()) {
     return InputError("--detach makes one job, so it takes one model with one set of inputs");
   }
   TENON_ASSIGN_OR_RETURN(const Model model, LoadModel(cases[0].model, meta));
-  TENON_ASSIGN_OR_RETURN(const std::vector<DataSet> data_sets, DataSetsOf(cases[0], arguments));
-  TENON_ASSIGN_OR_RETURN(JobRequest request,
-                         MakeRequest(arguments.request, model, data_sets[0], farm));
+  TENON_ASSIGN_OR_RETURN(const std::vector<DataSet> data_sets,
+                         DataSetsOf(cases[0], arguments.input_files, arguments.expected_files));
+  TENON_ASSIGN_OR_RETURN(JobRequest request, MakeRequest(shared, model, data_sets, farm));
   TENON_RETURN_IF_ERROR(
-      ApplySettings(cases[0].folder, NameOf(request.compile.targets), request).status());
+      ApplySettings(cases[0].folder, NameOfTargets(request.compile.targets), request).status());
   TENON_ASSIGN_OR_RETURN(const std::string job, farm.Submit(model, request));
   return DetachedReport(job);
 }
@@ -214,87 +225,89 @@ std::string FolderName(size_t number, const CaseResult& result) {
   return name;
 }
 
-std::vector<Trial> TrialsOf(const std::vector<CheckCase>& cases, const Arguments& arguments) {
-  std::vector<std::vector<std::string>> maps(std::max<size_t>(arguments.each_target.size(), 1),
-                                             arguments.request.compile.targets);
-  for (size_t i = 0; i < arguments.each_target.size(); ++i) maps[i] = {arguments.each_target[i]};
+std::vector<Trial> TrialsOf(const std::vector<CheckCase>& cases,
+                            const std::vector<Variant>& variants, const Arguments& arguments) {
   std::vector<Trial> trials;
-  for (const std::vector<std::string>& targets : maps) {
+  for (const auto& [request, target, settings] : variants) {
     for (const CheckCase& found : cases) {
-      Trial& trial = trials.emplace_back(&found, arguments.request, arguments.shrink,
-                                         CaseResult{.name = found.name, .target = NameOf(targets)});
-      trial.request.compile.targets = targets;
+      Trial& trial =
+          trials.emplace_back(&found, request, arguments.shrink,
+                              CaseResult{.name = NameWith(found.name, settings), .target = target});
       const absl::StatusOr<std::string> known =
           ApplySettings(found.folder, trial.result.target, trial.request);
       trial.result.error = known.status();
       trial.result.known_failure = known.value_or("");
-      if (!arguments.shrink.empty() && maps.size() * cases.size() > 1)
+      if (!arguments.shrink.empty() && variants.size() * cases.size() > 1)
         trial.shrink_folder += "/" + FolderName(trials.size(), trial.result);
     }
   }
   return trials;
 }
 
-// Enough to keep the farm's devices busy. A deadline must not run out behind the suite's own cases.
-size_t CasesAtOnce(const std::vector<Trial>& trials, Farm& farm) {
-  const absl::StatusOr<const Client*> client =
-      trials.size() > 1 ? farm.client() : absl::CancelledError();
-  if (!client.ok()) return 1;
-  size_t runners = 0;
-  size_t devices = 0;
-  for (const v1::RunnerStatus& runner :
-       (*client)->ListRunners().value_or(std::vector<v1::RunnerStatus>())) {
-    ++runners;
-    devices += runner.devices_size();
-  }
-  const bool has_deadline = std::ranges::any_of(
-      trials, [](const Trial& trial) { return trial.request.timeout != absl::ZeroDuration(); });
-  return std::clamp<size_t>(has_deadline ? runners : devices + kCasesBeyondDevices, 1,
-                            kMaxCasesAtOnce);
-}
-
 }  // namespace
 
 absl::StatusOr<Report> Check(const Arguments& arguments, Farm& farm) {
   TENON_ASSIGN_OR_RETURN(const std::vector<CheckCase> cases, FindCheckCases(arguments.models));
-  TENON_ASSIGN_OR_RETURN(const MetaTable meta, ReadMeta(arguments.meta, arguments.models));
-  if (arguments.request.detached) return Detach(cases, arguments, meta, farm);
-  if (arguments.request.records && arguments.each_target.size() > 1)
-    return InputError("--record takes one target, since all have one reference");
+  std::vector<std::string> models = arguments.models;
+  models.push_back(arguments.against);
+  TENON_ASSIGN_OR_RETURN(const MetaTable meta, ReadMeta(arguments.meta, models));
+  JobRequest shared = arguments.request;
+  if (!arguments.against.empty()) {
+    TENON_ASSIGN_OR_RETURN(shared.against, LoadModel(arguments.against, meta));
+  }
+  if (shared.detached) return Detach(cases, shared, arguments, meta, farm);
+  TENON_ASSIGN_OR_RETURN(const std::vector<Variant> variants, arguments.sweep.Variants(shared));
+  if (shared.records && variants.size() > 1)
+    return InputError(
+        "--record takes one target and no list, since a folder has one set of outputs");
   TENON_ASSIGN_OR_RETURN(Baseline baseline, arguments.baseline.empty()
                                                 ? Baseline()
                                                 : ReadBaseline(arguments.baseline));
   if (!arguments.junit.empty()) TENON_RETURN_IF_ERROR(CheckWritable(arguments.junit));
 
-  std::vector<Trial> trials = TrialsOf(cases, arguments);
-  trials.size() == 1 ? farm.progress().Begin(cases[0].name)
-                     : farm.progress().Count(0, trials.size());
-  std::atomic<size_t> next = 0;
-  std::mutex announcing;
-  size_t done = 0;
-  const auto work = [&] {
-    for (size_t i = next++; i < trials.size(); i = next++) {
-      CaseResult& result = trials[i].result;
-      const absl::Time start = absl::Now();
-      if (result.error.ok()) result.error = Perform(trials[i], arguments, meta, farm);
-      result.seconds = absl::ToDoubleSeconds(absl::Now() - start);
-      const std::lock_guard lock(announcing);
-      if (!arguments.baseline.empty()) result.before = baseline[{result.name, result.target}];
-      Announce(result, arguments, farm);
-      if (trials.size() > 1) farm.progress().Count(++done, trials.size());
-    }
+  std::vector<Trial> trials = TrialsOf(cases, variants, arguments);
+  if (trials.size() == 1) farm.progress().Begin(cases[0].name);
+  const bool has_deadline = std::ranges::any_of(
+      trials, [](const Trial& trial) { return trial.request.timeout != absl::ZeroDuration(); });
+  const auto perform = [&](size_t i) {
+    CaseResult& result = trials[i].result;
+    const absl::Time start = absl::Now();
+    if (result.error.ok()) result.error = Perform(trials[i], arguments, meta, farm);
+    result.seconds = absl::ToDoubleSeconds(absl::Now() - start);
   };
-  {
-    // The models that share a meta table are for one thread.
-    std::vector<std::jthread> threads(arguments.meta.empty() ? CasesAtOnce(trials, farm) : 1);
-    for (std::jthread& thread : threads) thread = std::jthread(work);
-  }
+  FanOut(trials.size(), has_deadline, arguments, farm, perform, [&](size_t i) {
+    CaseResult& result = trials[i].result;
+    if (!arguments.baseline.empty()) result.before = baseline[{result.name, result.target}];
+    Announce(result, arguments, farm);
+  });
 
   std::vector<CaseResult> results(trials.size());
   std::ranges::transform(trials, results.begin(), &Trial::result);
   if (!arguments.junit.empty())
     TENON_RETURN_IF_ERROR(WriteFile(arguments.junit, JunitReport(results)));
-  return CheckReport(results);
+  Report report = CheckReport(results);
+  if (arguments.csv) report.text = CheckCsv(results);
+  return report;
+}
+
+absl::Status ChooseNodesToKeep(const Model& model, JobRequest& request, Farm& farm) {
+  if (!std::exchange(request.keeps_fewest, false)) return absl::OkStatus();
+  JobRequest check = request;
+  check.kind = JobKind::kCheck;
+  check.keeps_fewest = true;
+  check.detached = check.profile = false;
+  check.compile.emit.clear();
+  check.compile.dump.clear();
+  check.against.reset();
+  TENON_ASSIGN_OR_RETURN(const std::string job, farm.Submit(model, check));
+  TENON_ASSIGN_OR_RETURN(const v1::JobResult done, farm.Wait(job));
+  if (!done.has_keep()) return absl::UnavailableError("--keep auto: " + done.no_divergence());
+  if (!done.execution().check().passed()) return InputError("--keep auto: ", done.keep().failure());
+  farm.progress().Notice(absl::StrCat("kept in float32: ", Describe(done.keep()),
+                                      done.keep().nodes().empty() ? "" : "\n  ",
+                                      FlagsOf(done.keep())));
+  std::ranges::copy(done.keep().nodes(), std::back_inserter(request.compile.keep));
+  return absl::OkStatus();
 }
 
 Report WatchCheck(const Arguments& arguments, Farm& farm) {

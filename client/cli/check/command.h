@@ -17,6 +17,9 @@ absl::StatusOr<Report> Check(const Arguments& arguments, Farm& farm);
 // Waits for a check that is already submitted, and reports it as one case.
 Report WatchCheck(const Arguments& arguments, Farm& farm);
 
+// For a job that is no check: replaces --keep auto with the nodes that a check of the model finds.
+absl::Status ChooseNodesToKeep(const Model& model, JobRequest& request, Farm& farm);
+
 }  // namespace tenon::cli
 
 #endif  // TENON_CLIENT_CLI_CHECK_COMMAND_H_

@@ -8,7 +8,9 @@
 #include "base/formats/user_file.h"
 #include "base/text/job_words.h"
 #include "base/text/units.h"
+#include "client/cli/check/inquiry_report.h"
 #include "client/cli/json.h"
+#include "client/cli/junit.h"
 #include "client/cli/table.h"
 
 namespace tenon::cli {
@@ -112,6 +114,7 @@ Json CaseJson(const CaseResult& result) {
                                     {"change", result.change()}}) {
     if (!text.empty()) json[field] = text;
   }
+  AddInquiryJson(result, json);
   return json;
 }
 
@@ -181,7 +184,7 @@ std::string CaseText(const CaseResult& result) {
   if (result.divergence) text += DivergenceText(*result.divergence, result.shrunk_folder);
   if (!result.no_divergence.empty())
     absl::StrAppend(&text, "\n  no first divergence: ", result.no_divergence);
-  return text + "\n";
+  return text + InquiryText(result) + "\n";
 }
 
 Report CheckReport(const std::vector<CaseResult>& results) {
@@ -228,6 +231,27 @@ Report CheckReport(const std::vector<CaseResult>& results) {
   // A night that the farm cut short is no answer, whatever its other cases gave.
   const bool is_no = differs && worst_error != ExitStatus::kFarmFault;
   return {text, Dump(json), is_no ? ExitStatus::kAnswerIsNo : worst_error};
+}
+
+// What does not bear on the exit status is skipped.
+std::string JunitReport(const std::vector<CaseResult>& results) {
+  std::vector<JunitCase> cases;
+  for (const CaseResult& result : results) {
+    JunitCase& each = cases.emplace_back(result.target, result.name, result.seconds);
+    if (result.status() == "passed") continue;
+    const bool is_failure = result.status() == "failed" && !result.is_farm_fault();
+    each.element = !result.counts() ? "skipped" : (is_failure ? "failure" : "error");
+    each.message = result.is_known() ? result.known_failure : absl::StrJoin(result.causes(), "; ");
+    each.details = absl::StrCat(CaseText(result), result.error.message());
+  }
+  return JunitOf(cases);
+}
+
+std::string CheckCsv(const std::vector<CaseResult>& results) {
+  std::vector<Json> rows;
+  for (const CaseResult& result : results) rows.push_back(CaseJson(result));
+  return FormatCsv(rows, {"name", "target", "status", "change", "max_abs_error", "worst_layer",
+                          "seconds", "job", "message"});
 }
 
 absl::StatusOr<Baseline> ReadBaseline(const std::string& path) {

@@ -21,6 +21,7 @@ Report MismatchReport(const v1::CheckResult& check);
 // The value of the field `compared_with`.
 inline std::string ComparedWith(const v1::CheckResult& check) {
   if (check.has_step()) return "stateless";
+  if (check.against_model()) return "model";
   return check.against_reference() ? "reference" : "expected";
 }
 
@@ -31,6 +32,7 @@ std::string CaseText(const CaseResult& result);
 Report CheckReport(const std::vector<CaseResult>& results);
 
 std::string JunitReport(const std::vector<CaseResult>& results);
+std::string CheckCsv(const std::vector<CaseResult>& results);
 
 // The status of each case, by its name and its target.
 using Baseline = std::map<std::pair<std::string, std::string>, std::string>;

@@ -70,6 +70,7 @@ std::vector<std::string> CaseResult::causes() const {
   if (status() == "passed") return {};
   if (status() != "failed") return CausesOf(error);
   if (last && last->has_step()) return {"a step that differs from the model without state"};
+  if (last && last->against_model()) return {"a difference from the other model"};
   if (divergence && divergence->output().verdict() != v1::OutputCheck::VERDICT_INCONCLUSIVE)
     return {absl::StrCat(divergence->optimization(), ", in kernels of ",
                          KernelName(divergence->kernel()))};

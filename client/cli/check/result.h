@@ -12,6 +12,11 @@
 
 namespace tenon::cli {
 
+// A case's name, with the Variant::settings of a sweep.
+inline std::string NameWith(const std::string& name, const std::string& settings) {
+  return settings.empty() ? name : name + " (" + settings + ")";
+}
+
 struct CaseResult {
   // "passed", "failed", "unsupported" or "error".
   std::string status() const;
@@ -40,6 +45,10 @@ struct CaseResult {
   std::optional<v1::Divergence> divergence;
   std::string shrunk_folder;  // That has its reproducer, if any.
   std::string no_divergence;  // Why none was found, if one was looked for.
+  std::optional<v1::LayerReport> layers;
+  std::string no_layers;  // Why there are none, if they were asked for.
+  google::protobuf::RepeatedPtrField<v1::TopAgreement> top1;
+  std::optional<v1::KeepResult> keep;
   bool emulated = false;
   double seconds = 0;
   std::string known_failure;

@@ -13,6 +13,7 @@
 #include "compiler/backends/cpu/strategies/interleave.h"
 #include "compiler/backends/cpu/strategies/parts.h"
 #include "compiler/backends/cpu/strategies/pieces.h"
+#include "compiler/backends/cpu/strategies/plain.h"
 #include "compiler/backends/cpu/strategies/schedules.h"
 #include "compiler/backends/cpu/strategies/tasks.h"
 #include "compiler/backends/cpu/strategies/transpose.h"

@@ -245,21 +245,6 @@ class CpuScheduler {
   int64_t reduce_vectors_ = kReduceVectors;
 };
 
-// Computes each element of `reductions` just before the part of `output` that reads it. They share
-// a shape that broadcasts to the output's.
-void ComputeWhereRead(te::Schedule& schedule, const Tensor& output, const te::Tensors& reductions) {
-  std::vector<Axis> order = AxisRange(0, output.rank());
-  const auto within = std::ranges::stable_partition(
-      order, [&](Axis axis) { return loop::AsInt(reductions[0]->shape[axis.id]) != 1; });
-  Stage& stage = schedule[output];
-  stage.Reorder(order);
-  const auto [task, element] =
-      stage.Split(stage.Fuse({order.begin(), within.begin()}),
-                  loop::CeilDivide(kTaskElements, TermCount(reductions[0])));
-  stage.Parallel(task);
-  for (const Tensor& reduction : reductions) schedule[reduction].ComputeAt(stage, element);
-}
-
 }  // namespace
 
 te::Schedule ScheduleForCpu(const Tensor& output, const CpuModel& cpu, Knobs& knobs) {
@@ -271,26 +256,6 @@ te::Schedule ScheduleRowByRow(const Tensor& output, const CpuModel& cpu) {
   CpuScheduler scheduler(output, cpu, untuned);
   scheduler.MakeEachRowATask();
   return std::move(scheduler).Run();
-}
-
-te::Schedule SchedulePlainly(const Tensor& output) {
-  te::Schedule schedule({output});
-  te::Tensors unstored;  // Reductions of open shape.
-  for (const Tensor& tensor : te::PostOrder({output})) {
-    if (tensor.is_placeholder() || tensor.rank() == 0) continue;
-    Stage& stage = schedule[tensor];
-    if (tensor == output && !unstored.empty()) {
-      ComputeWhereRead(schedule, output, unstored);
-    } else if (tensor == output || IsStatic(tensor->shape)) {
-      const int64_t per_task = loop::CeilDivide(kTaskElements, TermCount(tensor));
-      stage.Parallel(stage.Split(stage.Fuse(AxisRange(0, tensor.rank())), per_task).outer);
-    } else if (tensor.reduction()) {
-      unstored.push_back(tensor);
-    } else {
-      stage.ComputeInline();
-    }
-  }
-  return schedule;
 }
 
 }  // namespace tenon::backends

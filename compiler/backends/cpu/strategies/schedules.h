@@ -15,10 +15,6 @@ te::Schedule ScheduleForCpu(const te::Tensor& output, const CpuModel& cpu, Knobs
 // The same for a kernel that reduces along several rows, with a parallel loop over single rows.
 te::Schedule ScheduleRowByRow(const te::Tensor& output, const CpuModel& cpu);
 
-// Each tensor whole, one element at a time, with its elements shared among threads. One of open
-// shape has no buffer, and is computed where it is read.
-te::Schedule SchedulePlainly(const te::Tensor& output);
-
 }  // namespace tenon::backends
 
 #endif  // TENON_COMPILER_BACKENDS_CPU_STRATEGIES_SCHEDULES_H_
