@@ -6,6 +6,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+from bench.accuracy import measure_layers
 from bench.compile_time import measure_compile_time
 from bench.decoders import measure_decoders
 from bench.farm import measure_farm
@@ -15,6 +16,7 @@ from bench.many_cores import measure_cores
 from bench.matmul import measure_libraries, measure_matmul
 from bench.memory import measure_memory
 from bench.models import measure_convolutions, measure_families, measure_models, measure_shapes
+from bench.nightly import measure_nightly
 from bench.open_shapes import measure_decided, measure_open
 from bench.pipelines import measure_pipelines
 from bench.planning import measure_planning
@@ -39,6 +41,8 @@ _SUITES = {
     "matmul": measure_matmul,
     "libraries": measure_libraries,
     "verdicts": measure_verdicts,
+    "layers": measure_layers,
+    "nightly": measure_nightly,
     "tuning": measure_tuning,
     "kernels": measure_kernels,
     "latency": measure_latency,

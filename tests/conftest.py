@@ -13,6 +13,8 @@ import tenon
 from tests.support.farm import start_farm
 from tests.support.models import agreement
 
+collect_ignore = ["pytorch"]  # It has an environment of its own.
+
 
 @pytest.fixture(scope="session")
 def programs():

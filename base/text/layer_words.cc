@@ -24,6 +24,16 @@ std::string Percent(double share) {
   return share == 0 ? "" : absl::StrFormat("%.3g%%", 100 * share);
 }
 
+const v1::Layer* WorstLayer(const v1::LayerReport& report) {
+  const bool has_one = report.has_worst() && std::cmp_less(report.worst(), report.layers_size());
+  return has_one ? &report.layers(static_cast<int>(report.worst())) : nullptr;
+}
+
+// Those of the worst node if they show a cause, and otherwise those of its whole layer.
+const v1::ErrorSums& WorstSums(const v1::LayerReport& report, const v1::Layer& layer) {
+  return CauseOf(report.worst_added()).empty() ? layer.added() : report.worst_added();
+}
+
 }  // namespace
 
 double RelativeError(const v1::ErrorSums& sums) {
@@ -44,8 +54,7 @@ ErrorFigures::ErrorFigures(const v1::ErrorSums& sums) {
   cosine = lengths > 0 ? std::clamp(product / lengths, -1.0, 1.0) : (snr_db == kInfinity ? 1 : 0);
 }
 
-std::string CauseOf(const v1::Layer& layer) {
-  const v1::ErrorSums& added = layer.added();
+std::string CauseOf(const v1::ErrorSums& added) {
   if (added.overflowed() > 0) return "overflow";
   return added.clipped_squares() > added.error_squares() / 2 ? "clipping" : "";
 }
@@ -68,20 +77,26 @@ std::vector<std::vector<std::string>> LayerTable(const v1::LayerReport& report) 
   return rows;
 }
 
+std::string CauseOf(const v1::LayerReport& report) {
+  const v1::Layer* const layer = WorstLayer(report);
+  return layer == nullptr ? "" : CauseOf(WorstSums(report, *layer));
+}
+
 std::string DescribeWorst(const v1::LayerReport& report) {
-  if (!report.has_worst() || std::cmp_greater_equal(report.worst(), report.layers_size()))
-    return "none adds any error";
-  const v1::Layer& layer = report.layers(static_cast<int>(report.worst()));
-  const ErrorFigures added(layer.added());
+  const v1::Layer* const layer = WorstLayer(report);
+  if (layer == nullptr) return "none adds any error";
+  const v1::ErrorSums& sums = WorstSums(report, *layer);
+  const ErrorFigures added(sums);
   std::string text = report.worst_node();
-  if (layer.node() != report.worst_node()) absl::StrAppend(&text, ", in the layer ", layer.node());
-  if (CauseOf(layer) == "overflow") {
+  if (layer->node() != report.worst_node())
+    absl::StrAppend(&text, ", in the layer ", layer->node());
+  if (CauseOf(sums) == "overflow") {
     return absl::StrFormat(
         "%s: overflow. %s of its elements are infinite or NaN, where the reference reaches %.3g",
-        text, Percent(added.overflowed), layer.added().max_abs_expected());
+        text, Percent(added.overflowed), sums.max_abs_expected());
   }
   absl::StrAppend(&text, ": its own signal-to-noise ratio is ", Decibels(added.snr_db));
-  if (CauseOf(layer).empty()) return text;
+  if (CauseOf(sums).empty()) return text;
   return absl::StrCat(text, ", from clipping ", Percent(added.clipped), " of its elements");
 }
 

@@ -23,7 +23,9 @@ struct ErrorFigures {
 };
 
 // "overflow" or "clipping", if that accounts for the error which a layer adds. Otherwise empty.
-std::string CauseOf(const v1::Layer& layer);
+std::string CauseOf(const v1::ErrorSums& added);
+// Likewise, for the worst node.
+std::string CauseOf(const v1::LayerReport& report);
 
 // The first row has the headings, and each other is a layer.
 std::vector<std::vector<std::string>> LayerTable(const v1::LayerReport& report);

@@ -141,6 +141,7 @@ constexpr GraphPass kReferencePasses[] = {
     {"resolve_fields", Alone<passes::ResolveFields>},
     {"split_concatenations", Alone<passes::SplitConcatenations>},
     {"drop_coarsening", Alone<passes::DropCoarsening>},
+    {"keep_wide", KeepWide},
     {"widen", Widen},
     {"isolate", Alone<passes::Isolate>},
 };

@@ -123,7 +123,7 @@ absl::StatusOr<graph::Imported> ImportWhole(const v1::CompileSpec& spec, const B
 }
 
 absl::Status CheckKept(const v1::CompileSpec& spec, const graph::Imported& model) {
-  if (spec.keep().empty()) return absl::OkStatus();
+  if (spec.keep().empty() || spec.reference()) return absl::OkStatus();
   if (spec.precision() == "tf32")
     return Unsupported("--keep is for float16 and bfloat16, and tf32 is for all products or none");
   std::set<std::string> names;

@@ -64,6 +64,8 @@ cc_test(
     name = "workflows_test",
     size = "small",
     srcs = [
+        "fake_farm.h",
+        "inquiry_test.cc",
         "schedule_search_test.cc",
         "workflow_test.cc",
     ],

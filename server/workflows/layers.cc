@@ -148,8 +148,10 @@ class LayerMeasurement final : public Workflow {
     if (const std::optional<int> worst = WorstOf(parts)) {
       constexpr double kLeastShare = 0.1;
       const v1::ErrorSums& own = parts[*worst].added();
-      if (own.overflowed() > 0 || RelativeError(own) > kLeastShare * RelativeError(whole.added()))
+      if (own.overflowed() > 0 || RelativeError(own) > kLeastShare * RelativeError(whole.added())) {
         report().set_worst_node(parts[*worst].node());
+        *report().mutable_worst_added() = own;
+      }
     }
     return Step::End(result_);
   }

@@ -78,15 +78,18 @@ std::string_view SubjectOf(Stage stage, const v1::JobSpec& spec) {
 
 v1::CompileSpec VariantFor(Stage stage, const v1::JobSpec& spec, v1::CompileSpec model,
                            const std::optional<v1::CompileSpec>& second) {
-  if (stage == Stage::kCompileReference && !TakesSteps(spec)) model.clear_keep();
   model.clear_emit();
   model.clear_tuning();
   model.clear_state();
   if (TakesSteps(spec)) return model;
   model.set_reference(stage == Stage::kCompileReference);
   model.set_optimize_through(stage == Stage::kCompileReference ? "" : "none");
+  // The reference ignores `precision`, so one serves whatever is kept from that. It does round
+  // where the model itself casts to halves.
+  if (model.reference() && model.precision().ends_with("float16")) model.clear_keep();
   if (!model.has_probing()) return model;
   v1::CompileSpec reference = second.value_or(model);
+  reference.add_keep("*");  // So that it shows what overflows.
   reference.mutable_probing()->Swap(model.mutable_probing());
   *reference.mutable_probing()->mutable_subject() = std::move(model);
   reference.mutable_probing()->mutable_subject()->clear_probing();

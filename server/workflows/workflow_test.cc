@@ -1,13 +1,12 @@
 #include "server/workflows/workflow.h"
 
 #include <algorithm>
-#include <functional>
 #include <string>
 #include <vector>
 
 #include "base/rpc/error_proto.h"
 #include "base/testing/testing.h"
-#include "google/protobuf/text_format.h"
+#include "server/workflows/fake_farm.h"
 #include "server/workflows/stages.h"
 #include "server/workflows/suspects.h"
 #include "tenon/v1/artifact.pb.h"
@@ -18,38 +17,6 @@ namespace {
 using ::testing::ElementsAre;
 using ::testing::HasSubstr;
 using ::testing::SizeIs;
-
-template <typename Message>
-Message Parse(const std::string& text) {
-  Message message;
-  CHECK(google::protobuf::TextFormat::ParseFromString(text, &message)) << text;
-  return message;
-}
-
-struct Played {
-  std::vector<v1::JobSpec> children;
-  std::vector<v1::KernelSchedule> kept;
-  absl::StatusOr<v1::JobResult> outcome;
-};
-
-// Each child takes a second.
-Played Play(Workflow& workflow,
-            const std::function<absl::StatusOr<v1::JobResult>(const v1::JobSpec&)>& farm) {
-  Played played;
-  for (Step step = workflow.Start();;) {
-    std::ranges::copy(step.schedules.schedules(), std::back_inserter(played.kept));
-    played.outcome = step.outcome;
-    if (!step.child) return played;
-    v1::Job child;
-    child.set_kind(step.child->kind());
-    child.set_submit_time_ms(1000 * std::ssize(played.children));
-    child.set_finish_time_ms(child.submit_time_ms() + 1000);
-    const absl::StatusOr<v1::JobResult> result = farm(played.children.emplace_back(*step.child));
-    if (result.ok()) *child.mutable_result() = *result;
-    if (!result.ok()) *child.mutable_error() = ToProto(result.status());
-    step = workflow.Continue(child);
-  }
-}
 
 TEST(Stages, ACheckWithAMismatchIsJudgedAndThenSearched) {
   const auto spec = Parse<v1::JobSpec>("kind: JOB_KIND_CHECK compile {} check { expected {} }");
@@ -106,7 +73,8 @@ std::unique_ptr<Workflow> DivergenceSearch(const std::string& settings) {
   return MakeWorkflow(
       {}, Parse<v1::JobSpec>("kind: JOB_KIND_CHECK compile {} " + settings),
       Parse<v1::JobResult>(
-          "compile { targets { targets: 'llvm -mcpu=x' } optimizations: ['none', 'fuse'] }"),
+          "compile { targets { targets: 'llvm -mcpu=x' } optimizations: ['none', 'fuse'] }"
+          "execution { check { outputs { verdict: VERDICT_DIFFERENCE } } }"),
       Parse<v1::Manifest>(kManifest));
 }
 
@@ -142,11 +110,10 @@ TEST(Divergence, BindsTheModelsInputsForItsPartsAndLeavesTheTimeoutToTheParent) 
 
 TEST(Divergence, SaysWhyItFoundNone) {
   const auto right = [](const v1::JobSpec&) { return v1::JobResult(); };
-  EXPECT_THAT(Play(*DivergenceSearch(""), right).outcome.status().message(),
+  EXPECT_THAT(Play(*DivergenceSearch(""), right).outcome.value().no_divergence(),
               HasSubstr("is right for its own inputs"));
   const auto lost = [](const v1::JobSpec&) { return absl::UnavailableError("no runner"); };
-  EXPECT_EQ(Play(*DivergenceSearch(""), lost).outcome.status(),
-            absl::UnavailableError("no runner"));
+  EXPECT_EQ(Play(*DivergenceSearch(""), lost).outcome.value().no_divergence(), "no runner");
 }
 
 // One kernel, which takes half as long with any other value of its knob.

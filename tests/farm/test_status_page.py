@@ -127,6 +127,39 @@ def test_a_job_named_script_from_the_search_to_its_models_chart(site, browser, s
     assert browser.all("script, img") == []
 
 
+def test_layers_are_plotted_and_a_chart_marks_its_steps(site, browser, save):
+    server = start(site)
+    site.runner(server.address)
+    client = site.connect(server.address)
+
+    def product(columns, gain=1.0):
+        graph = GraphBuilder()
+        x = graph.node("MatMul", graph.input("x", [16, 64]), graph.weight(64, columns, spread=gain))
+        x = graph.node("Relu", x)
+        model = graph.model(graph.node("MatMul", x, graph.weight(columns, 8, spread=1 / gain)))
+        model.graph.node[0].name = ODD
+        return save(model)
+
+    half = client.compile(product(8, gain=6e4), precision="float16")
+    browser.get(f"http://{server.pages}/job?id={half.check(layers=True, keep='auto').job}")
+    assert f"{ODD}: overflow" in browser.text("#layers dl")
+    assert len(browser.all("#layers svg circle")) == 4
+    assert browser.text("#layers .step text") in (ODD, "/Relu_1")
+    assert "--keep '/Relu_1'" in browser.text("#kept")
+
+    last = None
+    for night, columns in (ODD[:20], 8), ("tuesday", 8192):
+        tags = {"night": night, "branch": "main"}
+        last = client.bench(product(columns), baseline=last, name="net", tags=tags, min_time=0.001)
+    browser.get(f"http://{server.pages}/model?name=net")
+    assert {ODD[:20], "tuesday"} <= set(browser.texts(".chart text"))
+    assert browser.text(".chart .step.slower text").startswith("+")
+    assert "llvm -mcpu=" in browser.texts("#jobs tbody tr")[0]
+    browser.get(f"http://{server.pages}/job?id={last.cases[0].timing.job}")
+    assert "slower" in browser.text("#baseline")
+    assert browser.all("img[onerror]") == []
+
+
 def test_the_queue_says_why_jobs_wait_and_a_browser_gives_its_token(site, browser):
     tokens = Tokens(site)
     secret, runner = tokens.secret("ada", "client"), tokens.create("rack", "runner")

@@ -16,12 +16,13 @@ from tools.dev.lock import lock_environment
 from tools.dev.models import fetch_models, train_pipelines
 from tools.dev.package import package
 from tools.dev.testing import SANITIZERS, run_all_tests, run_pytest, run_sanitized
-from tools.dev.workspace import ENVIRONMENTS, ROOT, DevError, python
+from tools.dev.workspace import ENVIRONMENTS, ROOT, TOOLCHAIN, DevError, python
 
 _SUITES = (
     *("models", "shapes", "convolutions", "growth", "matmul", "libraries", "verdicts", "tuning"),
     *("kernels", "latency", "compile", "memory", "planning", "farm", "pipelines"),
     *("families", "cores", "open", "decided", "quantized", "forms", "bfloat16", "decoders"),
+    *("layers", "nightly", "pytorch"),
 )
 
 
@@ -90,7 +91,7 @@ def _bench(suite: str | None, words: list[str]) -> int:
     beside_peers = (None, "models", "shapes", "decided", "quantized", "forms", "bfloat16")
     if suite in (*beside_peers, "families", "convolutions", "libraries"):
         variables["TENON_PEERS"] = str(python("peers"))
-    if suite in (*beside_peers, "cores", "open", "tuning", "compile", "memory"):
+    if suite in (*beside_peers, "cores", "open", "tuning", "compile", "memory", "layers"):
         variables["TENON_MODELS"] = str(fetch_models())
     if suite in (None, "decoders"):
         variables["TENON_GENAI"] = str(python("genai"))
@@ -99,8 +100,12 @@ def _bench(suite: str | None, words: list[str]) -> int:
         variables["TENON_MODELS"] = str(fetch_models(families=True))
     if suite in (None, "pipelines"):
         variables["TENON_PIPELINES"] = str(train_pipelines())
-    suites = [suite] if suite else _SUITES
-    return subprocess.call([python("test"), "-m", "bench", *suites], cwd=ROOT, env=variables)
+    suites = [each for each in _SUITES if suite in (None, each) and each != "pytorch"]
+    status = subprocess.call([python("test"), "-m", "bench", *suites], cwd=ROOT, env=variables)
+    if status != 0 or suite not in (None, "pytorch"):
+        return status
+    variables["CXX"] = str(TOOLCHAIN / "bin/x86_64-conda-linux-gnu-g++")  # For Inductor.
+    return subprocess.call([python("torch"), "-m", "bench.pytorch"], cwd=ROOT, env=variables)
 
 
 def _dispatch(arguments: list[str]) -> int:

@@ -25,7 +25,7 @@ _COMPLETIONS = {
     "fish": "fish/vendor_completions.d/tenon.fish",
     "zsh": "zsh/site-functions/_tenon",
 }
-_EXAMPLES = ("*.onnx", "*.rly", "embed.c", "generate.py", "make_tiny_decoder.py", "deploy/*")
+_EXAMPLES = ("*.*", "deploy/*")
 
 
 def install(

@@ -18,11 +18,14 @@ SANITIZERS = ("asan", "tsan")  # Configurations of .bazelrc.
 
 # The programs that the Python tests run, besides the product's.
 _HELPERS = ("//server/store:store_test", "//tests/numerics:faulty-server")
+_PYTORCH_TESTS = "tests/pytorch"
 
 
 def run_all_tests(*, models: bool) -> int:
     """Runs every test, prints the totals as the last line, and returns an exit status."""
-    return _conclude(_run_both([], [], models=models))
+    return _conclude(
+        _run_both([], [], models=models) + _python_tests([], [_PYTORCH_TESTS], models=False)
+    )
 
 
 def run_sanitized(sanitizers: Sequence[str]) -> int:
@@ -44,7 +47,10 @@ def run_pytest(arguments: Sequence[str], *, models: bool, build_flags: Sequence[
     if models:
         variables["TENON_MODELS"] = str(fetch_models(zoo=True))
         variables["TENON_PIPELINES"] = str(train_pipelines())
-    return subprocess.call([python("test"), "-m", "pytest", *arguments], cwd=ROOT, env=variables)
+    interpreter = python("test")
+    if any(argument.startswith(_PYTORCH_TESTS) for argument in arguments):
+        interpreter, arguments = python("torch"), [f"--confcutdir={_PYTORCH_TESTS}", *arguments]
+    return subprocess.call([interpreter, "-m", "pytest", *arguments], cwd=ROOT, env=variables)
 
 
 def _conclude(tally: Counter[str]) -> int:
@@ -56,6 +62,11 @@ def _run_both(build_flags: list[str], folders: list[str], *, models: bool) -> Co
     environment("test")  # The AArch64 test needs its emulator.
     with tempfile.TemporaryDirectory() as scratch:
         tally = _bazel_tests(build_flags, Path(scratch, "events.json"))
+    return tally + _python_tests(build_flags, folders, models=models)
+
+
+def _python_tests(build_flags: list[str], folders: list[str], *, models: bool) -> Counter[str]:
+    with tempfile.TemporaryDirectory() as scratch:
         report = Path(scratch, "pytest.xml")
         try:
             arguments = [f"--junitxml={report}", *folders]
@@ -63,7 +74,7 @@ def _run_both(build_flags: list[str], folders: list[str], *, models: bool) -> Co
         except (DevError, subprocess.CalledProcessError) as error:
             print(f"dev: the Python tests could not start: {error}")
             status = 1
-        return tally + count_cases(report, succeeded=status == 0)
+        return count_cases(report, succeeded=status == 0)
 
 
 def _bazel_tests(flags: list[str], events_file: Path) -> Counter[str]:

@@ -28,13 +28,11 @@ void AddLayers(const v1::LayerReport& report, Json& json) {
                       {"nodes", ArrayOf(layer.nodes())},
                       {"built_up", ErrorJson(layer.built_up())},
                       {"added", ErrorJson(layer.added())}});
-    if (!CauseOf(layer).empty()) layers.back()["cause"] = CauseOf(layer);
+    if (!CauseOf(layer.added()).empty()) layers.back()["cause"] = CauseOf(layer.added());
   }
   json["worst_layer"] = report.has_worst() ? Json(report.worst_node()) : Json();
-  if (!report.has_worst() || report.worst() >= layers.size()) return;
-  const Json cause = layers[report.worst()].value("cause", Json());
-  json["worst_index"] = report.worst();
-  json["worst_cause"] = cause;
+  json["worst_index"] = report.has_worst() ? Json(report.worst()) : Json();
+  json["worst_cause"] = CauseOf(report).empty() ? Json() : Json(CauseOf(report));
 }
 
 Json KeepJson(const v1::KeepResult& keep) {

@@ -5,7 +5,8 @@
     outputs = model.run(input=image)
 
 `tenon.te` writes kernels, and `tenon.lower` makes a module of one. `tenon.cuda_kernel` makes one
-of a kernel in CUDA C++. `tenon.backend` is ONNX's standard interface.
+of a kernel in CUDA C++. `tenon.backend` is ONNX's standard interface, and
+`torch.compile(module, backend="tenon")` PyTorch's.
 """
 
 import importlib
@@ -13,6 +14,7 @@ import pkgutil
 from types import ModuleType
 
 from tenon import te
+from tenon._accuracy import Kept, Layer, LayerError
 from tenon._client import Client, connect
 from tenon._errors import Error, FarmError, InputError, UnsupportedError
 from tenon._foreign import cuda_kernel, ptx_kernel, triton_kernel
@@ -22,9 +24,11 @@ from tenon._model import Model
 from tenon._module import Module, lower
 from tenon._options import Options
 from tenon._results import (
+    BaselineComparison,
     CheckReport,
     Comparison,
     Divergence,
+    KernelChange,
     KernelTime,
     KernelTraffic,
     OutputCheck,
@@ -37,6 +41,7 @@ from tenon._results import (
 )
 from tenon._session import Session
 from tenon._suite.report import CaseResult, SuiteReport
+from tenon._suite.timing_report import TimedCase, TimingReport
 
 __version__ = "0.1.0"
 
@@ -44,6 +49,13 @@ __version__ = "0.1.0"
 __path__ = pkgutil.extend_path(__path__, __name__)
 
 __all__ = [
+    "BaselineComparison",
+    "Kept",
+    "KernelChange",
+    "Layer",
+    "LayerError",
+    "TimedCase",
+    "TimingReport",
     "CaseResult",
     "CheckReport",
     "Client",

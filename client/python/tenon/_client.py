@@ -1,6 +1,5 @@
 """A connection to a farm."""
 
-import functools
 import os
 import time
 from collections.abc import Mapping, Sequence
@@ -13,17 +12,20 @@ from tenon._connection import Connection
 from tenon._errors import InputError
 from tenon._job import Job
 from tenon._job_record import JobRecord, list_jobs
-from tenon._model import Model
+from tenon._model import Model, source_of, with_second_model
 from tenon._options import COMPILE_OPTIONS, SIZE_OPTIONS, Kind, Options, check_options, input_sizes
 from tenon._private_farm import PrivateFarm
-from tenon._request import Request, outcome_of
+from tenon._request import Request
 from tenon._results import CheckReport, Outputs, Timing, Tuning
 from tenon._sources import Source, Uncompiled, read_source
-from tenon._suite.cases import find_cases
+from tenon._suite.bench import time_suite
+from tenon._suite.cases import Case, find_cases
 from tenon._suite.check import check_suite
 from tenon._suite.junit import write_junit
 from tenon._suite.report import SuiteReport
-from tenon._tensors import Arrays
+from tenon._suite.sweep import variants_of
+from tenon._suite.timing_report import TimingReport
+from tenon._tensors import Arrays, in_order
 
 AnyModel: TypeAlias = Uncompiled | Source | Model
 
@@ -52,7 +54,9 @@ class Client:
         """The names of those that the attached runners offer, such as "cpu" and "cuda:0"."""
         return {device.name for runner in self._connection.runners() for device in runner.devices}
 
-    def compile(self, model: Uncompiled, inputs: Arrays = (), **options: Unpack[Options]) -> Model:
+    def compile(
+        self, model: Uncompiled | Source, inputs: Arrays = (), **options: Unpack[Options]
+    ) -> Model:
         """Compiles a model, or opens a .tenon file.
 
         Any `inputs`, `shapes` and `dims` bind its open dimensions. The rest take any size.
@@ -108,12 +112,10 @@ class Client:
             raise InputError("a session is opened with Model.session")
         request = self._request(kind, model, inputs, options)
         if kind != "compile":
-            return Job(request, functools.partial(outcome_of, kind, options))
+            return Job(request, request.outcome)
 
         def model_of(last_event: Message, connection: Connection) -> Model:
-            return Model(
-                request, outcome_of(kind, options, last_event, connection).artifact, connection
-            )
+            return Model(request, request.outcome(last_event, connection).artifact, connection)
 
         return Job(request, model_of)
 
@@ -127,12 +129,44 @@ class Client:
         **options: Unpack[Options],
     ) -> SuiteReport:
         """Checks every case in or below some folders, as `tenon check` does."""
-        check_options("check", options)
-        paths = [suite] if isinstance(suite, str | os.PathLike) else suite
-        cases = find_cases([Path(path) for path in paths])
-        report = check_suite(self._connection, cases, each_target, baseline, options)
+        if (other := options.get("against")) is not None:
+            options["against"] = source_of(other)
+        variants = variants_of("check", each_target, options)
+        report = check_suite(self._connection, find_cases(_paths(suite)), variants, baseline)
         if junit is not None:
-            write_junit(Path(junit), report)
+            write_junit(Path(junit), [case.junit_case() for case in report.cases])
+        return report
+
+    def bench(
+        self,
+        suite: AnyModel | Sequence[FilePath],
+        inputs: Arrays = (),
+        *,
+        each_target: Sequence[str] = (),
+        baseline: FilePath | TimingReport | None = None,
+        junit: FilePath | None = None,
+        **options: Unpack[Options],
+    ) -> TimingReport:
+        """Times a model, or every case in or below some folders, as `tenon bench` does.
+
+        Each combination of the lists in `threads`, `dims` and `precision` is a case of its own.
+        """
+        variants = variants_of("bench", each_target, options)
+        if isinstance(suite, str | os.PathLike | list | tuple):
+            cases = find_cases(_paths(suite))
+            model = None
+        else:
+            model = suite if isinstance(suite, Model) else self._source(suite, inputs, options)
+            cases = [Case(source_of(model).name, Path())]
+
+        def request(case: Case, data: Arrays | None, own: Options) -> Request:
+            return self._request(
+                "bench", model or case.model, inputs if data is None else data, own
+            )
+
+        report = time_suite(self._connection, cases, variants, baseline, request)
+        if junit is not None:
+            write_junit(Path(junit), [case.junit_case() for case in report.cases])
         return report
 
     def jobs(
@@ -153,17 +187,30 @@ class Client:
         if isinstance(model, Model):
             return model.request(kind, inputs, options)
         check_options(kind, options)
-        source = (
-            model
-            if isinstance(model, Source)
-            else read_source(model, options.get("meta"), options.get("kernels", {}))
+        source = self._source(model, inputs, options)
+        if source.original is not None and (isinstance(inputs, Mapping) or in_order(inputs)):
+            inputs = source.original.by_name(inputs)
+        return with_second_model(
+            options, kind, lambda own: self._request_of(kind, source, inputs, own).prepared()
         )
+
+    @staticmethod
+    def _source(model: Uncompiled | Source, inputs: Arrays, options: Options) -> Source:
+        if isinstance(model, Source):
+            return model
+        return read_source(model, options.get("meta"), options.get("kernels", {}), inputs)
+
+    def _request_of(self, kind: Kind, source: Source, inputs: Arrays, options: Options) -> Request:
         if source.artifact is None:
             return Request(self._connection, kind, source, inputs, options)
         allowed = frozenset() if kind == "compile" else SIZE_OPTIONS
         if fixed := (COMPILE_OPTIONS - allowed) & options.keys():
-            raise InputError(f"{model} is compiled, so it takes no {min(fixed)}")
+            raise InputError(f"{source.name} is compiled, so it takes no {min(fixed)}")
         return Request(self._connection, kind, source, inputs, options, sizes=input_sizes(options))
+
+
+def _paths(suite: FilePath | Sequence[FilePath]) -> list[Path]:
+    return [Path(path) for path in ([suite] if isinstance(suite, str | os.PathLike) else suite)]
 
 
 def connect(

@@ -286,7 +286,7 @@ class Connection:
             try:
                 record = self._ask("Get", v1.GetRequest(job=job), lost_at)
             except NoAnswerError as error:
-                if interim is None:
+                if interim is None or interim.execution.HasField("bench"):
                     raise
                 interim.no_divergence = str(error)  # The check's comparison stands.
                 return v1.JobEvent(job=job, result=interim)

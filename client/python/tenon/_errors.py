@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from tenon._flags import in_python_words
+
 
 class Error(Exception):
     """Any failure."""
@@ -36,7 +38,7 @@ _INPUT_FAULTS: dict[int, type[Error]] = {3: InputError, 11: InputError, 12: Unsu
 
 
 def error_of(code: int, message: str, needs_inputs: bool = False) -> Error:
-    error = _INPUT_FAULTS.get(code, FarmError)(message)
+    error = _INPUT_FAULTS.get(code, FarmError)(in_python_words(message))
     if isinstance(error, UnsupportedError):
         error.needs_inputs = needs_inputs
     return error

@@ -26,6 +26,8 @@ class JobRecord:
     submitter: str
     waiting: str
     parent: str
+    target: str
+    median_ms: float | None  # For a benchmark that gave a time.
 
     @classmethod
     def of(cls, job: Message) -> Self:
@@ -42,6 +44,8 @@ class JobRecord:
             job.submitter,
             job.waiting,
             job.parent,
+            job.target,
+            job.median_ms or None,
         )
 
 

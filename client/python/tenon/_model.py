@@ -21,10 +21,12 @@ from tenon._options import (
     Options,
     check_options,
     input_sizes,
+    patterns_of,
 )
 from tenon._request import Request
 from tenon._results import CheckReport, Outputs, Port, Timing, Tuning
 from tenon._session import Session
+from tenon._sources import Source, Uncompiled, read_source
 from tenon._tables import table
 from tenon._tensors import AnyArray, Arrays, as_array, in_order, numpy_dtype
 
@@ -46,6 +48,7 @@ class Model:
         except MissingBlobError:  # The compile was submitted long ago.
             self._adopt(request.perform(connection).artifact, connection)
         self.targets: tuple[str, ...] = tuple(self._manifest.targets.targets)
+        self.keep = tuple(patterns_of(request.options.get("keep")))  # With those of "auto".
         self.inputs = tuple(map(Port.of, self._manifest.signature.inputs))
         self.outputs = tuple(map(Port.of, self._manifest.signature.outputs))
         # From each output that is state, to its input.
@@ -70,8 +73,14 @@ class Model:
         )
 
     def run(self, /, *ordered: AnyArray | Mapping[str, AnyArray], **named: AnyArray) -> Outputs:
-        """Calls the model on inputs that are given in order, by name, or as one mapping."""
-        outputs: Outputs = self.request("run", self._arguments(ordered, named), {}).perform()
+        """Calls the model on inputs that are given in order, by name, or as one mapping.
+
+        `dump` adds the outputs of the nodes that match, unless an input has that name.
+        """
+        options = Options()
+        if "dump" in named and all(port.name != "dump" for port in self.inputs):
+            options["dump"] = cast(str, named.pop("dump"))
+        outputs: Outputs = self.request("run", self._arguments(ordered, named), options).perform()
         return outputs
 
     def session(self, **options: Unpack[Options]) -> Session:
@@ -87,19 +96,19 @@ class Model:
         return seeded
 
     def check(self, inputs: Arrays = (), **options: Unpack[Options]) -> CheckReport:
-        """Compares the outputs with `expected`, or else with the unoptimised model in float64."""
+        """Compares the outputs with `expected`, or with those of the model `against`.
+
+        Otherwise a model from PyTorch is compared with PyTorch, and any other with itself in float64.
+        """
         report: CheckReport = self.request("check", inputs, options).perform()
         return report
 
-    def bench(
-        self, inputs: Arrays = (), *, against: "Model | None" = None, **options: Unpack[Options]
-    ) -> Timing:
+    def bench(self, inputs: Arrays = (), **options: Unpack[Options]) -> Timing:
         """Times whole calls on a runner, in turns with `against` if that is given.
 
         Inputs that are not given are generated. It raises Error if the outputs fail their check.
         """
-        request = self.request("bench", inputs, options)
-        timing: Timing = (against._as_rival_in(request) if against else request).perform()
+        timing: Timing = self.request("bench", inputs, options).perform()
         return timing
 
     def tune(self, inputs: Arrays = (), **options: Unpack[Options]) -> Tuning:
@@ -125,7 +134,11 @@ class Model:
 
     def request(self, kind: Kind, inputs: Arrays, options: Options) -> Request:
         """A job for this model. `Client.submit` is the way to start one."""
-        request = self._whole_request(kind, inputs, options)
+        return with_second_model(options, kind, lambda own: self._lean_request(kind, inputs, own))
+
+    def _lean_request(self, kind: Kind, inputs: Arrays, options: Options) -> Request:
+        """One that counts on what the server has."""
+        request = self._whole_request(kind, inputs, options).prepared()
         if request.source.message is not None:
             # To ask each time whether the server has the source would cost a round trip.
             source = replace(request.source, blobs=Blobs())
@@ -139,14 +152,18 @@ class Model:
 
     def _whole_request(self, kind: Kind, inputs: Arrays, options: Options) -> Request:
         check_options(kind, options)
-        if fixed := (COMPILE_OPTIONS - SIZE_OPTIONS) & options.keys():
-            raise InputError(f"the model is compiled, so its {min(fixed)} cannot change")
         first = self._request
+        # These compile another model, for this job alone.
+        variant = options.keys() & {"keep", "dump"} if first.source.message is not None else set()
+        if fixed := (COMPILE_OPTIONS - SIZE_OPTIONS - variant) & options.keys():
+            raise InputError(f"the model is compiled, so its {min(fixed)} cannot change")
         merged = first.options | options
         merged["dims"] = first.options.get("dims", {})
         merged["shapes"] = first.options.get("shapes", {})
         merged["target"] = self.targets  # Resolved, so that every job has the same code.
         merged["no_cache"] = False
+        if "keep" in options:
+            merged["keep"] = [*self.keep, *patterns_of(options["keep"])]
         check_options(kind, merged)
 
         arrays = {name: self._typed(name, value) for name, value in self._by_name(inputs).items()}
@@ -158,7 +175,7 @@ class Model:
             raise InputError("the model's shapes are already compiled in")
         bound = self._by_name(first.inputs)
         if first.source.message is not None and (
-            self._needs_other_code(kind, arrays, options) if is_open else needs_source
+            variant or (self._needs_other_code(kind, arrays, options) if is_open else needs_source)
         ):
             merged["dims"] = {**merged["dims"], **options.get("dims", {})}
             merged["shapes"] = {**merged["shapes"], **options.get("shapes", {})}
@@ -267,3 +284,20 @@ class Model:
         array = as_array(value)
         typed = array.astype(numpy_dtype(port.dtype))
         return typed if "float" in port.dtype or np.array_equal(typed, array) else array
+
+
+def with_second_model(
+    options: Options, kind: Kind, make_request: Callable[[Options], Request]
+) -> Request:
+    """The request that these options make, once their `against` has been read."""
+    options = options.copy()
+    other = options.pop("against", None)
+    if kind == "bench" and isinstance(other, Model):
+        return other._as_rival_in(make_request(options))
+    return make_request(options if other is None else options | Options(against=source_of(other)))
+
+
+def source_of(model: Uncompiled | Source | Model) -> Source:
+    if isinstance(model, Model):
+        return model._request.source
+    return model if isinstance(model, Source) else read_source(model, None, {})

@@ -3,16 +3,21 @@
 import difflib
 import math
 from collections.abc import Mapping, Sequence
-from typing import Literal, TypeAlias, TypedDict, cast, get_args
+from typing import TYPE_CHECKING, Literal, TypeAlias, TypedDict, cast, get_args
 
 from tenon._api import Message, v1
 from tenon._blobs import Blobs, FilePath
 from tenon._errors import InputError
 from tenon._module import Module
-from tenon._sources import Source
+from tenon._option_values import check_value
+from tenon._sources import Source, Uncompiled
 from tenon._tensors import Arrays, encode_named
 
+if TYPE_CHECKING:
+    from tenon._model import Model
+
 Kind: TypeAlias = Literal["compile", "run", "check", "bench", "tune", "session"]
+Precision: TypeAlias = Literal["float32", "float16", "bfloat16", "tf32"]
 
 
 class Options(TypedDict, total=False):
@@ -22,7 +27,7 @@ class Options(TypedDict, total=False):
     meta: FilePath
     kernels: Mapping[str, Module]
     shapes: Mapping[str, Sequence[int]]
-    dims: Mapping[str, int | tuple[int, int]]  # A size, or the least and the greatest.
+    dims: Mapping[str, int | tuple[int, int] | list[int]]  # A size, its least and most, or a sweep.
     state: Mapping[str, str]  # From outputs to the inputs that they are in the next call.
     # How it is compiled.
     target: str | Sequence[str]
@@ -30,14 +35,16 @@ class Options(TypedDict, total=False):
     default_device: str
     place: Literal["auto"]
     pins: Mapping[str, str]
-    precision: Literal["float16", "bfloat16", "tf32"]
+    precision: Precision | Sequence[Precision]  # A list is for a sweep, here and below.
+    keep: str | Sequence[str]  # Patterns of nodes, or "auto".
+    dump: str | Sequence[str]
     no_cache: bool
     no_tuning: bool
     # Where and how it runs.
     runner: str
     labels: Mapping[str, str]
     emulate: bool
-    threads: int
+    threads: int | Sequence[int]
     timeout: float
     priority: int
     name: str
@@ -52,7 +59,11 @@ class Options(TypedDict, total=False):
     steps: int
     # For a session.
     idle_timeout: float
+    # For a check or a benchmark: a second model.
+    against: "Uncompiled | Source | Model"
     # For a check.
+    layers: bool
+    data_sets: Sequence[Arrays]  # More inputs, for `layers` and for keep="auto".
     shrink: FilePath
     no_divergence: bool
     # For a benchmark, or for a run on an emulated GPU.
@@ -80,16 +91,18 @@ COMPILE_OPTIONS = frozenset(
         "place",
         "pins",
         "precision",
+        "keep",
+        "dump",
         "no_cache",
         "no_tuning",
     ]
 )
 _ONLY_FOR = {
     **dict.fromkeys(["expected", "rtol", "atol"], ("check", "bench", "tune")),
-    **dict.fromkeys(["shrink", "no_divergence"], ("check",)),
+    **dict.fromkeys(["shrink", "no_divergence", "layers", "data_sets"], ("check",)),
     **dict.fromkeys(["cold", "no_check", "min_time"], ("bench",)),
     "profile": ("bench", "run"),
-    **dict.fromkeys(["prompt", "steps"], ("check", "bench")),
+    **dict.fromkeys(["prompt", "steps", "against"], ("check", "bench")),
     "budget": ("tune",),
     "idle_timeout": ("session",),
 }
@@ -99,7 +112,7 @@ _BUDGET_SECONDS = 120
 def check_options(kind: str, options: Options) -> None:
     if kind not in get_args(Kind):
         raise InputError(f'there is no job "{kind}"; there are compile, run, check, bench and tune')
-    for name in options:
+    for name, value in options.items():
         if name not in Options.__annotations__:
             near = difflib.get_close_matches(name, Options.__annotations__, 1)
             raise InputError(
@@ -107,20 +120,17 @@ def check_options(kind: str, options: Options) -> None:
             )
         if kind not in _ONLY_FOR.get(name, [kind]):
             raise InputError(f"{name} is for a {_ONLY_FOR[name][0]} job, and not for a {kind} job")
-    dims = options.get("dims", {})
-    if not isinstance(dims, Mapping):
-        raise InputError('dims must be a mapping, such as {"batch": 1}')
-    for name, size in dims.items():
-        if isinstance(size, tuple | list) and len(size) != 2:
-            raise InputError(f"the range of {name} must be a pair, such as (1, 512), and is {size}")
-    if not isinstance(options.get("state", {}), Mapping):
-        raise InputError('state must be a mapping, such as {"present.*": "past_key_values.*"}')
-    if options.get("place") not in (None, "auto"):
-        raise InputError('place can only be "auto"')
-    for name in "timeout", "budget", "idle_timeout":
-        seconds = cast(float | None, options.get(name))
-        if seconds is not None and not 0 < seconds < math.inf:
-            raise InputError(f"{name} must be a positive number of seconds")
+        check_value(name, value)
+
+
+def options_for_check(options: Options) -> Options:
+    """Those of another kind of job that a check of its model takes too."""
+    kept = {name for name in options if "check" in _ONLY_FOR.get(name, ["check"])}
+    return cast(Options, {k: v for k, v in options.items() if k in kept - {"against", "dump"}})
+
+
+def patterns_of(value: str | Sequence[str] | None) -> list[str]:
+    return [value] if isinstance(value, str) else list(value or ())
 
 
 def timeout_of(kind: Kind, options: Options) -> float | None:
@@ -166,6 +176,8 @@ def job_spec(kind: Kind, source: Source, inputs: Arrays, options: Options, blobs
                     atol=options.get("atol"),
                     shrinks=options.get("shrink") is not None,
                     skips_divergence=options.get("no_divergence"),
+                    layers=options.get("layers"),
+                    keeps_fewest="auto" in patterns_of(options.get("keep")),
                 )
             )
         if kind == "tune":
@@ -177,6 +189,8 @@ def job_spec(kind: Kind, source: Source, inputs: Arrays, options: Options, blobs
         spec.bench.min_time_ms = _ms(options.get("min_time"))
         if source.message is not None:
             spec.compile.CopyFrom(_compile_spec(source, spec.inputs, options))
+        if isinstance(other := options.get("against"), Source):
+            _add_second(other, options, spec, blobs)
     except (TypeError, ValueError, AttributeError, OverflowError) as error:
         if isinstance(error, InputError):
             raise
@@ -184,11 +198,23 @@ def job_spec(kind: Kind, source: Source, inputs: Arrays, options: Options, blobs
     return spec
 
 
+def _add_second(other: Source, options: Options, spec: Message, blobs: Blobs) -> None:
+    blobs.update(other.blobs)
+    if other.message is None:
+        spec.against_artifact.CopyFrom(other.artifact)
+        return
+    spec.against.CopyFrom(_compile_spec(other, spec.inputs, options))
+    if spec.HasField("compile"):
+        spec.against.ClearField("targets")  # It gets the first's, as the server resolves them.
+
+
 def input_sizes(options: Options) -> Message:
     """Those that the options state for the open inputs of a compiled model."""
     for name, size in options.get("dims", {}).items():
         if isinstance(size, tuple | list):
-            raise InputError(f"the model is compiled, so {name} takes one size, and no range")
+            raise InputError(
+                f"the model is compiled, so {name} takes one size, and no range; Client.bench sweeps a list"
+            )
     try:
         shapes = {name: {"shape": shape} for name, shape in options.get("shapes", {}).items()}
         return v1.InputSizes(dimensions=options.get("dims"), shapes=shapes)
@@ -210,6 +236,8 @@ def _compile_spec(source: Source, inputs: Sequence[Message], options: Options) -
             {"output": left, "input": right} for left, right in options.get("state", {}).items()
         ],
         precision=options.get("precision"),
+        keep=[pattern for pattern in patterns_of(options.get("keep")) if pattern != "auto"],
+        dump=patterns_of(options.get("dump")),
         no_cache=options.get("no_cache"),
         placement={
             "automatic": options.get("place") == "auto",

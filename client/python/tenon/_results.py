@@ -1,9 +1,10 @@
 """What jobs give."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any, Self
 
+from tenon._accuracy import Kept, Layer, cause_of, layer_table
 from tenon._api import Message
 from tenon._tables import Printable, duration, table
 
@@ -13,12 +14,15 @@ _EXPECTED = {
     "reference": "the float64 reference",
     "expected": "the expected values",
     "stateless": "the model without state",
+    "model": "the other model",
+    "pytorch": "PyTorch's own result",
 }
 
 
 def _verdict_of(message: Message) -> str:
     """Empty for none, or for one that is newer than this client."""
-    value = message.DESCRIPTOR.enum_types_by_name["Verdict"].values_by_number.get(message.verdict)
+    values = message.DESCRIPTOR.fields_by_name["verdict"].enum_type.values_by_number
+    value = values.get(message.verdict)
     return str(value.name).removeprefix("VERDICT_").lower() if value and value.number else ""
 
 
@@ -27,6 +31,8 @@ def _compared_with(execution: Message) -> str:
         return ""
     if execution.check.HasField("step"):
         return "stateless"
+    if execution.check.against_model:
+        return "model"
     return "reference" if execution.check.against_reference else "expected"
 
 
@@ -73,7 +79,7 @@ class KernelTraffic:
 
     @classmethod
     def of(cls, launch: Message) -> Self:
-        return cls(*(getattr(launch, field.name) for field in fields(cls)))
+        return cls(*(getattr(launch, each.name) for each in fields(cls)))
 
 
 class Outputs(Printable, dict[str, Any]):
@@ -177,18 +183,26 @@ class CheckReport(Printable):
     passed: bool
     outputs: tuple[OutputCheck, ...]
     emulated: bool = False
-    compared_with: str = "expected"  # Or "reference", or "stateless".
+    compared_with: str = "expected"  # Or "reference", "stateless", "model" or "pytorch".
     unchecked: tuple[str, ...] = ()  # The outputs of which nothing was expected.
     first_divergence: Divergence | None = None
     no_divergence: str = ""  # Why there is none, if one was looked for.
     # For a model with state: the call whose `outputs` these are. The prompt is 0. It is the first
     # that differs, or else the last.
     step: int | None = None
+    layers: tuple[Layer, ...] = ()
+    worst_layer: str | None = None  # The node that adds most error.
+    worst_cause: str = ""  # As a Layer's.
+    no_layers: str = ""  # Why there are none, if they were asked for.
+    top1: dict[str, float] = field(default_factory=dict)  # By output: the share of rows that agree.
+    keep: Kept | None = None
 
     @classmethod
     def of(cls, job: str, result: Message, shrunk: Reproducer | None) -> Self:
         execution = result.execution
         has_divergence = result.HasField("first_divergence")
+        layers = tuple(map(Layer.of, result.layers.layers))
+        has_worst = result.layers.HasField("worst")
         return cls(
             job,
             execution.runner,
@@ -200,6 +214,14 @@ class CheckReport(Printable):
             Divergence.of(result.first_divergence, shrunk) if has_divergence else None,
             result.no_divergence,
             execution.check.step if execution.check.HasField("step") else None,
+            layers,
+            result.layers.worst_node if has_worst else None,
+            (cause_of(result.layers.worst_added) or layers[result.layers.worst].cause)
+            if has_worst
+            else "",
+            result.no_layers,
+            {top.output: top.agreed / top.rows for top in execution.check.top1 if top.rows},
+            Kept.of(result.keep) if result.HasField("keep") else None,
         )
 
     @property
@@ -224,15 +246,26 @@ class CheckReport(Printable):
             for each in self.outputs
         ]
         rows += [(name, "not compared", 0, "", "", "", "") for name in self.unchecked]
-        against = f"\n(against {_EXPECTED['reference']})" * (self.compared_with == "reference")
+        against = f"\n(against {_EXPECTED[self.compared_with]})" * (
+            self.compared_with != "expected"
+        )
         if self.step is not None:
             call = f"step {self.step}" if self.step else "the prompt"
             which = "the last" if self.passed else "the first that differs"
             against = f"\n(against {_EXPECTED['stateless']}, at {call}, which is {which})"
-        text = table([headings, *rows]) + against + _EMULATED * self.emulated
+        text = table([headings, *rows]) + against + _EMULATED * self.emulated + self._inquiry()
         if self.first_divergence is not None:
             return f"{text}\nfirst divergence: {self.first_divergence}"
         return f"{text}\nno first divergence: {self.no_divergence}" if self.no_divergence else text
+
+    def _inquiry(self) -> str:
+        lines = [layer_table(self.layers)] if self.layers else []
+        if self.worst_layer is not None:
+            lines.append(f"worst layer: {self.worst_layer} {self.worst_cause}".rstrip())
+        lines += [f"no layers: {self.no_layers}"] * bool(self.no_layers)
+        lines += [f"top-1 agrees in {name}: {share:.1%}" for name, share in self.top1.items()]
+        lines += [f"kept in float32: {self.keep}"] * (self.keep is not None)
+        return "".join(f"\n{line}" for line in lines)
 
 
 @dataclass(frozen=True)
@@ -250,7 +283,7 @@ class KernelTime:
 
     @classmethod
     def of(cls, launch: Message) -> Self:
-        return cls(*(getattr(launch, field.name) for field in fields(cls)))
+        return cls(*(getattr(launch, each.name) for each in fields(cls)))
 
 
 @dataclass(frozen=True)
@@ -277,6 +310,36 @@ class Comparison:
         remark = ", with other outputs" * self.outputs_differ
         remark += "; whether the outputs agree is inconclusive" * self.outputs_inconclusive
         return f"{self.verdict}: {self.ratio:.3f} times as long ({interval}){remark}"
+
+
+@dataclass(frozen=True)
+class KernelChange:
+    """The time of some launches in one call, beside the baseline's for the same nodes."""
+
+    symbol: str
+    origin: str
+    ms: float
+    baseline_ms: float
+
+
+@dataclass(frozen=True)
+class BaselineComparison:
+    """A model beside its baseline. `kernels` account for a slowdown."""
+
+    verdict: str  # As a Comparison's.
+    ratio: float
+    unpaired: str  # If the two were not timed in turns: why.
+    kernels: tuple[KernelChange, ...]
+
+    @classmethod
+    def of(cls, found: Message) -> Self:
+        causes = (KernelChange(k.symbol, k.origin, k.ms, k.baseline_ms) for k in found.causes)
+        return cls(_verdict_of(found).replace("_", " "), found.ratio, found.unpaired, tuple(causes))
+
+    def __str__(self) -> str:
+        text = f"{self.verdict}: {self.ratio:.3f} times as long"
+        text += f"; the verdict is unpaired, since {self.unpaired}" * bool(self.unpaired)
+        return text + "".join(f"; {each.symbol} takes {duration(each.ms)}" for each in self.kernels)
 
 
 @dataclass(frozen=True)
@@ -324,10 +387,16 @@ class Timing(Printable):
     comparison: Comparison | None = None
     compared_with: str = ""  # If it is `checked`: as in a CheckReport.
     steps: StepTiming | None = None  # For a model with state, of which a sample is one step.
+    baseline: BaselineComparison | None = None
+    artifact: tuple[str, int] | None = None  # Its digest and its size, if the job compiled it.
 
     @classmethod
-    def of(cls, job: str, execution: Message) -> Self:
-        bench = execution.bench
+    def of(cls, job: str, result: Message) -> Self:
+        execution, bench, artifact = (
+            result.execution,
+            result.execution.bench,
+            result.compile.artifact,
+        )
         return cls(
             job,
             execution.runner,
@@ -340,10 +409,12 @@ class Timing(Printable):
             tuple(map(KernelTime.of, bench.profile)),
             execution.HasField("check"),
             tuple(bench.warnings),
-            tuple((field.name, value) for field, value in bench.environment.ListFields()),
+            tuple((each.name, value) for each, value in bench.environment.ListFields()),
             Comparison.of(bench.comparison) if bench.HasField("comparison") else None,
             _compared_with(execution),
             StepTiming.of(bench) if bench.HasField("steps") else None,
+            BaselineComparison.of(result.baseline) if result.HasField("baseline") else None,
+            (artifact.digest, artifact.size) if artifact.digest else None,
         )
 
     def __str__(self) -> str:

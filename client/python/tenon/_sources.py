@@ -18,12 +18,22 @@ from tenon._blobs import Blobs, FilePath, read_file
 from tenon._errors import InputError, blaming_files
 from tenon._module import Module
 from tenon._sequences import Ports
-from tenon._tensors import encode_tensors
+from tenon._tensors import Arrays, encode_tensors
 
 if TYPE_CHECKING:
     import onnx
+    import torch
 
-Uncompiled: TypeAlias = Union[FilePath, Module, "onnx.ModelProto"]
+    from tenon._torch.export import Original
+
+Uncompiled: TypeAlias = Union[
+    FilePath,
+    Module,
+    "onnx.ModelProto",
+    "torch.nn.Module",
+    "torch.export.ExportedProgram",
+    "torch.onnx.ONNXProgram",
+]
 
 _NAME_BYTES = 512  # See JobSpec.name.
 # A larger module travels as a blob, which leaves the request room for its tensors.
@@ -40,9 +50,13 @@ class Source:
     name: str = ""
     inputs: Ports = field(default_factory=Ports)
     outputs: Ports = field(default_factory=Ports)
+    original: "Original | None" = None  # For a model from PyTorch.
 
 
-def read_source(model: Uncompiled, meta: FilePath | None, kernels: Mapping[str, Module]) -> Source:
+def read_source(
+    model: Uncompiled, meta: FilePath | None, kernels: Mapping[str, Module], inputs: Arrays = ()
+) -> Source:
+    """`inputs` are the examples that a module of PyTorch is exported with."""
     is_text = isinstance(model, str | os.PathLike) and Path(model).suffix.lower() == ".rly"
     if (meta is not None or kernels) and not is_text:
         raise InputError("only graph text takes meta or kernels")
@@ -57,10 +71,14 @@ def read_source(model: Uncompiled, meta: FilePath | None, kernels: Mapping[str, 
     elif isinstance(model, AnyMessage) and model.DESCRIPTOR.full_name == "onnx.ModelProto":
         source.message = v1.Source(onnx=_onnx_in_memory(model, source))
         source.name = model.graph.name
+    elif any(kind.__module__.startswith("torch.") for kind in type(model).__mro__):
+        from tenon._torch.export import source_of  # noqa: PLC0415
+
+        source = source_of(model, inputs)
     else:
         raise InputError(
-            "a model is a path, an onnx.ModelProto, or what tenon.lower gives, and not a "
-            + type(model).__name__
+            "a model is a path, an onnx.ModelProto, one of PyTorch, or what tenon.lower gives, "
+            "and not a " + type(model).__name__
         )
     source.name = source.name.encode(errors="replace")[:_NAME_BYTES].decode(errors="ignore")
     return source

@@ -96,9 +96,10 @@ def as_array(value: AnyArray) -> Array:
     return array.astype(numpy_dtype(_name_of(array.dtype)), order="C", copy=False)
 
 
-def encode_tensors(values: Iterable[AnyArray], blobs: Blobs) -> list[Message]:
+def encode_tensors(
+    values: Iterable[AnyArray], blobs: Blobs, room: int = _IN_PLACE_BYTES
+) -> list[Message]:
     tensors = []
-    room = _IN_PLACE_BYTES
     for array in map(as_array, values):
         tensor = v1.Tensor(type={"dtype": _name_of(array.dtype), "shape": array.shape})
         if array.nbytes <= max(room, _ALWAYS_IN_PLACE_BYTES):
@@ -110,10 +111,10 @@ def encode_tensors(values: Iterable[AnyArray], blobs: Blobs) -> list[Message]:
     return tensors
 
 
-def encode_named(arrays: Arrays, blobs: Blobs) -> list[Message]:
+def encode_named(arrays: Arrays, blobs: Blobs, room: int = _IN_PLACE_BYTES) -> list[Message]:
     values = list(arrays.values()) if isinstance(arrays, Mapping) else in_order(arrays)
     names = list(arrays) if isinstance(arrays, Mapping) else [""] * len(values)
-    tensors = encode_tensors(values, blobs)
+    tensors = encode_tensors(values, blobs, room)
     return [
         v1.NamedTensor(name=name, tensor=tensor)
         for name, tensor in zip(names, tensors, strict=True)

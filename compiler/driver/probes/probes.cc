@@ -22,9 +22,8 @@ using graph::Expr;
 using graph::Exprs;
 using ops::Built;
 
-DType DTypeOfPort(const Expr& tensor) {
-  return tensor->dtype().is_float() ? tensor->dtype() : kFloat32;
-}
+// To store halves could round them where the model does not.
+DType DTypeOfPort(const Expr& tensor) { return tensor->dtype() == kFloat64 ? kFloat64 : kFloat32; }
 
 // The numbers that a tensor would have without its own rounding. Integers that start at 0 stand in
 // for a ReLU.
@@ -54,12 +53,13 @@ class Reference {
     Exprs roots;
     for (const auto& [name, result] : results) roots.push_back(result);
     for (const auto& [own, layers] : layers_) roots.push_back(own);
-    TENON_ASSIGN_OR_RETURN(
-        const Expr rewritten,
-        graph::Rewrite(graph::MakeTuple(roots), [&](const Expr& original, Exprs operands) -> Built {
-          TENON_ASSIGN_OR_RETURN(const Expr value, WithOperands(original, std::move(operands)));
-          return layers_.contains(original) ? Switched(original, value) : value;
-        }));
+    const auto rewrite = [&](const Expr& original, Exprs operands) -> Built {
+      TENON_ASSIGN_OR_RETURN(Expr value, WithOperands(original, std::move(operands)));
+      if (outline_.QuantizationOf(original)) integers_[original] = value;
+      TENON_ASSIGN_OR_RETURN(value, WithoutInnerRounding(original, value));
+      return layers_.contains(original) ? Switched(original, value) : value;
+    };
+    TENON_ASSIGN_OR_RETURN(const Expr rewritten, graph::Rewrite(graph::MakeTuple(roots), rewrite));
     for (size_t i = 0; i < results.size(); ++i) results[i].second = rewritten->operands[i];
     Exprs parameters = {switch_};
     for (const auto& [layer, given] : given_) {
@@ -70,16 +70,29 @@ class Reference {
   }
 
  private:
+  // A tensor that is quantised and dequantised within a layer counts towards that layer's error.
+  Built WithoutInnerRounding(const Expr& original, const Expr& value) const {
+    const Outline::Node* const node = outline_.ProducerOf(original);
+    if (node == nullptr || node->role != Outline::Node::Role::kConversion ||
+        node->inputs.size() < 2 || !value->dtype().is_float() ||
+        !integers_.contains(node->inputs[0]) || layers_.contains(node->inputs[0]))
+      return value;
+    const ops::Builder build(original->origin);
+    const Built unrounded =
+        Unrounded(integers_.at(node->inputs[0]), outline_.QuantizationOf(node->inputs[0]).value());
+    return build("where", {switch_, build.Cast(unrounded, value->dtype()), value});
+  }
+
   Built Switched(const Expr& original, const Expr& value) {
     const ops::Builder build(original->origin);
     const std::optional<Quantization> quantization = outline_.QuantizationOf(original);
     Built reals = quantization ? quantization->Reals(value) : value;
     Built computed =
         quantization ? build("where", {switch_, Unrounded(value, *quantization), reals}) : value;
+    const DType dtype = quantization ? kFloat32 : value->dtype();
     for (const size_t layer : layers_.at(original)) {
-      TENON_ASSIGN_OR_RETURN(computed_[layer], computed);
-      computed = reals =
-          build("where", {switch_, build.Cast(given_.at(layer), DTypeOfPort(value)), reals});
+      TENON_ASSIGN_OR_RETURN(computed_[layer], build.Cast(computed, DTypeOfPort(value)));
+      computed = reals = build("where", {switch_, build.Cast(given_.at(layer), dtype), reals});
     }
     return quantization ? quantization->Integers(reals) : reals;
   }
@@ -89,6 +102,7 @@ class Reference {
   std::unordered_map<Expr, std::vector<size_t>> layers_;  // By the reference's own tensor.
   std::map<size_t, Expr> given_;                          // These two are by layer.
   std::map<size_t, Expr> computed_;
+  std::unordered_map<Expr, Expr> integers_;  // What each quantised tensor has become.
 };
 
 }  // namespace
@@ -102,7 +116,9 @@ absl::StatusOr<graph::Imported> WithProbes(graph::Imported model, const v1::Prob
     const size_t layer = result.probes_size();
     *result.add_probes() = description;
     const std::optional<Quantization> quantization = outline.QuantizationOf(tensor);
-    TENON_ASSIGN_OR_RETURN(Expr reals, quantization ? quantization->Reals(tensor) : tensor);
+    TENON_ASSIGN_OR_RETURN(
+        Expr reals, quantization ? quantization->Reals(tensor)
+                                 : ops::Builder(tensor->origin).Cast(tensor, DTypeOfPort(tensor)));
     results.emplace_back(ProbePort(layer), std::move(reals));
     if (!quantization) continue;
     const auto [least, most] = quantization->Range();

@@ -1,1 +1,1 @@
-"""Suites of checks, in the folders, settings and reports that `tenon check` has."""
+"""Suites of checks and benchmarks, in the folders, settings and reports that the command has."""

@@ -53,8 +53,8 @@ def _numbered(folder: Path, prefix: str, suffix: str) -> list[Path]:
     return [path for _, path in sorted((int(match[1]), path) for match, path in matches if match)]
 
 
-def read_data_set(model: Path, folder: Path) -> tuple[Arrays, Arrays]:
-    """Returns the inputs and the expected outputs, all of which must be there."""
+def read_data_set(model: Path, folder: Path, *, has_outputs: bool = True) -> tuple[Arrays, Arrays]:
+    """Returns the inputs and any expected outputs, all of which must be there."""
     try:
         import onnx  # noqa: PLC0415
     except ImportError as error:
@@ -101,4 +101,4 @@ def read_data_set(model: Path, folder: Path) -> tuple[Arrays, Arrays]:
         weights = {each.name for each in graph.initializer}
         weights |= {each.values.name for each in graph.sparse_initializer}
         inputs = [port for port in graph.input if port.name not in weights]
-        return read_all("input", inputs), read_all("output", graph.output)
+        return read_all("input", inputs), read_all("output", graph.output) if has_outputs else ()

@@ -3,7 +3,6 @@
 import re
 import time
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -13,17 +12,15 @@ from tenon._api import v1
 from tenon._blobs import FilePath
 from tenon._connection import Connection
 from tenon._errors import Error, InputError, NoAnswerError
-from tenon._options import Options
+from tenon._options import Options, patterns_of
 from tenon._request import Request
 from tenon._results import CheckReport
 from tenon._sources import Source, read_source
 from tenon._suite.cases import Case, read_data_set
 from tenon._suite.report import Baseline, CaseResult, SuiteReport, read_baseline
 from tenon._suite.settings import apply_settings
+from tenon._suite.sweep import Variant, fan_out, name_with
 from tenon._tensors import Arrays
-
-_MOST_AT_ONCE = 64
-_BEYOND_DEVICES = 2  # They compile while the others run.
 
 
 @dataclass(frozen=True)
@@ -40,37 +37,25 @@ class _Trial:
 def check_suite(
     connection: Connection,
     cases: Sequence[Case],
-    each_target: Sequence[str],
+    variants: Sequence[Variant],
     baseline: FilePath | SuiteReport | None,
-    options: Options,
 ) -> SuiteReport:
-    if isinstance(each_target, str) or (each_target and "target" in options):
-        raise InputError("each_target is a list of targets, which takes the place of target")
     before = None if baseline is None else read_baseline(baseline)
-    trials = list(_trials(cases, each_target, options))
-    runners = connection.runners()
-    devices = sum(len(runner.devices) for runner in runners)
+    trials = list(_trials(cases, variants))
     has_timeout = any(trial.options.get("timeout") for trial in trials)
-    # A deadline must not run out behind the suite's own cases.
-    at_once = len(runners) if has_timeout else devices + _BEYOND_DEVICES
     outages: list[Error] = []
-    pool = ThreadPoolExecutor(min(max(at_once, 1), _MOST_AT_ONCE))
-    try:
-        return SuiteReport(
-            tuple(pool.map(lambda each: _run(connection, each, before, outages), trials))
-        )
-    finally:
-        pool.shutdown(wait=False, cancel_futures=True)
+
+    def perform(trial: _Trial) -> CaseResult:
+        return _run(connection, trial, before, outages)
+
+    return SuiteReport(fan_out(connection, perform, trials, has_timeout=has_timeout))
 
 
-def _trials(
-    cases: Sequence[Case], each_target: Sequence[str], options: Options
-) -> Iterator[_Trial]:
-    variants = [options | Options(target=target) for target in each_target] or [options]
-    pairs = [(variant.copy(), case) for variant in variants for case in cases]
-    for number, (own, case) in enumerate(pairs, start=1):
-        given = own.get("target") or "llvm"
-        target = given if isinstance(given, str) else ", ".join(given)
+def _trials(cases: Sequence[Case], variants: Sequence[Variant]) -> Iterator[_Trial]:
+    pairs = [(variant, case) for variant in variants for case in cases]
+    for number, (variant, found) in enumerate(pairs, start=1):
+        own, target = variant.options.copy(), variant.target
+        case = replace(found, name=name_with(found.name, variant.settings))
         if own.get("shrink") is not None and len(pairs) > 1:
             # The number keeps apart names that differ only in what a file's name should not have.
             name = re.sub(r"[^A-Za-z0-9-]", "_", f"{number}-{case.name}-{target}"[:100])
@@ -128,12 +113,24 @@ def _checks(
     if case.data_sets and "expected" in options:
         raise InputError(f"the folder brings its own outputs; to give expected, name {case.model}")
     options = options.copy()
+    has_outputs = "against" not in options
+
+    def read(folder: Path) -> tuple[Arrays, Arrays]:
+        return read_data_set(case.model, folder, has_outputs=has_outputs)
+
     folders: Sequence[Path | None] = case.data_sets or (None,)
     for folder in folders:
         inputs: Arrays = ()
         if folder is not None:
-            inputs, options["expected"] = read_data_set(case.model, folder)
-        report = Request(connection, "check", source, inputs, options).perform()
+            inputs, options["expected"] = read(folder)
+        # The first check gives the layers and the nodes to keep of them all.
+        patterns = patterns_of(options.get("keep"))
+        more = case.data_sets[1:] if options.get("layers") or "auto" in patterns else ()
+        request = Request(connection, "check", source, inputs, options.copy())
+        report = replace(request, data_sets=[*map(read, more)]).prepared().perform()
+        options["layers"] = False
+        if report.keep is not None:
+            options["keep"] = [*(each for each in patterns if each != "auto"), *report.keep.nodes]
         yield report
         if report.first_divergence is not None:  # Only the first of a case is looked into.
             options["no_divergence"] = True

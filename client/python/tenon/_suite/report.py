@@ -8,6 +8,7 @@ from pathlib import Path
 from tenon._blobs import FilePath, read_file, replacing
 from tenon._errors import Error, InputError, UnsupportedError
 from tenon._results import CheckReport, Divergence
+from tenon._suite.junit import JunitCase
 from tenon._tables import Printable, table
 
 _STATUSES = ("passed", "failed", "unsupported", "error")
@@ -59,6 +60,18 @@ class CaseResult:
     def fails_suite(self) -> bool:
         is_excused = self.change == "unchanged" or bool(self.known_failure)
         return self.is_farm_fault or (self.status != "passed" and not is_excused)
+
+    def junit_case(self) -> JunitCase:
+        """One that did not pass, and does not fail the suite, is skipped."""
+        if self.status == "passed":
+            return JunitCase(self.target, self.name, self.seconds)
+        element = "failure" if self.status == "failed" and not self.is_farm_fault else "error"
+        error = str(self.error or "")
+        reason = error.partition("\n")[0] or "the outputs differ"
+        if not self.fails_suite:
+            element, reason = "skipped", self.known_failure or reason
+        details = "\n".join([*(str(check) for check in self.checks if not check), error])
+        return JunitCase(self.target, self.name, self.seconds, element, reason, details)
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,5 @@
 #include <optional>
+#include <unordered_map>
 #include <unordered_set>
 #include <utility>
 
@@ -16,15 +17,27 @@ namespace {
 using graph::Expr;
 using ops::Built;
 
-Built InFloat32(const Expr& call) {
+Built InFloat32(const Expr& call, absl::FunctionRef<Built(const Expr& operand)> widen) {
   const ops::Builder build(call->origin);
   graph::Attributes attributes = call->attributes();
   attributes.erase("out_dtype");
   const Built wide =
-      build(call->op().name,
-            {build.Cast(call->operands[0], kFloat32), build.Cast(call->operands[1], kFloat32)},
-            attributes);
+      build(call->op().name, {widen(call->operands[0]), widen(call->operands[1])}, attributes);
   return build.Cast(wide, call->dtype());
+}
+
+// The tensors of halves that the function returns as float32, each with that cast. A product that
+// shares the cast reads the same numbers as it would if they were not returned: with two casts, the
+// halves would be stored, and so rounded.
+std::unordered_map<Expr, Expr> ReturnedAsFloat32(const Expr& function) {
+  const Expr& body = function->body();
+  std::unordered_map<Expr, Expr> casts;
+  for (const Expr& result : body->Is<graph::Tuple>() ? body->operands : graph::Exprs()) {
+    if (result->Calls(graph::Role::kConvert) && result->dtype() == kFloat32 &&
+        result->operands[0]->dtype().is_half())
+      casts.emplace(result->operands[0], result);
+  }
+  return casts;
 }
 
 // The calls of quantize whose integers nothing sees before their zero point is subtracted.
@@ -66,11 +79,26 @@ absl::StatusOr<Expr> LegalizeDTypes(const Expr& function, const CpuModel& cpu, O
       FindMicroKernel(cpu.micro_kernels, {kUInt8, kInt8, kInt32}) != nullptr;
   TENON_ASSIGN_OR_RETURN(const Expr signed_right,
                          WithSign(function, takes_unsigned ? kUInt8 : kInt8, owns));
+  const std::unordered_map<Expr, Expr> returned = ReturnedAsFloat32(signed_right);
+  std::unordered_map<Expr, Expr> shared;  // The same, after the rewrite.
   return graph::Rewrite(signed_right, [&](const Expr& original, graph::Exprs operands) -> Built {
+    const auto widen = [&](const Expr& operand) {
+      return shared.contains(operand) ? shared.at(operand)
+                                      : ops::Builder(original->origin).Cast(operand, kFloat32);
+    };
+    if (original->Calls(graph::Role::kConvert) && original->dtype() == kFloat32 &&
+        shared.contains(operands[0]))
+      return shared.at(operands[0]);
     TENON_ASSIGN_OR_RETURN(Expr call, WithOperands(original, std::move(operands)));
-    const bool widens = call->Is<graph::OpCall>() && call->op().is_contraction() &&
-                        owns(call->device) && call->dtype().is_half() && !TouchesEmptyTensor(*call);
-    return widens ? InFloat32(call) : call;
+    if (call->Is<graph::OpCall>() && call->op().is_contraction() && owns(call->device) &&
+        call->dtype().is_half() && !TouchesEmptyTensor(*call)) {
+      TENON_ASSIGN_OR_RETURN(call, InFloat32(call, widen));
+    }
+    if (returned.contains(original) && owns(call->device) &&
+        returned.at(original)->device == call->device) {
+      TENON_ASSIGN_OR_RETURN(shared[call], WithOperands(returned.at(original), {call}));
+    }
+    return call;
   });
 }
 
