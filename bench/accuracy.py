@@ -16,7 +16,7 @@ from tests.support.models.planted import overflow_sites, scaled, scales_of, with
 from tests.support.models.quantized import write_quantized
 
 _PLACES = 10
-_FACTORS = (8, 1 / 8)
+_FACTORS = (8, 16)
 _COLD_RUNS = 3
 
 
@@ -27,8 +27,10 @@ def measure_layers(setting: Setting) -> Table:
     quantize_dynamic(minilm.model, dynamic)
     table = Table(["Planted", "In", "Its node is `worst_layer`", "Median time, s"])
     with setting.cold_farm() as farm:
-        table.add("A scale", "ResNet-50, int8", *_scales(farm, resnet, static))
-        table.add("A scale", "MiniLM-L6, int8", *_scales(farm, minilm, dynamic))
+        for factor in _FACTORS:
+            planted = f"A scale, {factor} times too large or small"
+            table.add(planted, "ResNet-50, int8", *_scales(farm, resnet, static, factor))
+            table.add(planted, "MiniLM-L6, int8", *_scales(farm, minilm, dynamic, factor))
         found, mended = _overflows(farm, resnet, setting.scratch / "half.onnx")
     table.add("An overflow", "ResNet-50, float16", *found)
     table.notes.add(mended)
@@ -52,22 +54,14 @@ def _summary(trials: list[tuple[bool, float]]) -> tuple[str, str]:
     return f"{sum(found)} of {len(found)}", f"{statistics.median(seconds):.1f}"
 
 
-def _scales(farm: Farm, original: Workload, path: Path) -> tuple[str, str]:
-    model = onnx.load(path)
+def _scales(farm: Farm, original: Workload, quantized: Path, factor: float) -> tuple[str, str]:
+    model, path = onnx.load(quantized), quantized.with_stem("spoiled")
     trials = []
     places = random.Random(0).sample(sorted(scales_of(model).items()), _PLACES)
     for number, (scale, nodes) in enumerate(places):
-        onnx.save(scaled(model, {scale: _FACTORS[number % 2]}), path)
+        onnx.save(scaled(model, {scale: 1 / factor if number % 2 else factor}), path)
         case, seconds = _check(farm, original, path, "--layers", "--against", original.model)
         trials.append((case["worst_layer"] in nodes, seconds))
-        print(
-            scale,
-            _FACTORS[number % 2],
-            trials[-1],
-            case["worst_layer"],
-            case["layers"][case["worst_index"]]["added"],
-            flush=True,
-        )
     return _summary(trials)
 
 
@@ -80,7 +74,6 @@ def _overflows(farm: Farm, original: Workload, path: Path) -> tuple[tuple[str, s
         case, seconds = _check(farm, original, path, *flags)
         is_named = (case["worst_layer"], case["worst_cause"]) == (site[0].name, "overflow")
         trials.append((is_named, seconds))
-        print(site[0].name, trials[-1], case["worst_layer"], case["keep"], flush=True)
         if case["status"] == "passed":
             kept.append(len(case["keep"]["nodes"]))
     most = max(kept, default=0)

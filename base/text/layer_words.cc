@@ -29,9 +29,10 @@ const v1::Layer* WorstLayer(const v1::LayerReport& report) {
   return has_one ? &report.layers(static_cast<int>(report.worst())) : nullptr;
 }
 
-// Those of the worst node if they show a cause, and otherwise those of its whole layer.
+// Those of the worst node, unless only its whole layer shows a cause.
 const v1::ErrorSums& WorstSums(const v1::LayerReport& report, const v1::Layer& layer) {
-  return CauseOf(report.worst_added()).empty() ? layer.added() : report.worst_added();
+  const bool hides_cause = CauseOf(report.worst_added()).empty() && !CauseOf(layer.added()).empty();
+  return report.has_worst_added() && !hides_cause ? report.worst_added() : layer.added();
 }
 
 }  // namespace

@@ -16,6 +16,12 @@ namespace {
 
 using Layers = google::protobuf::RepeatedPtrField<v1::Layer>;
 
+// A residual sum hides a part of its branch's error, and a layer of many nodes adds up theirs. So
+// the worst node need not be in the worst layer, and the nodes of so many are measured.
+constexpr size_t kMostSuspects = 16;
+// Of the worst layer's error. A node that adds less does not explain it.
+constexpr double kLeastShare = 0.1;
+
 void Add(const v1::ErrorSums& more, v1::ErrorSums& sums) {
   sums.set_count(sums.count() + more.count());
   sums.set_overflowed(sums.overflowed() + more.overflowed());
@@ -88,7 +94,7 @@ class LayerMeasurement final : public Workflow {
   Step Start() override { return Measure(); }
 
   Step Continue(const v1::Job& child) override {
-    if (probing_.has_within()) return OnRefined(child.result());
+    if (!probing_.within().empty()) return OnRefined(child.result());
     if (!child.has_result()) return Step::End(FromProto(child.error()));
     for (const v1::Layer& layer : NamedLayers(child.result(), launches_)) AddLayer(layer);
     for (const v1::TopAgreement& top : child.result().execution().check().top1())
@@ -102,7 +108,8 @@ class LayerMeasurement final : public Workflow {
   struct Sighting {
     int position;
     int data_set;
-    v1::Layer layer;
+    v1::ErrorSums added;
+    std::map<int, uint32_t> probes;  // Its Layer.probe, by data set.
   };
 
   v1::LayerReport& report() { return *result_.mutable_layers(); }
@@ -113,16 +120,19 @@ class LayerMeasurement final : public Workflow {
   }
 
   void AddLayer(const v1::Layer& layer) {
-    const Sighting now{report().layers_size(), data_set_, layer};
-    const auto [known, is_new] = sightings_.try_emplace(layer.tensor(), now);
+    const auto [known, is_new] =
+        sightings_.try_emplace(layer.tensor(), report().layers_size(), data_set_, layer.added());
+    Sighting& worst = known->second;
+    worst.probes[data_set_] = layer.probe();
     if (is_new) {
       *report().add_layers() = layer;
       return;
     }
-    Sighting& worst = known->second;
     Add(layer.built_up(), *report().mutable_layers(worst.position)->mutable_built_up());
     Add(layer.added(), *report().mutable_layers(worst.position)->mutable_added());
-    if (IsWorse(layer.added(), worst.layer.added())) worst = {worst.position, data_set_, layer};
+    if (!IsWorse(layer.added(), worst.added)) return;
+    worst.data_set = data_set_;
+    worst.added = layer.added();
   }
 
   Step Refine() {
@@ -131,27 +141,46 @@ class LayerMeasurement final : public Workflow {
     const v1::Layer& layer = report().layers(*worst);
     report().set_worst(*worst);
     report().set_worst_node(layer.node());
-    if (layer.nodes_size() == 1) return Step::End(result_);
-    const Sighting& sighting = sightings_.at(layer.tensor());
-    probing_.set_within(sighting.layer.probe());
+
+    const int data_set = sightings_.at(layer.tensor()).data_set;
+    suspects_ = {*worst};
+    for (int i = 0; layer.added().overflowed() == 0 && i < report().layers_size(); ++i) {
+      if (i != *worst) suspects_.push_back(i);
+    }
+    std::ranges::stable_sort(suspects_, std::greater(),
+                             [&](int i) { return RelativeError(report().layers(i).added()); });
+    suspects_.resize(std::min(suspects_.size(), kMostSuspects));
+    for (const int suspect : suspects_) {
+      const auto& probes = sightings_.at(report().layers(suspect).tensor()).probes;
+      if (probes.contains(data_set)) probing_.add_within(probes.at(data_set));
+    }
     return Step::Child("finding the worst node",
-                       ProbeOfDataSet(check_, result_, sighting.data_set, probing_));
+                       ProbeOfDataSet(check_, result_, data_set, probing_));
   }
 
-  // If the child failed, or the nodes err only when they are fused, the layer's name stands.
+  std::optional<int> SuspectWith(const std::string& node) {
+    const auto suspect = std::ranges::find_if(
+        suspects_, [&](int i) { return std::ranges::count(report().layers(i).nodes(), node) > 0; });
+    return suspect == suspects_.end() ? std::nullopt : std::optional(*suspect);
+  }
+
+  // If the child failed, or the worst layer errs only when it is fused, that layer's name stands.
   Step OnRefined(const v1::JobResult& child) {
-    const v1::Layer& whole = report().layers(static_cast<int>(report().worst()));
+    const v1::ErrorSums whole = report().layers(static_cast<int>(report().worst())).added();
     Layers parts;
     for (const v1::Layer& part : NamedLayers(child, launches_)) {
-      if (std::ranges::count(whole.nodes(), part.node()) > 0) *parts.Add() = part;
+      // A tensor that a kernel never stores may overflow only because it is now stored.
+      if (SuspectWith(part.node()) && (part.added().overflowed() > 0) == (whole.overflowed() > 0))
+        *parts.Add() = part;
     }
-    if (const std::optional<int> worst = WorstOf(parts)) {
-      constexpr double kLeastShare = 0.1;
-      const v1::ErrorSums& own = parts[*worst].added();
-      if (own.overflowed() > 0 || RelativeError(own) > kLeastShare * RelativeError(whole.added())) {
-        report().set_worst_node(parts[*worst].node());
-        *report().mutable_worst_added() = own;
-      }
+    const std::optional<int> worst = WorstOf(parts);
+    if (!worst) return Step::End(result_);
+    const v1::Layer& part = parts[*worst];
+    if (whole.overflowed() > 0 ||
+        RelativeError(part.added()) > kLeastShare * RelativeError(whole)) {
+      report().set_worst(SuspectWith(part.node()).value_or(0));
+      report().set_worst_node(part.node());
+      *report().mutable_worst_added() = part.added();
     }
     return Step::End(result_);
   }
@@ -162,6 +191,7 @@ class LayerMeasurement final : public Workflow {
   v1::Probing probing_;
   int data_set_ = 0;
   std::map<std::string, Sighting> sightings_;  // By the layer's tensor.
+  std::vector<int> suspects_;  // The positions of the layers that are refined, the worst first.
 };
 
 }  // namespace

@@ -1,8 +1,8 @@
 // Measures the error along a model.
 //
 //   measure   For each data set, check the model with a probe after each kernel, and add up.
-//   refine    Check the worst layer with a probe after each of its nodes, to name the worst of
-//   those.
+//   refine    Check the worst layers with a probe after each of their nodes, to name the worst
+//   node.
 
 #ifndef TENON_SERVER_WORKFLOWS_LAYERS_H_
 #define TENON_SERVER_WORKFLOWS_LAYERS_H_

@@ -10,6 +10,7 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "compiler/graph/constants.h"
 #include "compiler/graph/op_call.h"
 #include "compiler/graph/walk.h"
 
@@ -85,7 +86,7 @@ class LayerFinder {
     for (const Outline::Node* node :
          NodesOf(end, [&](const Expr& x) { return ends.contains(x); })) {
       for (const Expr& tensor : model_.OwnOutputs(*node)) {
-        if (CanEnd(tensor)) within.insert(tensor);
+        if (CanEnd(tensor) && !OnlyDequantizes(*node)) within.insert(tensor);
       }
     }
     return within;
@@ -97,6 +98,14 @@ class LayerFinder {
     return producer != nullptr && producer->role != Role::kInput && launches_.contains(tensor) &&
            !HasOpenExtent(tensor->type) && tensor->type.tensor.element_count() > 0 &&
            (tensor->dtype().is_float() || model_.QuantizationOf(tensor));
+  }
+
+  // Whether it gives just the numbers that its integers were made to stand for.
+  bool OnlyDequantizes(const Outline::Node& node) const {
+    if (node.role != Role::kConversion || node.inputs.size() < 2) return false;
+    const std::optional<Quantization> stated = model_.QuantizationOf(node.inputs[0]);
+    return stated && graph::ScalarOf(node.inputs[1]) == stated->scale &&
+           (node.inputs.size() > 2 ? graph::ScalarOf(node.inputs[2]) : 0) == stated->zero;
   }
 
   // What a kernel stores of a dequantised tensor is its integers.
@@ -153,10 +162,14 @@ std::vector<Layer> LayersOf(const Outline& model, const v1::Probing& probing) {
   const LayerFinder finder(model, probing);
   const Tensors ends = probing.kernels().empty() ? finder.EveryTensor() : finder.BetweenLaunches();
   std::vector<Layer> layers = finder.Describe(ends);
-  if (!probing.has_within() || probing.within() >= layers.size()) return layers;
+  if (probing.within().empty()) return layers;
 
-  Tensors finer = finder.Within(layers[probing.within()].tensor, ends);
-  for (size_t i = 0; i < probing.within(); ++i) finer.insert(layers[i].tensor);
+  Tensors finer;
+  for (size_t i = 0; i < layers.size() && i <= std::ranges::max(probing.within()); ++i) {
+    finer.insert(layers[i].tensor);
+    if (std::ranges::count(probing.within(), i) > 0)
+      finer.merge(finder.Within(layers[i].tensor, ends));
+  }
   return finder.Describe(finer);
 }
 

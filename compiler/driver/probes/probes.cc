@@ -111,7 +111,7 @@ absl::StatusOr<graph::Imported> WithProbes(graph::Imported model, const v1::Prob
                                            v1::CompileResult& result) {
   TENON_ASSIGN_OR_RETURN(Outline outline, Outline::Of(std::move(model)));
   TENON_ASSIGN_OR_RETURN(auto results, outline.Results());
-  if (probing.has_within()) results.clear();
+  if (!probing.within().empty()) results.clear();
   for (const auto& [tensor, description] : LayersOf(outline, probing)) {
     const size_t layer = result.probes_size();
     *result.add_probes() = description;
@@ -150,7 +150,7 @@ absl::StatusOr<graph::Imported> WithProbesOf(graph::Imported subject, graph::Imp
     has_match = true;
   }
   if (!has_match) return InputError("the two models have no tensor in common");
-  return std::move(other).Finish(/*has_results=*/!probing.has_within());
+  return std::move(other).Finish(/*has_results=*/probing.within().empty());
 }
 
 }  // namespace tenon::probes
