@@ -6,6 +6,7 @@ import torch
 from torch import nn
 
 import tenon
+from tests.support.manual import blocks_of
 
 
 class Net(nn.Module):
@@ -65,3 +66,9 @@ def test_what_cannot_be_taken_is_an_error(client):
         client.compile(torch.ones(2))
     with pytest.raises(tenon.UnsupportedError, match="PyTorch cannot export the model"):
         client.compile(Branching(), torch.ones(2))
+
+
+def test_the_program_in_the_manual(capsys):
+    (_, program), *_ = blocks_of("docs/pytorch.md", "python")
+    exec(program, {})
+    assert "PyTorch's own result" in capsys.readouterr().out

@@ -90,8 +90,12 @@ def test_from_a_cuda_kernel_to_its_time(follow):
     assert re.search(r"row_sums\.cu:7: .*barrier.*it has a fault.*1 passed", printed, re.S)
 
 
-def test_a_nightly_numerics_run(follow, tmp_path):
+def test_a_nightly_run(follow, tmp_path):
     printed = follow("nightly.md")
     assert "exit status 1" in printed
     assert printed.count("an expected file that the float64 reference contradicts") == 2
     assert (tmp_path / "junit.xml").read_text().count("<skipped") == 2
+    assert "worst layer: " in printed
+    assert len(re.findall(r'"verdict": *"no difference"', printed)) == 2
+    assert "2 passed, 0 slower" in printed
+    assert (tmp_path / "times.csv").read_text().count("no difference") == 2
