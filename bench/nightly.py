@@ -2,7 +2,7 @@
 
 import json
 import statistics
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -22,7 +22,7 @@ _SLOWDOWN = 0.05
 _SIDE = 256  # Of the matrix by which a model is slowed.
 _PLANTED = "planted"
 
-_MODELS: dict[str, Callable[..., onnx.ModelProto]] = {
+_MODELS: Mapping[str, Callable[..., onnx.ModelProto]] = {
     f"resnet{width}-{side}": partial(
         seeded_resnet, bottleneck=width == 32, width=width, image=(side, side)
     )

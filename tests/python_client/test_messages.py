@@ -29,7 +29,7 @@ def relu(name="x"):
         {"keep": [1]},
         {"name": "\ud800"},
     ],
-    ids=lambda options: ascii(options),
+    ids=ascii,
 )
 def test_a_bad_value_names_its_option(client, options):
     ((name, value),) = options.items()

@@ -54,7 +54,7 @@ def test_weights_go_up_once_and_again_when_they_change(compiles, monkeypatch):
     changes = [
         lambda: net[0].weight[3, 5].add_(1),
         lambda: net[3].weight.data.mul_(2),
-        lambda: net[1].running_mean.zero_(),
+        net[1].running_mean.zero_,
         lambda: setattr(net[3].bias, "data", torch.ones(8)),
         lambda: setattr(net[0], "bias", nn.Parameter(torch.zeros(128))),
     ]
@@ -102,11 +102,11 @@ def test_it_is_for_inference():
     [
         (lambda: network().train(), "in place"),
         (lambda: lambda x: x.mul_(2) + 1, "in place"),
-        (lambda: nn.Dropout(), "random numbers"),
+        (nn.Dropout, "random numbers"),
         (lambda: lambda x: torch.linalg.eigvalsh(x @ x.T), "cannot export"),
     ],
 )
 def test_what_it_cannot_take_is_an_error(make, message):
     module = make()
     with torch.no_grad(), pytest.raises(tenon.UnsupportedError, match=message):
-        torch.compile(lambda x: module(x), backend="tenon")(torch.randn(2, 64))
+        torch.compile(lambda x: -module(x), backend="tenon")(torch.randn(2, 64))

@@ -98,7 +98,8 @@ class Model:
     def check(self, inputs: Arrays = (), **options: Unpack[Options]) -> CheckReport:
         """Compares the outputs with `expected`, or with those of the model `against`.
 
-        Otherwise a model from PyTorch is compared with PyTorch, and any other with itself in float64.
+        Otherwise a model from PyTorch is compared with PyTorch, and any other with itself in
+        float64.
         """
         report: CheckReport = self.request("check", inputs, options).perform()
         return report

@@ -213,7 +213,8 @@ def input_sizes(options: Options) -> Message:
     for name, size in options.get("dims", {}).items():
         if isinstance(size, tuple | list):
             raise InputError(
-                f"the model is compiled, so {name} takes one size, and no range; Client.bench sweeps a list"
+                f"the model is compiled, so {name} takes one size, and no range; "
+                "Client.bench sweeps a list"
             )
     try:
         shapes = {name: {"shape": shape} for name, shape in options.get("shapes", {}).items()}

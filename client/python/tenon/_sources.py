@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeAlias, Union
+from typing import TYPE_CHECKING, TypeAlias, Union, cast
 
 import numpy as np
 from google.protobuf import text_format
@@ -70,7 +70,7 @@ def read_source(
         source.name = _name_of(Path(model))
     elif isinstance(model, AnyMessage) and model.DESCRIPTOR.full_name == "onnx.ModelProto":
         source.message = v1.Source(onnx=_onnx_in_memory(model, source))
-        source.name = model.graph.name
+        source.name = cast("onnx.ModelProto", model).graph.name
     elif any(kind.__module__.startswith("torch.") for kind in type(model).__mro__):
         from tenon._torch.export import source_of  # noqa: PLC0415
 

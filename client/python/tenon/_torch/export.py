@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch.utils._pytree import tree_leaves, tree_structure, tree_unflatten
 
-from tenon._api import v1
+from tenon._api import Message, v1
 from tenon._errors import InputError, UnsupportedError
 from tenon._sources import Source
 from tenon._tensors import Array, Arrays, as_array, in_order
@@ -105,7 +105,7 @@ def external_weight(name: str, location: str, dtype: Any, shape: Any, size: int)
 def serialize(model: Any, name: str) -> Source:
     """Of an onnx_ir.Model, which it leaves as it was. Its own external weights are not added."""
     source = Source(name=name)
-    files = {}
+    files: dict[str, Message] = {}
     held = {value: value.const_value for value in model.graph.initializers.values()}
     try:
         for value, tensor in held.items():
