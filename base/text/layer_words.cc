@@ -66,11 +66,14 @@ std::vector<std::vector<std::string>> LayerTable(const v1::LayerReport& report) 
                                                  "Kernel", "Layer"}};
   for (const v1::Layer& layer : report.layers()) {
     std::vector<std::string>& row = rows.emplace_back();
+    // With no finite element, there is nothing to compare.
+    const bool is_lost = std::isnan(ErrorFigures(layer.built_up()).snr_db);
     for (const v1::ErrorSums* sums : {&layer.built_up(), &layer.added()}) {
       const ErrorFigures figures(*sums);
       row.insert(row.end(), {Decibels(figures.snr_db), absl::StrFormat("%.6f", figures.cosine),
                              absl::StrFormat("%.3g", sums->max_abs_error())});
     }
+    if (is_lost) std::ranges::fill(row, "-");
     const ErrorFigures added(layer.added());
     row.insert(row.end(), {Percent(ErrorFigures(layer.built_up()).overflowed),
                            Percent(added.clipped), KernelName(layer.kernel()), layer.node()});

@@ -58,7 +58,9 @@ def cause_of(added: Message) -> str:
 
 
 def layer_table(layers: Sequence[Layer]) -> str:
-    def cells(error: LayerError) -> tuple[str, ...]:
+    def cells(layer: Layer, error: LayerError) -> tuple[str, ...]:
+        if math.isnan(layer.built_up.snr_db):  # No finite element is left to compare.
+            return "-", "-", "-"
         snr = "exact" if error.snr_db == math.inf else f"{error.snr_db:.1f} dB"
         return snr, f"{error.cosine:.6f}", f"{error.max_abs_error:.3g}"
 
@@ -68,8 +70,8 @@ def layer_table(layers: Sequence[Layer]) -> str:
     figures = "COSINE", "MAX ERROR"
     rows = [
         (
-            *cells(layer.built_up),
-            *cells(layer.added),
+            *cells(layer, layer.built_up),
+            *cells(layer, layer.added),
             percent(layer.built_up.overflowed),
             percent(layer.added.clipped),
             layer.name,
