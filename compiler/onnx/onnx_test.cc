@@ -38,7 +38,8 @@ class ImportTest : public testing::Test {
 
 TEST_F(ImportTest, ReadsAnExternalFileOnceForAllItsTensors) {
   const Files files{.external = {{"data", blobs_.Write("abcdefgh").value()}}};
-  ExternalFiles external(files, blobs_);
+  const RawWeights raw;
+  WeightFiles external(files, raw, blobs_);
   for (const int offset : {0, 4}) {
     onnx::TensorProto tensor;
     CHECK(google::protobuf::TextFormat::ParseFromString(
