@@ -284,6 +284,25 @@ absl::StatusOr<std::vector<Tensor>> Executor::Call(const v1::BlobRef& artifact,
   return outputs.ok() ? std::move(outputs) : Annotate(outputs.status(), role);
 }
 
+absl::StatusOr<std::vector<Tensor>> Executor::CallNudged(const v1::BlobRef& reference,
+                                                         const Signature& ports,
+                                                         const std::vector<Tensor>& inputs,
+                                                         Nudge nudge, v1::Execution& execution) {
+  const std::vector<Tensor> nudged = Nudged(inputs, ports.inputs, nudge);
+  if (nudge.is_coarse && nudged == inputs) {
+    TENON_ASSIGN_OR_RETURN(const MappedFile file, blobs_.Read(FromProto(reference)));
+    TENON_ASSIGN_OR_RETURN(v1::Manifest manifest, ParseManifest(file.bytes()));
+    TENON_ASSIGN_OR_RETURN(const bool has_moved, NudgeWeights(manifest, blobs_, nudge));
+    if (has_moved) {
+      models_.Clear();  // So that only one reference is in memory.
+      TENON_ASSIGN_OR_RETURN(Model model, Model::Load(manifest, blobs_, *cpu_));
+      model.set_seed(seed_);
+      return model.Run(inputs);
+    }
+  }
+  return Call(reference, kReference, nudged, execution);
+}
+
 absl::Status Executor::Check(Model& model, const std::vector<Tensor>& inputs, const v1::Task& task,
                              v1::Execution& execution) {
   TENON_ASSIGN_OR_RETURN(Tolerances tolerances, ReadTolerances(task.check()));
@@ -334,10 +353,7 @@ absl::Status Executor::Check(Model& model, const std::vector<Tensor>& inputs, co
     if (against_model) AddTopAgreement(output.name(), found[i], standard, result);
     const auto neighbour = [&](Nudge nudge) {
       const auto [call, is_new] = nudged.try_emplace(nudge);
-      if (is_new) {
-        call->second =
-            Call(task.reference(), kReference, Nudged(inputs, ports.inputs, nudge), execution);
-      }
+      if (is_new) call->second = CallNudged(task.reference(), ports, inputs, nudge, execution);
       return call->second.ok() ? &(*call->second)[i] : nullptr;
     };
     if (output.passed() && (!wanted || against_model) && IsVacuous(standard, found[i].dtype())) {

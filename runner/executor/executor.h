@@ -18,6 +18,7 @@
 #include "runner/devices/cpu/cpu_device.h"
 #include "runner/executor/input_sizes.h"
 #include "runner/executor/model_cache.h"
+#include "runner/executor/nudge.h"
 #include "runner/executor/sessions.h"
 
 namespace tenon::v1 {
@@ -80,6 +81,11 @@ class Executor {
   absl::StatusOr<std::vector<Tensor>> Call(const v1::BlobRef& artifact, std::string_view role,
                                            const std::vector<Tensor>& inputs,
                                            v1::Execution& execution);
+  // The reference's outputs, after a nudge of its inputs or else of its weights.
+  absl::StatusOr<std::vector<Tensor>> CallNudged(const v1::BlobRef& reference,
+                                                 const Signature& ports,
+                                                 const std::vector<Tensor>& inputs, Nudge nudge,
+                                                 v1::Execution& execution);
   absl::Status Bench(Model& model, const std::vector<Tensor>& inputs, const v1::Task& task,
                      v1::Execution& execution);
 

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 #include <cmath>
-#include <random>
 #include <set>
 #include <utility>
+#include <vector>
 
 #include "tenon/v1/job.pb.h"
 
@@ -350,13 +350,6 @@ Check::Verdict VerdictOf(const Witnesses& output, const Tolerances& tolerances,
   return check.gain() == 0 ? Check::VERDICT_ROUNDING : Check::VERDICT_INCONCLUSIVE;
 }
 
-double SizeOf(Nudge nudge, DType dtype) {
-  if (dtype == kFloat16) return 0x1p-9;
-  if (dtype == kBFloat16) return 0x1p-6;
-  if (nudge.is_coarse) return 0x1p-14;
-  return dtype == kFloat32 ? 0x1p-20 : 0x1p-49;
-}
-
 }  // namespace
 
 void Judge(const Witnesses& output, const Tolerances& tolerances, Check& check) {
@@ -365,21 +358,6 @@ void Judge(const Witnesses& output, const Tolerances& tolerances, Check& check) 
   check.set_passed(
       !tolerances.rtol && !tolerances.atol &&
       (check.verdict() == Check::VERDICT_ROUNDING || check.verdict() == Check::VERDICT_TIE));
-}
-
-std::vector<Tensor> Nudged(std::vector<Tensor> inputs, const std::vector<Port>& ports,
-                           Nudge nudge) {
-  std::mt19937 random(nudge.turn / 2);
-  for (size_t index = 0; index < inputs.size(); ++index) {
-    Tensor& input = inputs[index];
-    if (!input.dtype().is_float() || input.dtype().is_coded() || ports[index].bound_value) continue;
-    const double size = SizeOf(nudge, input.dtype());
-    for (int64_t i = 0; i < input.element_count(); ++i) {
-      const double sign = (random() + nudge.turn) % 2 == 0 ? 1 : -1;
-      input.SetDouble(i, input.GetDouble(i) * (1 + sign * size));
-    }
-  }
-  return inputs;
 }
 
 }  // namespace tenon::runner

@@ -11,27 +11,12 @@
 #ifndef TENON_RUNNER_EXECUTOR_VERDICT_H_
 #define TENON_RUNNER_EXECUTOR_VERDICT_H_
 
-#include <cstdint>
-#include <vector>
-
 #include "absl/functional/function_ref.h"
 #include "base/tensor.h"
 #include "runner/executor/compare.h"
-#include "runner/vm/signature.h"
+#include "runner/executor/nudge.h"
 
 namespace tenon::runner {
-
-// One way to move each element of the inputs up or down.
-struct Nudge {
-  // A fine one is a few units of the last place. A coarse one moves about one value in 250 to the
-  // next step of an 8-bit quantiser.
-  bool is_coarse = false;
-  uint32_t turn = 0;  // Turns 2n and 2n + 1 are opposite.
-
-  auto operator<=>(const Nudge&) const = default;
-};
-
-std::vector<Tensor> Nudged(std::vector<Tensor> inputs, const std::vector<Port>& ports, Nudge nudge);
 
 // One output, by each way of computing it.
 struct Witnesses {

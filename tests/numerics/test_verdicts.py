@@ -4,10 +4,12 @@ import numpy as np
 import onnx
 import pytest
 from onnx import numpy_helper
+from onnxruntime.quantization import quantize_dynamic
 
 from tests.support.models.agreement import run_onnxruntime
 from tests.support.models.builder import GraphBuilder
-from tests.support.models.inputs import normal
+from tests.support.models.inputs import normal, tokens
+from tests.support.models.seeded_bert import VOCABULARY, seeded_bert
 from tests.support.models.seeded_resnet import seeded_resnet
 
 
@@ -34,6 +36,19 @@ def test_a_result_may_round_more_than_the_plain_model(check, save, flags):
     y = graph.node("Conv", graph.input("x", [1, 64, 28, 28]), *weights, pads=[1] * 4)
     model = save(graph.model(graph.node("Relu", y)))
     assert check(model, {"x": normal(1, 64, 28, 28)}, *flags)["passed"]
+
+
+def test_a_flipped_rounding_is_explained_where_the_inputs_are_tokens(check, save, tmp_path):
+    model = tmp_path / "int8.onnx"
+    original = save(seeded_bert(opset=17, heads=4, head_size=32))
+    quantize_dynamic(original, model, op_types_to_quantize=["MatMul"])
+    for seed in range(16):
+        assert check(model, {}, "--dim=batch=1", "--dim=sequence=64", f"--seed={seed}")["passed"]
+
+    inputs = tokens(1, 64, vocabulary=VOCABULARY)
+    ((name, right),) = run_onnxruntime(model, inputs).items()
+    for wrong in 1.05 * right, right + 0.1 * normal(*right.shape):
+        assert not check(model, inputs, expected={name: wrong})["passed"]
 
 
 def test_a_near_tie_in_argmax_is_a_tie(check, save):
