@@ -102,7 +102,7 @@ std::string LabelOf(const Point& point, const std::vector<Point>& points) {
     };
     if (points.size() == 1 || !std::ranges::all_of(points, shares)) values.push_back(value);
   }
-  const std::string label = absl::StrJoin(values, " ");
+  std::string label = absl::StrJoin(values, " ");
   if (label.size() <= kMostLetters) return label;
   return label.substr(0, utf8_range::SpanStructurallyValid(label.substr(0, kMostLetters))) + "...";
 }

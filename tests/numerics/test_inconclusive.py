@@ -79,15 +79,15 @@ def test_a_benchmark_does_not_say_that_nans_agree(farm, client, all_nan):
     assert (comparison.outputs_differ, comparison.outputs_inconclusive) == (False, True)
 
 
-def test_no_schedule_is_accepted_on_nans(farm, save):
-    # It has too many operations for the reference, so only the trials compare anything.
+def test_no_schedule_is_accepted_on_nans(farm, client, save):
     graph = GraphBuilder()
-    x = graph.node("Log", graph.input("x", [1024, 1024]))
-    for _ in range(5):
-        x = graph.node("MatMul", x, x)
-    result = farm.call("tune", save(graph.model(x)), "--budget=5m")
-    assert result.returncode == 2
-    assert "inconclusive" in result.stderr
+    x = graph.node("Log", graph.input("x", [256, 256]))
+    model = save(graph.model(graph.node("MatMul", x, x)))
+    result = farm.call("tune", model, "--budget=5m")
+    assert (result.returncode, "inconclusive" in result.stdout) == (1, True)
+    # NaN that is expected passes the first check, so only the trials can refuse it.
+    with pytest.raises(tenon.InputError, match="every check of a schedule would be inconclusive"):
+        client.compile(model).tune(expected=[np.full((256, 256), np.nan, np.float32)], budget=300)
 
 
 @pytest.mark.parametrize("size", [1, 4, 1000])

@@ -191,7 +191,7 @@ def test_an_output_keeps_the_rank_that_the_model_states(client):
     for stated, fits, other, shape in [("?", 1, 3, (2,)), ("?, ?", 3, 1, (2, 3))]:
         model = client.compile(parse(text % stated))
         assert model.run(normal(2, fits))["y"].shape == shape
-        with pytest.raises(tenon.InputError, match=r'If node "y" takes a branch .* --shape'):
+        with pytest.raises(tenon.InputError, match=r'If node "y" takes a branch .* shapes='):
             model.run(normal(2, other))
 
 

@@ -114,7 +114,7 @@ def test_a_job_can_be_cancelled_or_time_out(client, tmp_path):
         (lambda client, model: client.compile(3), "not a int"),
         (lambda client, model: client.submit("train", model), 'no job "train"'),
         (lambda client, model: model.bench(thread=2), "did you mean threads"),
-        (lambda client, model: model.bench(threads="two"), "cannot take"),
+        (lambda client, model: model.bench(threads="two"), "threads must be a whole number"),
         (lambda client, model: model.bench(target="cuda"), "target cannot change"),
         (lambda client, model: model.run(), '"x"'),
         (lambda client, model: model.run(z=normal(2, 8)), '"z"'),

@@ -96,10 +96,10 @@ def test_an_input_may_still_replace_its_default(client):
     [
         (lambda model: model.run(scorer_inputs(1, 65)), r'"x" is \[batch=1, tokens=65, 8\]'),
         (lambda model: model.run(x=normal(2, 5, 8), bias=normal(3, 5)), r'"bias" is \[batch=3'),
-        (lambda model: model.bench(dims={"batch": 2}), "--dim tokens=N"),
+        (lambda model: model.bench(dims={"batch": 2}), 'dims={"tokens": N}'),
         (lambda model: model.bench(dims={"length": 2}), 'no open dimension "length"'),
         (lambda model: model.bench(dims={"batch": (1, 2)}), "one size, and no range"),
-        (lambda model: model.bench(dims={"batch": "two"}), "cannot take"),
+        (lambda model: model.bench(dims={"batch": "two"}), "dims must be .*'two'"),
         (lambda model: model.bench(dims={"batch": -1}), "cannot be negative"),
     ],
 )
@@ -111,9 +111,9 @@ def test_a_size_that_will_not_do_is_an_input_error(client, misuse, reason):
 @pytest.mark.parametrize(
     ("dims", "reason"),
     [
-        ({"tokens": (1, 2, 3)}, "must be a pair"),
+        ({"tokens": (1, 2, 3)}, r"dims must be .*\(1, 2, 3\)"),
         ({"tokens": (9, 2)}, "is empty"),
-        ({"tokens": (1, None)}, "cannot take"),
+        ({"tokens": (1, None)}, r"dims must be .*\(1, None\)"),
         (["tokens"], "must be a mapping"),
     ],
 )
