@@ -129,6 +129,11 @@ def options_for_check(options: Options) -> Options:
     return cast(Options, {k: v for k, v in options.items() if k in kept - {"against", "dump"}})
 
 
+def named_keep(options: Options) -> list[str]:
+    """The patterns of `keep`, without "auto"."""
+    return [each for each in patterns_of(options.get("keep")) if each != "auto"]
+
+
 def patterns_of(value: str | Sequence[str] | None) -> list[str]:
     return [value] if isinstance(value, str) else list(value or ())
 
@@ -237,7 +242,7 @@ def _compile_spec(source: Source, inputs: Sequence[Message], options: Options) -
             {"output": left, "input": right} for left, right in options.get("state", {}).items()
         ],
         precision=options.get("precision"),
-        keep=[pattern for pattern in patterns_of(options.get("keep")) if pattern != "auto"],
+        keep=named_keep(options),
         dump=patterns_of(options.get("dump")),
         no_cache=options.get("no_cache"),
         placement={

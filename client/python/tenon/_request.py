@@ -10,7 +10,15 @@ from tenon._api import Message
 from tenon._blobs import Blobs
 from tenon._connection import Connection
 from tenon._errors import Error, InputError, MissingBlobError, error_of
-from tenon._options import Kind, Options, job_spec, options_for_check, patterns_of, timeout_of
+from tenon._options import (
+    Kind,
+    Options,
+    job_spec,
+    named_keep,
+    options_for_check,
+    patterns_of,
+    timeout_of,
+)
 from tenon._reproducer import save_reproducer
 from tenon._results import CheckReport, Outputs, Timing, Tuning
 from tenon._sequences import unpack
@@ -48,14 +56,13 @@ class Request:
         """With what the client must work out first: PyTorch's results, or the nodes to keep."""
         if self.kind == "check":
             return self._with_expectations()
-        patterns = patterns_of(self.options.get("keep"))
-        if "auto" not in patterns:
+        if "auto" not in patterns_of(self.options.get("keep")):
             return self
         check = replace(self, kind="check", options=options_for_check(self.options))
         report: CheckReport = check.prepared().perform()
         if report.keep is None or not report:
             raise InputError(f'keep="auto": {report.keep.message if report.keep else report}')
-        patterns = [each for each in patterns if each != "auto"] + list(report.keep.nodes)
+        patterns = [*named_keep(self.options), *report.keep.nodes]
         return replace(self, options=self.options | Options(keep=patterns))
 
     def _with_expectations(self) -> "Request":

@@ -12,7 +12,7 @@ from tenon._api import v1
 from tenon._blobs import FilePath
 from tenon._connection import Connection
 from tenon._errors import Error, InputError, NoAnswerError
-from tenon._options import Options, patterns_of
+from tenon._options import Options, named_keep, patterns_of
 from tenon._request import Request
 from tenon._results import CheckReport
 from tenon._sources import Source, read_source
@@ -130,7 +130,7 @@ def _checks(
         report = replace(request, data_sets=[*map(read, more)]).prepared().perform()
         options["layers"] = False
         if report.keep is not None:
-            options["keep"] = [*(each for each in patterns if each != "auto"), *report.keep.nodes]
+            options["keep"] = [*named_keep(options), *report.keep.nodes]
         yield report
         if report.first_divergence is not None:  # Only the first of a case is looked into.
             options["no_divergence"] = True

@@ -1,7 +1,6 @@
 """How a suite's cases ended."""
 
 import json
-from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,9 +8,8 @@ from tenon._blobs import FilePath, read_file, replacing
 from tenon._errors import Error, InputError, UnsupportedError
 from tenon._results import CheckReport, Divergence
 from tenon._suite.junit import JunitCase
-from tenon._tables import Printable, table
-
-_STATUSES = ("passed", "failed", "unsupported", "error")
+from tenon._suite.tally import Tally
+from tenon._tables import table
 
 # The status of each case, by its name and its target.
 Baseline = dict[tuple[str, str], str]
@@ -75,29 +73,18 @@ class CaseResult:
 
 
 @dataclass(frozen=True)
-class SuiteReport(Printable):
+class SuiteReport(Tally):
     """It is true where `tenon check` would exit with 0."""
 
+    _STATUSES = ("passed", "failed", "unsupported", "error")
+
     cases: tuple[CaseResult, ...]
-
-    @property
-    def passed(self) -> bool:
-        return not any(case.fails_suite for case in self.cases)
-
-    @property
-    def counts(self) -> dict[str, int]:
-        """The number of cases of each status."""
-        counts = Counter(case.status for case in self.cases)
-        return {status: counts[status] for status in _STATUSES}
 
     def save(self, path: FilePath) -> None:
         """Writes JSON that serves as a baseline, for the command too."""
         cases = [{"name": c.name, "target": c.target, "status": c.status} for c in self.cases]
         with replacing(Path(path)) as file:
             file.write(json.dumps({**self.counts, "cases": cases}).encode())
-
-    def __bool__(self) -> bool:
-        return self.passed
 
     def __str__(self) -> str:
         rows = [
@@ -110,8 +97,8 @@ class SuiteReport(Printable):
             )
             for case in self.cases
         ]
-        totals = ", ".join(f"{count} {status}" for status, count in self.counts.items())
-        return f"{table([('STATUS', 'CASE', 'TARGET', 'CHANGE', 'REMARK'), *rows])}\n{totals}"
+        headings = "STATUS", "CASE", "TARGET", "CHANGE", "REMARK"
+        return f"{table([headings, *rows])}\n{self._totals()}"
 
 
 def read_baseline(earlier: FilePath | SuiteReport) -> Baseline:

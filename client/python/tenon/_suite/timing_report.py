@@ -3,7 +3,6 @@
 import csv
 import io
 import json
-from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,9 +14,8 @@ from tenon._options import Options
 from tenon._results import BaselineComparison, Comparison, Timing
 from tenon._suite.junit import JunitCase
 from tenon._suite.sweep import name_with
-from tenon._tables import Printable, duration, table
-
-_STATUSES = ("passed", "slower", "failed", "unsupported", "error")
+from tenon._suite.tally import Tally
+from tenon._tables import duration, table
 
 _Key = tuple[str, str, str]
 
@@ -93,20 +91,12 @@ class TimedCase:
 
 
 @dataclass(frozen=True)
-class TimingReport(Printable):
+class TimingReport(Tally):
     """It is true where `tenon bench` would exit with 0."""
 
+    _STATUSES = ("passed", "slower", "failed", "unsupported", "error")
+
     cases: tuple[TimedCase, ...]
-
-    @property
-    def passed(self) -> bool:
-        return not any(case.fails_suite for case in self.cases)
-
-    @property
-    def counts(self) -> dict[str, int]:
-        """The number of cases of each status."""
-        counts = Counter(case.status for case in self.cases)
-        return {status: counts[status] for status in _STATUSES}
 
     def save(self, path: FilePath) -> None:
         """Writes CSV if the name ends so. Otherwise JSON, which serves as a baseline."""
@@ -120,17 +110,14 @@ class TimingReport(Printable):
         with replacing(Path(path)) as file:
             file.write(text.encode(errors="replace"))
 
-    def __bool__(self) -> bool:
-        return self.passed
-
     def __str__(self) -> str:
         rows = [
             (case.status, *case.key, case.timing and duration(case.timing.median_ms), case.remark)
             for case in self.cases
         ]
         headings = "STATUS", "CASE", "TARGET", "SETTINGS", "MEDIAN", "REMARK"
-        totals = ", ".join(f"{count} {status}" for status, count in self.counts.items())
-        return f"{table([headings, *([cell or '' for cell in row] for row in rows)])}\n{totals}"
+        cells = [[cell or "" for cell in row] for row in rows]
+        return f"{table([headings, *cells])}\n{self._totals()}"
 
 
 def _csv(rows: list[dict[str, Any]]) -> str:
